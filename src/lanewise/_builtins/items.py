@@ -1,0 +1,171 @@
+"""What an expression of the kernel language stands for while it is compiled: a bundle of IR scalars."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+from lanewise._ir.nodes import Address, Value, Values
+from lanewise._types.base import ArrayType, Type
+from lanewise._types.compounds import MatrixType, RecordType, StaticType, TupleType, VectorType
+from lanewise._types.scalars import ComplexType, ScalarType
+
+
+class Item:
+    """The value of an expression. Items are immutable."""
+
+    @property
+    def type(self) -> Type:
+        raise NotImplementedError
+
+    def leaves(self) -> Values:
+        """Return the IR values that make up this item."""
+        raise NotImplementedError
+
+    def rebuilt(self, leaves: Iterator[Value]) -> Self:
+        """Return an item like this one, made of the next values from `leaves`."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Scalar(Item):
+    """A bool, integer or float. It is known while compiling if `value` is a `Constant`."""
+
+    value: Value
+
+    @property
+    def type(self) -> ScalarType:
+        return self.value.type
+
+    def leaves(self) -> Values:
+        return (self.value,)
+
+    def rebuilt(self, leaves: Iterator[Value]) -> Self:
+        return replace(self, value=next(leaves))
+
+
+@dataclass(frozen=True)
+class Packed(Item):
+    """Scalars of one type that lie side by side in memory."""
+
+    components: Values
+
+    def leaves(self) -> Values:
+        return self.components
+
+    def rebuilt(self, leaves: Iterator[Value]) -> Self:
+        return replace(self, components=tuple(next(leaves) for _ in self.components))
+
+
+@dataclass(frozen=True)
+class Complex(Packed):
+    """The real part, then the imaginary part."""
+
+    @property
+    def type(self) -> ComplexType:
+        return ComplexType(self.components[0].type)
+
+
+@dataclass(frozen=True)
+class Vector(Packed):
+    @property
+    def type(self) -> VectorType:
+        return VectorType(self.components[0].type, len(self.components))
+
+
+@dataclass(frozen=True)
+class Matrix(Packed):
+    """The components in row order."""
+
+    columns: int
+
+    @property
+    def type(self) -> MatrixType:
+        return MatrixType(self.components[0].type, len(self.components) // self.columns, self.columns)
+
+
+@dataclass(frozen=True)
+class Tuple(Item):
+    items: tuple[Item, ...]
+    named: type | None = None  # the class of a named tuple
+
+    @property
+    def type(self) -> TupleType:
+        return TupleType(tuple(item.type for item in self.items), self.named)
+
+    def leaves(self) -> Values:
+        return tuple(leaf for item in self.items for leaf in item.leaves())
+
+    def rebuilt(self, leaves: Iterator[Value]) -> Self:
+        return replace(self, items=tuple(item.rebuilt(leaves) for item in self.items))
+
+
+@dataclass(frozen=True)
+class Array(Item):
+    """A view of memory. Its first element is `offset` bytes from `base`; `strides` are in bytes."""
+
+    array_type: ArrayType
+    base: Value
+    offset: Value
+    shape: Values
+    strides: Values
+    name: str  # for messages
+
+    @property
+    def type(self) -> ArrayType:
+        return self.array_type
+
+    def leaves(self) -> Values:
+        return self.base, self.offset, *self.shape, *self.strides
+
+    def rebuilt(self, leaves: Iterator[Value]) -> Self:
+        base, offset = next(leaves), next(leaves)
+        shape = tuple(next(leaves) for _ in self.shape)
+        strides = tuple(next(leaves) for _ in self.strides)
+        return replace(self, base=base, offset=offset, shape=shape, strides=strides)
+
+
+@dataclass(frozen=True)
+class Record(Item):
+    """A reference to one element of a structured array."""
+
+    record_type: RecordType
+    base: Value
+    offset: Value
+    readonly: bool
+    name: str  # for messages
+
+    @property
+    def type(self) -> RecordType:
+        return self.record_type
+
+    @property
+    def address(self) -> Address:
+        return Address(self.base, self.offset)
+
+    def leaves(self) -> Values:
+        return self.base, self.offset
+
+    def rebuilt(self, leaves: Iterator[Value]) -> Self:
+        return replace(self, base=next(leaves), offset=next(leaves))
+
+
+@dataclass(frozen=True, eq=False)
+class Static(Item):
+    """A Python object that exists only while compiling: `None`, a string, a module, a type or a function."""
+
+    value: object
+
+    @property
+    def type(self) -> StaticType:
+        return StaticType(self.value)
+
+    def leaves(self) -> Values:
+        return ()
+
+    def rebuilt(self, leaves: Iterator[Value]) -> Self:
+        return self
+
+
+NONE = Static(None)

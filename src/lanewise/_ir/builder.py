@@ -1,0 +1,157 @@
+"""Appends statements to blocks, and folds operations on constants as it goes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from lanewise._ir import nodes as ir
+from lanewise._ir.evaluate import constant, evaluate
+from lanewise._ir.nodes import Constant, Number, Value, Values
+from lanewise._ir.primitives import PRIMITIVES
+from lanewise._span import Span
+from lanewise._types.scalars import ScalarType, boolean, int64, pointer
+
+TRUE, FALSE = Constant(boolean, True), Constant(boolean, False)
+
+
+def fresh(values: Sequence[Value]) -> Values:
+    """Return new values of the same types."""
+    return tuple(Value(value.type) for value in values)
+
+
+class Builder:
+    """Writes at the end of `block`. New statements take `span`, and float arithmetic takes `fuse`."""
+
+    def __init__(self) -> None:
+        self.block = ir.Block()
+        self.span: Span | None = None
+        self.fuse = False
+        self.allocations: list[ir.Allocation] = []
+
+    def emit(self, statement: ir.Statement) -> None:
+        self.block.statements.append(statement)
+
+    @contextmanager
+    def into(self, block: ir.Block) -> Iterator[ir.Block]:
+        outer, self.block = self.block, block
+        try:
+            yield block
+        finally:
+            self.block = outer
+
+    def op(self, name: str, *operands: Value | Number) -> Value:
+        """Apply a primitive. A Python number takes the type of the other operands."""
+        typed = operands[1:] if name == "select" else operands
+        type = next(operand.type for operand in typed if isinstance(operand, Value))
+        values = tuple(item if isinstance(item, Value) else constant(type, item) for item in operands)
+        return self.apply(name, values, boolean if PRIMITIVES[name].result == "bool" else type)
+
+    def apply(self, name: str, operands: Values, type: ScalarType) -> Value:
+        """Apply a primitive whose result has the given type."""
+        known = [operand.value for operand in operands if isinstance(operand, Constant)]
+        if len(known) == len(operands):
+            return Constant(type, evaluate(name, known, operands[-1].type, type))
+        if name == "select" and isinstance(operands[0], Constant):
+            return operands[1] if operands[0].value else operands[2]
+        return self.define(name, operands, type)
+
+    def define(self, name: str, operands: Values, type: ScalarType) -> Value:
+        """Emit an operation that did not fold."""
+        result = Value(type)
+        fuse = self.fuse and type.is_float and name in ("add", "sub", "mul")
+        self.emit(ir.Operation(name, operands, result, self.span, fuse))
+        return result
+
+    def cast(self, value: Value, type: ScalarType) -> Value:
+        return value if value.type is type else self.apply("cast", (value,), type)
+
+    def bitcast(self, value: Value, type: ScalarType) -> Value:
+        return value if value.type is type else self.apply("bitcast", (value,), type)
+
+    def query(self, quantity: ir.Quantity, axis: int = 0) -> Value:
+        result = Value(int64)
+        self.emit(ir.Query(quantity, axis, result, self.span))
+        return result
+
+    def allocate(
+        self, space: ir.Space, size: int | None, alignment: int, name: str, data: bytes = b""
+    ) -> Value:
+        allocation = ir.Allocation(space, size, alignment, Value(pointer), name, self.span, data)
+        self.allocations.append(allocation)
+        return allocation.pointer
+
+    def load(self, address: ir.Address, type: ScalarType) -> Value:
+        result = Value(type)
+        self.emit(ir.Load(address, (result,), self.span))
+        return result
+
+    def store(self, address: ir.Address, value: Value) -> None:
+        self.emit(ir.Store(address, (value,), self.span))
+
+    def atomic(self, name: ir.AtomicName, address: ir.Address, *operands: Value) -> Value:
+        result = Value(operands[0].type)
+        self.emit(ir.Atomic(name, address, operands, result, self.span))
+        return result
+
+    def check(
+        self, condition: Value, error: type[BaseException], *message: str | Value, bounds: bool = False
+    ) -> None:
+        """Make the launch raise `error` unless `condition` holds."""
+        if condition != TRUE:
+            self.emit(ir.Check(condition, error, text(*message), self.span, bounds))
+
+    def branch(
+        self,
+        condition: Value,
+        if_true: Callable[[], Sequence[Value]],
+        if_false: Callable[[], Sequence[Value]],
+    ) -> Values:
+        """Build an `If` from two functions that each build one arm and return what it yields."""
+        if isinstance(condition, Constant):
+            return tuple(if_true() if condition.value else if_false())
+        blocks = ir.Block(), ir.Block()
+        for block, arm in zip(blocks, (if_true, if_false), strict=True):
+            with self.into(block):
+                values = tuple(arm())
+                block.end = ir.Yield(values)
+        results = fresh(values)
+        self.emit(ir.If(condition, *blocks, results, self.span))
+        return results
+
+    def repeat(
+        self, initial: Sequence[Value], test: Callable[..., Value], step: Callable[..., Sequence[Value]]
+    ) -> Values:
+        """Build `while test(*state): state = step(*state)` and return the last state.
+
+        While the whole state is constant the loop runs here and now, which is how host values use it.
+        """
+        state = tuple(initial)
+        while all(isinstance(value, Constant) for value in state):
+            with self.into(ir.Block()) as trial:
+                going = test(*state)
+                following = tuple(step(*state)) if going == TRUE else state
+            if going == FALSE and not trial.statements:
+                return state
+            if going != TRUE or trial.statements or not all(isinstance(v, Constant) for v in following):
+                break
+            state = following
+        label, carried, results = ir.Label(), fresh(state), fresh(state)
+        with self.into(ir.Block()) as body:
+            leave = ir.Block([], ir.Break(label, carried))
+            self.emit(ir.If(test(*carried), ir.Block([], ir.Yield()), leave, (), self.span))
+            body.end = ir.Yield(tuple(step(*carried)))
+        self.emit(ir.Loop(label, state, carried, body, results, self.span))
+        return results
+
+
+def text(*parts: str | Value) -> ir.Text:
+    """Return the text made of these strings and scalars, in order."""
+    pieces, values = [""], []
+    for part in parts:
+        if isinstance(part, str):
+            pieces[-1] += part
+        else:
+            values.append(part)
+            pieces.append("")
+    return ir.Text(tuple(pieces), tuple(values))

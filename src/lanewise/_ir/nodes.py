@@ -1,0 +1,339 @@
+"""The nodes of the IR: the program of one thread, over scalars only.
+
+Each value is defined once, and is visible from there to the end of its block, nested blocks included.
+It leaves a block only through `Yield` or `Break`. Statements run in order, and every operation is defined
+for every input. A pass never changes a node; it builds new ones.
+"""
+
+from __future__ import annotations
+
+import struct
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from lanewise._span import Span
+from lanewise._types.scalars import ScalarType
+
+Number: TypeAlias = bool | int | float
+
+
+class Value:
+    """A scalar that a parameter or a statement defines. Values compare by identity."""
+
+    __slots__ = ("type",)
+
+    def __init__(self, type: ScalarType) -> None:
+        self.type = type
+
+
+class Constant(Value):
+    """A scalar known while compiling, visible everywhere. Constants with the same bits are equal."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, type: ScalarType, value: Number) -> None:
+        self.type = type
+        self.value = value  # exactly representable in `type`; `evaluate.constant` rounds or wraps
+
+    def _key(self) -> tuple[ScalarType, Number | bytes]:
+        return self.type, struct.pack("d", self.value) if self.type.is_float else self.value
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Constant) and self._key() == other._key()
+
+    def __hash__(self) -> int:
+        return hash(self._key())
+
+
+Values: TypeAlias = tuple[Value, ...]
+
+
+class Label:
+    """Names a `Loop` or a `Scope` for the `Break`s inside it."""
+
+    __slots__ = ()
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Operation:
+    """Apply a pure primitive from the table in `primitives.py`."""
+
+    name: str
+    operands: Values
+    result: Value
+    span: Span | None
+    fuse: bool = False  # whether a float `mul` and `add` or `sub` that both say so may become one `fma`
+
+
+Quantity: TypeAlias = Literal["thread", "block", "block_size", "grid_size", "global", "lane", "shared_bytes"]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Query:
+    """Read a fact about the launch, as an int64.
+
+    "global" is `block * block_size + thread`. "lane" is the place in the warp and "shared_bytes" the size
+    of dynamic shared memory; their axis is 0.
+    """
+
+    quantity: Quantity
+    axis: int
+    result: Value
+    span: Span | None
+
+
+Space: TypeAlias = Literal["global", "shared", "local", "constant"]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Allocation:
+    """Memory that the kernel owns: one copy per block (shared), per thread (local) or in all (constant).
+
+    All dynamic shared allocations start at the same address.
+    """
+
+    space: Space
+    size: int | None  # in bytes; None for dynamic shared memory
+    alignment: int
+    pointer: Value  # visible everywhere
+    name: str
+    span: Span | None
+    data: bytes = b""  # the contents of constant memory
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Address:
+    """The byte at `base + offset + displacement`. Only a proof says that it is aligned."""
+
+    base: Value  # a parameter, an allocation's pointer, or a choice among those
+    offset: Value  # int64
+    displacement: int = 0
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Load:
+    """Read adjacent scalars of one type. A bool takes a byte, and any but zero is true."""
+
+    address: Address
+    results: Values
+    span: Span | None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Store:
+    """Write adjacent scalars of one type."""
+
+    address: Address
+    values: Values
+    span: Span | None
+
+
+AtomicName: TypeAlias = Literal[
+    "add", "and", "or", "xor", "min", "max", "nanmin", "nanmax", "inc", "dec", "exch", "cas"
+]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Atomic:
+    """Replace a scalar indivisibly and give the old one. `atomics.updated` defines the new one."""
+
+    name: AtomicName
+    address: Address
+    operands: Values  # (expected, new) for "cas", else one
+    result: Value
+    span: Span | None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Fence:
+    """Order this thread's accesses before the fence ahead of those after it, as seen within `scope`."""
+
+    scope: Literal["block", "device", "system"]
+    span: Span | None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Barrier:
+    """Wait for every thread of the block or grid that has not ended."""
+
+    scope: Literal["block", "grid"]
+    span: Span | None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class BlockCount:
+    """A block barrier that also counts, as an int32, the threads whose `predicate` is true."""
+
+    predicate: Value
+    result: Value
+    span: Span | None
+
+
+WarpName: TypeAlias = Literal[
+    "shuffle", "shuffle_up", "shuffle_down", "shuffle_xor", "ballot", "match", "active", "sync"
+]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Warp:
+    """An exchange among the 32 consecutive threads of a warp. Masks are uint32.
+
+    shuffle*  (mask, value, uint32 lane or distance) -> the other thread's uint32 or uint64 value. The lane or
+              distance counts modulo 32. A thread whose source is outside the warp, or takes no part, keeps
+              its own value.
+    ballot    (mask, bool) -> the threads of `mask` that take part and gave true
+    match     (mask, uint32 or uint64) -> the threads of `mask` that take part and gave the same value
+    active    () -> the threads that take part
+    sync      (mask) -> nothing
+    """
+
+    name: WarpName
+    operands: Values
+    results: Values
+    span: Span | None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Text:
+    """Text with scalars in it: `pieces[0]`, `values[0]`, `pieces[1]`, and so on to the last piece."""
+
+    pieces: tuple[str, ...]
+    values: Values = ()
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Check:
+    """Unless `condition` holds, end the launch and raise `error` on the host.
+
+    A `raise` is a check of the constant false. Checks marked `bounds` go when bounds checking is off.
+    """
+
+    condition: Value
+    error: type[BaseException]
+    message: Text
+    span: Span | None
+    bounds: bool = False
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Print:
+    """Write text to the host's standard output, in one piece. The text brings its own newline."""
+
+    text: Text
+    span: Span | None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class If:
+    """Run one of two blocks; `results` take the values that block yields.
+
+    Threads may disagree on `condition`. A thread has no effects in the block it skips.
+    """
+
+    condition: Value
+    then_block: Block
+    else_block: Block
+    results: Values
+    span: Span | None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Loop:
+    """Run `body` until a `Break` leaves it, which gives the `results`.
+
+    `carried` start as `initial`, and on each later trip take the values that `body` yields. There is no
+    `continue`: that is a `Break` from a `Scope` inside the body.
+    """
+
+    label: Label
+    initial: Values
+    carried: Values
+    body: Block
+    results: Values
+    span: Span | None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Scope:
+    """Run `body` once; `results` take what it yields, or what a `Break` gives. An inlined call is one."""
+
+    label: Label
+    body: Block
+    results: Values
+    span: Span | None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Yield:
+    """Hand values to the statement that owns the block. In the function's own body, end the thread."""
+
+    values: Values = ()
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Break:
+    """Leave an enclosing `Loop` or `Scope`, however far out, and give its results."""
+
+    label: Label
+    values: Values = ()
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Exit:
+    """End the thread. It also closes a block whose end cannot be reached."""
+
+
+Statement: TypeAlias = (
+    Operation
+    | Query
+    | Load
+    | Store
+    | Atomic
+    | Fence
+    | Barrier
+    | BlockCount
+    | Warp
+    | Check
+    | Print
+    | If
+    | Loop
+    | Scope
+)
+Terminator: TypeAlias = Yield | Break | Exit
+
+
+@dataclass(slots=True, eq=False)
+class Block:
+    """Statements, and where the thread goes after them. Only its builder changes a block."""
+
+    statements: list[Statement] = field(default_factory=list)
+    end: Terminator = field(default_factory=Exit)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class ArrayParameter:
+    """Says which parameters describe one array, by their positions. A record is an array with no axes."""
+
+    name: str
+    pointer: int  # to the element whose indices are all zero
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]  # in bytes
+    itemsize: int
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Function:
+    """A kernel with its calls inlined.
+
+    The parameters are the arguments' scalars in order: the components of a vector, matrix or complex
+    number, the items of a tuple, an array's pointer, shape and strides, a record's pointer, and nothing for a
+    static value. The device arrays in `captured` follow, as if they were further arguments.
+    """
+
+    name: str
+    parameters: Values
+    arrays: tuple[ArrayParameter, ...]
+    allocations: tuple[Allocation, ...]
+    body: Block
+    span: Span | None
+    captured: tuple[object, ...] = ()

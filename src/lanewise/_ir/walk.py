@@ -1,0 +1,103 @@
+"""The parts of any node, for code that treats all nodes alike."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import assert_never
+
+from lanewise._ir import nodes as ir
+from lanewise._ir.nodes import Values
+
+
+def operands(node: ir.Statement | ir.Terminator) -> Values:
+    """Return the values that a node reads, apart from those in its blocks."""
+    match node:
+        case ir.Operation() | ir.Warp():
+            return node.operands
+        case ir.Load(address):
+            return address.base, address.offset
+        case ir.Store(address):
+            return address.base, address.offset, *node.values
+        case ir.Atomic(address=address):
+            return address.base, address.offset, *node.operands
+        case ir.Check():
+            return node.condition, *node.message.values
+        case ir.If():
+            return (node.condition,)
+        case ir.Yield() | ir.Break():
+            return node.values
+        case ir.Loop():
+            return node.initial
+        case ir.BlockCount():
+            return (node.predicate,)
+        case ir.Print():
+            return node.text.values
+        case ir.Query() | ir.Fence() | ir.Barrier() | ir.Scope() | ir.Exit():
+            return ()
+        case _:
+            assert_never(node)
+
+
+def results(node: ir.Statement) -> Values:
+    """Return the values that a statement defines for those after it."""
+    match node:
+        case ir.Operation() | ir.Query() | ir.Atomic() | ir.BlockCount():
+            return (node.result,)
+        case ir.Load() | ir.Warp() | ir.If() | ir.Loop() | ir.Scope():
+            return node.results
+        case ir.Store() | ir.Fence() | ir.Barrier() | ir.Check() | ir.Print():
+            return ()
+        case _:
+            assert_never(node)
+
+
+def blocks(node: ir.Statement) -> tuple[ir.Block, ...]:
+    if isinstance(node, ir.If):
+        return node.then_block, node.else_block
+    return (node.body,) if isinstance(node, ir.Loop | ir.Scope) else ()
+
+
+def statements(block: ir.Block) -> Iterator[ir.Statement]:
+    """Yield every statement in program order, each before those nested in it."""
+    pending = [iter(block.statements)]
+    while pending:
+        for statement in pending[-1]:
+            yield statement
+            if nested := blocks(statement):
+                pending += [iter(inner.statements) for inner in reversed(nested)]
+                break
+        else:
+            pending.pop()
+
+
+def all_blocks(block: ir.Block) -> Iterator[ir.Block]:
+    """Yield a block and every block nested in it."""
+    yield block
+    for statement in statements(block):
+        yield from blocks(statement)
+
+
+def sources(block: ir.Block) -> dict[ir.Value, list[ir.Value]]:
+    """Map each carried value, and each result of an `If`, `Loop` or `Scope`, to the values it may take."""
+    found: dict[ir.Value, list[ir.Value]] = {}
+    targets: dict[ir.Label, Values] = {}
+
+    def flow(into: Values, values: Values) -> None:
+        for target, value in zip(into, values, strict=True):
+            found[target].append(value)
+
+    for statement in statements(block):
+        if not isinstance(statement, ir.If | ir.Loop | ir.Scope):
+            continue
+        yielded = statement.carried if isinstance(statement, ir.Loop) else statement.results
+        found.update({value: [] for value in (*yielded, *statement.results)})
+        if not isinstance(statement, ir.If):
+            targets[statement.label] = statement.results
+        if isinstance(statement, ir.Loop):
+            flow(yielded, statement.initial)
+        for inner in blocks(statement):
+            if isinstance(inner.end, ir.Yield):
+                flow(yielded, inner.end.values)
+            elif isinstance(inner.end, ir.Break) and inner.end.label in targets:
+                flow(targets[inner.end.label], inner.end.values)
+    return found

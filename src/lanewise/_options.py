@@ -1,0 +1,16 @@
+"""The options of `cuda.jit` that shape the code."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    boundscheck: bool | None = None  # None: on for the CPU, and for a GPU only with `debug`
+    debug: bool = False
+    fma: bool = True
+    fastmath: bool = False
+    opt: bool = True  # False skips the optional passes
+    lineinfo: bool = False
+    max_registers: int | None = None

@@ -1,0 +1,43 @@
+"""The exceptions and warnings that lanewise raises."""
+
+from __future__ import annotations
+
+from lanewise._span import Span as _Span
+
+__all__ = ["BarrierError", "InternalError", "LanewiseError", "LanewiseWarning", "TypingError"]
+
+
+class LanewiseError(Exception):
+    """The base of lanewise's own exceptions."""
+
+
+class TypingError(LanewiseError, TypeError):
+    """A kernel has a type error, or uses something that kernels do not support."""
+
+    def __init__(self, message: str, *, span: _Span | None = None, label: str = "", hint: str = "") -> None:
+        super().__init__(message)
+        self.message = message
+        self.span = span  # when left out, the front end fills in the expression that it was reading
+        self.label = label
+        self.hint = hint
+
+    def __str__(self) -> str:
+        if self.span is not None:
+            lines = [self.message, self.span.render(self.label)]
+        else:
+            lines = [f"{self.message} ({self.label})" if self.label else self.message]
+        if self.hint:
+            lines.append(f"  hint: {self.hint}")
+        return "\n".join(lines)
+
+
+class BarrierError(LanewiseError, RuntimeError):
+    """The threads of a block wait at different barriers."""
+
+
+class InternalError(LanewiseError, RuntimeError):
+    """A bug in lanewise itself."""
+
+
+class LanewiseWarning(UserWarning):
+    """A kernel compiles, but probably does not do what was meant."""
