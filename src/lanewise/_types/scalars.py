@@ -32,7 +32,8 @@ class ScalarType(ElementType):
         if self.name == "bfloat16":
             import ml_dtypes  # slow to import, and seldom needed
 
-            return np.dtype(ml_dtypes.bfloat16)
+            dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+            return dtype
         return np.dtype(np.uint64 if self.kind == "pointer" else self.name)
 
     @property
