@@ -1,0 +1,134 @@
+"""From the Python objects that a kernel names to items, and from constant items back."""
+
+from __future__ import annotations
+
+import enum
+from typing import Any
+
+import numpy as np
+
+from lanewise._builtins.bundles import Member, Slice
+from lanewise._builtins.context import KernelBuilder
+from lanewise._builtins.intrinsic import Register
+from lanewise._builtins.items import Array, Complex, Item, Matrix, Record, Scalar, Static, Tuple, Vector
+from lanewise._builtins.registry import call
+from lanewise._ir.builder import Builder
+from lanewise._ir.evaluate import constant
+from lanewise._ir.nodes import Constant, Value, Values
+from lanewise._types.base import ArrayType, Layout, declared_type
+from lanewise._types.compounds import MatrixType, RecordType, VectorType
+from lanewise._types.dtypes import from_dtype
+from lanewise._types.scalars import ComplexType, ScalarType, boolean, float64, int64, pointer, uint64
+from lanewise.errors import TypingError
+
+ZERO, ONE = Constant(int64, 0), Constant(int64, 1)
+
+
+def item_of(build: Builder, value: object, name: str = "constant") -> Item:
+    """Return the item for a literal, a global or a closure variable. An array is called `name`."""
+    if isinstance(value, enum.Enum):
+        return Member((item_of(build, value.value),), type(value))
+    if isinstance(value, np.generic) and not isinstance(value, str | bytes):
+        return _numpy_scalar(build, value, name)
+    if isinstance(value, bool):
+        return Scalar(Constant(boolean, value))
+    if isinstance(value, int):
+        return _integer(int(value))
+    if isinstance(value, float):
+        return Scalar(Constant(float64, float(value)))
+    if isinstance(value, complex):
+        return Complex((Constant(float64, value.real), Constant(float64, value.imag)))
+    if isinstance(value, tuple):
+        return _tuple(build, value, name)
+    if isinstance(value, slice):
+        return Slice(tuple(item_of(build, part) for part in (value.start, value.stop, value.step)))
+    if isinstance(value, Register):
+        return call(build, value)
+    if isinstance(value, np.ndarray):
+        return _host_array(build, value, name)
+    if hasattr(type(value), "copy_to_host") and isinstance(getattr(value, "_array_type", None), ArrayType):
+        return _device_array(build, value, name)
+    return Static(value)
+
+
+def integer(value: int) -> Scalar:
+    return Scalar(Constant(int64, value))
+
+
+def integers(values: tuple[int, ...]) -> Values:
+    return tuple(Constant(int64, value) for value in values)
+
+
+def known_integer(item: Item) -> int | None:
+    """Return the value of an integer that is known while compiling."""
+    if isinstance(item, Scalar) and isinstance(item.value, Constant) and item.type.is_integer:
+        return int(item.value.value)
+    return None
+
+
+def unknown_array(type: ArrayType, name: str) -> Array:
+    """Return an array whose pointer, shape and strides are new values, to serve as parameters."""
+    shape, strides = (tuple(Value(int64) for _ in range(type.ndim)) for _ in range(2))
+    return Array(type, Value(pointer), ZERO, shape, strides, name)
+
+
+def _integer(value: int) -> Scalar:
+    if not int64.minval <= value <= uint64.maxval:
+        shown = value if value.bit_length() < 200 else "this integer"
+        raise TypingError(f"{shown} does not fit in 64 bits", hint="write it as a float")
+    return Scalar(Constant(int64 if value <= int64.maxval else uint64, value))
+
+
+def _number(type: ScalarType, value: Any) -> Constant:
+    return constant(type, float(value) if type.is_float else int(value))
+
+
+def _numpy_scalar(build: Builder, value: Any, name: str) -> Item:
+    element = from_dtype(value.dtype)
+    if isinstance(element, ScalarType):
+        return Scalar(_number(element, value))
+    if isinstance(element, ComplexType):
+        return Complex((_number(element.part, value.real), _number(element.part, value.imag)))
+    if isinstance(element, RecordType):
+        return Record(element, _host_array(build, value, name).base, ZERO, True, name)
+    assert isinstance(element, VectorType | MatrixType)
+    scalars = np.frombuffer(value.tobytes(), element.base.dtype)
+    components = tuple(_number(element.base, scalar) for scalar in scalars)
+    return Vector(components) if isinstance(element, VectorType) else Matrix(components, element.columns)
+
+
+def _tuple(build: Builder, value: tuple[Any, ...], name: str) -> Item:
+    declared = declared_type(type(value))
+    if isinstance(declared, VectorType):
+        return Vector(tuple(_number(declared.base, component) for component in value))
+    if isinstance(declared, MatrixType):
+        components = tuple(_number(declared.base, component) for row in value for component in row)
+        return Matrix(components, declared.columns)
+    items = tuple(item_of(build, part, f"{name}[{index}]") for index, part in enumerate(value))
+    return Tuple(items, type(value) if hasattr(value, "_fields") else None)
+
+
+def _host_array(build: Builder, value: Any, name: str) -> Array:
+    """Copy an array into constant memory."""
+    if not isinstance(build, KernelBuilder):
+        raise TypingError("an array cannot be used here")
+    if id(value) not in build.host_arrays:
+        if hasattr(value, "mask"):
+            raise TypingError(f"`{name}` is a masked array", hint=f"use `{name}.filled(value)`")
+        element = from_dtype(value.dtype)
+        layout: Layout = "F" if value.flags.f_contiguous and not value.flags.c_contiguous else "C"
+        copy = np.array(value, order=layout)
+        data = copy.tobytes(layout) or bytes(1)
+        base = build.allocate_once(id(value), "constant", len(data), 16, name, data)
+        type = ArrayType(element, copy.ndim, layout, readonly=True)
+        array = Array(type, base, ZERO, integers(copy.shape), integers(copy.strides), name)
+        build.host_arrays[id(value)] = value, array
+    return build.host_arrays[id(value)][1]
+
+
+def _device_array(build: Builder, value: Any, name: str) -> Array:
+    if not isinstance(build, KernelBuilder):
+        raise TypingError("an array cannot be used here")
+    if id(value) not in build.device_arrays:
+        build.device_arrays[id(value)] = value, unknown_array(value._array_type, name)
+    return build.device_arrays[id(value)][1]

@@ -1,0 +1,30 @@
+"""A Python function that has been handed to `cuda.jit`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from types import FunctionType
+from typing import Any
+
+from lanewise._frontend.snapshots import snapshots
+from lanewise._options import Options
+from lanewise._types.base import Signature
+
+
+class SourceFunction:
+    """The base of kernels and device functions: a function, its options and the text of its file."""
+
+    def __init__(
+        self,
+        py_func: Callable[..., Any],
+        options: Options,
+        signatures: Sequence[Signature] = (),
+        is_device: bool = False,
+    ) -> None:
+        if not isinstance(py_func, FunctionType):
+            raise TypeError(f"`cuda.jit` takes a Python function, not `{type(py_func).__name__}`")
+        self.py_func: FunctionType = py_func
+        self.options = options
+        self.declared_signatures = tuple(signatures)
+        self.is_device = is_device
+        self.snapshots = snapshots(py_func)  # now, since the file may be edited before the first launch
