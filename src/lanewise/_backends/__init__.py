@@ -1,0 +1,1 @@
+"""Code generators. Only they import llvmlite."""

@@ -1,0 +1,55 @@
+"""LLVM itself: parsing, optimising and making machine code. It sets nothing for the whole process."""
+
+from __future__ import annotations
+
+import os
+import threading
+from functools import cache
+from typing import Any
+
+from lanewise.errors import InternalError
+
+# Held around all work in LLVM, so that a fork never copies LLVM or llvmlite in the middle of a call.
+LOCK = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
+
+
+@cache
+def binding() -> Any:
+    """Return `llvmlite.binding`, which is loaded on first use."""
+    import llvmlite.binding as llvm
+
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    return llvm
+
+
+@cache
+def target_machine(triple: str, cpu: str, features: str = "", level: int = 2, reloc: str = "default") -> Any:
+    target = binding().Target.from_triple(triple)
+    return target.create_target_machine(cpu, features, opt=level, reloc=reloc, codemodel="default")
+
+
+def parse(text: str, machine: Any, context: Any = None) -> Any:
+    """Return a verified module. It has a context of its own, so that its constants go when it does."""
+    llvm = binding()
+    header = f'target triple = "{machine.triple}"\ntarget datalayout = "{machine.target_data}"\n'
+    try:
+        module = llvm.parse_assembly(header + text, context or llvm.create_context())
+        module.verify()
+    except RuntimeError as error:
+        raise InternalError(f"lanewise generated code that LLVM refuses: {error}") from None
+    return module
+
+
+def optimise(
+    module: Any, machine: Any, level: int = 2, *, vectorise: bool = False, unroll: bool = False
+) -> None:
+    """Run LLVM's standard pipeline. `vectorise` lets it join neighbouring scalar operations."""
+    llvm = binding()
+    tuning = llvm.create_pipeline_tuning_options(speed_level=level)
+    tuning.loop_vectorization = tuning.loop_interleaving = False
+    tuning.slp_vectorization, tuning.loop_unrolling = vectorise, unroll
+    with llvm.create_pass_builder(machine, tuning) as builder, builder.getModulePassManager() as manager:
+        manager.run(module, builder)

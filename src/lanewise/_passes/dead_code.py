@@ -1,0 +1,72 @@
+"""Remove the statements, results and carried values that no effect depends on."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from lanewise._ir import nodes as ir
+from lanewise._ir import walk
+from lanewise._ir.assumptions import Assumptions
+from lanewise._ir.nodes import Value, Values
+
+_PURE = (ir.Operation, ir.Query, ir.Load)
+
+
+def remove_dead_code(function: ir.Function, assumptions: Assumptions) -> ir.Function:
+    live = _live_values(function.body)
+    allocations = tuple(allocation for allocation in function.allocations if allocation.pointer in live)
+    return replace(function, body=_Sweep(live).block(function.body, ()), allocations=allocations)
+
+
+def _live_values(body: ir.Block) -> set[Value]:
+    needs: dict[Value, Sequence[Value]] = dict(walk.sources(body))
+    pending: list[Value] = []
+    for statement in walk.statements(body):
+        if isinstance(statement, _PURE):
+            needs.update(dict.fromkeys(walk.results(statement), walk.operands(statement)))
+        elif not isinstance(statement, ir.Loop):
+            pending += walk.operands(statement)
+    live: set[Value] = set()
+    while pending:
+        value = pending.pop()
+        if value not in live:
+            live.add(value)
+            pending += needs.get(value, ())
+    return live
+
+
+class _Sweep:
+    def __init__(self, live: set[Value]) -> None:
+        self.live = live
+        self.targets: dict[ir.Label, Values] = {}
+
+    def kept(self, values: Values, receivers: Values) -> Values:
+        return tuple(
+            value for value, receiver in zip(values, receivers, strict=True) if receiver in self.live
+        )
+
+    def block(self, old: ir.Block, receivers: Values) -> ir.Block:
+        statements = [new for statement in old.statements if (new := self.statement(statement))]
+        end = old.end
+        if isinstance(end, ir.Yield):
+            end = ir.Yield(self.kept(end.values, receivers))
+        elif isinstance(end, ir.Break):
+            end = ir.Break(end.label, self.kept(end.values, self.targets[end.label]))
+        return ir.Block(statements, end)
+
+    def statement(self, old: ir.Statement) -> ir.Statement | None:
+        if isinstance(old, _PURE):
+            return None if self.live.isdisjoint(walk.results(old)) else old
+        if not isinstance(old, ir.If | ir.Loop | ir.Scope):
+            return old
+        results = self.kept(old.results, old.results)
+        if isinstance(old, ir.If):
+            arms = self.block(old.then_block, old.results), self.block(old.else_block, old.results)
+            idle = not results and all(not arm.statements and isinstance(arm.end, ir.Yield) for arm in arms)
+            return None if idle else ir.If(old.condition, *arms, results, old.span)
+        self.targets[old.label] = old.results
+        if isinstance(old, ir.Scope):
+            return ir.Scope(old.label, self.block(old.body, old.results), results, old.span)
+        initial, carried = self.kept(old.initial, old.carried), self.kept(old.carried, old.carried)
+        return ir.Loop(old.label, initial, carried, self.block(old.body, old.carried), results, old.span)

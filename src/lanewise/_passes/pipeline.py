@@ -1,0 +1,73 @@
+"""The table of passes that every target runs, and the loop that runs them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from lanewise._dump import Dump
+from lanewise._ir.assumptions import Assumptions
+from lanewise._ir.nodes import Function
+from lanewise._passes.dead_code import remove_dead_code
+from lanewise._passes.merge_accesses import merge_accesses
+from lanewise._passes.narrow import narrow_integers
+from lanewise._passes.simplify import simplify
+from lanewise._passes.specialise import drop_bounds_checks, specialise
+from lanewise._passes.unroll import unroll_loops
+from lanewise._passes.use_ranges import use_ranges
+from lanewise.errors import InternalError
+
+
+@dataclass(frozen=True)
+class Pass:
+    run: Callable[[Function, Assumptions], Function]
+    required: bool = False  # runs under `opt=False` too
+
+
+COMMON: tuple[Pass, ...] = (
+    Pass(specialise),
+    Pass(remove_dead_code),  # before the analysis of ranges, which goes round loops several times
+    Pass(use_ranges),
+    Pass(remove_dead_code),  # so that unrolling weighs only what is left
+    Pass(unroll_loops),
+    Pass(merge_accesses),  # after unrolling, which brings neighbouring accesses into one block
+    Pass(simplify),  # loads that were merged now give equal values
+    Pass(remove_dead_code),
+    Pass(narrow_integers),  # last: its casts would hide offsets from `merge_accesses`
+    Pass(remove_dead_code),
+)
+
+
+def run_passes(
+    function: Function,
+    passes: Sequence[Pass],
+    assumptions: Assumptions,
+    *,
+    boundscheck: bool = True,
+    optimise: bool = True,
+    verify: bool = False,
+    dump: Dump | None = None,
+) -> Function:
+    """Run `passes` in order. With `verify`, IR that breaks an invariant is blamed on the pass that made it."""
+    if not boundscheck:
+        passes = (Pass(drop_bounds_checks, required=True), *passes)
+    _inspect(function, "input", verify, dump)
+    for step in passes:
+        if optimise or step.required:
+            function = step.run(function, assumptions)
+            _inspect(function, step.run.__name__, verify, dump)
+    return function
+
+
+def _inspect(function: Function, stage: str, verify: bool, dump: Dump | None) -> None:
+    if not (verify or dump):
+        return
+    from lanewise._ir import printer, verifier
+
+    if dump:
+        dump.write(f"{stage}.ir", printer.show(function))
+    if verify:
+        try:
+            verifier.verify(function)
+        except InternalError as error:
+            raise InternalError(f"after `{stage}`: {error}") from None

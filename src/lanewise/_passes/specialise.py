@@ -1,0 +1,27 @@
+"""Build in what is known about one variant's launches."""
+
+from __future__ import annotations
+
+from lanewise._ir import nodes as ir
+from lanewise._ir.assumptions import Assumptions
+from lanewise._ir.evaluate import constant
+from lanewise._ir.rewrite import Rewriter
+from lanewise._passes.simplify import Simplifier
+
+
+def specialise(function: ir.Function, assumptions: Assumptions) -> ir.Function:
+    """Replace the parameters that are known by constants, and simplify. The parameter list stays."""
+    simplifier = Simplifier(function)
+    for position, value in assumptions.constants:
+        parameter = function.parameters[position]
+        simplifier.values[parameter] = constant(parameter.type, value)
+    return simplifier.run()
+
+
+def drop_bounds_checks(function: ir.Function, assumptions: Assumptions) -> ir.Function:
+    return _Unchecked(function).run()
+
+
+class _Unchecked(Rewriter):
+    def statement(self, old: ir.Statement) -> ir.Terminator | None:
+        return None if isinstance(old, ir.Check) and old.bounds else super().statement(old)

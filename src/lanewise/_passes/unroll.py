@@ -1,0 +1,101 @@
+"""Unroll the short loops whose trips can be counted while compiling."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from lanewise._ir import nodes as ir
+from lanewise._ir import walk
+from lanewise._ir.assumptions import Assumptions
+from lanewise._ir.evaluate import evaluate
+from lanewise._ir.nodes import Constant, Value
+from lanewise._passes.simplify import Simplifier
+
+_MAX_TRIPS = 32
+_BUDGET = 300  # statements after unrolling
+_LOCAL_BUDGET = 1500  # constant indices let a local array live in registers, which is worth more code
+_TOTAL_BUDGET = 4000
+
+
+def unroll_loops(function: ir.Function, assumptions: Assumptions) -> ir.Function:
+    return _Unroller(function).run()
+
+
+class _Unroller(Simplifier):
+    def __init__(self, function: ir.Function) -> None:
+        super().__init__(function)
+        self.locals = {each.pointer for each in function.allocations if each.space == "local"}
+        self.spent = 0
+
+    def loop(self, old: ir.Loop) -> ir.Terminator | None:
+        trips = _count_trips(old, self.value)
+        if trips is None or not self._affordable(old, trips):
+            return super().loop(old)
+        label, state = self.relabelled(old.label), self.mapped(old.initial)
+        with self.known.scope(), self.into(ir.Block()) as body:
+            for _ in range(trips + 1):
+                self.bind(old.carried, state)
+                body.end = self.inline(old.body)
+                if not isinstance(body.end, ir.Yield):
+                    break
+                state = body.end.values
+        assert not isinstance(body.end, ir.Yield)
+        return self.close_scope(label, body, old.results)
+
+    def _affordable(self, loop: ir.Loop, trips: int) -> bool:
+        inside = list(walk.statements(loop.body))
+        if any(isinstance(statement, ir.Barrier | ir.BlockCount) for statement in inside):
+            return False  # each copy would be another barrier
+        uses_local = any(
+            isinstance(statement, ir.Load | ir.Store) and statement.address.base in self.locals
+            for statement in inside
+        )
+        size = trips * _weight(loop.body)
+        if size > min(_LOCAL_BUDGET if uses_local else _BUDGET, _TOTAL_BUDGET - self.spent):
+            return False
+        self.spent += trips * len(inside)
+        return True
+
+
+def _weight(block: ir.Block) -> int:
+    """Estimate the number of statements once the loops inside are unrolled too."""
+    total = len(block.statements)
+    for statement in block.statements:
+        copies = 1
+        if isinstance(statement, ir.Loop):
+            copies = _count_trips(statement, lambda value: value) or 4
+        total += copies * sum(map(_weight, walk.blocks(statement)))
+    return total
+
+
+def _count_trips(loop: ir.Loop, outer: Callable[[Value], Value]) -> int | None:
+    """Run the loop on its constant values alone, and return the most whole trips that it can make."""
+    if not isinstance(loop.body.end, ir.Yield):
+        return None
+    inner = {*loop.carried, *(value for each in loop.body.statements for value in walk.results(each))}
+    known: dict[Value, Value] = {}
+
+    def look_up(value: Value) -> Value:
+        return known.get(value, value) if value in inner else outer(value)
+
+    state = [outer(value) for value in loop.initial]
+    for trips in range(_MAX_TRIPS + 1):
+        known, decided = dict(zip(loop.carried, state, strict=True)), False
+        for statement in loop.body.statements:
+            if isinstance(statement, ir.Operation):
+                operands = [look_up(operand) for operand in statement.operands]
+                numbers = [operand.value for operand in operands if isinstance(operand, Constant)]
+                if len(numbers) == len(operands):
+                    type = statement.result.type
+                    number = evaluate(statement.name, numbers, operands[-1].type, type)
+                    known[statement.result] = Constant(type, number)
+            elif isinstance(statement, ir.If) and isinstance(test := look_up(statement.condition), Constant):
+                decided = True
+                if not isinstance(
+                    (statement.then_block if test.value else statement.else_block).end, ir.Yield
+                ):
+                    return trips
+        if not decided:
+            return None
+        state = [look_up(value) for value in loop.body.end.values]
+    return None
