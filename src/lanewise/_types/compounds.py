@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from lanewise._types.base import ElementType, Type
-from lanewise._types.scalars import ScalarType
+from lanewise._types.scalars import SCALARS, ScalarType, float32, float64
 
 VECTOR_LENGTHS = (1, 2, 3, 4, 8, 16)
+MATRIX_BASES = (float32, float64)
+MATRIX_SIDES = (2, 3, 4)
 
 
 @dataclass(frozen=True, repr=False)
@@ -22,6 +24,10 @@ class VectorType(ElementType):
 
     def __str__(self) -> str:
         return f"{self.base}x{self.length}"
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.length,)
 
     @property
     def fields(self) -> tuple[str, ...]:
@@ -55,14 +61,34 @@ class MatrixType(ElementType):
         return f"{self.base}x{self.rows}x{self.columns}"
 
     @property
+    def shape(self) -> tuple[int, ...]:
+        return self.rows, self.columns
+
+    @property
+    def row(self) -> VectorType:
+        return VectorType(self.base, self.columns)
+
+    @property
     def dtype(self) -> np.dtype[Any]:
         """One field for each row. Users store these: never change the titles."""
-        row = VectorType(self.base, self.columns).dtype
-        return np.dtype([((f"{self}.r{index}", f"r{index}"), row) for index in range(self.rows)])
+        return np.dtype([((f"{self}.r{index}", f"r{index}"), self.row.dtype) for index in range(self.rows)])
+
+    @property
+    def itemsize(self) -> int:
+        return self.row.itemsize * self.rows
 
     @property
     def alignment(self) -> int:
-        return VectorType(self.base, self.columns).alignment
+        return self.row.alignment
+
+
+VECTORS = tuple(VectorType(base, length) for base in SCALARS for length in VECTOR_LENGTHS)
+MATRICES = tuple(
+    MatrixType(base, rows, columns)
+    for base in MATRIX_BASES
+    for rows in MATRIX_SIDES
+    for columns in MATRIX_SIDES
+)
 
 
 @dataclass(frozen=True, repr=False)

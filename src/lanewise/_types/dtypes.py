@@ -8,18 +8,12 @@ from typing import Any
 import numpy as np
 
 from lanewise._types.base import ElementType, declared_type
-from lanewise._types.compounds import VECTOR_LENGTHS, MatrixType, RecordType, VectorType
-from lanewise._types.scalars import SCALARS, bfloat16, complex64, complex128, float32, float64
+from lanewise._types.compounds import MATRICES, VECTORS, RecordType, VectorType
+from lanewise._types.scalars import SCALARS, bfloat16, complex64, complex128
 from lanewise.errors import TypingError
 
 _NUMBERS: dict[str, ElementType] = {str(number): number for number in (*SCALARS, complex64, complex128)}
-_TITLED: dict[str, ElementType] = {
-    str(titled): titled
-    for titled in (
-        *(VectorType(base, length) for base in SCALARS for length in VECTOR_LENGTHS),
-        *(MatrixType(base, r, c) for base in (float32, float64) for r in (2, 3, 4) for c in (2, 3, 4)),
-    )
-}
+_TITLED: dict[str, ElementType] = {str(titled): titled for titled in (*VECTORS, *MATRICES)}
 
 
 def element_named(name: str) -> ElementType | None:

@@ -1,0 +1,100 @@
+"""The functions of `lanewise.vec` that treat a vector as a direction or a point."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from lanewise._builtins.items import Array, Item, Scalar, Vector
+from lanewise._builtins.vectors.operands import Operands, as_float, at_least_float32, cast_all
+from lanewise._builtins.vectors.products import dot_product, vector_operands
+from lanewise._builtins.vectors.reductions import fold, inner
+from lanewise._builtins.vectors.rows import read_block
+from lanewise._ir.builder import Builder
+from lanewise._ir.evaluate import FLOAT_FORMATS
+from lanewise._ir.nodes import Values
+from lanewise._types.scalars import ScalarType
+from lanewise.errors import TypingError
+
+
+def dot(build: Builder, a: Item, b: Item) -> Item:
+    return dot_product(vector_operands(build, "vec.dot", a, b))
+
+
+def cross(build: Builder, a: Item, b: Item) -> Item:
+    if isinstance(a, Array):  # the length is known, so two rows need no vector to meet
+        a = Vector(read_block(build, a, (3,)))
+    operands = vector_operands(build, "vec.cross", a, b)
+    left, right = operands.converted(operands.number_base())
+    if len(left) != 3:
+        hint = (
+            "in two dimensions, write `a.x * b.y - a.y * b.x`" if len(left) == 2 else "take `v[:3]` of each"
+        )
+        raise operands.error("it takes 3 components", hint if len(left) > 1 else "")
+    op = build.op
+    pairs = ((1, 2), (2, 0), (0, 1))
+    return operands.packed(
+        op("sub", op("mul", left[i], right[j]), op("mul", left[j], right[i])) for i, j in pairs
+    )
+
+
+def length_squared(build: Builder, v: Item) -> Item:
+    vector_operands(build, "vec.length_squared", v).number_base()
+    return dot(build, v, v)
+
+
+def length(build: Builder, v: Item) -> Item:
+    base, (components,) = _as_floats(vector_operands(build, "vec.length", v))
+    return Scalar(build.cast(build.op("sqrt", inner(build, components, components)), base))
+
+
+def distance(build: Builder, a: Item, b: Item) -> Item:
+    base, (left, right) = _as_floats(vector_operands(build, "vec.distance", a, b))
+    step = tuple(build.op("sub", *pair) for pair in zip(left, right, strict=True))
+    return Scalar(build.cast(build.op("sqrt", inner(build, step, step)), base))
+
+
+def normalize(build: Builder, v: Item) -> Item:
+    op = build.op
+    base, (components,) = _as_floats(vector_operands(build, "vec.normalize", v))
+    squared = inner(build, components, components)
+
+    def rescaled() -> Values:
+        largest = fold(build, "max", [op("abs", value) for value in components])
+        is_zero = op("eq", largest, 0)
+        scaled = tuple(op("div", value, op("select", is_zero, 1, largest)) for value in components)
+        return *scaled, op("select", is_zero, 1, inner(build, scaled, scaled))
+
+    precision, least, greatest = FLOAT_FORMATS[squared.type]
+    is_safe = op("and", op("le", 2.0 ** (least + precision), squared), op("le", squared, 2.0**greatest))
+    *direction, squared = build.branch(is_safe, lambda: (*components, squared), rescaled)
+    size = op("sqrt", squared)
+    return Vector(cast_all(build, [op("div", value, size) for value in direction], base))
+
+
+def reflect(build: Builder, incident: Item, normal: Item) -> Item:
+    op = build.op
+    base, (ray, axis) = _as_floats(vector_operands(build, "vec.reflect", incident, normal))
+    twice = op("mul", inner(build, ray, axis), 2)
+    bounced = [op("sub", along, op("mul", twice, out)) for along, out in zip(ray, axis, strict=True)]
+    return Vector(cast_all(build, bounced, base))
+
+
+def refract(build: Builder, incident: Item, normal: Item, eta: Item) -> Item:
+    op = build.op
+    base, (ray, axis) = _as_floats(vector_operands(build, "vec.refract", incident, normal))
+    if not isinstance(eta, Scalar):
+        raise TypingError(f"the `eta` of `vec.refract` is one real scalar, not `{eta.type}`")
+    ratio, cosine = build.cast(eta.value, ray[0].type), inner(build, ray, axis)
+    rest = op("sub", 1, op("mul", op("mul", ratio, ratio), op("sub", 1, op("mul", cosine, cosine))))
+    push = op("add", op("mul", ratio, cosine), op("sqrt", rest))
+    bent = [
+        op("sub", op("mul", ratio, along), op("mul", push, out)) for along, out in zip(ray, axis, strict=True)
+    ]
+    is_total = op("lt", rest, 0)
+    return Vector(cast_all(build, [op("select", is_total, 0, value) for value in bent], base))
+
+
+def _as_floats(operands: Operands) -> tuple[ScalarType, Sequence[Values]]:
+    """Return the base of the result, and the operands in the type that it is worked out in."""
+    base = as_float(operands.number_base())
+    return base, [cast_all(operands.build, part, at_least_float32(base)) for part in operands.converted(base)]

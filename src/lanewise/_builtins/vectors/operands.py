@@ -1,0 +1,204 @@
+"""How the operands of a component-wise operation agree on one shape and one base."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import TypeAlias
+
+import numpy as np
+
+from lanewise._builtins.items import Array, Item, Matrix, Scalar, Tuple, Vector
+from lanewise._builtins.vectors.rows import read_block
+from lanewise._ir.builder import Builder
+from lanewise._ir.evaluate import convert
+from lanewise._ir.nodes import Constant, Value, Values
+from lanewise._types.compounds import VectorType
+from lanewise._types.scalars import (
+    ScalarType,
+    bfloat16,
+    boolean,
+    float32,
+    float64,
+    int64,
+    scalar_named,
+    uint64,
+)
+from lanewise.errors import TypingError
+
+Shaped: TypeAlias = Vector | Matrix
+SHAPED = (Vector, Matrix)
+OPERAND = (Vector, Matrix, Scalar, Tuple, Array)
+
+
+@dataclass(frozen=True)
+class Datum(Scalar):
+    """A NumPy scalar on the host. It is constant, as everything there is, but stands for run-time data."""
+
+
+def literal_value(scalar: Scalar) -> int | float | None:
+    """Return the number that `scalar` is, if it is what a Python `int` or `float` compiles to."""
+    value = scalar.value
+    if (
+        isinstance(value, Constant)
+        and value.type in (int64, uint64, float64)
+        and not isinstance(scalar, Datum)
+    ):
+        return value.value
+    return None
+
+
+def fits(scalar: Scalar, base: ScalarType) -> bool:
+    """Return false only for an integer literal beyond the range of `base`."""
+    number = literal_value(scalar)
+    if not isinstance(number, int):
+        return True
+    return math.isfinite(convert(number, base)) if base.is_float else base.minval <= number <= base.maxval
+
+
+def promote(left: ScalarType, right: ScalarType) -> ScalarType:
+    """Return NumPy's result type."""
+    if left is right:
+        return left
+    if bfloat16 in (left, right):  # ml_dtypes leaves some pairs undefined
+        other = right if left is bfloat16 else left
+        return bfloat16 if other.bitwidth == 8 else promote(float32, other)
+    return scalar_named(np.promote_types(left.dtype, right.dtype).name)
+
+
+def as_float(base: ScalarType) -> ScalarType:
+    return base if base.is_float else float64
+
+
+def at_least_float32(base: ScalarType) -> ScalarType:
+    """Return the type in which a formula of several steps is worked out for a float `base`."""
+    return float32 if base.bitwidth == 16 else base
+
+
+def cast_all(build: Builder, values: Iterable[Value], base: ScalarType) -> Values:
+    return tuple(build.cast(value, base) for value in values)
+
+
+def resizing_hint(first: VectorType, second: VectorType) -> str:
+    """Say how to make two lengths agree."""
+    short, long = sorted((first, second), key=lambda type: type.length)
+    shorten = (
+        f"v.{'xyzw'[: short.length]}" if long.length <= 4 and short.length > 1 else f"v[:{short.length}]"
+    )
+    hint = f"to shorten the `{long}`, write `{shorten}`"
+    if long.length <= 4:
+        padding = ", 0" * (long.length - short.length)
+        hint += f"; to lengthen the `{short}`, `{VectorType(short.base, long.length)}(v{padding})`"
+    return hint
+
+
+class Operands:
+    """The operands of the operator or function `name`, brought to one shape.
+
+    Vectors, matrices and array rows have a base of their own. Scalars, alone or in a tuple, are loose: they
+    take the base of the others.
+    """
+
+    def __init__(self, build: Builder, name: str, items: Sequence[Item]) -> None:
+        self.build, self.name, self.items = build, name, items
+        self.model = next((item for item in items if isinstance(item, SHAPED)), None)
+        self.parts = [self._part(item) for item in items]
+
+    def error(self, label: str = "", hint: str = "") -> TypingError:
+        *others, last = (f"`{item.type}`" for item in self.items)
+        given = f"{', '.join(others)} and {last}" if others else last
+        return TypingError(f"cannot apply `{self.name}` to {given}", label=label, hint=hint)
+
+    @property
+    def bases(self) -> list[ScalarType]:
+        return [part.type.base for part in self.parts if isinstance(part, SHAPED)]
+
+    @property
+    def loose(self) -> list[Scalar]:
+        return [scalar for part in self.parts if isinstance(part, tuple) for scalar in part]
+
+    @property
+    def values(self) -> list[Values]:
+        """The components of each operand, as they came."""
+        return [
+            tuple(scalar.value for scalar in part) if isinstance(part, tuple) else part.components
+            for part in self.parts
+        ]
+
+    def common_base(self) -> ScalarType:
+        bases, loose = self.bases, self.loose
+        if int64 in bases and uint64 in bases:
+            raise self.error("no integer type holds both", "convert one of them to the type of the other")
+        if not bases:  # among scalars alone, only the literals give way
+            bases = [scalar.type for scalar in loose if literal_value(scalar) is None]
+            if not bases or not all(fits(scalar, reduce(promote, bases)) for scalar in loose):
+                bases = [scalar.type for scalar in loose]
+        base = reduce(promote, bases)
+        floats = [scalar.type for scalar in loose if scalar.type.is_float]
+        return base if base.is_float or not floats else reduce(promote, floats)
+
+    def number_base(self) -> ScalarType:
+        """Return the common base for arithmetic, which masks do not have."""
+        if boolean in self.bases:
+            assert isinstance(self.model, Vector)
+            counter = f"int32x{self.model.type.length}"
+            raise self.error(
+                "a mask has no arithmetic",
+                f"combine masks with `& | ^ ~`, choose with `vec.select(mask, a, b)`, or write `{counter}(mask)`",
+            )
+        base = self.common_base()
+        return int64 if base is boolean else base
+
+    def converted(self, base: ScalarType) -> list[Values]:
+        """Return the components of each operand, as `base`."""
+        for scalar in self.loose:
+            if not fits(scalar, base):
+                span = "" if base.is_float else f", which holds {base.minval} to {base.maxval}"
+                raise TypingError(
+                    f"{literal_value(scalar)} does not fit `{base}`{span}",
+                    label=f"a scalar takes the vector's base before `{self.name}`",
+                    hint=f"convert the vector to a wider type first, as in `{self._wider(base)}(v)`",
+                )
+        return [cast_all(self.build, values, base) for values in self.values]
+
+    def packed(self, values: Iterable[Value]) -> Item:
+        """Return the result that has these components and the operands' shape."""
+        return Scalar(*values) if self.model is None else self.model.rebuilt(iter(values))
+
+    def _wider(self, base: ScalarType) -> str:
+        length = f"x{len(self.model.components)}" if self.model else ""
+        return ("int64" if base.bitwidth < 64 and not base.is_float else "float64") + length
+
+    def _part(self, item: Item) -> Shaped | tuple[Scalar, ...]:
+        model = self.model
+        if isinstance(item, Scalar):
+            return (item,) * (len(model.components) if model else 1)
+        if model is None:
+            hint = (
+                "make it a vector first, as in `float32x3(a[i])`" if isinstance(item, Array | Tuple) else ""
+            )
+            raise self.error(hint=hint)
+        if isinstance(item, Array):
+            return model.rebuilt(iter(read_block(self.build, item, model.type.shape)))
+        if isinstance(item, SHAPED):
+            self._check_shapes(model, item)
+            return item
+        if isinstance(item, Tuple) and isinstance(model, Vector):
+            scalars = tuple(part for part in item.items if isinstance(part, Scalar))
+            if len(item.items) != len(model.components):
+                raise self.error(f"{len(model.components)} components against {len(item.items)}")
+            if len(scalars) == len(item.items):
+                return scalars
+        raise self.error()
+
+    def _check_shapes(self, first: Shaped, second: Shaped) -> None:
+        if first.type.shape == second.type.shape:
+            return
+        if isinstance(first, Vector) and isinstance(second, Vector):
+            label = f"{first.type.length} components against {second.type.length}"
+            raise self.error(label, resizing_hint(first.type, second.type))
+        raise self.error(
+            "the shapes differ", "`@` is the matrix product; the rest work component by component"
+        )

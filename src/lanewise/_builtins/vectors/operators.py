@@ -1,0 +1,109 @@
+"""The operators of vectors and matrices. `@` is in `products.py`."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from functools import partial
+
+from lanewise._builtins.items import Array, Item, Matrix, Scalar, Tuple, Vector
+from lanewise._builtins.registry import rule
+from lanewise._builtins.vectors import arithmetic, componentwise
+from lanewise._builtins.vectors.arithmetic import primitive
+from lanewise._builtins.vectors.componentwise import Componentwise, comparing, declare
+from lanewise._builtins.vectors.construction import assemble
+from lanewise._builtins.vectors.operands import OPERAND, SHAPED, Operands, Shaped
+from lanewise._builtins.vectors.products import matmul
+from lanewise._builtins.vectors.reductions import fold
+from lanewise._ir.builder import Builder
+from lanewise.errors import TypingError
+
+# By the name that `operator` gives each.
+ARITHMETIC = {
+    "add": Componentwise("+", 2, componentwise.numbers, primitive("add")),
+    "sub": Componentwise("-", 2, componentwise.numbers, primitive("sub")),
+    "mul": Componentwise("*", 2, componentwise.numbers, primitive("mul")),
+    "truediv": Componentwise("/", 2, componentwise.quotients, primitive("div")),
+    "floordiv": Componentwise("//", 2, componentwise.numbers, arithmetic.floor_divide),
+    "mod": Componentwise("%", 2, componentwise.numbers, arithmetic.remainder),
+    "pow": Componentwise("**", 2, componentwise.numbers, arithmetic.power),
+    "and_": Componentwise("&", 2, componentwise.bits, primitive("and")),
+    "or_": Componentwise("|", 2, componentwise.bits, primitive("or")),
+    "xor": Componentwise("^", 2, componentwise.bits, primitive("xor")),
+    "lshift": Componentwise("<<", 2, componentwise.integers, primitive("shl")),
+    "rshift": Componentwise(">>", 2, componentwise.integers, primitive("shr")),
+    "pos": Componentwise("+", 1, componentwise.numbers, arithmetic.unchanged),
+    "neg": Componentwise("-", 1, componentwise.numbers, primitive("neg")),
+    "abs": Componentwise("abs", 1, componentwise.numbers, arithmetic.absolute),
+    "invert": Componentwise("~", 1, componentwise.bits, primitive("not")),
+}
+ORDERINGS = {
+    "lt": Componentwise("<", 2, componentwise.comparisons, comparing("lt")),
+    "le": Componentwise("<=", 2, componentwise.comparisons, comparing("le")),
+    "gt": Componentwise(">", 2, componentwise.comparisons, comparing("lt", swapped=True)),
+    "ge": Componentwise(">=", 2, componentwise.comparisons, comparing("le", swapped=True)),
+}
+
+
+def _in_place(
+    symbol: str, function: Callable[..., Item], build: Builder, target: Shaped, value: Item
+) -> Item:
+    result = function(build, target, value)
+    if not isinstance(result, SHAPED) or result.type.shape != target.type.shape:
+        raise TypingError(
+            f"`{symbol}=` gives `{result.type}`, which a `{target.type}` cannot hold",
+            hint=f"assign `v {symbol} w` to a new variable",
+        )
+    if result.type.base.is_float and not target.type.base.is_float:
+        hint = f"to drop the fractions, write `v = {target.type}(v {symbol} w)`"
+        raise TypingError(
+            f"`{symbol}=` gives `{result.type}`, which a `{target.type}` cannot hold",
+            hint=f"write `//=`; or, {hint}" if symbol == "/" else f"{hint}; or start from a float vector",
+        )
+    return assemble(build, target.type, result.components)
+
+
+def _equal(symbol: str, build: Builder, left: Item, right: Item) -> Item:
+    operands = Operands(build, symbol, [left, right])
+    if isinstance(left, Scalar) or isinstance(right, Scalar):
+        test = "np.equal(v, x).all()" if symbol == "==" else "np.not_equal(v, x).any()"
+        raise operands.error(
+            f"`{symbol}` compares whole values",
+            f"write `{test}`, or leave out the method to get a mask"
+            if isinstance(operands.model, Vector)
+            else "",
+        )
+    same = fold(build, "and", componentwise.comparisons(comparing("eq"), operands))
+    return Scalar(same if symbol == "==" else build.op("not", same))
+
+
+def _divmod(build: Builder, left: Item, right: Item) -> Item:
+    return Tuple(tuple(ARITHMETIC[name](build, left, right) for name in ("floordiv", "mod")))
+
+
+@rule(operator.truth, SHAPED)
+def _truth(build: Builder, item: Shaped) -> Item:
+    hint = "say which components count, with `.any()` or `.all()`; `vec.select(mask, a, b)` chooses for each"
+    raise TypingError(
+        f"a `{item.type}` is neither true nor false", hint="" if isinstance(item, Matrix) else hint
+    )
+
+
+def _declare_operators() -> None:
+    for name, function in ARITHMETIC.items():
+        declare(getattr(operator, name), function, function.arity, SHAPED)
+        if function.arity == 2:
+            in_place = getattr(operator, f"i{name.rstrip('_')}")
+            rule(in_place, SHAPED, OPERAND)(partial(_in_place, function.name, function))
+    rule(operator.imatmul, SHAPED, OPERAND)(partial(_in_place, "@", matmul))
+    for name, function in ORDERINGS.items():
+        declare(getattr(operator, name), function, 2)
+    for key, symbol in ((operator.eq, "=="), (operator.ne, "!=")):
+        rule(key, SHAPED, OPERAND)(partial(_equal, symbol))
+        rule(key, (Scalar, Tuple, Array), SHAPED)(partial(_equal, symbol))
+    declare(abs, ARITHMETIC["abs"], 1, SHAPED)
+    declare(pow, ARITHMETIC["pow"], 2, SHAPED)
+    declare(divmod, _divmod, 2, SHAPED)
+
+
+_declare_operators()

@@ -1,0 +1,170 @@
+"""NumPy's functions, and Python's `min`, `max` and `round`, on vectors."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from lanewise._builtins.items import Item, Vector
+from lanewise._builtins.registry import call, rule
+from lanewise._builtins.vectors import arithmetic, blending, componentwise, geometry
+from lanewise._builtins.vectors.arithmetic import Compute, as_for_scalars, extreme, extreme_number, primitive
+from lanewise._builtins.vectors.componentwise import Componentwise, Family, comparing, declare
+from lanewise._builtins.vectors.operands import SHAPED
+from lanewise._builtins.vectors.operators import ARITHMETIC, ORDERINGS
+from lanewise._builtins.vectors.products import matmul
+from lanewise._builtins.vectors.reductions import REDUCTIONS
+from lanewise._ir.builder import Builder
+from lanewise._ir.nodes import Value
+from lanewise.errors import TypingError
+
+# The number of operands that each function's rule takes, and the functions that take matrices too.
+NUMPY_FUNCTIONS: dict[object, int] = {}
+MATRIX_FUNCTIONS: set[object] = set()
+
+_OPERATORS = {
+    "add": "add",
+    "subtract": "sub",
+    "multiply": "mul",
+    "divide": "truediv",
+    "floor_divide": "floordiv",
+    "remainder": "mod",
+    "power": "pow",
+    "bitwise_and": "and_",
+    "bitwise_or": "or_",
+    "bitwise_xor": "xor",
+    "left_shift": "lshift",
+    "right_shift": "rshift",
+    "positive": "pos",
+    "negative": "neg",
+    "absolute": "abs",
+    "invert": "invert",
+}
+_ORDERINGS = {"less": "lt", "less_equal": "le", "greater": "gt", "greater_equal": "ge"}
+
+# These mean for a component what they mean for a scalar of its type.
+_ON_FLOATS = (
+    *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "logaddexp", "logaddexp2", "cbrt", "hypot"),
+    *(
+        "sin",
+        "cos",
+        "tan",
+        "arcsin",
+        "arccos",
+        "arctan",
+        "arctan2",
+        "deg2rad",
+        "rad2deg",
+        "radians",
+        "degrees",
+    ),
+    *("sinh", "cosh", "tanh", "arcsinh", "arccosh", "arctanh", "heaviside", "signbit"),
+)
+_ON_NUMBERS = ("sign", "fmod")
+_ON_ANY = ("isnan", "isinf", "isfinite")
+_ON_INTEGERS = ("gcd", "lcm")
+
+
+def _declare(key: object, function: Callable[..., Item], arity: int, matrices: bool = False) -> None:
+    NUMPY_FUNCTIONS[key] = arity
+    if matrices:
+        MATRIX_FUNCTIONS.add(key)
+    declare(key, function, arity, SHAPED if matrices else Vector)
+
+
+def _ufunc(name: str, family: Family, compute: Compute) -> None:
+    ufunc = getattr(np, name)
+    _declare(ufunc, Componentwise(f"np.{name}", ufunc.nin, family, compute), ufunc.nin)
+
+
+def _whole(name: str, build: Builder, value: Value) -> Value:
+    return build.op(name, value) if value.type.is_float else value
+
+
+def _square(build: Builder, value: Value) -> Value:
+    return build.op("mul", value, value)
+
+
+def _reciprocal(build: Builder, value: Value) -> Value:
+    if value.type.is_float:
+        return build.op("div", 1, value)
+    return build.op("select", build.op("eq", arithmetic.absolute(build, value), 1), value, 0)
+
+
+def _extreme_of_many(which: str, build: Builder, *items: Item) -> Item:
+    if len(items) == 1:
+        return call(build, min if which == "min" else max, call(build, tuple, items[0]))
+
+    def compute(build: Builder, first: Value, *others: Value) -> Value:
+        for other in others:
+            first = extreme_number(which, build, first, other)
+        return first
+
+    return Componentwise(which, len(items), componentwise.any_base, compute)(build, *items)
+
+
+def _use_numpy(name: str, build: Builder, *items: Item) -> Item:
+    vector = next(item for item in items if isinstance(item, Vector))
+    raise TypingError(f"this function takes scalars, not `{vector.type}`", hint=f"for a vector, write {name}")
+
+
+def _declare_ufuncs() -> None:
+    for name, operator in _OPERATORS.items():
+        _declare(getattr(np, name), ARITHMETIC[operator], ARITHMETIC[operator].arity, matrices=True)
+    for name, operator in _ORDERINGS.items():
+        _declare(getattr(np, name), ORDERINGS[operator], 2)
+    _ufunc("equal", componentwise.comparisons, comparing("eq"))
+    _ufunc("not_equal", componentwise.comparisons, comparing("ne"))
+    for name in ("and", "or", "xor", "not"):
+        _ufunc(f"logical_{name}", componentwise.truths, primitive(name))
+    for which in ("min", "max"):
+        _ufunc(f"{which}imum", componentwise.any_base, partial(extreme, which))
+        _ufunc(f"f{which}", componentwise.any_base, partial(extreme_number, which))
+    for name in ("floor", "ceil", "trunc"):
+        _ufunc(name, componentwise.any_base, partial(_whole, name))
+    for name in ("sqrt", "rint", "copysign"):
+        _ufunc(name, componentwise.floats, primitive(name))
+    _ufunc("fabs", componentwise.floats, primitive("abs"))
+    _ufunc("square", componentwise.numbers, _square)
+    _ufunc("reciprocal", componentwise.numbers, _reciprocal)
+    _ufunc("conjugate", componentwise.numbers, arithmetic.unchanged)
+    for family, names in (
+        (componentwise.floats, _ON_FLOATS),
+        (componentwise.numbers, _ON_NUMBERS),
+        (componentwise.any_base, _ON_ANY),
+        (componentwise.integers, _ON_INTEGERS),
+    ):
+        for name in names:
+            _ufunc(name, family, as_for_scalars(getattr(np, name)))
+
+
+def _declare_functions() -> None:
+    for name, reduction in REDUCTIONS.items():
+        _declare(getattr(np, name), reduction, 1)
+    _declare(np.matmul, matmul, 2, matrices=True)
+    _declare(np.dot, matmul, 2, matrices=True)
+    _declare(np.cross, geometry.cross, 2)
+    _declare(np.linalg.norm, geometry.length, 1)
+    _declare(np.clip, blending.clamp, 3)
+    _declare(np.where, blending.select, 3)
+    _declare(np.round, Componentwise("np.round", 1, componentwise.any_base, partial(_whole, "rint")), 1)
+    for builtin in (min, max):
+        declare(builtin, partial(_extreme_of_many, builtin.__name__), 4)
+
+
+def _declare_advice() -> None:
+    renamed = {"pow": "power", **{f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "tan2")}}
+    for name, function in vars(math).items():
+        spelling = renamed.get(name, name)
+        if callable(function) and isinstance(getattr(np, spelling, None), np.ufunc):
+            if getattr(np, spelling) in NUMPY_FUNCTIONS:
+                declare(function, partial(_use_numpy, f"`np.{spelling}` instead of `math.{name}`"), 2)
+    rule(round, Vector)(partial(_use_numpy, "`np.rint(v)`, or `vec.saturate(v, int32)` to get integers"))
+
+
+_declare_ufuncs()
+_declare_functions()
+_declare_advice()

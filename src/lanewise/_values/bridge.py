@@ -1,0 +1,89 @@
+"""Runs a rule of the kernel language on Python objects: with constant operands, it folds to its answer."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from lanewise._builtins import registry, vectors  # noqa: F401 (importing `vectors` declares its rules)
+from lanewise._builtins.constants import item_of
+from lanewise._builtins.items import Item, Matrix, Scalar, Static, Tuple, Vector
+from lanewise._builtins.vectors.operands import Datum
+from lanewise._builtins.vectors.products import rows_of
+from lanewise._ir import nodes as ir
+from lanewise._ir.builder import Builder
+from lanewise._types.compounds import MATRICES, VECTOR_LENGTHS, RecordType
+from lanewise._types.dtypes import from_dtype
+from lanewise._values.classes import CLASSES, HostValue
+from lanewise.errors import InternalError, TypingError
+
+_LARGEST_ARRAY = 16
+
+
+class _Folder(Builder):
+    """A builder for constants, which leave nothing to emit."""
+
+    def emit(self, statement: ir.Statement) -> None:
+        raise InternalError(f"a `{type(statement).__name__}` did not fold on the host")
+
+
+def run(key: Hashable, /, *arguments: object, **keywords: object) -> Any:
+    """Apply the rule for `key`."""
+    build = _Folder()
+    named = {name: _item(build, value) for name, value in keywords.items()}
+    return _object(registry.call(build, key, *(_item(build, value) for value in arguments), **named))
+
+
+def _item(build: Builder, value: object) -> Item:
+    if isinstance(value, HostValue):
+        return item_of(build, value)
+    if isinstance(value, tuple | list | range):
+        return Tuple(tuple(_item(build, part) for part in value))
+    if isinstance(value, np.ndarray):
+        return _array(build, value)
+    if isinstance(value, np.void) and isinstance(from_dtype(value.dtype), RecordType):
+        raise TypingError("a plain record is no vector", hint="pass its fields, as in `float32x3(*record)`")
+    item = item_of(build, value)
+    return Datum(item.value) if isinstance(item, Scalar) and isinstance(value, np.generic) else item
+
+
+def _array(build: Builder, array: np.ndarray[Any, Any]) -> Item:
+    """A row acts as a vector and a small 2-D array as a matrix, as they do in kernels."""
+    if not array.ndim:
+        return _item(build, array[()])
+    if array.size > _LARGEST_ARRAY:
+        raise TypingError(
+            f"an array of shape {array.shape} cannot act as a vector or a matrix",
+            hint="take one row of it; for whole arrays, use NumPy on `cuda.as_scalars(a)`",
+        )
+    parts = Tuple(tuple(_item(build, part) for part in array))
+    if len(array) in VECTOR_LENGTHS and all(isinstance(part, Scalar) for part in parts.items):
+        return Vector(parts.leaves())
+    if any(type.shape == array.shape and type.base.dtype == array.dtype for type in MATRICES):
+        return Matrix(parts.leaves(), array.shape[1])
+    return parts
+
+
+def _object(item: Item) -> Any:
+    match item:
+        case Scalar():
+            return _number(item.value)
+        case Vector():
+            return tuple.__new__(CLASSES[item.type], map(_number, item.components))
+        case Matrix():
+            return tuple.__new__(CLASSES[item.type], [_object(Vector(row)) for row in rows_of(item)])
+        case Tuple():
+            return tuple(map(_object, item.items))
+        case registry.Method():
+            return partial(run, item.key, _object(item.owner))
+        case Static():
+            return item.value
+    raise InternalError(f"a `{item.type}` has no value on the host")
+
+
+def _number(value: ir.Value) -> Any:
+    assert isinstance(value, ir.Constant)
+    return value.type.dtype.type(value.value)

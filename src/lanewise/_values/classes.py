@@ -1,0 +1,231 @@
+"""The classes `float32x3`, `float32x3x3` and their kin, whose instances are values in plain Python."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Callable, Hashable
+from typing import Any, ClassVar, NoReturn
+
+import numpy as np
+
+from lanewise._types.base import ArrayType, declared_type
+from lanewise._types.compounds import MATRICES, VECTORS, MatrixType, VectorType
+from lanewise._types.scalars import ScalarType, bfloat16
+from lanewise._values.names import C_NAMES
+from lanewise.errors import TypingError
+
+_OPERANDS = (tuple, int, float, complex, np.generic, np.ndarray)
+
+
+def run(key: Hashable, /, *arguments: object, **keywords: object) -> Any:
+    """Apply the kernels' rule for `key` to Python objects."""
+    from lanewise._values import bridge  # the rules load when the first value is made
+
+    return bridge.run(key, *arguments, **keywords)
+
+
+class FieldError(TypingError, AttributeError):
+    """A value has no such field. It is an `AttributeError` too, so that `hasattr` works."""
+
+
+class HostType(type):
+    """What a type has and its values do not."""
+
+    _lanewise_type: VectorType | MatrixType
+
+    @property
+    def base(cls) -> ScalarType:
+        return cls._lanewise_type.base
+
+    @property
+    def dtype(cls) -> np.dtype[Any]:
+        return cls._lanewise_type.dtype
+
+    @property
+    def aliases(cls) -> list[str]:
+        return [name for name, type in C_NAMES.items() if type == cls._lanewise_type]
+
+    def __getitem__(cls, axes: slice | tuple[slice, ...]) -> ArrayType:
+        return cls._lanewise_type[axes]
+
+    def __iter__(cls) -> NoReturn:  # or Python would iterate through `__getitem__`
+        raise TypeError(f"the type `{cls.__name__}` is not iterable")
+
+
+class HostVectorType(HostType):
+    @property
+    def length(cls) -> int:
+        return cls._lanewise_type.shape[0]
+
+
+class HostMatrixType(HostType):
+    @property
+    def rows(cls) -> int:
+        return cls._lanewise_type.shape[0]
+
+    @property
+    def columns(cls) -> int:
+        return cls._lanewise_type.shape[1]
+
+
+class HostValue(tuple[Any, ...]):
+    """A vector is a tuple of NumPy scalars, and a matrix a tuple of vectors."""
+
+    __slots__ = ()
+    _lanewise_type: ClassVar[VectorType | MatrixType]
+
+    def __new__(cls, /, *arguments: object, **keywords: object) -> Any:
+        if arguments and all(map(declared_type, arguments)):
+            return cls._lanewise_type(*arguments)  # a signature
+        return run(operator.call, cls, *arguments, **keywords)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):  # NumPy and pickle probe for protocols
+            raise AttributeError(f"`{type(self).__name__}` has no attribute `{name}`")
+        try:
+            return run(getattr, self, name)
+        except TypingError as error:
+            raise FieldError(error.message, hint=error.hint) from None
+
+    def __getitem__(self, index: Any) -> Any:
+        if type(index) is int and -len(self) <= index < len(self):
+            return tuple.__getitem__(self, index)
+        return run(operator.getitem, self, index)
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError(self._immutable(name))
+
+    def __setitem__(self, index: object, value: object) -> NoReturn:
+        raise TypeError(self._immutable("x"))
+
+    def __bool__(self) -> bool:
+        return bool(run(operator.truth, self))
+
+    def __eq__(self, other: object) -> bool:
+        return bool(run(operator.eq, self, other)) if isinstance(other, _OPERANDS) else NotImplemented
+
+    def __ne__(self, other: object) -> bool:
+        return bool(run(operator.ne, self, other)) if isinstance(other, _OPERANDS) else NotImplemented
+
+    __hash__ = tuple.__hash__
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Users store this: the class's public name, and the components as Python numbers."""
+        return type(self), tuple(np.asarray(self).ravel().tolist())
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
+        from lanewise._values import interplay
+
+        return interplay.as_array(self, dtype, copy)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
+        from lanewise._values import interplay
+
+        return interplay.apply_ufunc(ufunc, method, inputs, keywords)
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: Any) -> Any:
+        from lanewise._values import interplay
+
+        return interplay.apply_function(function, arguments, keywords)
+
+    def _immutable(self, field: str) -> str:
+        copy = (
+            f"v = v.replace({field}=...)"
+            if isinstance(self, HostVector)
+            else f"m = {type(self).__name__}(...)"
+        )
+        return f"a `{type(self).__name__}` cannot be changed outside a kernel; make a new one: `{copy}`"
+
+
+class HostVector(HostValue):
+    __slots__ = ()
+
+    @classmethod
+    def splat(cls, value: object) -> Any:
+        """Return the vector whose components are all `value`."""
+        return run(getattr, cls, "splat")(value)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(map(self._shown, self))})"
+
+    def __format__(self, specification: str) -> str:
+        if not specification:
+            return repr(self)
+        return f"({', '.join(format(component.item(), specification) for component in self)})"
+
+    def __dir__(self) -> list[str]:
+        from lanewise._builtins.vectors.swizzles import ALPHABETS, METHODS
+
+        names = list(self._lanewise_type.dtype.names or ())
+        for alphabet, count in itertools.product(ALPHABETS if len(self) <= 4 else (), (1, 2, 3, 4)):
+            names += map("".join, itertools.product(alphabet[: len(self)], repeat=count))
+        return list({*super().__dir__(), *METHODS, *names})
+
+    def _shown(self, component: Any) -> str:
+        """Return the shortest text that reads back as the component."""
+        if self._lanewise_type.base is not bfloat16:
+            return str(component)
+        rounded = (float(f"{float(component):.{digits}g}") for digits in (1, 2, 3, 4))
+        return str(next((number for number in rounded if type(component)(number) == component), component))
+
+
+class HostMatrix(HostValue):
+    __slots__ = ()
+
+    @classmethod
+    def identity(cls) -> Any:
+        """Return the matrix with ones on its diagonal and zeros elsewhere."""
+        return run(getattr, cls, "identity")()
+
+    def __repr__(self) -> str:
+        rows = ", ".join(f"({', '.join(map(str, row))})" for row in self)
+        return f"{type(self).__name__}({rows})"
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), "T"]
+
+
+def _binary(key: Hashable, reflected: bool = False) -> Callable[[HostValue, object], Any]:
+    def method(self: HostValue, other: object) -> Any:
+        if isinstance(other, np.ndarray) and other.ndim > len(self._lanewise_type.shape):
+            return NotImplemented  # NumPy broadcasts
+        if not isinstance(other, _OPERANDS):
+            return NotImplemented
+        return run(key, other, self) if reflected else run(key, self, other)
+
+    return method
+
+
+def _unary(key: Hashable) -> Callable[[HostValue], Any]:
+    return lambda self: run(key, self)
+
+
+def _define_operators() -> None:
+    arithmetic = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul")
+    for name in (*arithmetic, "and", "or", "xor", "lshift", "rshift"):
+        plain, in_place = getattr(operator, f"__{name}__"), getattr(operator, f"__i{name}__")
+        setattr(HostValue, f"__{name}__", _binary(plain))
+        setattr(HostValue, f"__r{name}__", _binary(plain, reflected=True))
+        setattr(HostValue, f"__i{name}__", _binary(in_place))
+    for name in ("lt", "le", "gt", "ge"):
+        setattr(HostValue, f"__{name}__", _binary(getattr(operator, name)))
+    for name in ("pos", "neg", "abs", "invert"):
+        setattr(HostValue, f"__{name}__", _unary(getattr(operator, name)))
+    for name, reflected in (("__divmod__", False), ("__rdivmod__", True)):
+        setattr(HostValue, name, _binary(divmod, reflected))
+
+
+def _define_class(type: VectorType | MatrixType) -> Any:
+    namespace = {"__slots__": (), "__module__": "lanewise.cuda", "_lanewise_type": type}
+    if isinstance(type, VectorType):
+        doc = f"A vector of {type.length} `{type.base}`. Build it from scalars and vectors, or with `splat`."
+        return HostVectorType(str(type), (HostVector,), {**namespace, "__doc__": doc})
+    doc = f"A matrix of {type.rows} rows of `{type.row}`. Build it from rows, scalars or a 2-D array."
+    return HostMatrixType(str(type), (HostMatrix,), {**namespace, "__doc__": doc})
+
+
+_define_operators()
+CLASSES: dict[VectorType | MatrixType, type[HostValue]] = {
+    type: _define_class(type) for type in (*VECTORS, *MATRICES)
+}
