@@ -1,0 +1,25 @@
+"""CUDA kernels in Python with first-class vector types, at native speed on any CPU and on NVIDIA GPUs."""
+
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+from lanewise import errors, types
+from lanewise._lazy import lazy_names as _lazy_names
+from lanewise._types.constructors import as_dtype, from_dtype
+from lanewise._types.names import *  # noqa: F403
+from lanewise._types.typeof import typeof
+from lanewise._version import __version__
+
+if _TYPE_CHECKING:
+    from lanewise import cuda, vec
+    from lanewise._runtime.selection import device
+
+_LAZY = {
+    "cuda": "lanewise.cuda",
+    "vec": "lanewise.vec",
+    "device": "lanewise._runtime.selection:device",
+}
+if not _TYPE_CHECKING:
+    __getattr__, __dir__ = _lazy_names(globals(), _LAZY)
+
+__all__ = ["__version__", "as_dtype", "cuda", "device", "errors", "from_dtype", "typeof", "types", "vec"]
+__all__ += types.__all__

@@ -4,7 +4,18 @@ from __future__ import annotations
 
 from lanewise._span import Span as _Span
 
-__all__ = ["BarrierError", "InternalError", "LanewiseError", "LanewiseWarning", "TypingError"]
+__all__ = [
+    "BarrierError",
+    "CudaAPIError",
+    "CudaSupportError",
+    "DeviceError",
+    "InternalError",
+    "LanewiseError",
+    "LanewiseWarning",
+    "NumbaPerformanceWarning",
+    "TypingError",
+    "UnsupportedError",
+]
 
 
 class LanewiseError(Exception):
@@ -41,3 +52,31 @@ class InternalError(LanewiseError, RuntimeError):
 
 class LanewiseWarning(UserWarning):
     """A kernel compiles, but probably does not do what was meant."""
+
+
+class DeviceError(LanewiseError, RuntimeError):
+    """A device cannot do what was asked, or things of two devices were mixed."""
+
+
+class CudaSupportError(DeviceError):
+    """A GPU was asked for, and none is usable."""
+
+
+class CudaAPIError(DeviceError):
+    """A call to NVIDIA's driver failed."""
+
+    def __init__(self, code: int, msg: str) -> None:
+        super().__init__(code, msg)
+        self.code = code
+        self.msg = msg
+
+    def __str__(self) -> str:
+        return self.msg
+
+
+class UnsupportedError(LanewiseError, NotImplementedError):
+    """A part of Numba that lanewise leaves out."""
+
+
+class NumbaPerformanceWarning(LanewiseWarning):
+    """Never issued. Programs written for Numba import it in order to silence it."""

@@ -1,16 +1,26 @@
-"""What the rest of the runtime asks of a device."""
+"""What the rest of the runtime asks of a device.
+
+Addresses and stream handles are integers. Stream 0 is the default stream; 1 and 2 are CUDA's legacy and
+per-thread default streams. Any method may be called from any thread, so a device makes its own context
+current. Sizes are never zero.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol, TypeAlias
+from typing import Literal, Protocol, TypeAlias
 
 from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.nodes import Function, Number
 from lanewise._options import Options
 
 Dim3: TypeAlias = tuple[int, int, int]
+
+# "pinned" is for the host alone; kernels can also reach "mapped" and "managed" memory.
+MemoryKind: TypeAlias = Literal["device", "pinned", "mapped", "managed"]
+
+ALIGNMENT = 128  # the least alignment of what a device allocates
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +46,102 @@ class Program(Protocol):
         """Return the optimised LLVM IR behind `assembly`."""
 
 
+class Memory(Protocol):
+    """Memory that is allocated or registered until this object is dropped."""
+
+    @property
+    def address(self) -> int:
+        """Where kernels find it."""
+
+    @property
+    def host_address(self) -> int:
+        """Where the host finds it, for every kind but "device"."""
+
+
+class Queue(Protocol):
+    """A stream that exists until this object is dropped."""
+
+    @property
+    def handle(self) -> int: ...
+
+
+class Marker(Protocol):
+    """An event that exists until this object is dropped. One that was never recorded counts as reached."""
+
+    def record(self, stream: int) -> None:
+        """Stand for the work that is on `stream` now."""
+
+    def is_reached(self) -> bool: ...
+
+    def synchronize(self) -> None:
+        """Wait on the host until that work is done."""
+
+    def hold(self, stream: int) -> None:
+        """Make later work on `stream` wait for it."""
+
+    def milliseconds_until(self, later: Marker) -> float:
+        """Return the time between two recorded markers of this device, both reached."""
+
+
 class Device(Protocol):
+    """A processor that runs kernels. There is one object for each, and `str` names it: "cpu", "cuda:0"."""
+
+    id: int  # its place among the devices of its kind
+    # Whether kernels use the host's memory as it is, and all work is done when the call that asks for it
+    # returns. If not, the runtime copies host arrays in and out.
+    is_host: bool
+
+    def __hash__(self) -> int: ...
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def uuid(self) -> str: ...
+
+    def attribute(self, name: str) -> int:
+        """Return the driver's `CU_DEVICE_ATTRIBUTE_<name>`, or raise `AttributeError`."""
+
+    def versions(self) -> tuple[int, int]:
+        """Return the major and minor version of CUDA that the device provides."""
+
     def compile(self, function: Function, assumptions: Assumptions, options: Options) -> Program:
         """Return the variant of `function` for launches that keep `assumptions`."""
+
+    def resident_blocks(self, program: Program, threads: int, shared_bytes: int) -> int:
+        """Return how many blocks of this size one multiprocessor holds at once."""
+
+    def registers(self, program: Program) -> int:
+        """Return the registers that each thread takes, or 0 where that has no meaning."""
+
+    def memory_info(self) -> tuple[int, int]:
+        """Return the free and the total bytes."""
+
+    def allocate(self, size: int, kind: MemoryKind = "device") -> Memory:
+        """Return new memory, aligned to `ALIGNMENT` or more."""
+
+    def register(self, host_address: int, size: int) -> Memory:
+        """Pin host memory and map it for kernels."""
+
+    def holder(self, address: int) -> Device:
+        """Return the device of this kind that holds the memory which another library says is on a GPU."""
+
+    def upload(self, target: int, source: int, size: int, stream: int) -> None:
+        """Queue a copy from the host. Unless the source is pinned, it has been read when this returns."""
+
+    def download(self, target: int, source: int, size: int, stream: int) -> None:
+        """Queue a copy to the host."""
+
+    def copy(self, target: int, source: int, size: int, stream: int) -> None:
+        """Queue a copy between two ranges of this device's memory that do not overlap."""
+
+    def retain(self, objects: object, stream: int) -> None:
+        """Keep `objects` alive until the work that is on `stream` now is done."""
+
+    def create_stream(self) -> Queue:
+        """Return a new stream. Like all of Numba's, it waits for the default stream and the reverse."""
+
+    def create_event(self, timing: bool) -> Marker: ...
+
+    def synchronize(self, stream: int | None = None) -> None:
+        """Wait for one stream or for all, and raise the error of any kernel that has failed."""

@@ -1,0 +1,187 @@
+"""The host's processor as a device. Its work is done when the call returns, so its streams hold nothing."""
+
+from __future__ import annotations
+
+import ctypes
+import itertools
+import os
+import time
+import weakref
+from dataclasses import dataclass
+
+import numpy as np
+
+from lanewise._ir.assumptions import Assumptions
+from lanewise._ir.nodes import Function
+from lanewise._options import Options
+from lanewise._runtime.addresses import address_of
+from lanewise._runtime.device import ALIGNMENT, Device, Marker, MemoryKind, Program
+from lanewise.errors import DeviceError
+
+# Programs derive their launch shapes from these, so they are those of a GPU of compute capability 9.0.
+_ATTRIBUTES = {
+    "COMPUTE_CAPABILITY_MAJOR": 9,
+    "COMPUTE_CAPABILITY_MINOR": 0,
+    "WARP_SIZE": 32,
+    "MAX_THREADS_PER_BLOCK": 1024,
+    "MAX_BLOCK_DIM_X": 1024,
+    "MAX_BLOCK_DIM_Y": 1024,
+    "MAX_BLOCK_DIM_Z": 64,
+    "MAX_GRID_DIM_X": 2**31 - 1,
+    "MAX_GRID_DIM_Y": 65535,
+    "MAX_GRID_DIM_Z": 65535,
+    "MAX_THREADS_PER_MULTIPROCESSOR": 2048,
+    "MAX_THREADS_PER_MULTI_PROCESSOR": 2048,  # Numba's spelling
+    "MAX_BLOCKS_PER_MULTIPROCESSOR": 32,
+    "MAX_SHARED_MEMORY_PER_BLOCK": 48 * 1024,
+    "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN": 227 * 1024,
+    "MAX_SHARED_MEMORY_PER_MULTIPROCESSOR": 228 * 1024,
+    "MAX_REGISTERS_PER_BLOCK": 65536,
+    "MAX_REGISTERS_PER_MULTIPROCESSOR": 65536,
+    "TOTAL_CONSTANT_MEMORY": 65536,
+    "MAX_PITCH": 2**31 - 1,
+    "TEXTURE_ALIGNMENT": 512,
+    "CLOCK_RATE": 2_000_000,
+    "MEMORY_CLOCK_RATE": 2_000_000,
+    "GLOBAL_MEMORY_BUS_WIDTH": 128,
+    "L2_CACHE_SIZE": 2**20,
+    "SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO": 2,
+    **dict.fromkeys(("INTEGRATED", "CAN_MAP_HOST_MEMORY", "UNIFIED_ADDRESSING", "MANAGED_MEMORY"), 1),
+    **dict.fromkeys(("CONCURRENT_MANAGED_ACCESS", "PAGEABLE_MEMORY_ACCESS", "COOPERATIVE_LAUNCH"), 1),
+    **dict.fromkeys(("KERNEL_EXEC_TIMEOUT", "COMPUTE_MODE", "CONCURRENT_KERNELS", "ECC_ENABLED"), 0),
+    **dict.fromkeys(("ASYNC_ENGINE_COUNT", "GPU_OVERLAP", "TCC_DRIVER", "MULTI_GPU_BOARD"), 0),
+    **dict.fromkeys(("PCI_BUS_ID", "PCI_DEVICE_ID", "PCI_DOMAIN_ID"), 0),
+}
+
+
+class HostMemory:
+    """A range of the host's memory, kept alive by `owner`."""
+
+    def __init__(self, address: int, size: int, owner: object = None) -> None:
+        self.address = self.host_address = address
+        self.size = size
+        self.owner = owner
+
+
+@dataclass(frozen=True)
+class _Queue:
+    handle: int
+
+
+class _Marker:
+    def __init__(self) -> None:
+        self.time = 0.0
+
+    def record(self, stream: int) -> None:
+        self.time = time.perf_counter()
+
+    def is_reached(self) -> bool:
+        return True
+
+    def synchronize(self) -> None:
+        pass
+
+    def hold(self, stream: int) -> None:
+        pass
+
+    def milliseconds_until(self, later: Marker) -> float:
+        assert isinstance(later, _Marker)
+        return (later.time - self.time) * 1000
+
+
+class CpuDevice:
+    id = 0
+    is_host = True
+    uuid = "GPU-00000000-0000-0000-0000-000000000000"
+
+    def __init__(self) -> None:
+        self._handles = itertools.count(3)  # after the default streams
+        self._memories: weakref.WeakValueDictionary[int, HostMemory] = weakref.WeakValueDictionary()
+
+    def __str__(self) -> str:
+        return "cpu"
+
+    @property
+    def name(self) -> str:
+        import platform
+
+        return f"lanewise CPU ({platform.machine()})"
+
+    def attribute(self, name: str) -> int:
+        if name == "MULTIPROCESSOR_COUNT":
+            from lanewise._runtime.cpu.threads import thread_count
+
+            return thread_count()
+        if name not in _ATTRIBUTES:
+            raise AttributeError(f"the CPU device has no attribute {name!r}")
+        return _ATTRIBUTES[name]
+
+    def versions(self) -> tuple[int, int]:
+        return 12, 0
+
+    def compile(self, function: Function, assumptions: Assumptions, options: Options) -> Program:
+        from lanewise._runtime.cpu.program import CpuProgram  # loads LLVM
+
+        return CpuProgram(function, assumptions, options)
+
+    def resident_blocks(self, program: Program, threads: int, shared_bytes: int) -> int:
+        return min(
+            _ATTRIBUTES["MAX_BLOCKS_PER_MULTIPROCESSOR"],
+            _ATTRIBUTES["MAX_THREADS_PER_MULTIPROCESSOR"] // threads,
+            _ATTRIBUTES["MAX_SHARED_MEMORY_PER_MULTIPROCESSOR"] // max(shared_bytes, 1),
+        )
+
+    def registers(self, program: Program) -> int:
+        return 0
+
+    def memory_info(self) -> tuple[int, int]:
+        pages = _system_value("SC_PHYS_PAGES") or 2**21  # where the system will not say, 8 GiB
+        page_size = _system_value("SC_PAGE_SIZE") or 4096
+        return (_system_value("SC_AVPHYS_PAGES") or pages) * page_size, pages * page_size
+
+    def allocate(self, size: int, kind: MemoryKind = "device") -> HostMemory:
+        storage = np.empty(size + ALIGNMENT, np.uint8)
+        start = address_of(storage)
+        memory = self.register(start + -start % ALIGNMENT, size)
+        memory.owner = storage
+        return memory
+
+    def register(self, host_address: int, size: int) -> HostMemory:
+        memory = HostMemory(host_address, size)
+        self._memories[id(memory)] = memory
+        return memory
+
+    def holder(self, address: int) -> Device:
+        # A real GPU address would crash the process, so only memory that this device knows of is taken.
+        for reference in reversed(self._memories.valuerefs()):
+            memory = reference()
+            if memory is not None and 0 <= address - memory.address < memory.size:
+                return self
+        raise DeviceError(
+            "the array is in a GPU's memory, and the current device is the CPU. "
+            "Move it to the host first, as with `tensor.cpu()` in PyTorch or `array.get()` in CuPy"
+        )
+
+    def copy(self, target: int, source: int, size: int, stream: int) -> None:
+        ctypes.memmove(target, source, size)
+
+    upload = download = copy
+
+    def retain(self, objects: object, stream: int) -> None:
+        pass
+
+    def create_stream(self) -> _Queue:
+        return _Queue(next(self._handles))
+
+    def create_event(self, timing: bool) -> _Marker:
+        return _Marker()
+
+    def synchronize(self, stream: int | None = None) -> None:
+        pass
+
+
+def _system_value(name: str) -> int:
+    try:
+        return max(os.sysconf(name), 0)
+    except (AttributeError, ValueError, OSError):
+        return 0

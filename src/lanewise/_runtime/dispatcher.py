@@ -1,0 +1,285 @@
+"""What `cuda.jit` returns, and the path that a launch takes."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+import operator
+import os
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from lanewise._frontend.function import SourceFunction
+from lanewise._ir.assumptions import NARROW_COUNT
+from lanewise._ir.nodes import Number
+from lanewise._options import Options
+from lanewise._runtime.arguments import Span, adopted, marshal
+from lanewise._runtime.configuration import MAX_THREADS, USAGE, checked_launch
+from lanewise._runtime.device import Device, Dim3, Launch
+from lanewise._runtime.forms import Form
+from lanewise._runtime.matching import Types, best_match
+from lanewise._runtime.overloads import Overload
+from lanewise._runtime.plans import Plan
+from lanewise._runtime.selection import chosen, default_device
+from lanewise._runtime.staging import Staging
+from lanewise._runtime.streams import StreamLike, stream_handle
+from lanewise._types.base import Signature
+from lanewise._types.compounds import none
+from lanewise._types.signatures import read_signature
+from lanewise._types.typeof import typeof
+from lanewise.errors import TypingError
+
+_CACHE_SIZE = 512  # of plans, and of configurations, for each kernel
+_FORALL_THREADS = 256
+
+_translating = threading.RLock()
+
+
+def _forget_other_threads() -> None:
+    global _translating
+    _translating = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_other_threads)
+
+
+class Dispatcher(SourceFunction):
+    """A kernel or a device function. A kernel is launched as `kernel[blocks, threads](*arguments)`."""
+
+    __name__: str
+    __qualname__: str
+
+    def __init__(
+        self,
+        py_func: Callable[..., Any],
+        options: Options,
+        signatures: Sequence[Signature] = (),
+        is_device: bool = False,
+    ) -> None:
+        super().__init__(py_func, options, signatures, is_device)
+        functools.update_wrapper(self, py_func, updated=())
+        self.overloads: dict[Types, Overload] = {}
+        self._arity = self.py_func.__code__.co_argcount
+        self._plans: dict[tuple[object, ...], Plan] = {}
+        self._configurations: dict[tuple[Any, ...], ConfiguredKernel] = {}
+
+    def __repr__(self) -> str:
+        return f"<{'device function' if self.is_device else 'kernel'} {self.__qualname__}>"
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        """Run a device function as plain Python. A kernel needs a launch configuration."""
+        if self.is_device:
+            return self.py_func(*arguments, **keywords)
+        raise ValueError(f"kernel `{self.__name__}` was called without a launch configuration; write {USAGE}")
+
+    def __getitem__(self, configuration: Any) -> ConfiguredKernel:
+        try:
+            configured = self._configurations[configuration]
+        except (KeyError, TypeError):
+            return self._configure(configuration)
+        grid, block = configuration[0], configuration[1]
+        if type(grid) is int and type(block) is int:
+            return configured
+        # A float is equal to an integer as a key, and must still be refused.
+        total = (sum(grid) if type(grid) is tuple else grid) + (sum(block) if type(block) is tuple else block)
+        return configured if hasattr(total, "__index__") else self._configure(configuration)
+
+    def configure(self, griddim: Any, blockdim: Any, stream: Any = 0, sharedmem: int = 0) -> ConfiguredKernel:
+        """Return `self[griddim, blockdim, stream, sharedmem]`."""
+        return self[griddim, blockdim, stream, sharedmem]
+
+    def forall(
+        self, ntasks: int, tpb: int = 0, stream: StreamLike = 0, sharedmem: int = 0
+    ) -> Callable[..., None]:
+        """Configure a launch of at least `ntasks` threads along x, in blocks of `tpb` if that is given."""
+        if operator.index(ntasks) < 0:
+            raise ValueError(f"`forall` needs a task count of 0 or more, not {ntasks}")
+        if ntasks == 0:
+            return lambda *arguments, **keywords: None
+        threads = tpb or _FORALL_THREADS
+        return self[-(-int(ntasks) // threads), threads, stream, sharedmem]
+
+    @property
+    def signatures(self) -> list[Types]:
+        """The argument types for which the kernel has been translated."""
+        return list(self.overloads)
+
+    def compile(self, sig: object) -> Overload:
+        """Check the kernel's types for a signature. Machine code is made at the first launch."""
+        signature = read_signature(sig)
+        if signature.return_type not in (None, none):
+            raise TypingError(
+                f"a kernel's result type must be `void`, not `{signature.return_type}`",
+                hint="write results to an array, or declare a device function with `device=True`",
+            )
+        return self._overload(signature.args)
+
+    def specialize(self, *arguments: Any) -> Dispatcher:
+        """Return a kernel that takes only the types of these arguments."""
+        types = tuple(typeof(adopted(argument)) for argument in arguments)
+        specialised = Dispatcher(self.py_func, self.options, [Signature(none, types)])
+        specialised.overloads[types] = self._overload(types)
+        return specialised
+
+    def inspect_asm(self, signature: object = None) -> Any:
+        """Return the current device's machine code or PTX for a signature, or a dict of it for all."""
+        return self._each(signature, Overload.inspect_asm)
+
+    def inspect_llvm(self, signature: object = None) -> Any:
+        """Return the optimised LLVM IR for a signature, or a dict of it for all."""
+        return self._each(signature, Overload.inspect_llvm)
+
+    def get_regs_per_thread(self, signature: object = None) -> Any:
+        return self._each(signature, operator.attrgetter("regs_per_thread"))
+
+    def get_shared_mem_per_block(self, signature: object = None) -> Any:
+        return self._each(signature, operator.attrgetter("shared_mem_per_block"))
+
+    def get_local_mem_per_thread(self, signature: object = None) -> Any:
+        return self._each(signature, operator.attrgetter("local_mem_per_thread"))
+
+    def get_const_mem_size(self, signature: object = None) -> Any:
+        return self._each(signature, operator.attrgetter("const_mem_size"))
+
+    def get_max_threads_per_block(self, signature: object = None) -> Any:
+        return self._each(signature, lambda overload: MAX_THREADS)
+
+    def _each(self, signature: object, read: Callable[[Overload], Any]) -> Any:
+        if signature is not None:
+            return read(self.compile(signature))
+        return {types: read(overload) for types, overload in list(self.overloads.items())}
+
+    def _configure(self, configuration: Any) -> ConfiguredKernel:
+        if not isinstance(configuration, tuple) or not 2 <= len(configuration) <= 4:
+            raise ValueError(f"{configuration!r} is no launch configuration; write {USAGE}")
+        configured = ConfiguredKernel(self, *configuration)
+        if len(self._configurations) >= _CACHE_SIZE:
+            self._configurations.clear()
+        with contextlib.suppress(TypeError):  # a list or an array is no key
+            self._configurations[configuration] = configured
+        return configured
+
+    def _bound(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, ...]:
+        """Return the arguments by position, with the defaults filled in."""
+        signature = inspect.signature(self.py_func, follow_wrapped=False)
+        try:
+            bound = signature.bind(*arguments, **keywords)
+            bound.apply_defaults()
+            if bound.kwargs.keys() & keywords:
+                raise TypeError("a keyword-only argument cannot be given in a launch")
+        except TypeError as error:
+            count = len(arguments) + len(keywords)
+            takes = ", ".join(signature.parameters)
+            raise TypingError(
+                f"kernel `{self.__name__}({takes})` was given {count} arguments: {error}"
+            ) from None
+        return bound.args
+
+    def _overload(self, types: Types) -> Overload:
+        with _translating:
+            if types not in self.overloads:
+                self.overloads[types] = Overload(self, types)
+            return self.overloads[types]
+
+    def _plan(
+        self, key: tuple[object, ...], arguments: tuple[Any, ...], device: Device, narrow: bool
+    ) -> Plan:
+        self._bound(arguments, {})
+        given = tuple(map(typeof, arguments))
+        forms = [form for form in key if isinstance(form, Form)]
+        declared = [signature.args for signature in self.declared_signatures]
+        types = best_match(self.__name__, given, forms, declared) if declared else given
+        plan = Plan(self._overload(types), given, forms, device, narrow)
+        if len(self._plans) >= _CACHE_SIZE:
+            self._plans.clear()
+        self._plans[key] = plan
+        return plan
+
+    def _adopted(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+        results = []
+        for position, argument in enumerate(arguments):
+            try:
+                results.append(adopted(argument))
+            except TypingError as error:
+                names = self.py_func.__code__.co_varnames
+                name = f"`{names[position]}`" if position < self._arity else position + 1
+                problem = f"argument {name} of kernel `{self.__name__}`: {error.message}"
+                raise TypingError(problem, hint=error.hint) from None
+        return tuple(results)
+
+
+class ConfiguredKernel:
+    """A kernel with a launch configuration. Calling it launches the kernel."""
+
+    __slots__ = ("_launch", "_narrow", "dispatcher", "stream")
+
+    def __init__(
+        self, dispatcher: Dispatcher, grid: Any, block: Any, stream: Any = 0, shared: Any = 0
+    ) -> None:
+        self.dispatcher = dispatcher
+        self.stream = stream
+        self._launch = launch = checked_launch(grid, block, shared)
+        self._narrow = max(map(operator.mul, launch.grid, launch.block)) <= NARROW_COUNT
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self.stream:
+            raise TypeError("a launch on a stream cannot be pickled; pickle the kernel")
+        return operator.getitem, (self.dispatcher, (self.griddim, self.blockdim, 0, self.sharedmem))
+
+    @property
+    def griddim(self) -> Dim3:
+        return self._launch.grid
+
+    @property
+    def blockdim(self) -> Dim3:
+        return self._launch.block
+
+    @property
+    def sharedmem(self) -> int:
+        return self._launch.shared_bytes
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> None:
+        if keywords or len(arguments) < self.dispatcher._arity:
+            arguments = self.dispatcher._bound(arguments, keywords)
+        self._run(arguments, chosen.get() or default_device())
+
+    def _run(self, arguments: tuple[Any, ...], device: Device) -> Plan:
+        key: list[object] = [device, self._narrow]
+        parameters: list[Number] = []
+        spans: list[Span] = []
+        if not marshal(arguments, key, parameters, spans):
+            return self._run(self.dispatcher._adopted(arguments), device)
+        launch = self._launch
+        if self.stream:
+            launch = Launch(
+                launch.grid, launch.block, launch.shared_bytes, stream_handle(self.stream, device)
+            )
+
+        plan = self.dispatcher._plans.get(tuple(key))
+        if plan is None:
+            if not device.is_host and any(isinstance(form, Form) and form.device is None for form in key):
+                staging = Staging(arguments, device, launch.stream)
+                plan = self._run(staging.arguments, device)
+                staging.copy_back(plan.overload._written)
+                return plan
+            plan = self.dispatcher._plan(tuple(key), arguments, device, self._narrow)
+        if launch.shared_bytes > plan.shared_room:
+            raise ValueError(
+                f"the launch asks for {launch.shared_bytes} bytes of dynamic shared memory, and a block of "
+                f"this kernel can have at most {plan.shared_room} on {device}"
+            )
+        for place, convert in plan.conversions:
+            parameters[place] = convert(parameters[place])
+        parameters += plan.captured_parameters
+
+        recent_spans, program = plan.recent
+        if program is None or spans != recent_spans:
+            program = plan.program_for(spans)
+        plan.latest[device] = program
+        program.run(launch, parameters)
+        if not device.is_host:
+            device.retain((arguments, plan), launch.stream)
+        return plan

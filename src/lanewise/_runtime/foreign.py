@@ -1,0 +1,115 @@
+"""Taking other libraries' arrays, without a copy."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from lanewise._runtime.addresses import HostArray, address_of
+from lanewise._runtime.arrays import DeviceNDArray
+from lanewise._runtime.geometry import Geometry
+from lanewise._runtime.regions import Region
+from lanewise._runtime.selection import current_device
+from lanewise._runtime.streams import Stream
+from lanewise._types.scalars import bfloat16
+from lanewise._types.typeof import refuse_unusable, refuse_unusable_dtype
+from lanewise.errors import DeviceError, TypingError, UnsupportedError
+
+
+def find_array(value: Any) -> HostArray | DeviceNDArray | None:
+    """Return a NumPy or device array over the memory of `value`, or None if it is no array."""
+    if isinstance(value, DeviceNDArray):
+        return value
+    if isinstance(value, np.ndarray):
+        refuse_unusable(value)
+        return np.asarray(value)
+    if isinstance(value, np.generic | str | tuple | type):
+        return None
+    if getattr(value, "requires_grad", False) is True:
+        raise TypingError(
+            "kernels cannot use a tensor that requires gradients, because they would not be recorded",
+            hint="pass `tensor.detach()`, inside a `torch.autograd.Function` if you need the gradients",
+        )
+    if (interface := getattr(value, "__cuda_array_interface__", None)) is not None:
+        return from_cuda_array_interface(interface, value)
+    if hasattr(value, "__array_interface__") or hasattr(value, "__array_struct__"):
+        return find_array(np.asarray(value))
+    if hasattr(value, "__dlpack__"):
+        return np.from_dlpack(value)
+    try:
+        return find_array(np.asarray(memoryview(value)))
+    except TypeError as error:
+        if isinstance(error, TypingError):
+            raise
+        return None
+
+
+def as_array(value: Any) -> HostArray | DeviceNDArray:
+    """Return `value` as a NumPy or device array, with no copy if it is an array already."""
+    found = find_array(value)
+    if found is None:
+        found = np.asarray(value)
+        refuse_unusable(found)
+    return found
+
+
+def from_cuda_array_interface(
+    desc: Mapping[str, Any], owner: object = None, sync: bool = True
+) -> DeviceNDArray:
+    """Return a view of the memory that a CUDA array interface describes and `owner` keeps alive.
+
+    With `sync`, first wait for the stream that the interface names.
+    """
+    if desc.get("mask") is not None:
+        raise UnsupportedError("kernels cannot use a masked array; pass its data and its mask as two arrays")
+    geometry = Geometry.dense(tuple(map(int, desc["shape"])), _interface_dtype(desc, owner))
+    if desc.get("strides") is not None:
+        geometry = geometry._replace(strides=tuple(map(int, desc["strides"])))
+    address, readonly = desc["data"]
+    device = current_device().holder(address) if geometry.nbytes else current_device()
+    stream = desc.get("stream")
+    if stream is not None and sync:
+        device.synchronize(stream)
+    region = Region(device, address or 0, geometry, owner, bool(readonly))
+    return DeviceNDArray(region, 0 if stream is None else Stream(stream))
+
+
+def as_cuda_array(obj: Any, sync: bool = True) -> DeviceNDArray:
+    """Return a device array over the memory of another library's array. On the CPU that is a host array."""
+    if not isinstance(obj, DeviceNDArray | np.ndarray) and not sync and is_cuda_array(obj):
+        return from_cuda_array_interface(obj.__cuda_array_interface__, obj, sync)
+    array = find_array(obj)
+    if array is None:
+        raise TypeError(
+            f"a `{type(obj).__name__}` is no array that can be viewed; copy it with `cuda.to_device`"
+        )
+    if isinstance(array, DeviceNDArray):
+        return array
+    device = current_device()
+    if not device.is_host:
+        raise DeviceError(f"the array is in the host's memory; copy it to {device} with `cuda.to_device`")
+    geometry = Geometry.of(array)
+    low, high = geometry.bounds
+    owner = array, device.register(address_of(array) + low, max(high - low, 1))
+    return DeviceNDArray(Region(device, address_of(array), geometry, owner, not array.flags.writeable))
+
+
+def is_cuda_array(obj: object) -> bool:
+    """Return whether `obj` has the CUDA array interface."""
+    return hasattr(obj, "__cuda_array_interface__")
+
+
+def _interface_dtype(interface: Mapping[str, Any], owner: object) -> np.dtype[Any]:
+    dtype: np.dtype[Any] = np.dtype(interface["typestr"])
+    if dtype.kind == "V":  # bare bytes: a record, a vector or a bfloat16
+        own = getattr(owner, "dtype", None)
+        if isinstance(own, np.dtype) and own.itemsize == dtype.itemsize:
+            dtype = own
+        elif str(own).endswith("bfloat16"):
+            dtype = bfloat16.dtype
+        elif any(field[0] for field in interface.get("descr", ())):
+            dtype = np.lib.format.descr_to_dtype(interface["descr"])
+    refuse_unusable_dtype(dtype)
+    return dtype

@@ -1,0 +1,35 @@
+"""A device that runs kernels in the reference interpreter, as an oracle for tests."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from lanewise._ir.assumptions import Assumptions
+from lanewise._ir.interpreter import interpret
+from lanewise._ir.nodes import Function, Number
+from lanewise._options import Options
+from lanewise._runtime.cpu_device import CpuDevice
+from lanewise._runtime.device import Launch, Program
+from lanewise.errors import DeviceError
+
+
+@dataclass(frozen=True)
+class _InterpretedProgram:
+    function: Function
+
+    def run(self, launch: Launch, parameters: Sequence[Number]) -> None:
+        interpret(self.function, parameters, launch.grid, launch.block, launch.shared_bytes)
+
+    def assembly(self, launch: Launch | None = None) -> str:
+        raise DeviceError("the interpreter makes no machine code")
+
+    llvm_ir = assembly
+
+
+class InterpreterDevice(CpuDevice):
+    def __str__(self) -> str:
+        return "_interpreter"
+
+    def compile(self, function: Function, assumptions: Assumptions, options: Options) -> Program:
+        return _InterpretedProgram(function)

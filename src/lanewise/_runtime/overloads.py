@@ -1,0 +1,109 @@
+"""A kernel translated for one tuple of argument types, and its variants."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from lanewise._frontend.function import SourceFunction
+from lanewise._ir import nodes as ir
+from lanewise._ir import walk
+from lanewise._ir.assumptions import Assumptions
+from lanewise._runtime.arguments import Span, adopted, marshal
+from lanewise._runtime.configuration import MAX_STATIC_SHARED_BYTES, checked_launch
+from lanewise._runtime.device import Device, Program
+from lanewise._runtime.forms import Form
+from lanewise._runtime.matching import Types, array_types
+from lanewise._runtime.selection import current_device
+from lanewise._runtime.specialisation import assumptions_for, declared_form, generic_form
+from lanewise._runtime.usage import array_usage
+from lanewise.errors import TypingError
+
+SPECIALISED_VARIANTS = 6  # for each device; later launches share generic variants
+
+
+class Overload:
+    """A kernel for one tuple of argument types."""
+
+    def __init__(self, kernel: SourceFunction, argument_types: Types) -> None:
+        from lanewise._frontend.kernel import translate  # loads all the builtins
+
+        self.argument_types = argument_types
+        self._options = kernel.options
+        self._function = translate(kernel, argument_types)
+        self._usages = array_usage(self._function)
+        self._written = [index for index, usage in enumerate(self._usages) if usage.is_written]
+        self._variants: dict[Device, dict[Assumptions, Program]] = {}
+        self._latest: dict[Device, Program] = {}
+
+        self._captured = tuple(map(adopted, self._function.captured))
+        key: list[object] = []
+        self._captured_parameters: list[ir.Number] = []
+        self._captured_spans: list[Span] = []
+        marshal(self._captured, key, self._captured_parameters, self._captured_spans)
+        self._captured_forms = [form for form in key if isinstance(form, Form)]
+        self._array_types = array_types(argument_types) + [form.type for form in self._captured_forms]
+
+        self.shared_mem_per_block = self._static_bytes("shared")
+        self.local_mem_per_thread = self._static_bytes("local")
+        self.const_mem_size = self._static_bytes("constant")
+        if self.shared_mem_per_block > MAX_STATIC_SHARED_BYTES:
+            shared = [allocation for allocation in self._function.allocations if allocation.space == "shared"]
+            raise TypingError(
+                f"the kernel's shared arrays take {self.shared_mem_per_block} bytes, and the limit is "
+                f"{MAX_STATIC_SHARED_BYTES} (48 KiB)",
+                span=max(shared, key=lambda allocation: allocation.size or 0).span,
+                hint="dynamic shared memory may be larger: `cuda.shared.array(0, dtype)`",
+            )
+
+    @property
+    def cooperative(self) -> bool:
+        """Whether the kernel synchronises the whole grid."""
+        statements = walk.statements(self._function.body)
+        return any(
+            isinstance(statement, ir.Barrier) and statement.scope == "grid" for statement in statements
+        )
+
+    @property
+    def regs_per_thread(self) -> int:
+        return current_device().registers(self._representative())
+
+    def max_cooperative_grid_blocks(self, blockdim: Any, dynsmemsize: int = 0) -> int:
+        """Return how many blocks of this size the current device can run at once."""
+        device, launch = current_device(), checked_launch(1, blockdim, dynsmemsize)
+        blocks = device.resident_blocks(self._representative(), math.prod(launch.block), launch.shared_bytes)
+        return blocks * device.attribute("MULTIPROCESSOR_COUNT")
+
+    def inspect_asm(self) -> str:
+        """Return the machine code or PTX for the current device."""
+        return self._representative().assembly()
+
+    def inspect_llvm(self) -> str:
+        """Return the optimised LLVM IR for the current device."""
+        return self._representative().llvm_ir()
+
+    def _variant(self, device: Device, forms: Sequence[Form], disjoint: bool, narrow: bool) -> Program:
+        """Return the program for arrays of these forms, the captured ones included."""
+        assume = partial(assumptions_for, self._usages, disjoint=disjoint, narrow=narrow)
+        assumptions = assume(forms, wide=not device.is_host)
+        variants = self._variants.setdefault(device, {})
+        if assumptions not in variants and len(variants) >= SPECIALISED_VARIANTS:
+            assumptions = assume(list(map(generic_form, forms, self._array_types)), wide=False)
+        if assumptions not in variants:
+            variants.setdefault(assumptions, device.compile(self._function, assumptions, self._options))
+        return variants[assumptions]
+
+    def _representative(self) -> Program:
+        """Return the variant of the latest launch, or else the one that the types alone allow."""
+        device = current_device()
+        forms = list(map(declared_form, self._array_types))
+        return self._latest.get(device) or self._variant(device, forms, False, False)
+
+    def _static_bytes(self, space: ir.Space) -> int:
+        total = 0
+        for allocation in self._function.allocations:
+            if allocation.space == space and allocation.size:
+                total += -total % allocation.alignment + allocation.size
+        return total

@@ -1,0 +1,79 @@
+"""From Python values to their types."""
+
+from __future__ import annotations
+
+import enum
+from typing import Any
+
+import numpy as np
+
+from lanewise._types.base import ArrayType, Layout, Type, declared_type
+from lanewise._types.compounds import StaticType, TupleType
+from lanewise._types.dtypes import from_dtype
+from lanewise._types.scalars import boolean, complex128, float64, int64, uint64
+from lanewise.errors import TypingError
+
+
+def typeof(value: object) -> Type:
+    """Return the type that a kernel gives to `value`."""
+    if isinstance(value, np.ndarray):
+        refuse_unusable(value)
+        layout: Layout = "C" if value.flags.c_contiguous else "F" if value.flags.f_contiguous else "A"
+        return ArrayType(from_dtype(value.dtype), value.ndim, layout, not value.flags.writeable)
+    if value is None or isinstance(value, str):
+        return StaticType(value)
+    if isinstance(value, np.generic):
+        return from_dtype(value.dtype)
+    if isinstance(value, bool):
+        return boolean
+    if isinstance(value, int):
+        return _integer_type(value)
+    if isinstance(value, float):
+        return float64
+    if isinstance(value, complex):
+        return complex128
+    if isinstance(value, tuple):
+        named = type(value) if hasattr(value, "_fields") else None
+        return declared_type(type(value)) or TupleType(tuple(map(typeof, value)), named)
+    if isinstance(held := getattr(value, "_array_type", None), ArrayType):
+        return held.dtype if getattr(value, "_is_record", False) else held
+    if callable(value) or isinstance(value, enum.Enum | np.dtype):
+        return StaticType(value)
+    raise TypingError(f"kernels cannot use a `{type(value).__name__}`", hint=_alternative(value))
+
+
+def refuse_unusable(array: np.ndarray[Any, Any]) -> None:
+    """Raise an error for the kinds of NumPy array whose bytes are not their values."""
+    if type(array) is not np.ndarray and isinstance(array, np.ma.MaskedArray):
+        raise TypingError(
+            "kernels cannot use a masked array, because they would ignore its mask",
+            hint="pass `a.filled(value)`, or `a.data` and `np.ma.getmaskarray(a)` as two arrays",
+        )
+    refuse_unusable_dtype(array.dtype)
+
+
+def refuse_unusable_dtype(dtype: np.dtype[Any]) -> None:
+    if dtype.hasobject:
+        raise TypingError(
+            f"kernels cannot use the dtype `{dtype}`, whose elements are Python objects",
+            hint="convert the array to numbers, as in `a.astype(np.float32)`",
+        )
+    if not dtype.isnative:
+        from_dtype(dtype)  # says how to swap the bytes
+
+
+def _integer_type(value: int) -> Type:
+    if not int64.minval <= value <= uint64.maxval:
+        raise TypingError(
+            f"an integer of {value.bit_length()} bits does not fit `int64` or `uint64`",
+            hint="convert it with `float(...)`",
+        )
+    return int64 if value <= int64.maxval else uint64
+
+
+def _alternative(value: object) -> str:
+    if isinstance(value, list | range | set):
+        return "make it an array with `np.array(...)`, or a tuple if it is short"
+    if isinstance(value, dict):
+        return "pass its values one by one, or as a named tuple"
+    return "kernels take arrays, numbers, vectors, records and tuples of these"
