@@ -48,7 +48,7 @@ def run_passes(
     verify: bool = False,
     dump: Dump | None = None,
 ) -> Function:
-    """Run `passes` in order. With `verify`, IR that breaks an invariant is blamed on the pass that made it."""
+    """Run `passes` in order. With `verify`, a broken invariant is blamed on the pass that broke it."""
     if not boundscheck:
         passes = (Pass(drop_bounds_checks, required=True), *passes)
     _inspect(function, "input", verify, dump)

@@ -1,0 +1,42 @@
+"""Rough counts of work, by which running code decides when to look for Ctrl-C and for help."""
+
+from __future__ import annotations
+
+from lanewise._ir import nodes as ir
+from lanewise._ir import walk
+from lanewise._passes.ranges import Ranges
+
+_SHORT = 1024  # trips
+
+
+def short_loops(body: ir.Block, ranges: Ranges) -> dict[ir.Label, int]:
+    """Return the most trips of each innermost loop that cannot make many. Such loops need not poll."""
+    trips = {}
+    for loop in walk.statements(body):
+        if not isinstance(loop, ir.Loop) or not isinstance(loop.body.end, ir.Yield):
+            continue
+        if any(isinstance(each, ir.Loop) for each in walk.statements(loop.body)):
+            continue
+        following = dict(zip(loop.carried, loop.body.end.values, strict=True))
+        for step in loop.body.statements:
+            if isinstance(step, ir.Operation) and step.name == "add" and step.result.type.is_integer:
+                counter, by = ranges.seen[step]
+                counts = following.get(step.operands[0]) is step.result and (by.low > 0 or by.high < 0)
+                low, high = ranges.of(step.result)
+                if (
+                    counts
+                    and high - low < min(_SHORT, step.result.type.maxval)
+                    and counter.high - counter.low < _SHORT
+                ):
+                    trips[loop.label] = high - low + 1
+    return trips
+
+
+def work(block: ir.Block, trips: dict[ir.Label, int]) -> int:
+    """Count the statements that one pass through a block runs, without the loops that count their own."""
+    total = 4 + len(block.statements)
+    for statement in block.statements:
+        times = trips.get(statement.label, 0) if isinstance(statement, ir.Loop) else 1
+        if times:
+            total += times * sum(work(inner, trips) for inner in walk.blocks(statement))
+    return total

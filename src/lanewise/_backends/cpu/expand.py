@@ -1,0 +1,76 @@
+"""Replace what a CPU cannot do directly, or would do slowly, by plainer IR."""
+
+from __future__ import annotations
+
+from lanewise._backends.cpu.mathlib import expand_library_call
+from lanewise._ir import nodes as ir
+from lanewise._ir import pointers
+from lanewise._ir.assumptions import Assumptions
+from lanewise._ir.nodes import Constant, Value, Values
+from lanewise._ir.primitives import LIBRARY
+from lanewise._ir.rewrite import Rewriter
+from lanewise._types.scalars import ScalarType, int32, int64, integer_type, uint32
+
+
+def expand(function: ir.Function, assumptions: Assumptions) -> ir.Function:
+    return _Expander(function).run()
+
+
+class _Expander(Rewriter):
+    def __init__(self, function: ir.Function) -> None:
+        super().__init__(function)
+        self.roots = pointers.roots(function)
+        self.locals = {each.pointer for each in function.allocations if each.space == "local"}
+
+    def operation(self, old: ir.Operation) -> Value:
+        expanded = None
+        if old.name in LIBRARY:
+            expanded = expand_library_call(self, old.name, self.mapped(old.operands))
+        return expanded or super().operation(old)
+
+    def statement(self, old: ir.Statement) -> ir.Terminator | None:
+        if isinstance(old, ir.BlockCount):
+            self.values[old.result] = self._count(self.value(old.predicate))
+        elif isinstance(old, ir.Load) and self._fills_words(old.address, old.results):
+            self.bind(old.results, self._load_words(old))
+        elif isinstance(old, ir.Store) and self._fills_words(old.address, old.values):
+            self._store_words(old)
+        else:
+            return super().statement(old)
+        return None
+
+    def _count(self, predicate: Value) -> Value:
+        cell = ir.Address(self.allocate("shared", 4, 4, "count"), Constant(int64, 0))
+        self.store(cell, Constant(int32, 0))
+        self.emit(ir.Barrier("block", self.span))
+        self.atomic("add", cell, self.cast(predicate, int32))
+        self.emit(ir.Barrier("block", self.span))
+        count = self.load(cell, int32)
+        self.emit(ir.Barrier("block", self.span))  # or a thread that comes round again would clear it
+        return count
+
+    def _fills_words(self, address: ir.Address, scalars: Values) -> bool:
+        """Small elements move best four bytes at a time: shifts are cheaper than shuffles, and can gather."""
+        size = scalars[0].type.itemsize
+        local = not self.locals.isdisjoint(self.roots.get(address.base, ()))
+        return size < 4 and size * len(scalars) % 4 == 0 and not local
+
+    def _load_words(self, old: ir.Load) -> list[Value]:
+        type = old.results[0].type
+        words = tuple(Value(uint32) for _ in range(len(old.results) * type.itemsize // 4))
+        self.emit(ir.Load(self.address(old.address), words, old.span))
+        shifts = range(0, 32, type.bitwidth)
+        parts = [self.cast(self.op("shr", word, shift), _bits(type)) for word in words for shift in shifts]
+        return [self.bitcast(part, type) if type.is_float else self.cast(part, type) for part in parts]
+
+    def _store_words(self, old: ir.Store) -> None:
+        type, words = old.values[0].type, list[Value]()
+        for index, value in enumerate(self.mapped(old.values)):
+            part = self.bitcast(value, _bits(type)) if type.is_float else self.cast(value, _bits(type))
+            part, shift = self.cast(part, uint32), index * type.bitwidth % 32
+            words.append(self.op("or", words.pop(), self.op("shl", part, shift)) if shift else part)
+        self.emit(ir.Store(self.address(old.address), tuple(words), old.span))
+
+
+def _bits(type: ScalarType) -> ScalarType:
+    return integer_type(type.bitwidth, signed=False)

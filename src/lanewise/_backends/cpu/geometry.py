@@ -1,0 +1,105 @@
+"""How the threads of a launch are laid onto lanes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum
+
+from lanewise._backends.cpu.lane_axis import axes_by_preference
+from lanewise._backends.cpu.target import Target
+from lanewise._ir import nodes as ir
+from lanewise._ir import walk
+
+WARP = 32
+_LARGE = 1200  # statements, beyond which a gang is one register wide: it would spill, and compile slowly
+
+
+class Walk(Enum):
+    """The order in which gangs go through the threads."""
+
+    ROWS = "each block in turn; a gang lies along one of its axes"
+    FLAT = "each block in turn; a gang takes consecutive threads in CUDA's order, across rows"
+    GRID = "along one axis of the whole grid; a gang may span blocks"
+    GRID_ALIGNED = "as GRID, with blocks that are whole gangs long"
+    GRID_SINGLE = "as GRID, with blocks that are one thread long"
+
+
+@dataclass(frozen=True)
+class Geometry:
+    walk: Walk
+    axis: int
+    lanes: int
+
+    @property
+    def by_block(self) -> bool:
+        return self.walk in (Walk.ROWS, Walk.FLAT)
+
+    @property
+    def axes(self) -> tuple[int, int, int]:
+        """The lane axis, then the others from the inner to the outer."""
+        inner, outer = (axis for axis in range(3) if axis != self.axis)
+        return self.axis, inner, outer
+
+    def gangs(self, extents: Sequence[int]) -> int:
+        """Count the gangs that cover a block, or for a walk over the grid, all its threads."""
+        if self.walk is Walk.FLAT:
+            return -(-extents[0] * extents[1] * extents[2] // self.lanes)
+        along, inner, outer = (extents[axis] for axis in self.axes)
+        return -(-along // self.lanes) * inner * outer
+
+
+class Planner:
+    """Chooses the geometry of one kernel for each shape of launch."""
+
+    def __init__(self, function: ir.Function, target: Target, lanes: int | None) -> None:
+        statements = list(walk.statements(function.body))
+        self.uses_warps = any(isinstance(each, ir.Warp) for each in statements)
+        self.cooperates = (
+            self.uses_warps
+            or any(isinstance(each, ir.Barrier) for each in statements)
+            or any(allocation.space == "shared" for allocation in function.allocations)
+        )
+        queries = [each for each in statements if isinstance(each, ir.Query)]
+        self.sees_blocks = {each.axis for each in queries if each.quantity in ("thread", "block", "lane")}
+        self.axes = axes_by_preference(function)
+        self.narrowest = lanes or target.register_bytes // 4
+        self.widest = lanes or _widest_gang(statements, target)
+
+    def choose(self, grid: Sequence[int], block: Sequence[int]) -> Geometry:
+        if self.uses_warps:
+            in_rows = block[0] % WARP == 0 or block[1] == block[2] == 1
+            return Geometry(Walk.ROWS if in_rows else Walk.FLAT, 0, WARP)
+        if self.cooperates:
+            axis = self._axis(block)
+            if block[axis] < min(self.narrowest, 8) and block[axis] != block[0] * block[1] * block[2]:
+                return Geometry(Walk.FLAT, 0, self.narrowest)
+            return Geometry(Walk.ROWS, axis, self._lanes(block[axis]))
+        extents = [blocks * threads for blocks, threads in zip(grid, block, strict=True)]
+        axis, lanes = self._axis(extents), self.widest
+        if axis in self.sees_blocks and block[axis] % self.narrowest == 0:
+            lanes = self._lanes(block[axis])
+        if block[axis] % lanes == 0 and axis in self.sees_blocks:
+            return Geometry(Walk.GRID_ALIGNED, axis, lanes)
+        return Geometry(
+            Walk.GRID_SINGLE if block[axis] == 1 and axis in self.sees_blocks else Walk.GRID, axis, lanes
+        )
+
+    def _axis(self, extents: Sequence[int]) -> int:
+        """Return the best axis among those that are long enough to fill much of a gang."""
+        enough = min(max(extents), self.narrowest, 8)
+        return next(axis for axis in self.axes if extents[axis] >= enough)
+
+    def _lanes(self, extent: int) -> int:
+        """Return the widest gang that wastes no more lanes than a narrower one."""
+        lanes = self.widest
+        while lanes > self.narrowest and -extent % lanes >= lanes // 2:
+            lanes //= 2
+        return lanes
+
+
+def _widest_gang(statements: list[ir.Statement], target: Target) -> int:
+    """Two registers to a value hide the latency of dependent operations."""
+    floats = [value.type for each in statements for value in walk.results(each) if value.type.is_float]
+    doubles = sum(type.bitwidth == 64 for type in floats) * 2 > len(floats)
+    return target.register_bytes // (4 if doubles or len(statements) > _LARGE else 2)

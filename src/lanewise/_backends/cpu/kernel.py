@@ -1,0 +1,188 @@
+"""The function that a core calls for a range of items: the loops over blocks and gangs around the regions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from lanewise._backends.cpu import costs
+from lanewise._backends.cpu.arena import Arena
+from lanewise._backends.cpu.gang import ALL_ON, I64, Gang, Wide
+from lanewise._backends.cpu.geometry import Geometry, Walk
+from lanewise._backends.cpu.job import Job
+from lanewise._backends.cpu.link import Link
+from lanewise._backends.cpu.memory import Memory, Root
+from lanewise._backends.cpu.regions import Regions
+from lanewise._backends.cpu.statements import RegionEmitter, Seat
+from lanewise._backends.cpu.target import Target
+from lanewise._backends.llvm.writer import Form, Writer
+from lanewise._ir import nodes as ir
+from lanewise._ir import walk
+from lanewise._ir.assumptions import Assumptions
+from lanewise._ir.nodes import Value
+from lanewise._types.scalars import bfloat16, float16, pointer
+
+ENTRY = "lanewise_kernel"
+
+
+class KernelEmitter:
+    def __init__(
+        self,
+        function: ir.Function,
+        assumptions: Assumptions,
+        regions: Regions,
+        arena: Arena,
+        geometry: Geometry,
+        target: Target,
+    ) -> None:
+        self.regions, self.arena, self.geometry = regions, arena, geometry
+        self.writer = Writer({float16: "i16", bfloat16: "i16", pointer: "i64"})
+        self.gang = Gang(self.writer, target, geometry.lanes)
+        self.constants = [each for each in function.allocations if each.space == "constant"]
+        texts = [
+            each.message if isinstance(each, ir.Check) else each.text
+            for each in walk.statements(function.body)
+            if isinstance(each, ir.Check | ir.Print)
+        ]
+        inputs = [*function.parameters, *(each.pointer for each in self.constants)]
+        self.link = Link(self.gang, len(inputs), max((len(text.values) for text in texts), default=0))
+        self.roots: dict[Value, Root] = {}
+        for position, value in enumerate(inputs):
+            held = self.link.read(Job.PARAMETERS + position, self.gang.stored_form(value.type))
+            self.gang.values[value] = Wide(value.type, self.gang.from_memory(value.type, held))
+            if value.type is pointer:
+                narrow = assumptions.narrow and position < len(function.parameters)
+                self.roots[value] = Root(self.link.read(Job.PARAMETERS + position, "ptr"), narrow)
+        self.grid = [self.link.read(Job.GRID + axis) for axis in range(3)]
+        self.block = [self.link.read(Job.BLOCK + axis) for axis in range(3)]
+        self.stack = {
+            value: self.writer.at_entry(f"alloca [{size} x i8], align 64")
+            for value, size in arena.stack.items()
+        }
+
+    def module(self) -> str:
+        self.link.close()
+        parameters = "ptr noalias %context, ptr %job, ptr noalias %arena, i64 %first, i64 %last"
+        return self.writer.module(f'define void @{ENTRY}({parameters}) nounwind "no-builtins"')
+
+    def math(self, instruction: str, left: object, right: object) -> str:
+        return self.writer.value(f"{instruction} i64 {left}, {right}")
+
+    def offset(self, base: str, offset: object) -> str:
+        return self.writer.value(f"getelementptr i8, ptr {base}, i64 {offset}")
+
+    def frame(self, arena: str, number: str) -> str:
+        """Return the frame of the block's gang with this number."""
+        frames = self.offset(arena, self.link.read(Job.FRAMES))
+        return self.offset(
+            frames, self.math("mul", number, self.arena.frame_bytes * self.arena.frame_per_gang)
+        )
+
+    def region(
+        self, number: int, seat: Seat, arena: str, frame: str, suspend: Callable[[ir.Barrier], None]
+    ) -> None:
+        """Emit a region for the lanes in the seat's mask."""
+        roots, body = dict(self.roots), self.regions.bodies[number]
+        for value, offset in self.arena.shared.items():
+            roots[value] = Root(self.offset(arena, offset), narrow=True, private=True, padded=True)
+        own = self.stack | {value: self.offset(frame, offset) for value, offset in self.arena.frame.items()}
+        for value, start in own.items():
+            roots[value] = Root(start, True, private=True, interleaved=value in self.arena.locals.interleaved)
+        for value in (*self.arena.shared, *self.arena.locals.bytes):
+            if not roots[value].interleaved:
+                address = self.writer.value(f"ptrtoint ptr {roots[value].pointer} to i64")
+                self.gang.values[value] = Wide(pointer, address, self.arena.locals.bytes.get(value, 0))
+                if value in own:  # its lanes have different addresses
+                    del roots[value]
+        emitter = RegionEmitter(
+            self.link, Memory(self.gang, roots), self.regions, self.geometry, seat, suspend
+        )
+        emitter.emit(body, seat.mask)
+
+    def _answers(self, **by_axis: list[str]) -> dict[tuple[str, int], str]:
+        by_axis |= {
+            "grid_size": self.grid,
+            "block_size": self.block,
+            "shared_bytes": [self.link.read(Job.SHARED_BYTES)],
+        }
+        return {(name, axis): each for name, values in by_axis.items() for axis, each in enumerate(values)}
+
+    def _tail_mask(self, start: str, extent: str) -> str:
+        writer, form = self.writer, Form("i32", self.geometry.lanes)
+        count = writer.intrinsic("umin", I64, self.math("sub", extent, start), str(form.lanes))
+        counts = writer.splat(form, writer.value(f"trunc i64 {count} to i32"))
+        return writer.value(f"icmp slt {form} {form.each(range(form.lanes))}, {counts}")
+
+    def walk_grid(self) -> None:
+        """Run the only region for each gang from `%first` to `%last`, row by row."""
+        writer, math, lanes = self.writer, self.math, self.geometry.lanes
+        along, inner, outer = self.geometry.axes
+        extents = [math("mul", *pair) for pair in zip(self.grid, self.block, strict=True)]
+        per_row = math("udiv", math("add", extents[along], lanes - 1), lanes)
+        last_row = math("udiv", math("sub", "%last", 1), per_row)
+        with writer.counting(math("udiv", "%first", per_row), math("add", last_row, 1)) as row:
+            position = [""] * 3
+            position[inner], position[outer] = (
+                math("urem", row, extents[inner]),
+                math("udiv", row, extents[inner]),
+            )
+            row_start = math("mul", row, per_row)
+            first = writer.intrinsic("usub.sat", I64, "%first", row_start)
+            with writer.counting(
+                first, writer.intrinsic("umin", I64, math("sub", "%last", row_start), per_row)
+            ) as gang:
+                position[along] = start = math("mul nuw nsw", gang, lanes)
+                thread, block = ([math(name, start, self.block[along])] * 3 for name in ("urem", "udiv"))
+                answers = self._answers(thread=thread, block=block, **{"global": position})
+                whole = self.geometry.walk is Walk.GRID_ALIGNED
+                seat = Seat(
+                    answers, position, "0", ALL_ON if whole else self._tail_mask(start, extents[along])
+                )
+                self.region(0, seat, "%arena", self.frame("%arena", "0"), _never_suspends)
+                self.link.spend(costs.work(self.regions.bodies[0], self.regions.trips))
+
+    @contextmanager
+    def each_block(self) -> Iterator[Seat]:
+        """Loop over the blocks from `%first` to `%last`. The seat is that of a block's first thread."""
+        math = self.math
+        with self.writer.counting("%first", "%last") as number:
+            row = math("udiv", number, self.grid[0])
+            block = [
+                math("urem", number, self.grid[0]),
+                math("urem", row, self.grid[1]),
+                math("udiv", row, self.grid[1]),
+            ]
+            origin = [math("mul", *pair) for pair in zip(block, self.block, strict=True)]
+            yield Seat(self._answers(block=block, **{"global": origin}), ["0"] * 3, number, ALL_ON)
+
+    @contextmanager
+    def each_gang(self, block: Seat, arena: str) -> Iterator[tuple[Seat, str]]:
+        """Loop over the gangs of a block, giving the seat and the frame of each."""
+        writer, math = self.writer, self.math
+        along, inner, outer = self.geometry.axes
+        extents, position = self.block, [""] * 3
+        if self.geometry.walk is Walk.FLAT:
+            extents = [math("mul", math("mul", *self.block[:2]), self.block[2]), "1", "1"]
+        # One loop with three counters is less code than three loops, and LLVM hoists out of it just as well.
+        counters = [writer.variable(I64, "0") for _ in range(3)]
+        per_row = math("udiv", math("add", extents[along], self.geometry.lanes - 1), self.geometry.lanes)
+        with writer.counting(
+            "0", math("mul", math("mul", per_row, extents[inner]), extents[outer])
+        ) as number:
+            position = [counter.get() for counter in counters]
+            step = str(self.geometry.lanes)
+            for axis in (along, inner, outer):
+                following = math("add", position[axis], step)
+                over = writer.value(f"icmp uge i64 {following}, {extents[axis]}")
+                counters[axis].set(writer.select(I64, over, "0", following))
+                step = writer.value(f"zext i1 {over} to i64")
+            indices = [math("add", block.answers["global", axis], position[axis]) for axis in range(3)]
+            answers = block.answers | self._answers(thread=position, **{"global": indices})
+            mask = self._tail_mask(position[along], extents[along])
+            with self.gang.scope():
+                yield replace(block, answers=answers, position=position, mask=mask), self.frame(arena, number)
+
+
+def _never_suspends(barrier: ir.Barrier) -> None:
+    raise AssertionError("a kernel with barriers runs block by block")

@@ -1,0 +1,63 @@
+"""Puts machine code into this process."""
+
+from __future__ import annotations
+
+import ctypes
+import itertools
+import sys
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+from lanewise._backends.llvm import toolchain
+from lanewise._ir.primitives import LIBRARY
+from lanewise.errors import InternalError
+
+# Every symbol that a kernel or the pool may refer to. LLVM calls the rounding functions and `fma` where the
+# processor has no instruction for them.
+_MATH = (*LIBRARY, "floor", "ceil", "trunc", "rint", "fma", "fmin", "fmax")
+C_SYMBOLS = frozenset(
+    {*_MATH, *(f"{name}f" for name in _MATH), "malloc", "free", "memcpy", "memmove", "memset"}
+)
+PYTHON_SYMBOLS = frozenset(
+    {
+        "PyErr_CheckSignals",
+        "PyEval_RestoreThread",
+        "PyEval_SaveThread",
+        "PyThread_acquire_lock",
+        "PyThread_acquire_lock_timed",
+        "PyThread_release_lock",
+    }
+)
+_NUMBERS = itertools.count()
+
+
+@cache
+def _linker() -> Any:
+    """ORC reports a missing symbol, where MCJIT would crash."""
+    linker = toolchain.binding().create_lljit_compiler()
+    linker.detach = linker.close = lambda: None  # worker threads may still run its code at exit
+    return linker
+
+
+@cache
+def _imports() -> dict[str, int]:
+    c_library = ctypes.CDLL("ucrtbase") if sys.platform == "win32" else ctypes.CDLL(None)
+    found = {name: getattr(c_library, name, None) for name in C_SYMBOLS}
+    found |= {name: getattr(ctypes.pythonapi, name) for name in PYTHON_SYMBOLS}
+    return {name: ctypes.cast(symbol, ctypes.c_void_p).value or 0 for name, symbol in found.items() if symbol}
+
+
+def load(code: bytes, symbols: Sequence[str]) -> Any:
+    """Link an object file. The result maps `symbols` to addresses, and unloads the code when it goes."""
+    with toolchain.LOCK:
+        library = toolchain.binding().JITLibraryBuilder().add_object_img(code).add_current_process()
+        for name, address in _imports().items():
+            if name.encode() in code:
+                library.import_symbol(name, address)
+        for name in symbols:
+            library.export_symbol(name)
+        try:
+            return library.link(_linker(), f"lanewise{next(_NUMBERS)}")
+        except RuntimeError as error:
+            raise InternalError(f"lanewise could not load the code that it generated: {error}") from None

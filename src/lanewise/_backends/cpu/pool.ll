@@ -1,0 +1,289 @@
+; The worker pool. Names after a dollar sign are the numbers in job.py and pool.py.
+;
+; The launching thread starts on the job alone. Only at its first poll does it offer the job to the workers,
+; so a small launch never touches them. One launch owns the pool at a time; others run on their own thread.
+
+; pool: owned, job, generation, busy workers, worker count, a lock that is never free, the workers
+%pool = type { i64, ptr, i64, i64, i64, ptr, ptr }
+; worker: pool, number, asleep, the lock that it sleeps on
+%worker = type { ptr, i64, i64, ptr }
+
+declare ptr @malloc(i64)
+declare void @free(ptr)
+declare ptr @PyEval_SaveThread()
+declare void @PyEval_RestoreThread(ptr)
+declare i32 @PyErr_CheckSignals()
+declare i32 @PyThread_acquire_lock(ptr, i32)
+declare i32 @PyThread_acquire_lock_timed(ptr, i64, i32)
+declare void @PyThread_release_lock(ptr)
+declare i64 @llvm.umax.i64(i64, i64)
+declare i64 @llvm.umin.i64(i64, i64)
+
+define internal ptr @word(ptr %base, i64 %index) alwaysinline {
+  %word = getelementptr i64, ptr %base, i64 %index
+  ret ptr %word
+}
+
+define internal i64 @get(ptr %base, i64 %index) alwaysinline {
+  %word = call ptr @word(ptr %base, i64 %index)
+  %value = load atomic i64, ptr %word seq_cst, align 8
+  ret i64 %value
+}
+
+define internal ptr @follow(ptr %base, i64 %index) alwaysinline {
+  %value = call i64 @get(ptr %base, i64 %index)
+  %pointer = inttoptr i64 %value to ptr
+  ret ptr %pointer
+}
+
+; Claim items and run them until none is left. Claims shrink as the job nears its end.
+define internal void @work(ptr %context, ptr %job) noinline {
+entry:
+  %kernel = call ptr @follow(ptr %job, i64 $job_entry)
+  %items = call i64 @get(ptr %job, i64 $job_items)
+  %least = call i64 @get(ptr %job, i64 $job_least_claim)
+  %threads = call i64 @get(ptr %job, i64 $job_threads)
+  %shares = mul i64 %threads, 8
+  %bytes = call i64 @get(ptr %job, i64 $job_arena_bytes)
+  %padded = add i64 %bytes, 64
+  %memory = call ptr @malloc(i64 %padded)
+  %missing = icmp eq ptr %memory, null
+  %address = ptrtoint ptr %memory to i64
+  %negated = sub i64 0, %address
+  %skip = and i64 %negated, 63
+  %arena = getelementptr i8, ptr %memory, i64 %skip
+  %state = call ptr @word(ptr %job, i64 $job_state)
+  %next = call ptr @word(ptr %job, i64 $job_next)
+  br i1 %missing, label %fail, label %look
+fail:
+  cmpxchg ptr %state, i64 0, i64 $state_no_memory seq_cst seq_cst
+  ret void
+look:
+  %now = load atomic i64, ptr %state monotonic, align 8
+  %taken = load atomic i64, ptr %next monotonic, align 8
+  %running = icmp eq i64 %now, 0
+  %more = icmp ult i64 %taken, %items
+  %go = and i1 %running, %more
+  br i1 %go, label %claim, label %done
+claim:
+  %left = sub i64 %items, %taken
+  %share = udiv i64 %left, %shares
+  %count = call i64 @llvm.umax.i64(i64 %share, i64 %least)
+  %first = atomicrmw add ptr %next, i64 %count monotonic
+  %got = icmp ult i64 %first, %items
+  br i1 %got, label %run, label %done
+run:
+  %end = add i64 %first, %count
+  %last = call i64 @llvm.umin.i64(i64 %end, i64 %items)
+  call void %kernel(ptr %context, ptr %job, ptr %arena, i64 %first, i64 %last)
+  br label %look
+done:
+  call void @free(ptr %memory)
+  ret void
+}
+
+; Take the pool if it is free, and wake the workers that the job can use.
+define internal void @offer(ptr %context, ptr %job, ptr %pool) {
+entry:
+  %threads = call i64 @get(ptr %job, i64 $job_threads)
+  %helpers = sub i64 %threads, 1
+  %count = call i64 @get(ptr %pool, i64 4)
+  %wanted = call i64 @llvm.umin.i64(i64 %helpers, i64 %count)
+  %alone = icmp eq i64 %wanted, 0
+  br i1 %alone, label %done, label %take
+take:
+  %outcome = cmpxchg ptr %pool, i64 0, i64 1 seq_cst seq_cst
+  %won = extractvalue { i64, i1 } %outcome, 1
+  br i1 %won, label %publish, label %done
+publish:
+  %owns = call ptr @word(ptr %context, i64 $context_owns_pool)
+  store i64 1, ptr %owns
+  %slot = getelementptr %pool, ptr %pool, i32 0, i32 1
+  store atomic ptr %job, ptr %slot seq_cst, align 8
+  %generation = getelementptr %pool, ptr %pool, i32 0, i32 2
+  atomicrmw add ptr %generation, i64 1 seq_cst
+  %workers = call ptr @follow(ptr %pool, i64 6)
+  br label %each
+each:
+  %number = phi i64 [ 0, %publish ], [ %following, %next ]
+  %asleep = getelementptr %worker, ptr %workers, i64 %number, i32 2
+  %was = atomicrmw xchg ptr %asleep, i64 0 seq_cst
+  %sleeps = icmp ne i64 %was, 0
+  br i1 %sleeps, label %wake, label %next
+wake:
+  %lock = call ptr @follow(ptr %asleep, i64 1)
+  call void @PyThread_release_lock(ptr %lock)
+  br label %next
+next:
+  %following = add i64 %number, 1
+  %again = icmp ult i64 %following, %wanted
+  br i1 %again, label %each, label %done
+done:
+  ret void
+}
+
+; Let Python run its signal handlers. If one raises, the exception waits for the launch to end.
+define internal void @check_signals(ptr %job, ptr %thread) noinline {
+entry:
+  %state = call ptr @word(ptr %job, i64 $job_state)
+  %now = load atomic i64, ptr %state seq_cst, align 8
+  %already = icmp eq i64 %now, $state_interrupted
+  br i1 %already, label %done, label %check
+check:
+  call void @PyEval_RestoreThread(ptr %thread)
+  %status = call i32 @PyErr_CheckSignals()
+  call ptr @PyEval_SaveThread()
+  %raised = icmp ne i32 %status, 0
+  br i1 %raised, label %stop, label %done
+stop:
+  store atomic i64 $state_interrupted, ptr %state seq_cst, align 8
+  br label %done
+done:
+  ret void
+}
+
+define internal i64 @poll(ptr %context) {
+entry:
+  %job = call ptr @follow(ptr %context, i64 $context_job)
+  %thread = call ptr @follow(ptr %context, i64 $context_python_thread)
+  %is_worker = icmp eq ptr %thread, null
+  br i1 %is_worker, label %answer, label %launcher
+launcher:
+  %owns = call i64 @get(ptr %context, i64 $context_owns_pool)
+  %shared = icmp ne i64 %owns, 0
+  br i1 %shared, label %count, label %share
+share:
+  %pool = call ptr @follow(ptr %context, i64 $context_pool)
+  call void @offer(ptr %context, ptr %job, ptr %pool)
+  br label %count
+count:
+  %polls = call ptr @word(ptr %context, i64 $context_polls)
+  %before = load i64, ptr %polls
+  %after = add i64 %before, 1
+  store i64 %after, ptr %polls
+  %phase = urem i64 %after, $polls_per_signal_check
+  %due = icmp eq i64 %phase, 0
+  br i1 %due, label %signals, label %answer
+signals:
+  call void @check_signals(ptr %job, ptr %thread)
+  br label %answer
+answer:
+  %state = call i64 @get(ptr %job, i64 $job_state)
+  %running = icmp eq i64 %state, 0
+  %fuel = select i1 %running, i64 $refill, i64 0
+  ret i64 %fuel
+}
+
+define internal void @begin(ptr %context, ptr %job, ptr %pool, ptr %thread, i64 %fuel) alwaysinline {
+  store [$context_size x i64] zeroinitializer, ptr %context
+  %a = call ptr @word(ptr %context, i64 $context_fuel)
+  store i64 %fuel, ptr %a
+  %b = call ptr @word(ptr %context, i64 $context_poll)
+  store ptr @poll, ptr %b
+  %c = call ptr @word(ptr %context, i64 $context_job)
+  store ptr %job, ptr %c
+  %d = call ptr @word(ptr %context, i64 $context_pool)
+  store ptr %pool, ptr %d
+  %e = call ptr @word(ptr %context, i64 $context_python_thread)
+  store ptr %thread, ptr %e
+  ret void
+}
+
+; Called with the GIL, which it gives up meanwhile. Returns the job's state.
+define i64 @lanewise_launch(ptr %pool, ptr %job) {
+entry:
+  %context = alloca [$context_size x i64]
+  %thread = call ptr @PyEval_SaveThread()
+  call void @begin(ptr %context, ptr %job, ptr %pool, ptr %thread, i64 $first_fuel)
+  call void @work(ptr %context, ptr %job)
+  %owns = call i64 @get(ptr %context, i64 $context_owns_pool)
+  %shared = icmp ne i64 %owns, 0
+  br i1 %shared, label %withdraw, label %done
+withdraw:
+  %slot = getelementptr %pool, ptr %pool, i32 0, i32 1
+  store atomic ptr null, ptr %slot seq_cst, align 8
+  br label %wait
+wait:
+  %turn = phi i64 [ 0, %withdraw ], [ %following, %spin ], [ %following, %nap ], [ %following, %signals ]
+  %following = add i64 %turn, 1
+  %busy = call i64 @get(ptr %pool, i64 3)
+  %idle = icmp eq i64 %busy, 0
+  br i1 %idle, label %release, label %linger
+linger:
+  %patient = icmp ult i64 %turn, $spins
+  br i1 %patient, label %spin, label %nap
+spin:
+  $relax
+  br label %wait
+nap:
+  %never = call ptr @follow(ptr %pool, i64 5)
+  call i32 @PyThread_acquire_lock_timed(ptr %never, i64 50, i32 0)
+  %phase = and i64 %turn, 255
+  %due = icmp eq i64 %phase, 0
+  br i1 %due, label %signals, label %wait
+signals:
+  call void @check_signals(ptr %job, ptr %thread)
+  br label %wait
+release:
+  store atomic i64 0, ptr %pool seq_cst, align 8
+  br label %done
+done:
+  call void @PyEval_RestoreThread(ptr %thread)
+  %state = call i64 @get(ptr %job, i64 $job_state)
+  ret i64 %state
+}
+
+; A worker's life: watch for a new generation for a while, then sleep until woken.
+define void @lanewise_worker(ptr %self) {
+entry:
+  %context = alloca [$context_size x i64]
+  %pool = call ptr @follow(ptr %self, i64 0)
+  %number = call i64 @get(ptr %self, i64 1)
+  %rank = add i64 %number, 1
+  %asleep = getelementptr %worker, ptr %self, i32 0, i32 2
+  %lock = call ptr @follow(ptr %self, i64 3)
+  %busy = getelementptr %pool, ptr %pool, i32 0, i32 3
+  br label %watch
+watch:
+  %seen = phi i64 [ 0, %entry ], [ %seen, %spin ], [ %seen, %sleep ], [ %seen, %cancel ], [ %generation, %leave ]
+  %turn = phi i64 [ $spins, %entry ], [ %following, %spin ], [ 0, %sleep ], [ 0, %cancel ], [ 0, %leave ]
+  %following = add i64 %turn, 1
+  %generation = call i64 @get(ptr %pool, i64 2)
+  %news = icmp ne i64 %generation, %seen
+  br i1 %news, label %join, label %linger
+linger:
+  %patient = icmp ult i64 %turn, $spins
+  br i1 %patient, label %spin, label %announce
+spin:
+  $relax
+  br label %watch
+announce:
+  store atomic i64 1, ptr %asleep seq_cst, align 8
+  %latest = call i64 @get(ptr %pool, i64 2)
+  %missed = icmp ne i64 %latest, %seen
+  br i1 %missed, label %cancel, label %sleep
+cancel:
+  ; If the launcher has cleared the flag, it also releases the lock, which must then be taken.
+  %was = atomicrmw xchg ptr %asleep, i64 0 seq_cst
+  %unnoticed = icmp ne i64 %was, 0
+  br i1 %unnoticed, label %watch, label %sleep
+sleep:
+  call i32 @PyThread_acquire_lock(ptr %lock, i32 1)
+  br label %watch
+join:
+  atomicrmw add ptr %busy, i64 1 seq_cst
+  %job = call ptr @follow(ptr %pool, i64 1)
+  %over = icmp eq ptr %job, null
+  br i1 %over, label %leave, label %ask
+ask:
+  %threads = call i64 @get(ptr %job, i64 $job_threads)
+  %wanted = icmp ult i64 %rank, %threads
+  br i1 %wanted, label %help, label %leave
+help:
+  call void @begin(ptr %context, ptr %job, ptr %pool, ptr null, i64 $refill)
+  call void @work(ptr %context, ptr %job)
+  br label %leave
+leave:
+  atomicrmw sub ptr %busy, i64 1 seq_cst
+  br label %watch
+}

@@ -1,0 +1,56 @@
+"""The processors that code can be made for, and what each does well."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+from lanewise._backends.llvm import toolchain
+
+# Processors that can be asked for by name, with the features that the code generator looks at.
+_NAMED = {
+    "x86-64": "+sse2",
+    "haswell": "+avx,+avx2,+f16c,+fma",
+    "skylake-avx512": "+avx,+avx2,+f16c,+fma,+avx512f,+avx512bw,+avx512dq,+avx512vl",
+}
+
+
+@dataclass(frozen=True)
+class Target:
+    triple: str
+    cpu: str
+    features: str = ""
+
+    @cached_property
+    def enabled(self) -> frozenset[str]:
+        return frozenset(name[1:] for name in self.features.split(",") if name.startswith("+"))
+
+    @property
+    def has_mask_registers(self) -> bool:
+        """Whether any access, gathers and scatters included, takes a mask at no cost."""
+        return self.enabled >= {"avx512f", "avx512bw", "avx512vl"}
+
+    def masks_accesses(self, itemsize: int) -> bool:
+        """Whether there are masked loads and stores of adjacent elements."""
+        return self.has_mask_registers or ("avx2" in self.enabled and itemsize >= 4)
+
+    @property
+    def register_bytes(self) -> int:
+        return 64 if self.has_mask_registers else 32 if "avx2" in self.enabled else 16
+
+    @property
+    def is_x86(self) -> bool:
+        return self.triple.startswith("x86_64")
+
+
+@cache
+def target_named(cpu: str | None) -> Target:
+    """Return the host, or the host's system on one of the named x86 processors."""
+    llvm = toolchain.binding()
+    if cpu is not None:
+        return Target(llvm.get_process_triple(), cpu, _NAMED[cpu])
+    try:
+        features = llvm.get_host_cpu_features().flatten()
+    except RuntimeError:  # some systems do not tell
+        features = ""
+    return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)

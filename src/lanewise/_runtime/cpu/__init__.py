@@ -1,0 +1,1 @@
+"""Runs compiled kernels on the cores of this machine."""

@@ -1,0 +1,21 @@
+"""Turns LLVM IR into an object file, or finds that file on disk."""
+
+from __future__ import annotations
+
+from lanewise._backends.cpu.compiler import optimised
+from lanewise._backends.cpu.target import Target
+from lanewise._backends.llvm import toolchain
+from lanewise._runtime.disk_cache import cached
+from lanewise._version import __version__
+
+
+def machine_code(text: str, target: Target) -> bytes:
+    """The IR has every callee, captured value and option built in, so an entry cannot be stale."""
+
+    def compiled() -> bytes:
+        with toolchain.LOCK:
+            module, machine = optimised(text, target)
+            return bytes(machine.emit_object(module))
+
+    llvm = str(toolchain.binding().llvm_version_info)
+    return cached((__version__, llvm, target.triple, target.cpu, target.features, text), compiled)
