@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from lanewise._builtins.items import Complex, Item, Scalar
+from lanewise._builtins.items import Complex, Item, Scalar, Static
+from lanewise._builtins.registry import convert, rule
 from lanewise._ir.builder import Builder
 from lanewise._ir.evaluate import constant
 from lanewise._ir.nodes import Value
 from lanewise._types.scalars import ComplexType, ScalarType, boolean, integer_type
 from lanewise.errors import TypingError
+
+NUMBER = (Scalar, Complex)
 
 
 def cast(build: Builder, value: Value, type: ScalarType) -> Value:
@@ -32,3 +35,10 @@ def cast_number(build: Builder, number: Scalar | Complex, type: ScalarType | Com
     raise TypingError(
         f"cannot convert `{number.type}` to `{type}`", hint="take its `.real`, its `.imag` or its `abs()`"
     )
+
+
+@rule(convert, NUMBER, Static)
+def _convert(build: Builder, number: Scalar | Complex, target: Static) -> Item:
+    if not isinstance(target.value, ScalarType | ComplexType):
+        return NotImplemented
+    return cast_number(build, number, target.value)

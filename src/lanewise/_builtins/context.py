@@ -2,27 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 
-from lanewise._builtins.items import Array
+from lanewise._builtins.items import Array, Item
 from lanewise._ir import nodes as ir
 from lanewise._ir.builder import Builder
 from lanewise._ir.nodes import Value
 from lanewise._options import Options
+from lanewise._types.scalars import pointer
 
 
 class KernelBuilder(Builder):
+    # (function, *arguments): inline a function that is written in the kernel language
+    expand: Callable[..., Item]
+
     def __init__(self, options: Options) -> None:
         super().__init__()
         self.options = options  # of the function that is being read
         self.instance: Hashable = None  # that function, with the types of its arguments
+        self.path: tuple[Hashable, ...] = ()  # the calls and unrolled trips that led there
         self.target = ""  # the variable that the expression being read is assigned to
         self.emitted = 0
-        # Memory that exists once however often the code that names it is read.
-        self.lasting: dict[Hashable, ir.Allocation] = {}
         # The arrays that globals and closure variables hold, by `id`; keeping each keeps its `id` unique.
         self.host_arrays: dict[int, tuple[object, Array]] = {}
         self.device_arrays: dict[int, tuple[object, Array]] = {}
+        self._allocated: dict[Hashable, Value] = {}
+        self._roots: dict[Value, Value] = {}
 
     def emit(self, statement: ir.Statement) -> None:
         self.emitted += 1
@@ -34,10 +40,44 @@ class KernelBuilder(Builder):
         if not bounds or self.options.boundscheck is not False:
             super().check(condition, error, *message, bounds=bounds)
 
+    @contextmanager
+    def within(self, step: Hashable) -> Iterator[None]:
+        self.path += (step,)
+        try:
+            yield
+        finally:
+            self.path = self.path[:-1]
+
     def allocate_once(
         self, key: Hashable, space: ir.Space, size: int | None, alignment: int, name: str, data: bytes = b""
     ) -> Value:
-        if key not in self.lasting:
-            self.allocate(space, size, alignment, name, data)
-            self.lasting[key] = self.allocations.pop()
-        return self.lasting[key].pointer
+        """Allocate once for each `key`, since the body of a loop may be read several times."""
+        if key not in self._allocated:
+            self._allocated[key] = self.allocate(space, size, alignment, name, data)
+        return self._allocated[key]
+
+    def root(self, value: Value) -> Value:
+        """Return a parameter or an allocation that a pointer may equal."""
+        return self._roots.get(value, value)
+
+    def is_root(self, value: Value) -> bool:
+        return value.type is pointer and value not in self._roots
+
+    def as_choice(self, choice: Value, example: Value) -> Value:
+        """Note that `choice` is one of several values, `example` among them."""
+        if choice.type is pointer and choice is not example:
+            self._roots[choice] = self.root(example)
+        return choice
+
+    def choice_like(self, example: Value) -> Value:
+        return self.as_choice(Value(example.type), example)
+
+
+@contextmanager
+def unfused(build: Builder) -> Iterator[None]:
+    """Round every product, for a formula that depends on it."""
+    saved, build.fuse = build.fuse, False
+    try:
+        yield
+    finally:
+        build.fuse = saved

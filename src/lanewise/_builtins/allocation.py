@@ -1,0 +1,99 @@
+"""The arrays that a kernel owns: `cuda.shared.array`, `cuda.local.array` and `cuda.const.array_like`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable
+from dataclasses import replace
+
+from lanewise._builtins.constants import ZERO, integers, known_integer
+from lanewise._builtins.context import KernelBuilder
+from lanewise._builtins.conversions import dtype_argument
+from lanewise._builtins.intrinsic import Namespace, intrinsic
+from lanewise._builtins.items import NONE, Array, Item, Record
+from lanewise._builtins.memory import index_parts, packed_strides
+from lanewise._builtins.optionals import is_none
+from lanewise._ir.nodes import Space, Values
+from lanewise._types.base import ArrayType
+from lanewise.errors import TypingError
+
+_WIDEST_ACCESS = 16
+_GREATEST_ALIGNMENT = 4096
+_GREATEST_SIZE = 2**31 - 1
+
+
+@intrinsic("shared.array")
+def _shared_array(build: KernelBuilder, shape: Item, dtype: Item, alignment: Item = NONE) -> Item:
+    """Return an array that the threads of a block share. With the shape 0, the launch gives its size."""
+    return _allocate(
+        build, "shared", build.instance, shape, dtype, alignment
+    )  # all calls share it, as in CUDA C
+
+
+@intrinsic("local.array")
+def _local_array(build: KernelBuilder, shape: Item, dtype: Item, alignment: Item = NONE) -> Item:
+    """Return an array that belongs to this thread."""
+    return _allocate(build, "local", build.path, shape, dtype, alignment)
+
+
+@intrinsic("const.array_like", (Array, Record))
+def _constant_array(build: KernelBuilder, ndarray: Array | Record) -> Item:
+    """Return a read-only copy, made while compiling, of an array that a global or a closure holds."""
+    if isinstance(ndarray, Record):
+        return replace(ndarray, readonly=True)
+    return replace(ndarray, array_type=replace(ndarray.type, readonly=True))
+
+
+def _allocate(
+    build: KernelBuilder, space: Space, owner: Hashable, shape: Item, dtype: Item, alignment: Item
+) -> Array:
+    extents, element = _extents(space, shape), dtype_argument(dtype)
+    size, name = math.prod(extents) * element.itemsize, build.target or f"{space} array"
+    if max(size, *extents, 0) > _GREATEST_SIZE:
+        raise TypingError(f"this {space} array is too large", hint="allocate it on the host, and pass it in")
+    boundary = max(_alignment(alignment), element.alignment, math.gcd(size, _WIDEST_ACCESS))
+    place = build.span and (build.span.line, build.span.column, build.span.end_column)
+    dynamic = space == "shared" and extents == (0,)
+    key = space, owner, place, extents, element
+    base = build.allocate_once(key, space, None if dynamic else size, boundary, name)
+    sizes: Values = integers(extents)
+    if dynamic:
+        sizes = (build.op("floordiv", build.query("shared_bytes"), element.itemsize),)
+    return Array(
+        ArrayType(element, len(sizes), "C"),
+        base,
+        ZERO,
+        sizes,
+        packed_strides(extents, element.itemsize),
+        name,
+    )
+
+
+def _extents(space: Space, shape: Item) -> tuple[int, ...]:
+    extents = []
+    for part in index_parts(shape):
+        extent = known_integer(part)
+        if extent is None:
+            dynamic = "; for a size given at the launch, use the shape 0" if space == "shared" else ""
+            raise TypingError(
+                f"the shape of a {space} array must be made of constant integers",
+                label=f"got `{part.type}`"
+                + (", known only at run time" if str(part.type)[:3] in ("int", "uin") else ""),
+                hint=f"use a literal, a global or a closure variable{dynamic}",
+            )
+        if extent < 0:
+            raise TypingError(f"the shape of a {space} array cannot hold {extent}")
+        extents.append(extent)
+    return tuple(extents)
+
+
+def _alignment(item: Item) -> int:
+    boundary = 1 if is_none(item) else known_integer(item)
+    if boundary is None or boundary.bit_count() != 1 or not 0 < boundary <= _GREATEST_ALIGNMENT:
+        raise TypingError(f"`alignment` must be a constant power of two, at most {_GREATEST_ALIGNMENT}")
+    return boundary
+
+
+shared = Namespace("shared", "Memory that the threads of a block share.", _shared_array)
+local = Namespace("local", "Memory that belongs to one thread.", _local_array)
+const = Namespace("const", "Read-only memory that is filled while compiling.", _constant_array)

@@ -1,0 +1,89 @@
+"""The intrinsics that stand for single GPU instructions: bit counts, `fma`, `selp` and cache hints."""
+
+from __future__ import annotations
+
+import math
+import operator
+
+from lanewise._builtins.comparisons import truth
+from lanewise._builtins.context import KernelBuilder
+from lanewise._builtins.intrinsic import Intrinsic, intrinsic
+from lanewise._builtins.items import Array, Item, Scalar
+from lanewise._builtins.joins import choose
+from lanewise._builtins.promotion import floats_for
+from lanewise._builtins.registry import call, rule
+from lanewise._ir.builder import Builder
+from lanewise._ir.nodes import Value
+from lanewise._types.scalars import integer_type, uint32
+from lanewise.errors import TypingError
+
+
+def _bits(operand: Scalar) -> Value:
+    if not operand.type.is_integer:
+        raise TypingError(f"expected an integer, not `{operand.type}`")
+    return operand.value
+
+
+@intrinsic("popc", Scalar)
+def popc(build: Builder, x: Scalar) -> Item:
+    """Return the number of bits that are set in `x`."""
+    return Scalar(build.op("popcount", _bits(x)))
+
+
+@intrinsic("clz", Scalar)
+def clz(build: Builder, x: Scalar) -> Item:
+    """Return the number of zeros above the highest bit that is set in `x`."""
+    return Scalar(build.op("leading_zeros", _bits(x)))
+
+
+@intrinsic("ffs", Scalar)
+def ffs(build: Builder, x: Scalar) -> Item:
+    """Return the place, counted from 1, of the lowest bit that is set in `x`, or 0 if none is."""
+    place = build.op("add", build.cast(build.op("trailing_zeros", _bits(x)), uint32), 1)
+    return Scalar(build.op("select", build.op("eq", x.value, 0), 0, place))
+
+
+@intrinsic("brev", Scalar)
+def brev(build: Builder, x: Scalar) -> Item:
+    """Return the bits of `x` in reverse order, as a uint32 or a uint64."""
+    word = build.cast(_bits(x), integer_type(max(x.type.bitwidth, 32), signed=False))
+    return Scalar(build.op("reverse_bits", word))
+
+
+@intrinsic("fma", Scalar, Scalar, Scalar)
+def fma(build: Builder, a: Scalar, b: Scalar, c: Scalar) -> Item:
+    """Return `a * b + c`, rounded once."""
+    type = floats_for(a.type, b.type, c.type)
+    return Scalar(build.op("fma", *(build.cast(operand.value, type) for operand in (a, b, c))))
+
+
+if hasattr(math, "fma"):
+    rule(math.fma)(lambda build, x, y, z, /: call(build, fma, x, y, z))
+
+
+@intrinsic("cbrt", Scalar)
+def cbrt(build: Builder, a: Scalar) -> Item:
+    """Return the cube root of `a`."""
+    return Scalar(build.op("cbrt", build.cast(a.value, floats_for(a.type))))
+
+
+@intrinsic("selp")
+def selp(build: KernelBuilder, predicate: Item, a: Item, b: Item) -> Item:
+    """Return `a` if `predicate` is true and `b` if not, without a branch."""
+    return choose(build, truth(build, predicate), a, b)
+
+
+def _load(name: str) -> Intrinsic:
+    key = Intrinsic(name, "Given `(array, i)`, return `array[i]`. The cache hint is ignored.")
+    rule(key, Array)(lambda build, array, i: call(build, operator.getitem, array, i))
+    return key
+
+
+def _store(name: str) -> Intrinsic:
+    key = Intrinsic(name, "Given `(array, i, value)`, do `array[i] = value`. The cache hint is ignored.")
+    rule(key, Array)(lambda build, array, i, value: call(build, operator.setitem, array, i, value))
+    return key
+
+
+ldca, ldcg, ldcs, ldlu = map(_load, ("ldca", "ldcg", "ldcs", "ldlu"))
+stcg, stcs, stwb, stwt = map(_store, ("stcg", "stcs", "stwb", "stwt"))

@@ -1,0 +1,134 @@
+"""The one type that items take where paths meet, and the conversions to it."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from functools import reduce
+
+import numpy as np
+
+from lanewise._builtins.bundles import Bundle, Member, Optional
+from lanewise._builtins.casts import cast_number
+from lanewise._builtins.context import KernelBuilder
+from lanewise._builtins.items import NONE, Array, Complex, Item, Matrix, Record, Scalar, Static, Tuple, Vector
+from lanewise._builtins.optionals import is_none, is_plain_integer, unwrapped
+from lanewise._builtins.promotion import join_numbers
+from lanewise._builtins.registry import Method
+from lanewise._ir.builder import FALSE, TRUE
+from lanewise._ir.evaluate import constant
+from lanewise._ir.nodes import Value
+from lanewise._types.scalars import ScalarType, pointer
+from lanewise.errors import TypingError
+
+
+def type_key(item: Item) -> Hashable:
+    """Return a key that is equal for items of one type. Unlike a type, it never compares users' objects."""
+    if isinstance(item, Static):
+        value = item.value
+        return (type(value), value) if isinstance(value, str | bytes | np.dtype) else id(value)
+    if isinstance(item, Tuple):
+        return item.named, tuple(map(type_key, item.items))
+    if isinstance(item, Bundle):
+        return type(item), item.tag, tuple(map(type_key, item.parts))
+    if isinstance(item, Method):
+        return item.key, type_key(item.owner)
+    return item.type
+
+
+def common(items: Sequence[Item | None]) -> Item:
+    """Return a model: an item of the type that all of these convert to, whose leaves mean nothing.
+
+    `None` stands for a variable that was not assigned. It reads as zero, except that memory has no zero.
+    """
+    model = reduce(_join, (item for item in items if item is not None))
+    if any(item is None for item in items) and any(leaf.type is pointer for leaf in model.leaves()):
+        return _join(model, NONE)
+    return model
+
+
+def conform(build: KernelBuilder, item: Item | None, model: Item) -> Item:
+    """Convert an item to the type of a model that `common` made of it."""
+    if item is None or (is_none(item) and isinstance(model, Optional)):
+        blanks = (
+            build.root(leaf) if leaf.type is pointer else constant(leaf.type, 0) for leaf in model.leaves()
+        )
+        return model.rebuilt(blanks)
+    if isinstance(model, Optional):
+        flag = item.parts[0] if isinstance(item, Optional) else Scalar(TRUE)
+        return Optional((flag, conform(build, unwrapped(item), model.parts[1])))
+    if isinstance(model, Scalar | Complex):
+        number = item.parts[0] if isinstance(item, Member) else item
+        assert isinstance(number, Scalar | Complex)
+        return cast_number(build, number, model.type)
+    if isinstance(model, Tuple | Bundle):
+        pairs = zip(_parts(item), _parts(model), strict=True)
+        return model.rebuilt(leaf for part, like in pairs for leaf in conform(build, part, like).leaves())
+    return model.rebuilt(iter(item.leaves()))
+
+
+def choose(build: KernelBuilder, condition: Value, if_true: Item, if_false: Item) -> Item:
+    """Return one of two items without branching."""
+    model = common([if_true, if_false])
+    pairs = zip(
+        conform(build, if_true, model).leaves(), conform(build, if_false, model).leaves(), strict=True
+    )
+    return model.rebuilt(_select(build, condition, *pair) for pair in pairs)
+
+
+def _select(build: KernelBuilder, condition: Value, if_true: Value, if_false: Value) -> Value:
+    if if_true == if_false:
+        return if_true
+    chosen = build.op("select", condition, if_true, if_false)
+    return chosen if chosen is if_false else build.as_choice(chosen, if_true)
+
+
+def _parts(item: Item) -> tuple[Item, ...]:
+    assert isinstance(item, Tuple | Bundle)
+    return item.items if isinstance(item, Tuple) else item.parts
+
+
+def _join(first: Item, second: Item) -> Item:
+    if first is second or type_key(first) == type_key(second):
+        readonly = isinstance(second, Record) and second.readonly
+        return second if readonly else first
+    if any(is_none(item) or isinstance(item, Optional) for item in (first, second)):
+        held = reduce(_join, (unwrapped(item) for item in (first, second) if not is_none(item)))
+        return Optional((Scalar(FALSE), held))
+    match first, second:
+        case (Scalar() | Complex(), Scalar() | Complex()):
+            type = join_numbers(first.type, second.type)
+            return Scalar(Value(type)) if isinstance(type, ScalarType) else Complex((Value(type.part),) * 2)
+        case Tuple(), Tuple() if len(first.items) == len(second.items) and first.named is second.named:
+            return replace(first, items=tuple(map(_join, first.items, second.items)))
+        case Bundle(), Bundle() if _same_kind(first, second):
+            return replace(first, parts=tuple(map(_join, first.parts, second.parts)))
+        case Array(), Array() if (first.type.dtype, first.type.ndim) == (second.type.dtype, second.type.ndim):
+            layout = first.type.layout if first.type.layout == second.type.layout else "A"
+            readonly = first.type.readonly or second.type.readonly
+            return replace(first, array_type=replace(first.type, layout=layout, readonly=readonly))
+    numbers = [item.parts[0] if is_plain_integer(item) else item for item in (first, second)]
+    if all(isinstance(number, Scalar | Complex) for number in numbers):
+        return _join(*numbers)
+    message = f"one path gives {_shown(first)} and another {_shown(second)}"
+    raise TypingError(message, hint=_advice(first, second) or _advice(second, first))
+
+
+def _same_kind(first: Bundle, second: Bundle) -> bool:
+    return type(first) is type(second) and first.tag == second.tag and len(first.parts) == len(second.parts)
+
+
+def _shown(item: Item) -> str:
+    return (
+        f"`{item.value!r}`" if isinstance(item, Static) and isinstance(item.value, str) else f"`{item.type}`"
+    )
+
+
+def _advice(first: Item, second: Item) -> str:
+    if isinstance(first, Vector) and isinstance(second, Scalar):
+        return f"give it a vector on every path, as in `{first.type}.splat(0)`"
+    if isinstance(first, Vector | Matrix) and isinstance(second, Vector | Matrix | Array):
+        return f"convert one to the type of the other, as in `{first.type}(v)`"
+    if isinstance(first, Static) and isinstance(second, Static):
+        return "strings, types and functions must be known while compiling; use them inside each branch"
+    return ""

@@ -1,0 +1,65 @@
+"""`print`, and the messages of exceptions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from lanewise._builtins.bundles import Bundle, Member
+from lanewise._builtins.constants import item_of
+from lanewise._builtins.enums import known_member
+from lanewise._builtins.intrinsic import Namespace
+from lanewise._builtins.items import NONE, Complex, Item, Matrix, Scalar, Static, Tuple, Vector
+from lanewise._builtins.optionals import present
+from lanewise._builtins.registry import call, rule
+from lanewise._ir import nodes as ir
+from lanewise._ir.builder import Builder, text
+from lanewise.errors import TypingError
+
+_SPACE, _NEWLINE = Static(" "), Static("\n")
+
+
+class Formatted(Bundle):
+    """The pieces of an f-string."""
+
+
+def words(build: Builder, items: Sequence[Item], separator: str) -> list[str | ir.Value]:
+    """Return the strings and scalars that show these items."""
+    return [part for item in items for part in (separator, *_shown(build, present(build, item)))][1:]
+
+
+def _shown(build: Builder, item: Item) -> list[str | ir.Value]:
+    match item:
+        case Scalar():
+            return [item.value]
+        case Static(Namespace() as axes) if hasattr(axes, "z"):
+            return _shown(build, item_of(build, (axes.x, axes.y, axes.z)))
+        case Static():
+            return [str(item.value)]
+        case Formatted():
+            return words(build, item.parts, "")
+        case Member():
+            known = known_member(build, item)
+            return [f"{item.type}(", *words(build, item.parts, ""), ")"] if known is None else [str(known)]
+        case Complex():
+            return ["complex(", item.components[0], ", ", item.components[1], ")"]
+        case Vector() | Matrix():
+            parts = call(build, tuple, item)
+            assert isinstance(parts, Tuple)
+            return [f"{item.type}(", *words(build, parts.items, ", "), ")"]
+        case Tuple():
+            opening = f"{item.named.__name__}(" if item.named else "("
+            return [opening, *words(build, item.items, ", "), ",)" if len(item.items) == 1 else ")"]
+    raise TypingError(f"kernels cannot show a `{item.type}`", hint="show its elements or its fields")
+
+
+@rule(print)
+def _print(
+    build: Builder, *items: Item, sep: Item = _SPACE, end: Item = _NEWLINE, flush: Item = NONE
+) -> Item:
+    if not (isinstance(sep, Static) and isinstance(end, Static)):
+        return NotImplemented
+    separator, ending = (
+        usual if one.value is None else str(one.value) for one, usual in ((sep, " "), (end, "\n"))
+    )
+    build.emit(ir.Print(text(*words(build, items, separator), ending), build.span))
+    return NONE

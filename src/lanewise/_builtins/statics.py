@@ -1,0 +1,175 @@
+"""What is settled while compiling: `None`, strings, types, identity and `isinstance`."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from functools import partial
+from types import BuiltinMethodType
+from typing import Any
+
+import numpy as np
+
+from lanewise._builtins.bundles import Member, Optional, Slice
+from lanewise._builtins.constants import item_of, known_integer
+from lanewise._builtins.conversions import dtype_argument, named_type
+from lanewise._builtins.items import Array, Complex, Item, Record, Scalar, Static, Tuple
+from lanewise._builtins.optionals import is_none, unwrapped
+from lanewise._builtins.registry import call, rule
+from lanewise._builtins.tuples import known_slice
+from lanewise._ir.builder import FALSE, TRUE, Builder
+from lanewise._types.base import ElementType
+from lanewise._types.scalars import boolean
+from lanewise.errors import TypingError
+
+
+def _answer(value: object) -> Scalar:
+    return Scalar(TRUE if value else FALSE)
+
+
+def _negated(key: Callable[..., Any], build: Builder, left: Item, right: Item) -> Item:
+    return call(build, operator.not_, call(build, key, left, right))
+
+
+def _is_text(item: Item) -> bool:
+    return isinstance(item, Static) and isinstance(item.value, str | bytes)
+
+
+@rule(operator.truth, Static)
+def _truth(build: Builder, item: Static) -> Item:
+    return NotImplemented if isinstance(item.value, list | set | dict) else _answer(item.value)
+
+
+@rule(operator.is_, Item, Item)
+def _is(build: Builder, left: Item, right: Item) -> Item:
+    for first, second in ((left, right), (right, left)):
+        if isinstance(first, Optional) and is_none(second):
+            return call(build, operator.not_, first.parts[0])
+    if isinstance(left, Static) or isinstance(right, Static):
+        return _equal(build, left, right)
+    if isinstance(left, Optional) or isinstance(right, Optional):
+        return NotImplemented
+    if isinstance(left, Array | Record):
+        return _answer(True) if left.leaves() == right.leaves() else NotImplemented
+    if left.type != right.type:
+        return _answer(False)
+    if isinstance(left, Member) or left.type is boolean:
+        return call(build, operator.eq, left, right)
+    raise TypingError(f"`is` has no meaning for `{left.type}` in a kernel", hint="compare with `==`")
+
+
+@rule(operator.eq, Static, Item)
+@rule(operator.eq, Item, Static)
+def _equal(build: Builder, left: Item, right: Item) -> Item:
+    if not (isinstance(left, Static) and isinstance(right, Static)):
+        return _answer(False)
+    first, second = left.value, right.value
+    if isinstance(first, str) and isinstance(second, np.dtype):
+        first, second = second, first
+    if isinstance(first, np.dtype) and isinstance(second, str):
+        return _answer(first == second)
+    if _is_text(left) and _is_text(right):
+        return _answer(first == second)
+    type = named_type(first)
+    return _answer(first is second or (type is not None and type == named_type(second)))
+
+
+rule(operator.is_not, Item, Item)(partial(_negated, operator.is_))
+rule(operator.ne, Static, Item)(partial(_negated, operator.eq))
+rule(operator.ne, Item, Static)(partial(_negated, operator.eq))
+
+
+def _on_text(function: Callable[..., Any], build: Builder, *arguments: Item) -> Item:
+    """Let Python work out an operation on strings and constants."""
+    values: list[object] = []
+    for item in arguments:
+        if isinstance(item, Static):
+            values.append(item.value)
+        elif isinstance(item, Slice):
+            values.append(known_slice(item))
+        elif known_integer(item) is not None:
+            values.append(known_integer(item))
+        else:
+            raise TypingError("strings exist only while compiling, so they combine only with constants")
+    try:
+        result = function(*values)
+    except (LookupError, TypeError, ValueError) as error:
+        raise TypingError(str(error)) from None
+    return item_of(build, result)
+
+
+def _text_operator(key: Callable[..., Any], build: Builder, text: Item, *others: Item) -> Item:
+    return _on_text(key, build, text, *others) if _is_text(text) else NotImplemented
+
+
+for _name in ("add", "lt", "le", "gt", "ge", "contains", "getitem"):
+    rule(getattr(operator, _name), Static)(partial(_text_operator, getattr(operator, _name)))
+for _key in (len, ord, str, tuple):
+    rule(_key, Static)(partial(_text_operator, _key))
+
+
+@rule(operator.call, Static)
+def _text_method(build: Builder, callee: Static, /, *arguments: Item) -> Item:
+    method = callee.value
+    if isinstance(method, BuiltinMethodType) and isinstance(method.__self__, str):
+        return _on_text(method, build, *arguments)
+    return NotImplemented
+
+
+def _describe(function: Callable[..., Any], build: Builder, dtype: Item) -> Item:
+    element = dtype.type if isinstance(dtype, Scalar | Complex) else dtype_argument(dtype)
+    return _on_text(function, build, Static(element.dtype))
+
+
+for _describer in (np.dtype, np.finfo, np.iinfo):
+    rule(_describer, Item)(partial(_describe, _describer))
+
+
+@rule(getattr, Static, Static)
+def _scalar_class(build: Builder, owner: Static, name: Static) -> Item:
+    """Let `a.dtype.type` build vectors too."""
+    is_dtype = name.value == "type" and isinstance(owner.value, np.dtype)
+    return Static(dtype_argument(owner)) if is_dtype else NotImplemented
+
+
+@rule(type, Item)
+def _type(build: Builder, item: Item) -> Item:
+    if isinstance(item, Static):
+        return Static(type(item.value))
+    if isinstance(item, Tuple):
+        return Static(item.named or tuple)
+    return Static(item.type) if isinstance(item.type, ElementType) else NotImplemented
+
+
+@rule(isinstance, Item, (Static, Tuple))
+def _is_instance(build: Builder, item: Item, classes: Item) -> Item:
+    if isinstance(item, Optional):
+        if_held, if_none = (
+            _answer(_belongs(case, classes)).value for case in (unwrapped(item), Static(None))
+        )
+        return Scalar(build.op("select", item.leaves()[0], if_held, if_none))
+    return _answer(_belongs(item, classes))
+
+
+def _belongs(item: Item, classes: Item) -> bool:
+    if isinstance(classes, Tuple):
+        return any(_belongs(item, one) for one in classes.items)
+    wanted = classes.value if isinstance(classes, Static) else None
+    if (named := named_type(wanted)) is not None:
+        return item.type == named
+    if not isinstance(wanted, type):
+        raise TypingError(f"`isinstance` takes a type, not `{classes.type}`")
+    if isinstance(item, Static):
+        return isinstance(item.value, wanted)
+    if isinstance(item, Scalar | Complex):
+        return issubclass(item.type.dtype.type, wanted)
+    if isinstance(item, Member):
+        return isinstance(item.tag, type) and issubclass(item.tag, wanted)
+    own = (
+        (item.named or tuple)
+        if isinstance(item, Tuple)
+        else np.ndarray
+        if isinstance(item, Array)
+        else object
+    )
+    return issubclass(own, wanted)

@@ -1,0 +1,232 @@
+"""Tuples and named tuples."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from lanewise._builtins.bundles import Slice
+from lanewise._builtins.comparisons import truth
+from lanewise._builtins.constants import integer, item_of, known_integer
+from lanewise._builtins.context import KernelBuilder
+from lanewise._builtins.items import Item, Scalar, Static, Tuple
+from lanewise._builtins.joins import choose, common
+from lanewise._builtins.memory import load
+from lanewise._builtins.registry import Method, call, convert, rule
+from lanewise._ir.builder import FALSE, TRUE, Builder
+from lanewise._ir.evaluate import to_bits
+from lanewise._ir.nodes import Address, Constant, Value
+from lanewise._types.compounds import TupleType
+from lanewise._types.scalars import int64
+from lanewise.errors import TypingError
+
+LONGEST_UNROLLED = 16
+_LONGEST = 2**16
+
+
+@rule(tuple, Tuple)
+def _parts(build: Builder, whole: Tuple) -> Item:
+    return Tuple(whole.items)
+
+
+@rule(len, Tuple)
+def _length(build: Builder, whole: Tuple) -> Item:
+    return integer(len(whole.items))
+
+
+@rule(operator.truth, Tuple)
+def _truth(build: Builder, whole: Tuple) -> Item:
+    return Scalar(TRUE if whole.items else FALSE)
+
+
+def known_slice(part: Slice) -> slice:
+    bounds = [known_integer(bound) for bound in part.parts]
+    if any(
+        known is None and isinstance(bound, Scalar) for known, bound in zip(bounds, part.parts, strict=True)
+    ):
+        raise TypingError("the bounds of this slice must be constants")
+    if bounds[2] == 0:
+        raise TypingError("the step of a slice cannot be zero")
+    return slice(*bounds)
+
+
+@rule(operator.getitem, Tuple, Slice)
+def _slice(build: Builder, whole: Tuple, part: Slice) -> Item:
+    return Tuple(whole.items[known_slice(part)])
+
+
+@rule(operator.getitem, Tuple, Scalar)
+def _item(build: KernelBuilder, whole: Tuple, index: Scalar) -> Item:
+    count, known = len(whole.items), known_integer(index)
+    if not index.type.is_integer:
+        return NotImplemented
+    if known is not None and -count <= known < count:
+        return whole.items[known]
+    if known is not None or not count:
+        raise TypingError(f"this index is out of range for a tuple of {count}")
+    position = build.cast(index.value, int64)
+    position = build.op("wrap_index", position, count) if index.type.signed else position
+    inside = build.op("in_range", position, count)
+    build.check(
+        inside, IndexError, "index ", index.value, f" is out of range for a tuple of {count}", bounds=True
+    )
+    try:
+        return item_at(build, whole, position)
+    except TypingError:
+        raise TypingError(
+            f"the items of `{whole.type}` differ in type, so its index must be a constant"
+        ) from None
+
+
+def item_at(build: KernelBuilder, whole: Tuple, position: Value) -> Item:
+    """Return the item at a place that is in range, but known only at run time."""
+    model, items = common(whole.items), whole.items
+    if isinstance(model, Scalar) and len(items) > LONGEST_UNROLLED:
+        type = model.type
+        values = [convert(build, item, type).leaves()[0] for item in items]
+        table = [to_bits(value.value, type) for value in values if isinstance(value, Constant)]
+        if len(table) == len(items):
+            data = np.array(table, f"u{type.itemsize}").tobytes()
+            base = build.allocate_once(data, "constant", len(data), 16, "tuple", data)
+            return load(build, Address(base, build.op("mul", position, type.itemsize)), type)
+    result = items[0]
+    for place, item in enumerate(items[1:], 1):
+        result = choose(build, build.op("eq", position, place), item, result)
+    return result
+
+
+@rule(operator.setitem, Tuple)
+def _assign(build: Builder, whole: Tuple, index: Item, value: Item) -> Item:
+    raise TypingError("cannot assign to an item of a tuple", hint="use `cuda.local.array(size, dtype)`")
+
+
+@rule(operator.add, Tuple, Tuple)
+def _concatenate(build: Builder, left: Tuple, right: Tuple) -> Item:
+    _check_length(len(left.items) + len(right.items))
+    return Tuple(left.items + right.items)
+
+
+@rule(operator.mul, Tuple, Scalar)
+@rule(operator.mul, Scalar, Tuple)
+def _repeat(build: Builder, left: Item, right: Item) -> Item:
+    whole, times = (left, known_integer(right)) if isinstance(left, Tuple) else (right, known_integer(left))
+    if times is None or not isinstance(whole, Tuple):
+        return NotImplemented
+    _check_length(max(len(whole.items), 1) * times)
+    return Tuple(whole.items * times)
+
+
+def _check_length(count: int) -> None:
+    if count > _LONGEST:
+        raise TypingError(f"a tuple made in a kernel has at most {_LONGEST:,} items", hint="use an array")
+
+
+def _holds(build: Builder, relation: Callable[..., Any], left: Item, right: Item) -> Value:
+    return truth(build, call(build, relation, left, right))
+
+
+@rule(operator.eq, Tuple, Tuple)
+def _equal(build: Builder, left: Tuple, right: Tuple) -> Scalar:
+    if len(left.items) != len(right.items):
+        return Scalar(FALSE)
+    answers = map(partial(_holds, build, operator.eq), left.items, right.items)
+    return Scalar(reduce(partial(build.op, "and"), answers, TRUE))
+
+
+@rule(operator.ne, Tuple, Tuple)
+def _unequal(build: Builder, left: Tuple, right: Tuple) -> Item:
+    return Scalar(build.op("not", _equal(build, left, right).value))
+
+
+def _ordered(relation: Callable[..., Any], build: Builder, left: Tuple, right: Tuple) -> Item:
+    result: Value = TRUE if relation(len(left.items), len(right.items)) else FALSE
+    for pair in reversed(list(zip(left.items, right.items, strict=False))):
+        result = build.op("select", _holds(build, operator.eq, *pair), result, _holds(build, relation, *pair))
+    return Scalar(result)
+
+
+for _relation in (operator.lt, operator.le, operator.gt, operator.ge):
+    rule(_relation, Tuple, Tuple)(partial(_ordered, _relation))
+
+
+@rule(operator.contains, Tuple)
+def _contains(build: Builder, whole: Tuple, wanted: Item) -> Item:
+    answers = (_holds(build, operator.eq, wanted, item) for item in whole.items)
+    return Scalar(reduce(partial(build.op, "or"), answers, FALSE))
+
+
+@rule(sum, Tuple)
+def _sum(build: Builder, whole: Tuple, /, start: Item | None = None) -> Item:
+    return reduce(partial(call, build, operator.add), whole.items, start or integer(0))
+
+
+@rule(math.prod, Tuple)
+def _product(build: Builder, whole: Tuple, /, *, start: Item | None = None) -> Item:
+    return reduce(partial(call, build, operator.mul), whole.items, start or integer(1))
+
+
+@rule(math.dist, Tuple, Tuple)
+def _distance(build: Builder, start: Tuple, end: Tuple) -> Item:
+    if len(start.items) != len(end.items):
+        return NotImplemented
+    return call(build, math.hypot, *map(partial(call, build, operator.sub), start.items, end.items))
+
+
+def _quantify(name: str, empty: Value, build: Builder, whole: Tuple) -> Item:
+    return Scalar(reduce(partial(build.op, name), (truth(build, item) for item in whole.items), empty))
+
+
+rule(any, Tuple)(partial(_quantify, "or", FALSE))
+rule(all, Tuple)(partial(_quantify, "and", TRUE))
+
+
+@rule(convert, Tuple, Static)
+def _convert(build: Builder, whole: Tuple, target: Static) -> Item:
+    type = target.value
+    if not isinstance(type, TupleType) or len(type.items) != len(whole.items):
+        return NotImplemented
+    return Tuple(tuple(map(partial(convert, build), whole.items, type.items)), type.named)
+
+
+def _fields(named: object) -> tuple[str, ...]:
+    return (
+        tuple(getattr(named, "_fields", ())) if isinstance(named, type) and issubclass(named, tuple) else ()
+    )
+
+
+@rule(operator.call, Static)
+def _construct(build: Builder, callee: Static, /, *arguments: Item, **keywords: Item) -> Item:
+    named: Any = callee.value
+    fields = _fields(named)
+    if not fields:
+        return NotImplemented
+    given = dict(zip(fields, arguments, strict=False))
+    defaults = {name: item_of(build, value, name) for name, value in named._field_defaults.items()}
+    values = defaults | given | keywords
+    if len(arguments) > len(fields) or given.keys() & keywords.keys() or values.keys() != set(fields):
+        raise TypingError(f"`{named.__name__}` takes one value for each of `{', '.join(fields)}`")
+    return Tuple(tuple(values[name] for name in fields), named)
+
+
+def _replace(build: Builder, whole: Tuple, /, **changes: Item) -> Item:
+    values = dict(zip(_fields(whole.named), whole.items, strict=True))
+    for name in changes.keys() - values.keys():
+        raise TypingError(f"`{whole.type}` has no field `{name}`")
+    return replace(whole, items=tuple((values | changes).values()))
+
+
+rule(_replace, Tuple)(_replace)
+
+
+@rule(getattr, Tuple, Static)
+def _field(build: Builder, whole: Tuple, name: Static) -> Item:
+    fields = _fields(whole.named)
+    if name.value in fields:
+        return whole.items[fields.index(name.value)]
+    return Method(_replace, whole) if fields and name.value == "_replace" else NotImplemented

@@ -1,0 +1,186 @@
+"""Calls: a builtin applies its rule, and any other function is inlined."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from types import FunctionType, MethodType
+
+from lanewise._builtins.constants import item_of
+from lanewise._builtins.items import NONE, Item, Scalar, Static
+from lanewise._builtins.joins import type_key
+from lanewise._builtins.optionals import plain
+from lanewise._builtins.registry import Method, convert, has_rules
+from lanewise._frontend.arguments import converted, defaults_of, inner_defaults, matched
+from lanewise._frontend.expressions import Closure, InnerFunction
+from lanewise._frontend.flow import scope
+from lanewise._frontend.frame import Frame, Target, Translation, Variables
+from lanewise._frontend.function import SourceFunction
+from lanewise._frontend.liveness import NOTHING
+from lanewise._frontend.operators import apply, try_apply
+from lanewise._frontend.source import source_of
+from lanewise._frontend.statements import suite
+from lanewise._frontend.syntax import Located, Source
+from lanewise._ir.nodes import Constant
+from lanewise._options import Options
+from lanewise._types.base import Signature
+from lanewise._types.numba import from_numba
+from lanewise.errors import TypingError
+
+_ALLOCATORS = {"array", "empty", "zeros", "ones", "full", "empty_like", "zeros_like", "arange", "list"}
+
+
+def call(
+    frame: Frame, node: Located, callee: Item, arguments: Sequence[Item], keywords: Mapping[str, Item]
+) -> Item:
+    build = frame.at(node)
+    if isinstance(callee, Method):
+        return call(frame, node, Static(callee.key), [callee.owner, *arguments], keywords)
+    if isinstance(callee, Closure):
+        inner = callee.tag
+        assert isinstance(inner, InnerFunction)
+        variables = matched(inner.source, arguments, keywords, inner_defaults(inner.source, callee.parts))
+        entered = _frame(frame.translation, inner.source, inner.frame.function, variables)
+        entered.enclosing = inner.frame
+        return _inline(entered, build.options)
+    if not isinstance(callee, Static):
+        raise TypingError(f"`{callee.type}` cannot be called")
+    target = callee.value
+    if has_rules(target):
+        return apply(frame, node, target, *arguments, **keywords)
+    if isinstance(target, SourceFunction):
+        source, options = (
+            source_of(target.py_func, target.snapshots),
+            _inherited(build.options, target.options),
+        )
+        return _function(
+            frame, source, target.py_func, arguments, keywords, options, target.declared_signatures
+        )
+    if function := _python_function(target):
+        signatures = _numba_signatures(target)
+        return _function(frame, source_of(function), function, arguments, keywords, build.options, signatures)
+    result = try_apply(frame, node, operator.call, callee, *arguments, **keywords)
+    if result is not None:
+        return result
+    if isinstance(target, MethodType) and _python_function(target.__func__):
+        return call(
+            frame, node, Method(target.__func__, item_of(build, target.__self__)), arguments, keywords
+        )
+    if isinstance(target, partial):
+        preset = {name: item_of(build, value, name) for name, value in target.keywords.items()}
+        leading = [item_of(build, value) for value in target.args]
+        return call(frame, node, Static(target.func), [*leading, *arguments], {**preset, **keywords})
+    name = str(callee.type)
+    hint = "allocate with `cuda.local.array(shape, dtype)`, or on the host" if name in _ALLOCATORS else ""
+    raise TypingError(f"kernels cannot call `{name}`", hint=hint)
+
+
+def expand(translation: Translation, function: FunctionType, *arguments: Item) -> Item:
+    """Inline a builtin that is written in the kernel language."""
+    build, source = translation.build, source_of(function)
+    entered = _frame(translation, source, function, matched(source, arguments, {}, lambda name: None))
+    entered.is_builtin, entered.literals = True, frozenset()
+    return _inline(entered, replace(build.options, debug=False, fma=False))
+
+
+def run(frame: Frame, options: Options) -> None:
+    """Translate the body of a kernel or of an inlined function."""
+    build, frames = frame.build, frame.translation.frames
+    if frame.source.suspension:
+        raise frame.unsupported(frame.source.suspension)
+    saved = build.options, build.fuse, build.instance
+    build.options, build.instance = options, frame.instance
+    build.fuse = options.fma and (options.opt or not options.debug)
+    frames.append(frame)
+    try:
+        suite(frame, frame.source.body)
+    finally:
+        frames.pop()
+        build.options, build.fuse, build.instance = saved
+
+
+def _python_function(target: object) -> FunctionType | None:
+    """Return the function to compile for a plain function, or for one of Numba's `njit` or `vectorize`."""
+    if type(target).__module__.startswith("numba."):
+        target = getattr(getattr(target, "_dispatcher", target), "py_func", None)
+    if isinstance(target, FunctionType) and str(target.__module__).partition(".")[0] not in (
+        "numpy",
+        "numba",
+    ):
+        return target
+    return None
+
+
+def _numba_signatures(target: object) -> list[Signature]:
+    if getattr(target, "_can_compile", True):  # it was given no signatures
+        return []
+    return [
+        Signature(from_numba(signature.return_type), tuple(filter(None, map(from_numba, signature.args))))
+        for signature in getattr(target, "nopython_signatures", ())
+    ]
+
+
+def _inherited(caller: Options, own: Options) -> Options:
+    return replace(
+        caller,
+        boundscheck=caller.boundscheck if own.boundscheck is None else own.boundscheck,
+        debug=caller.debug or own.debug,
+        fma=caller.fma and own.fma,
+    )
+
+
+def _function(
+    frame: Frame,
+    source: Source,
+    function: FunctionType,
+    arguments: Sequence[Item],
+    keywords: Mapping[str, Item],
+    options: Options,
+    signatures: Sequence[Signature],
+) -> Item:
+    build, result_type = frame.build, None
+    variables = matched(source, arguments, keywords, defaults_of(build, source, function))
+    if signatures:
+        variables, result_type = converted(build, source.name, variables, signatures)
+    result = _inline(_frame(frame.translation, source, function, variables), options)
+    if result_type is None or result_type == NONE.type:
+        return result
+    return convert(build, plain(build, result), result_type)
+
+
+def _frame(translation: Translation, source: Source, function: FunctionType, variables: Variables) -> Frame:
+    instance = function, source, tuple(map(type_key, variables.values()))
+    if any(active.instance == instance for active in translation.frames):
+        raise TypingError(
+            f"`{source.name}` calls itself, and kernels cannot recurse", hint="write it as a loop"
+        )
+    literals = frozenset(
+        name
+        for name, item in variables.items()
+        if isinstance(item, Scalar) and isinstance(item.value, Constant)
+    )
+    owner, caller = f"function `{source.name}`", translation.build.span
+    return Frame(
+        translation,
+        source,
+        function,
+        owner,
+        caller,
+        instance=instance,
+        variables=variables,
+        literals=literals,
+    )
+
+
+def _inline(frame: Frame, options: Options) -> Item:
+    def body(end: Target) -> None:
+        frame.returns = end
+        run(frame, options)
+
+    build, span = frame.build, frame.caller
+    with build.within(span and (span.line, span.column, span.end_column, frame.source)):
+        result = scope(frame, body, NOTHING)
+    build.span = span
+    return result

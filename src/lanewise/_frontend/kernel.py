@@ -1,0 +1,121 @@
+"""From a Python function and the types of its arguments to a function of the IR."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+
+import lanewise._builtins.catalogue  # noqa: F401 (declares the rules)
+from lanewise._builtins.constants import ZERO, item_of, unknown_array
+from lanewise._builtins.context import KernelBuilder
+from lanewise._builtins.items import Array, Complex, Item, Matrix, Record, Scalar, Tuple, Vector
+from lanewise._frontend import calls
+from lanewise._frontend.arguments import defaults_of, matched
+from lanewise._frontend.frame import Frame, PathEnds, TooLarge, Translation
+from lanewise._frontend.function import SourceFunction
+from lanewise._frontend.source import source_of
+from lanewise._frontend.syntax import Source
+from lanewise._ir import nodes as ir
+from lanewise._ir.nodes import Value
+from lanewise._types.base import ArrayType, Type
+from lanewise._types.compounds import MatrixType, RecordType, StaticType, TupleType, VectorType
+from lanewise._types.scalars import ComplexType, ScalarType, pointer
+from lanewise.errors import LanewiseWarning, TypingError
+
+_SPLIT = "split it into smaller kernels or statements, or use loops in place of repeated calls"
+
+
+def translate(function: SourceFunction, argument_types: Sequence[Type]) -> ir.Function:
+    """Type a kernel and inline its calls. Whatever is wrong with it is raised as a `TypingError`."""
+    for prunes_arguments in (False, True):
+        translation = Translation(KernelBuilder(function.options), calls.call, prunes_arguments)
+        translation.build.expand = partial(calls.expand, translation)
+        try:
+            kernel = _kernel(translation, function, argument_types)
+        except TypingError as error:
+            failure = error
+        except TooLarge as error:
+            failure = TypingError(str(error), hint=_SPLIT)
+        except (RecursionError, MemoryError):  # Python's parser reports its own limit as the latter
+            failure = TypingError(
+                f"`{function.py_func.__name__}` is nested too deeply to compile", hint=_SPLIT
+            )
+        else:
+            for (file, line, _), message in translation.warnings.items():
+                warnings.warn_explicit(message, LanewiseWarning, file, line)
+            return kernel
+        if not translation.typed_dead_code:
+            break
+    failure.span = failure.span or translation.build.span
+    raise failure.with_traceback(None) from None  # our own frames would tell the user nothing
+
+
+def _kernel(translation: Translation, function: SourceFunction, types: Sequence[Type]) -> ir.Function:
+    source = source_of(function.py_func, function.snapshots)
+    frame = Frame(translation, source, function.py_func, f"kernel `{source.name}`")
+    build = frame.at(source.node)
+    span, parameters = build.span, _Parameters(build)
+    arguments = [parameters.add(type, _name(source, index)) for index, type in enumerate(types)]
+    frame.variables = matched(source, arguments, {}, defaults_of(build, source, function.py_func))
+    with suppress(PathEnds):
+        calls.run(frame, function.options)
+        build.block.end = ir.Yield()
+    for _, array in build.device_arrays.values():
+        parameters.add_memory(array)
+    captured = tuple(held for held, _ in build.device_arrays.values())
+    values, arrays = tuple(parameters.values), tuple(parameters.arrays)
+    return ir.Function(source.name, values, arrays, tuple(build.allocations), build.block, span, captured)
+
+
+def _name(source: Source, index: int) -> str:
+    spec = source.node.args
+    names = [parameter.arg for parameter in (*spec.posonlyargs, *spec.args)]
+    if index < len(names):
+        return names[index]
+    return f"{spec.vararg.arg if spec.vararg else 'arguments'}[{index - len(names)}]"
+
+
+class _Parameters:
+    """Splits arguments into the scalars that a launch passes."""
+
+    def __init__(self, build: KernelBuilder) -> None:
+        self.build = build
+        self.values: list[Value] = []
+        self.arrays: list[ir.ArrayParameter] = []
+
+    def add(self, type: Type, name: str) -> Item:
+        match type:
+            case ScalarType():
+                return Scalar(*self._scalars(type, 1))
+            case ComplexType():
+                return Complex(self._scalars(type.part, 2))
+            case VectorType():
+                return Vector(self._scalars(type.base, type.length))
+            case MatrixType():
+                return Matrix(self._scalars(type.base, type.rows * type.columns), type.columns)
+            case TupleType():
+                items = (self.add(part, f"{name}[{index}]") for index, part in enumerate(type.items))
+                return Tuple(tuple(items), type.named)
+            case ArrayType():
+                return self.add_memory(unknown_array(type, name))
+            case RecordType():
+                array = self.add_memory(Array(ArrayType(type, 0, "C"), Value(pointer), ZERO, (), (), name))
+                return Record(type, array.base, ZERO, False, name)
+            case StaticType():
+                return item_of(self.build, type.value, name)
+        raise TypingError(f"a kernel cannot take `{type}` for `{name}`")
+
+    def add_memory(self, array: Array) -> Array:
+        start, ndim = len(self.values), array.type.ndim
+        self.values += array.base, *array.shape, *array.strides
+        places = tuple(range(start + 1, len(self.values)))
+        itemsize = array.type.dtype.itemsize
+        self.arrays.append(ir.ArrayParameter(array.name, start, places[:ndim], places[ndim:], itemsize))
+        return array
+
+    def _scalars(self, type: ScalarType, count: int) -> ir.Values:
+        scalars = tuple(Value(type) for _ in range(count))
+        self.values += scalars
+        return scalars

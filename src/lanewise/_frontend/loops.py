@@ -1,0 +1,167 @@
+"""`while` and `for`. A body is read again until the types at the loop's head are stable."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import TypeAlias
+
+from lanewise._builtins.items import Item, Matrix, Vector
+from lanewise._builtins.iteration import Walk, unrolled, walk
+from lanewise._builtins.joins import conform, type_key
+from lanewise._builtins.optionals import present, unwrapped
+from lanewise._frontend.assignment import assign
+from lanewise._frontend.expressions import condition, evaluate_collection
+from lanewise._frontend.flow import Conflict, attempt, joined, jump, meet, scope
+from lanewise._frontend.frame import Frame, Target, Variables
+from lanewise._ir import nodes as ir
+from lanewise._ir.builder import TRUE, fresh
+from lanewise._ir.nodes import Value, Values
+from lanewise.errors import TypingError
+
+Suite: TypeAlias = Callable[[Frame, Sequence[ast.stmt]], None]
+LoopNode: TypeAlias = ast.For | ast.While
+
+
+def while_loop(frame: Frame, node: ast.While, suite: Suite) -> None:
+    _Loop(frame, node, suite, Walk((), lambda state: condition(frame, node.test))).translate()
+
+
+def for_loop(frame: Frame, node: ast.For, suite: Suite) -> None:
+    iterable = evaluate_collection(frame, node.iter)
+    build = frame.at(node.iter)
+    iterable = present(build, iterable)
+    items = unrolled(build, iterable)
+    if items is None:
+        _Loop(frame, node, suite, walk(build, iterable)).translate()
+    else:
+        scope(frame, partial(_unroll, frame, node, suite, items), frame.source.liveness.after[node])
+
+
+def _unroll(frame: Frame, node: ast.For, suite: Suite, items: Sequence[Item], leave: Target) -> None:
+    for index, item in enumerate(items):
+        assign(frame, node, node.target, item)
+        with frame.build.within((node, index)):
+            _body(frame, node, suite, leave)
+    suite(frame, node.orelse)
+
+
+def _body(frame: Frame, node: LoopNode, suite: Suite, leave: Target) -> None:
+    def run(repeat: Target) -> None:
+        frame.loops.append((leave, repeat))
+        try:
+            suite(frame, node.body)
+        finally:
+            frame.loops.pop()
+
+    scope(frame, run, frame.source.liveness.at_head[node])
+
+
+class _Loop:
+    def __init__(self, frame: Frame, node: LoopNode, suite: Suite, walk: Walk) -> None:
+        self.frame, self.node, self.suite, self.walk = frame, node, suite, walk
+        self.entry = frame.variables
+        assigned, updated = frame.source.changes(node)
+        changed = assigned | {name for name in updated if _has_components(self.entry.get(name))}
+        self.names = sorted(changed & frame.source.liveness.at_head[node])
+        self.invariant = {name: item for name, item in self.entry.items() if name not in changed}
+
+    def translate(self) -> None:
+        frame, build = self.frame, self.frame.build
+        # An enclosing loop may read this one again. Starting from the last answer keeps nesting cheap.
+        key, known = (build.path, self.node), frame.translation.loop_types
+        models = self._models(known.get(key, {}))
+        outer = [target for target in (frame.returns, *(frame.loops[-1] if frame.loops else ())) if target]
+        marks = [len(target.edges) for target in outer]
+        while True:
+            head = {
+                name: model.rebuilt(map(build.choice_like, model.leaves())) for name, model in models.items()
+            }
+            state, leave, body = fresh(self.walk.initial), Target(), ir.Block()
+            frame.variables = self.invariant | head
+            following: list[Value] = []
+            with self._errors_put_off() as errors:
+                back = attempt(frame, body, partial(self._trip, state, leave, following))
+            widened = known[key] = self._models(models, back.variables if back else {})
+            if _keys(widened) == _keys(models):
+                break
+            models = widened
+            for target, mark in zip(outer, marks, strict=True):
+                del target.edges[mark:]
+        if errors:
+            raise errors[0]
+        span = frame.at(self.node).span
+        if back:
+            with build.into(body):
+                body.end = ir.Yield((*following, *self._leaves(back.variables, models)))
+        initial = (*self.walk.initial, *self._leaves(self.entry, models))
+        carried = (*state, *(leaf for item in head.values() for leaf in item.leaves()))
+        loop = partial(ir.Loop, leave.label, initial, carried, body, span=span)
+        meet(frame, leave.edges, self.entry, frame.source.liveness.after[self.node], loop)
+
+    def _trip(self, state: Values, leave: Target, following: list[Value]) -> None:
+        frame, node, walk = self.frame, self.node, self.walk
+        header = node.iter if isinstance(node, ast.For) else node.test
+        frame.at(header)
+        self._leave_unless(walk.test(state), leave)
+        if isinstance(node, ast.For):
+            assign(frame, node, node.target, walk.item(state))
+        _body(frame, node, self.suite, leave)
+        frame.at(header)
+        self._leave_unless(walk.can_advance(state), leave)
+        following += walk.advance(state)
+
+    def _leave_unless(self, going: Value, leave: Target) -> None:
+        frame = self.frame
+
+        def finish() -> None:
+            self.suite(frame, self.node.orelse)
+            jump(frame, leave)
+
+        if isinstance(going, ir.Constant):
+            if going != TRUE:
+                finish()
+            return
+        span, variables, way_out = frame.build.span, frame.variables, ir.Block()
+        frame.variables = dict(variables)
+        attempt(frame, way_out, finish)
+        frame.variables, frame.build.span = variables, span
+        frame.build.emit(ir.If(going, ir.Block([], ir.Yield()), way_out, (), span))
+
+    def _models(self, *others: Variables) -> Variables:
+        """Join what each carried variable holds on entry with what it holds in `others`."""
+        models = {}
+        for name in self.names:
+            items = [self.entry.get(name), *(other[name] for other in others if name in other)]
+            if any(item is not None for item in items):
+                models[name] = joined(items)
+        return models
+
+    def _leaves(self, variables: Variables, models: Variables) -> Values:
+        carried = [
+            (variables.get(name), model) for name, model in models.items() if not isinstance(model, Conflict)
+        ]
+        return tuple(
+            leaf for item, model in carried for leaf in conform(self.frame.build, item, model).leaves()
+        )
+
+    @contextmanager
+    def _errors_put_off(self) -> Iterator[list[TypingError]]:
+        """Let an error end only its own path: it may be gone once the other paths have settled the types."""
+        translation = self.frame.translation
+        errors: list[TypingError] = []
+        outer, translation.put_off = translation.put_off, errors
+        try:
+            yield errors
+        finally:
+            translation.put_off = outer
+
+
+def _has_components(item: Item | None) -> bool:
+    return item is not None and isinstance(unwrapped(item), Vector | Matrix)
+
+
+def _keys(models: Variables) -> dict[str, object]:
+    return {name: type_key(model) for name, model in models.items()}

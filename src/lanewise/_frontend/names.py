@@ -1,0 +1,51 @@
+"""What a name stands for: a variable, a closure variable, a global or a builtin."""
+
+from __future__ import annotations
+
+import ast
+import difflib
+
+from lanewise._builtins.constants import item_of
+from lanewise._builtins.items import Item
+from lanewise._frontend.flow import Conflict
+from lanewise._frontend.frame import Frame
+
+
+def look_up(frame: Frame, node: ast.Name) -> Item:
+    holder: Frame | None = frame
+    while holder is not None:
+        if node.id in holder.source.locals:
+            return _variable(frame, holder, node)
+        holder = holder.enclosing
+    return item_of(frame.at(node), _outside(frame, node), node.id)
+
+
+def _variable(frame: Frame, holder: Frame, node: ast.Name) -> Item:
+    if holder is not frame and holder not in frame.translation.frames:
+        raise frame.error(
+            node,
+            f"`{node.id}` belongs to a call of `{holder.source.name}` that has returned",
+            hint="pass it as an argument, or make the inner function outside the kernel",
+        )
+    item = holder.variables.get(node.id)
+    if item is None:
+        raise frame.error(node, f"`{node.id}` is read before anything is assigned to it")
+    if isinstance(item, Conflict):
+        message = f"`{node.id}` has no single type here: {item.problem.message}"
+        raise frame.error(node, message, hint=item.problem.hint)
+    return item
+
+
+def _outside(frame: Frame, node: ast.Name) -> object:
+    function, name = frame.function, node.id
+    if name in function.__code__.co_freevars:
+        assert function.__closure__
+        try:
+            return function.__closure__[function.__code__.co_freevars.index(name)].cell_contents
+        except ValueError:
+            raise frame.error(node, f"the closure variable `{name}` has no value yet") from None
+    for namespace in (function.__globals__, function.__builtins__):
+        if name in namespace:
+            return namespace[name]
+    close = difflib.get_close_matches(name, [*frame.source.locals, *map(str, function.__globals__)], n=1)
+    raise frame.error(node, f"`{name}` is not defined", hint=f"did you mean `{close[0]}`?" if close else "")
