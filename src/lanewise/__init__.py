@@ -11,15 +11,33 @@ from lanewise._version import __version__
 
 if _TYPE_CHECKING:
     from lanewise import cuda, vec
+    from lanewise._numba.redirect import install
     from lanewise._runtime.selection import device
+    from lanewise._runtime.ufuncs import guvectorize, vectorize
 
 _LAZY = {
     "cuda": "lanewise.cuda",
     "vec": "lanewise.vec",
     "device": "lanewise._runtime.selection:device",
+    "install": "lanewise._numba.redirect:install",
+    "vectorize": "lanewise._runtime.ufuncs:vectorize",
+    "guvectorize": "lanewise._runtime.ufuncs:guvectorize",
 }
 if not _TYPE_CHECKING:
     __getattr__, __dir__ = _lazy_names(globals(), _LAZY)
 
-__all__ = ["__version__", "as_dtype", "cuda", "device", "errors", "from_dtype", "typeof", "types", "vec"]
+__all__ = [
+    "__version__",
+    "as_dtype",
+    "cuda",
+    "device",
+    "errors",
+    "from_dtype",
+    "guvectorize",
+    "install",
+    "typeof",
+    "types",
+    "vec",
+    "vectorize",
+]
 __all__ += types.__all__

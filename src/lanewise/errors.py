@@ -12,7 +12,11 @@ __all__ = [
     "InternalError",
     "LanewiseError",
     "LanewiseWarning",
+    "NumbaDeprecationWarning",
+    "NumbaError",
+    "NumbaPendingDeprecationWarning",
     "NumbaPerformanceWarning",
+    "NumbaWarning",
     "TypingError",
     "UnsupportedError",
 ]
@@ -80,3 +84,12 @@ class UnsupportedError(LanewiseError, NotImplementedError):
 
 class NumbaPerformanceWarning(LanewiseWarning):
     """Never issued. Programs written for Numba import it in order to silence it."""
+
+
+class NumbaDeprecationWarning(LanewiseWarning):
+    """Never issued either."""
+
+
+NumbaPendingDeprecationWarning = NumbaDeprecationWarning
+NumbaWarning = LanewiseWarning
+NumbaError = LanewiseError

@@ -5,11 +5,11 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from lanewise._runtime import regions
+from lanewise._runtime import dlpack, regions
 from lanewise._runtime.addresses import HostArray
 from lanewise._runtime.device import Device
 from lanewise._runtime.forms import WIDEST_ACCESS, Form, describe
@@ -124,6 +124,24 @@ class DeviceNDArray:
             "stream": None if self._device.is_host else self._handle(0) or 1,
         }
 
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return dlpack.place(self._region)
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object:
+        if dl_device is not None and tuple(dl_device) != self.__dlpack_device__():
+            raise BufferError(f"the array is on {self._device}; to move it, call `copy_to_host()`")
+        region = (self.copy() if copy else self)._region
+        if stream != -1:  # the consumer's way to ask for no waiting
+            self._device.synchronize(self._handle(0))
+        return dlpack.exported(region, max_version)
+
     def bind(self, stream: StreamLike = 0) -> Self:
         """Return a view of this array whose own stream is `stream`."""
         return type(self)(self._region, stream)
@@ -225,6 +243,11 @@ class DeviceNDArray:
         """Yield views of `section` elements of the first axis each; the last may have fewer."""
         for start in range(0, len(self), section):
             yield self.getitem(slice(start, start + section), stream)
+
+    def get_ipc_handle(self) -> NoReturn:
+        raise UnsupportedError(
+            "lanewise does not share memory between processes; pickle the array to copy it"
+        )
 
     def _handle(self, stream: StreamLike) -> int:
         return stream_handle(stream or self.stream, self._device)

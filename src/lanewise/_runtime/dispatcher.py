@@ -69,6 +69,11 @@ class Dispatcher(SourceFunction):
     def __repr__(self) -> str:
         return f"<{'device function' if self.is_device else 'kernel'} {self.__qualname__}>"
 
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        from lanewise._runtime.pickling import reduced
+
+        return reduced(self)
+
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         """Run a device function as plain Python. A kernel needs a launch configuration."""
         if self.is_device:

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from lanewise._runtime.addresses import HostArray, address_of
+from lanewise._runtime import dlpack
+from lanewise._runtime.addresses import HostArray
 from lanewise._runtime.arrays import DeviceNDArray
 from lanewise._runtime.geometry import Geometry
 from lanewise._runtime.regions import Region
@@ -24,7 +25,9 @@ def find_array(value: Any) -> HostArray | DeviceNDArray | None:
         return value
     if isinstance(value, np.ndarray):
         refuse_unusable(value)
-        return np.asarray(value)
+        mapped: DeviceNDArray | None = value._on_device() if hasattr(value, "_on_device") else None
+        is_on_gpu = mapped is not None and not mapped._device.is_host and mapped._device is current_device()
+        return mapped if is_on_gpu else np.asarray(value)
     if isinstance(value, np.generic | str | tuple | type):
         return None
     if getattr(value, "requires_grad", False) is True:
@@ -37,13 +40,14 @@ def find_array(value: Any) -> HostArray | DeviceNDArray | None:
     if hasattr(value, "__array_interface__") or hasattr(value, "__array_struct__"):
         return find_array(np.asarray(value))
     if hasattr(value, "__dlpack__"):
-        return np.from_dlpack(value)
+        view = dlpack.imported(value)
+        return DeviceNDArray(view) if isinstance(view, Region) else view
     try:
-        return find_array(np.asarray(memoryview(value)))
-    except TypeError as error:
-        if isinstance(error, TypingError):
-            raise
+        # A copy would lose what the kernel writes.
+        view = np.asarray(value if hasattr(value, "__array__") else memoryview(value), copy=False)
+    except (TypeError, ValueError):
         return None
+    return find_array(view)
 
 
 def as_array(value: Any) -> HostArray | DeviceNDArray:
@@ -90,10 +94,7 @@ def as_cuda_array(obj: Any, sync: bool = True) -> DeviceNDArray:
     device = current_device()
     if not device.is_host:
         raise DeviceError(f"the array is in the host's memory; copy it to {device} with `cuda.to_device`")
-    geometry = Geometry.of(array)
-    low, high = geometry.bounds
-    owner = array, device.register(address_of(array) + low, max(high - low, 1))
-    return DeviceNDArray(Region(device, address_of(array), geometry, owner, not array.flags.writeable))
+    return DeviceNDArray(Region.register(device, array))
 
 
 def is_cuda_array(obj: object) -> bool:

@@ -26,6 +26,16 @@ class Region(NamedTuple):
         memory = device.allocate(high - low)
         return cls(device, memory.address - low, geometry, memory)
 
+    @classmethod
+    def register(cls, device: Device, array: HostArray) -> Region:
+        """Return the region through which a device reaches a host array's own memory."""
+        geometry = Geometry.of(array)
+        low, high = geometry.bounds
+        if low == high:
+            return cls(device, 0, geometry, None)
+        memory = device.register(address_of(array) + low, high - low)
+        return cls(device, memory.address - low, geometry, (memory, array), not array.flags.writeable)
+
     @property
     def span(self) -> tuple[int, int]:
         low, high = self.geometry.bounds

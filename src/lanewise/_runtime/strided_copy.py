@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from lanewise._builtins.threads import grid, gridsize
 from lanewise._runtime.arrays import DeviceNDArray
 from lanewise._runtime.geometry import Geometry
 from lanewise._runtime.jit import jit
 from lanewise._runtime.regions import Region
 from lanewise._runtime.selection import using
 from lanewise._runtime.streams import Stream
-from lanewise.cuda._kernel_api import grid, gridsize
 
 
 @jit

@@ -4,7 +4,33 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from lanewise._lazy import lazy_names as _lazy_names
 from lanewise._runtime.allocation import device_array, device_array_like, to_device
+from lanewise._runtime.contexts import (
+    close,
+    cuda_error,
+    current_context,
+    defer_cleanup,
+    detect,
+    get_current_device,
+    gpus,
+    is_available,
+    is_float16_supported,
+    list_devices,
+    profile_start,
+    profile_stop,
+    profiling,
+    require_context,
+    select_device,
+)
 from lanewise._runtime.foreign import as_cuda_array, from_cuda_array_interface, is_cuda_array
+from lanewise._runtime.host_memory import (
+    managed_array,
+    mapped,
+    mapped_array,
+    mapped_array_like,
+    pinned,
+    pinned_array,
+    pinned_array_like,
+)
 from lanewise._runtime.jit import jit
 from lanewise._runtime.streams import (
     default_stream,
@@ -17,33 +43,93 @@ from lanewise._runtime.streams import (
     synchronize,
 )
 from lanewise._runtime.vector_views import as_scalars, as_vectors
+from lanewise._types import names as _names
 from lanewise._values.advice import missing_name_hint as _missing_name_hint
-from lanewise.cuda import _kernel_api, _vector_types
+from lanewise.cuda import _kernel_api, _left_out, _vector_types
 from lanewise.cuda._kernel_api import *  # noqa: F403
 from lanewise.cuda._vector_types import *  # noqa: F403
 
-_LAZY: dict[str, str] = {}
+if _TYPE_CHECKING:
+    from lanewise._runtime.cuda.offline import compile, compile_ptx
+    from lanewise._runtime.reduction import Reduce
+    from lanewise._runtime.reduction import Reduce as reduce
+    from lanewise._runtime.ufuncs import guvectorize, vectorize
+    from lanewise.cuda import cudadrv, random
+
+is_bfloat16_supported = is_float16_supported
+to_device.__module__ = __name__  # pickled device arrays name it
+
+_LAZY = {
+    "Reduce": "lanewise._runtime.reduction:Reduce",
+    "reduce": "lanewise._runtime.reduction:Reduce",
+    "vectorize": "lanewise._runtime.ufuncs:vectorize",
+    "guvectorize": "lanewise._runtime.ufuncs:guvectorize",
+    **{name: f"lanewise._runtime.cuda.offline:{name}" for name in ("compile", "compile_ptx")},
+    "compile": "lanewise._runtime.cuda.offline:compile",
+    "compile_ptx": "lanewise._runtime.cuda.offline:compile_ptx",
+    "compile_for_current_device": "lanewise._runtime.cuda.offline:compile",
+    "compile_ptx_for_current_device": "lanewise._runtime.cuda.offline:compile_ptx",
+    "random": "lanewise.cuda.random",
+    "cudadrv": "lanewise.cuda.cudadrv",
+    # Further names that `numba.cuda` answers to.
+    **{name: f"lanewise.cuda.cudadrv.{name}" for name in ("devicearray", "devices", "driver")},
+    "runtime": "lanewise.cuda.cudadrv.runtime:runtime",
+    "CudaSupportError": "lanewise.errors:CudaSupportError",
+    **{name: f"lanewise:{name}" for name in ("errors", "types", *_names.__all__)},
+    **{name: f"lanewise.cuda._left_out:{name}" for name in _left_out.REASONS},
+}
 if not _TYPE_CHECKING:
     __getattr__, __dir__ = _lazy_names(globals(), _LAZY, _missing_name_hint)
 
 __all__ = [
+    "Reduce",
     "as_cuda_array",
     "as_scalars",
     "as_vectors",
+    "close",
+    "compile",
+    "compile_ptx",
+    "cuda_error",
+    "cudadrv",
+    "current_context",
     "default_stream",
+    "defer_cleanup",
+    "detect",
     "device_array",
     "device_array_like",
     "event",
     "event_elapsed_time",
     "external_stream",
     "from_cuda_array_interface",
+    "get_current_device",
+    "gpus",
+    "guvectorize",
+    "is_available",
+    "is_bfloat16_supported",
     "is_cuda_array",
+    "is_float16_supported",
     "jit",
     "legacy_default_stream",
+    "list_devices",
+    "managed_array",
+    "mapped",
+    "mapped_array",
+    "mapped_array_like",
     "per_thread_default_stream",
+    "pinned",
+    "pinned_array",
+    "pinned_array_like",
+    "profile_start",
+    "profile_stop",
+    "profiling",
+    "random",
+    "reduce",
+    "require_context",
+    "select_device",
     "stream",
     "synchronize",
     "to_device",
+    "vectorize",
 ]
 __all__ += _kernel_api.__all__
 __all__ += _vector_types.__all__

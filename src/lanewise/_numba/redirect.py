@@ -1,0 +1,117 @@
+"""The import hook. It takes over `numba.cuda` and leaves the rest of Numba alone."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+import lanewise
+from lanewise._numba import stand_ins
+from lanewise.errors import LanewiseWarning
+
+
+def install() -> None:
+    """Make `numba.cuda`, and Numba's ufuncs with `target="cuda"`, resolve to lanewise's in this process.
+
+    Call it before the program's imports. It works with or without Numba installed, and may be repeated.
+    """
+    if any(isinstance(finder, _Finder) for finder in sys.meta_path):
+        return
+    sys.meta_path.insert(0, _Finder())
+    if stale := [name for name in sys.modules if _is_within(name, "numba.cuda")]:
+        message = "`numba.cuda` was imported before `lanewise.install()`; modules that hold it keep Numba's"
+        warnings.warn(message, LanewiseWarning, stacklevel=2)
+        for name in stale:
+            del sys.modules[name]
+    if (numba := sys.modules.get("numba")) is not None:
+        _adapt(numba)
+    _install_in_spawned_processes()
+
+
+class _Finder(MetaPathFinder):
+    def __init__(self) -> None:
+        self._stands_in = False
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if name == "numba":
+            others = (
+                finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec")
+            )
+            real = next(filter(None, (finder.find_spec(name, path) for finder in others)), None)
+            self._stands_in = real is None or real.origin is None  # a leftover folder is no Numba
+            if real is not None and real.loader is not None and not self._stands_in:
+                real.loader = _AdaptingLoader(real.loader)
+                return real
+        if not _is_within(name, "numba" if self._stands_in else "numba.cuda"):
+            return None
+        module = stand_ins.module_for(name)
+        if module is None:
+            advice = "" if _is_within(name, "numba.cuda") else "; install Numba to use it beside lanewise"
+            raise ModuleNotFoundError(
+                f"`{name}` is a part of Numba that lanewise leaves out{advice}", name=name
+            )
+        return ModuleSpec(name, _AliasLoader(module), is_package=hasattr(module, "__path__"))
+
+
+class _AliasLoader(Loader):
+    """Puts an existing module under a second name, and leaves its own name and spec as they are."""
+
+    def __init__(self, module: ModuleType) -> None:
+        self._module = module
+
+    def exec_module(self, module: ModuleType) -> None:
+        sys.modules[module.__name__] = self._module
+
+
+class _AdaptingLoader(Loader):
+    """Loads the real Numba, and then adapts it."""
+
+    def __init__(self, loader: Loader) -> None:
+        self._loader = loader
+
+    def exec_module(self, module: ModuleType) -> None:
+        assert module.__spec__ is not None
+        module.__spec__.loader = module.__loader__ = self._loader
+        self._loader.exec_module(module)
+        _adapt(module)
+
+
+def _adapt(numba: Any) -> None:
+    numba.cuda = sys.modules["numba.cuda"] = lanewise.cuda
+    numba.vectorize = _by_target(numba.vectorize, lanewise.vectorize)
+    numba.guvectorize = _by_target(numba.guvectorize, lanewise.guvectorize)
+
+
+def _by_target(theirs: Callable[..., Any], ours: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(theirs)
+    def choose(*arguments: Any, **keywords: Any) -> Any:
+        return (ours if keywords.get("target") == "cuda" else theirs)(*arguments, **keywords)
+
+    return choose
+
+
+class _Installer:
+    """Installs the hook in whichever process unpickles it."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return install, ()
+
+
+def _install_in_spawned_processes() -> None:
+    """A spawned process imports the program's main module again, right after it reads this data."""
+    spawn: Any = importlib.import_module("multiprocessing.spawn")
+    prepare = spawn.get_preparation_data
+    spawn.get_preparation_data = lambda name: {**prepare(name), "lanewise": _Installer()}
+
+
+def _is_within(name: str, package: str) -> bool:
+    return name == package or name.startswith(f"{package}.")

@@ -1,0 +1,112 @@
+"""DLPack, for what NumPy's own support leaves out: bfloat16, and memory on a GPU."""
+
+from __future__ import annotations
+
+import ctypes
+from typing import Any
+
+import numpy as np
+
+from lanewise._runtime.addresses import HostArray, host_array
+from lanewise._runtime.geometry import Geometry
+from lanewise._runtime.regions import Region
+from lanewise._runtime.selection import current_device
+from lanewise._types.dtypes import element_named
+from lanewise.errors import TypingError
+
+_CPU, _CUDA, _PINNED, _MANAGED = 1, 2, 3, 13
+_KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
+_BFLOAT = 4
+_READ_ONLY = 1
+_HAS_VERSIONS = np.lib.NumpyVersion(np.__version__) >= "2.1.0"
+
+
+class _Tensor(ctypes.Structure):
+    _fields_ = (
+        ("data", ctypes.c_void_p),
+        ("device_type", ctypes.c_int32),
+        ("device_id", ctypes.c_int32),
+        ("ndim", ctypes.c_int32),
+        ("code", ctypes.c_uint8),
+        ("bits", ctypes.c_uint8),
+        ("lanes", ctypes.c_uint16),
+        ("shape", ctypes.POINTER(ctypes.c_int64)),
+        ("strides", ctypes.POINTER(ctypes.c_int64)),  # in elements
+        ("byte_offset", ctypes.c_uint64),
+    )
+
+
+class _VersionedTensor(ctypes.Structure):
+    _fields_ = (
+        ("version", ctypes.c_uint32 * 2),
+        ("context", ctypes.c_void_p),
+        ("deleter", ctypes.c_void_p),
+        ("flags", ctypes.c_uint64),
+        ("tensor", _Tensor),
+    )
+
+
+_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+def imported(source: Any) -> HostArray | Region:
+    """Return a view of a tensor: a NumPy array if it is on the host."""
+    try:
+        capsule = source.__dlpack__(max_version=(1, 0))
+    except TypeError:  # from before DLPack 1.0
+        capsule = source.__dlpack__()
+    # The capsule stays unconsumed, so it frees the tensor itself when the view lets go of it.
+    tensor, readonly = _opened(capsule)
+    kind = _KINDS.get(tensor.code, f"code {tensor.code}, width ")
+    element = element_named(kind if kind == "bool" else f"{kind}{tensor.bits}")
+    if element is None or tensor.lanes != 1:
+        raise TypingError(f"kernels cannot use a tensor of {kind}{tensor.bits}", hint="convert it to float32")
+    geometry = Geometry.dense([tensor.shape[axis] for axis in range(tensor.ndim)], element.dtype)
+    if tensor.strides:
+        strides = tuple(tensor.strides[axis] * element.itemsize for axis in range(tensor.ndim))
+        geometry = geometry._replace(strides=strides)
+    address = (tensor.data or 0) + tensor.byte_offset
+    if tensor.device_type in (_CPU, _PINNED):
+        return host_array(address, geometry, capsule, readonly)
+    if tensor.device_type not in (_CUDA, _MANAGED):
+        raise TypingError(
+            "the tensor is neither on the host nor on an NVIDIA GPU", hint="move it to the host"
+        )
+    device = current_device().holder(address) if geometry.nbytes else current_device()
+    return Region(device, address, geometry, capsule, readonly)
+
+
+def place(region: Region) -> tuple[int, int]:
+    """Return DLPack's type and number for the device of a region."""
+    return (_CPU, 0) if region.device.is_host else (_CUDA, region.device.id)
+
+
+def exported(region: Region, max_version: tuple[int, int] | None) -> object:
+    """Return a capsule for a region. NumPy makes it from a stand-in whose memory it never reads."""
+    dtype = region.geometry.dtype
+    if dtype.names:
+        raise BufferError("DLPack carries only scalars; export `cuda.as_scalars(a)`, or a record's fields")
+    is_bfloat = dtype.name == "bfloat16"
+    geometry = region.geometry._replace(dtype=np.dtype(np.uint16)) if is_bfloat else region.geometry
+    stand_in = host_array(region.address, geometry, region, region.readonly)
+    capsule = stand_in.__dlpack__(max_version=max_version) if _HAS_VERSIONS else stand_in.__dlpack__()
+    tensor, _ = _opened(capsule)
+    tensor.device_type, tensor.device_id = place(region)
+    if is_bfloat:
+        tensor.code = _BFLOAT
+    return capsule
+
+
+def _opened(capsule: object) -> tuple[_Tensor, bool]:
+    """Return the tensor in a capsule, and whether it is read-only."""
+    name = _capsule_name(capsule)
+    address = _capsule_pointer(capsule, name)
+    if name == b"dltensor":
+        return _Tensor.from_address(address), False
+    if name != b"dltensor_versioned":
+        raise BufferError("the DLPack capsule has been consumed already")
+    versioned = _VersionedTensor.from_address(address)
+    return versioned.tensor, bool(versioned.flags & _READ_ONLY)

@@ -1,0 +1,75 @@
+"""Reducing an array to one value with a user's function."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from lanewise._builtins.threads import grid
+from lanewise._runtime.addresses import HostArray
+from lanewise._runtime.allocation import device_array
+from lanewise._runtime.arrays import DeviceNDArray
+from lanewise._runtime.foreign import as_array
+from lanewise._runtime.jit import jit
+from lanewise._runtime.streams import StreamLike
+
+_FAN_IN = 16  # the elements that a thread combines in one pass
+
+
+class Reduce:
+    """Reduce 1-D arrays with a function of two values, which must be associative and commutative.
+
+    The order of the operations depends only on the array's length, so it is the same on every device.
+    """
+
+    def __init__(self, functor: Callable[[Any, Any], Any]) -> None:
+        self._combine = combine = jit(functor, device=True)
+
+        @jit
+        def fold(values: Any, partials: Any) -> None:
+            thread = grid(1)
+            if thread < len(partials):
+                partials[thread] = values[thread]
+                for index in range(thread + len(partials), len(values), len(partials)):
+                    partials[thread] = combine(partials[thread], values[index])
+
+        self._fold = fold
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Reduce, (self._combine,)
+
+    def __call__(
+        self,
+        arr: Any,
+        size: int | None = None,
+        res: DeviceNDArray | None = None,
+        init: Any = 0,
+        stream: StreamLike = 0,
+    ) -> Any:
+        """Return the reduction of `arr[:size]` and `init`, or store it in the device array `res`."""
+        values = as_array(arr)
+        if values.ndim != 1:
+            raise TypeError(
+                f"a reduction takes an array with one axis, not {values.ndim}; call `.ravel()` first"
+            )
+        values = values[:size]
+        last = device_array(2 if len(values) else 1, values.dtype, stream=stream)
+        last[-1] = np.asarray(init, values.dtype)
+        if len(values):
+            last[:1] = self.folded(values, stream)
+        result = self.folded(last, stream)
+        if res is None:
+            return result._fetched(stream)[0]
+        res[:1].copy_to_device(result, stream)
+        return None
+
+    def folded(self, values: HostArray | DeviceNDArray, stream: StreamLike) -> DeviceNDArray:
+        """Return a device array whose one element is the reduction of an array that is not empty."""
+        while True:
+            partials = device_array(-(-len(values) // _FAN_IN), values.dtype, stream=stream)
+            self._fold.forall(len(partials), stream=stream)(values, partials)
+            if len(partials) == 1:
+                return partials
+            values = partials

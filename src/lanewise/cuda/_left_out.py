@@ -1,0 +1,31 @@
+"""The parts of `numba.cuda` that lanewise leaves out. They can be imported, and say so when they are used."""
+
+from __future__ import annotations
+
+from typing import Any, NoReturn
+
+from lanewise.errors import UnsupportedError
+
+_LINKING = "lanewise does not link CUDA C or PTX; write the function in Python with `cuda.jit(device=True)`"
+_SHARING = "lanewise does not share device memory between processes; pickle the array, which copies it"
+_MANAGING = "lanewise has no plug-in memory managers; allocate with the other library and pass its arrays"
+_WRAPPING = "lanewise copies back only the arrays that a kernel may write; pass the array itself"
+
+REASONS = {
+    **dict.fromkeys(
+        ("declare_device", "CUSource", "PTXSource", "Cubin", "Fatbin", "LTOIR", "Archive"), _LINKING
+    ),
+    "open_ipc_array": _SHARING,
+    **dict.fromkeys(("set_memory_manager", "BaseCUDAMemoryManager", "HostOnlyCUDAMemoryManager"), _MANAGING),
+    **dict.fromkeys(("In", "Out", "InOut"), _WRAPPING),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in REASONS:
+        raise AttributeError(name)
+
+    def refuse(*arguments: object, **keywords: object) -> NoReturn:
+        raise UnsupportedError(f"`cuda.{name}` is not supported: {REASONS[name]}")
+
+    return type(name, (), {"__new__": refuse})  # a class, since programs subclass some of these

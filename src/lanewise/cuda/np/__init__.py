@@ -1,0 +1,1 @@
+"""The place where Numba keeps its conversions between dtypes and types."""

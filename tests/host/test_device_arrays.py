@@ -1,0 +1,161 @@
+import gc
+import pickle
+import weakref
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as arrays
+from numpy.testing import assert_array_equal
+
+import lanewise
+from lanewise import cuda
+
+CUBE = np.arange(120, dtype=np.int32).reshape(4, 5, 6)
+
+
+@cuda.jit
+def double(a):
+    a[cuda.grid(1)] *= 2
+
+
+@settings(max_examples=150)
+@given(st.data(), st.sampled_from("CF"), st.sampled_from("CF"))
+def test_views_match_numpy(data, memory_order, order):
+    host = np.array(CUBE, order=memory_order)
+    key = data.draw(arrays.basic_indices(host.shape, min_dims=1, allow_newaxis=True))
+    with lanewise.device("cpu"):
+        expected, view = host[key], cuda.to_device(host)[key]
+    assert_array_equal(view.copy_to_host(), expected, strict=True)
+    assert view.is_c_contiguous() == expected.flags.c_contiguous
+    assert view.is_f_contiguous() == expected.flags.f_contiguous
+    if expected.size:
+        divisor = data.draw(st.sampled_from([n for n in range(1, 121) if expected.size % n == 0]))
+        shape = data.draw(st.permutations([divisor, 1, -1]))
+        reshaped = expected.reshape(shape, order=order)
+        if np.shares_memory(reshaped, host):
+            assert_array_equal(view.reshape(shape, order=order).copy_to_host(), reshaped)
+        else:
+            with pytest.raises(NotImplementedError, match="copy"):
+                view.reshape(shape, order=order)
+
+
+def test_copies_and_assignments_match_numpy(either_memory):
+    host, device = CUBE.copy(), cuda.to_device(CUBE)
+    for array in (host, device):
+        array[1, 2, 3] = -1
+        array[::2, 1:, ::-3] = 7.9
+        array[3] = [1, 2, 3, 4, 5, 6]
+        array[:, 1:] = array[:, :-1]
+        array[0, :4, :5] = array[:, :, 2]
+    assert_array_equal(device, host)
+    assert device[-1, 2, 3] == host[-1, 2, 3]
+    assert_array_equal(device.transpose((1, 2, 0)), host.transpose(1, 2, 0))
+    assert_array_equal(device[:1, :, 2:3].squeeze(), host[0, :, 2])
+    assert_array_equal(device.ravel().view(np.uint8), host.ravel().view(np.uint8))
+    assert [len(part) for part in device.split(3)] == [3, 1]
+
+    landing = np.zeros((5, 12), np.int32)
+    device[2].copy_to_host(landing[:, ::2])
+    assert_array_equal(landing[:, ::2], host[2])
+    assert not landing[:, 1::2].any()
+    device[2].copy_to_device(np.asfortranarray(CUBE[0]))
+    assert_array_equal(device[2], CUBE[0])
+
+
+@pytest.mark.parametrize("host", [CUBE.T, CUBE.transpose(1, 0, 2), CUBE[:, ::-2], CUBE[:0], np.array(3.0)])
+def test_a_round_trip_keeps_values_and_axis_order(either_memory, host):
+    for device in (cuda.to_device(host), pickle.loads(pickle.dumps(cuda.to_device(host)))):
+        assert_array_equal(device.copy_to_host(), host, strict=True)
+        assert (
+            not host.size
+            or device.strides == np.empty_like(host).strides == cuda.device_array_like(host).strides
+        )
+        assert device.__cuda_array_interface__["data"][0] % 128 == 0
+
+
+def test_records_and_vectors(either_memory):
+    host = np.zeros(3, np.dtype([("id", "i2"), ("at", "f4", 2)], align=True))
+    device = cuda.to_device(host)
+    device[1]["id"], device["at"] = 5, [1, 2]
+    assert (device[1]["id"], device[2]["at"][1], device[1].copy_to_host()["id"]) == (5, 2, 5)
+
+    vectors = cuda.device_array(3, cuda.float32x4)
+    vectors[:] = cuda.float32x4(1, 2, 3, 4)
+    cuda.as_scalars(vectors)[1, 2] = 9
+    assert cuda.float32x4(vectors[1]) == cuda.float32x4(1, 2, 9, 4)
+    assert cuda.as_vectors(cuda.as_scalars(vectors)[:, :2]).dtype == cuda.float32x2.dtype
+    assert vectors.view(lanewise.float32).shape == (12,)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "error", "words"),
+    [
+        (lambda a: a[4], IndexError, "index 4 is out of bounds for axis 0"),
+        (lambda a: a[0, 0, 0, 0], IndexError, "too many"),
+        (lambda a: a[[0, 1]], IndexError, "copy_to_host"),
+        (lambda a: a[np.array([0, 1])], IndexError, "copy_to_host"),
+        (lambda a: a.setitem(0, [1, 2]), ValueError, "broadcast"),
+        (lambda a: a.reshape(7, -1), ValueError, "size 120"),
+        (lambda a: a[::2].ravel(), NotImplementedError, "copy"),
+        (lambda a: a.squeeze(0), ValueError, "length is not 1"),
+        (lambda a: a.transpose((0, 0, 1)), ValueError, "repeated"),
+        (lambda a: a.copy_to_device(CUBE.astype("f4")), TypeError, "dtype"),
+        (lambda a: a.copy_to_host(CUBE[1:].copy()), ValueError, "shape"),
+        (lambda a: cuda.device_array(-1), ValueError, "shape"),
+        (lambda a: cuda.device_array(2.0), TypeError, "integers"),
+        (lambda a: cuda.device_array(2**70), MemoryError, "larger"),
+        (lambda a: cuda.device_array(2, object), TypeError, "objects"),
+        (lambda a: cuda.to_device(np.ma.zeros(2)), TypeError, "mask"),
+    ],
+)
+def test_mistakes_are_explained(mistake, error, words):
+    with pytest.raises(error, match=words):
+        mistake(cuda.to_device(CUBE))
+
+
+def test_memory_lives_as_long_as_a_view(cpu):
+    whole = cuda.to_device(np.arange(8))
+    view, memory = whole[4:], weakref.ref(whole._region.owner)
+    double[1, 4](view)
+    del whole
+    gc.collect()
+    assert_array_equal(view, [8, 10, 12, 14])
+    del view
+    assert memory() is None
+
+
+@pytest.mark.parametrize("make", [cuda.mapped_array, cuda.managed_array])
+def test_kernels_use_mapped_memory_in_place(separate, make):
+    array = make(6, np.float32)
+    array[:] = 1
+    double[1, 3](array[::2])
+    cuda.synchronize()
+    assert array.tolist() == [2, 1] * 3
+    assert not separate.uploads
+    double[1, 6](result := array + 1)  # of the same class, but in ordinary memory
+    assert result.tolist() == [6, 4] * 3
+
+
+def test_pinned_memory_streams_and_events(either_memory):
+    stream, start, end, calls = cuda.stream(), cuda.event(), cuda.event(), []
+    host = cuda.pinned_array_like(np.zeros(4))
+    host[:] = 3
+    with stream.auto_synchronize():
+        start.record(stream)
+        device = cuda.to_device(host, stream)
+        double[1, 4, stream](device)
+        device.copy_to_host(host, stream)
+        end.record(stream)
+    stream.add_callback(lambda *arguments: calls.append(arguments), "done")
+    assert host.tolist() == [6] * 4
+    assert end.query() and cuda.event_elapsed_time(start, end) >= 0
+    assert calls == [(stream, 0, "done")]
+    with pytest.raises(RuntimeError, match="record"):
+        start.elapsed_time(cuda.event())
+
+    plain = np.ones(4)
+    with cuda.mapped(plain) as view:
+        double[1, 4](view)
+    assert plain.tolist() == [2] * 4

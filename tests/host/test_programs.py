@@ -1,0 +1,140 @@
+"""Whole programs, in processes of their own: Numba's unchanged, and kernels that travel by pickle."""
+
+import importlib.util
+import pickle
+
+import numpy as np
+import pytest
+
+from lanewise import cuda
+from lanewise._runtime import pickling
+
+NUMBA_PROGRAM = """
+    import multiprocessing
+    import sys
+
+    import numba
+    import numba.cuda.cudadrv.devices
+    import numpy as np
+    from numba import cuda, float32, njit, vectorize
+    from numba.core.errors import NumbaPerformanceWarning
+    from numba.cuda.random import create_xoroshiro128p_states
+
+    @njit
+    def square(x):
+        return x * x
+
+    @vectorize([float32(float32)], target="cuda")
+    def halve(x):
+        return x / 2
+
+    @cuda.jit(numba.void(float32[:]))
+    def kernel(a):
+        tile = cuda.shared.array(4, float32)
+        i = cuda.grid(1)
+        tile[i] = square(float32(i))
+        cuda.syncthreads()
+        a[i] = tile[3 - i]
+
+    def answer():
+        a = np.zeros(4, np.float32)
+        kernel[1, 4](a)
+        return halve(a).tolist()
+
+    if __name__ == "__main__":
+        if "--spawn" in sys.argv:
+            with multiprocessing.get_context("spawn").Pool(1) as pool:
+                print(pool.apply_async(answer).get(60))
+        else:
+            print(answer(), square(3), sys.argv[1:])
+        sys.exit(3)
+    """
+
+
+def test_run_a_script(python):
+    output = python(
+        "-m", "lanewise", "run", "main.py", "-m", "--help", files={"main.py": NUMBA_PROGRAM}, status=3
+    )
+    assert output == "[4.5, 2.0, 0.5, 0.0] 9 ['-m', '--help']\n"
+
+
+def test_run_a_module_that_spawns(python):
+    output = python(
+        "-m", "lanewise", "run", "-m", "main", "--spawn", files={"main.py": NUMBA_PROGRAM}, status=3
+    )
+    assert output == "[4.5, 2.0, 0.5, 0.0]\n"
+
+
+def test_a_missing_program_and_a_module_that_is_left_out(python):
+    assert "no file called 'absent.py'" in python("-m", "lanewise", "run", "absent.py", status=2)
+    program = "import lanewise; lanewise.install(); lanewise.install(); import numba.cuda.extending"
+    assert "`numba.cuda.extending` is a part of Numba that lanewise leaves out" in python(
+        "-c", program, status=1
+    )
+
+
+def test_the_pytest_option(python):
+    files = {
+        "conftest.py": "from numba import cuda",
+        "test_it.py": "import numba, lanewise\ndef test_it(): assert numba.cuda is lanewise.cuda",
+    }
+    arguments = "-m", "pytest", "-p", "lanewise._numba.pytest_plugin", "--lanewise"
+    assert "1 passed" in python(*arguments, files=files, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("numba"), reason="needs Numba")
+def test_the_rest_of_numba_keeps_working(python):
+    program = """
+        import numba, lanewise
+        lanewise.install()
+        from numba.cuda import jit
+        print(jit is lanewise.cuda.jit, numba.vectorize(["i8(i8)"])(lambda x: -x).ufunc(2))
+        """
+    assert python("main.py", files={"main.py": program}) == "True -2\n"
+
+
+def test_a_kernel_goes_to_a_process_that_lacks_its_file(python, tmp_path):
+    sender = """
+        import math, pickle
+        import numpy as np
+        from lanewise import cuda
+        from lanewise.cuda import float32x2, grid
+
+        TABLE = np.array([10, 20])
+
+        def helper(x, power=2):
+            return math.pow(x, power)
+
+        def make(offset):
+            @cuda.jit(device=True)
+            def shifted(i):
+                return float32x2(TABLE[i], 0).x + offset
+
+            @cuda.jit("void(float64[:])", fma=False)
+            def kernel(out):
+                out[grid(1)] = shifted(grid(1)) + helper(3)
+
+            return kernel
+
+        with open("sent", "wb") as file:
+            pickle.dump((make(100)[1, 2], cuda.device_array(2)), file)
+        """
+    python("sender.py", files={"sender.py": sender})
+    (tmp_path / "sender.py").write_text("# something else\n")
+    launch, out = pickle.loads((tmp_path / "sent").read_bytes())
+    launch(out)
+    assert out.copy_to_host().tolist() == [119, 129]
+    assert pickle.loads((tmp_path / "sent").read_bytes())[0].dispatcher is launch.dispatcher
+
+
+def test_a_pickle_from_another_python_is_rebuilt_from_its_source():
+    amount = 5
+
+    @cuda.jit
+    def kernel(out):
+        out[0] = amount
+
+    _, (_, records) = kernel.__reduce__()
+    records[0] |= {"python": b"other", "code": b""}
+    pickling.load_kernel("unseen", records)[1, 1](out := np.zeros(1))
+    assert out[0] == 5
