@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lanewise._builtins import registry, vectors  # noqa: F401 (importing `vectors` declares its rules)
+from lanewise._builtins import catalogue, registry  # noqa: F401 (importing the catalogue declares the rules)
 from lanewise._builtins.constants import item_of
 from lanewise._builtins.items import Item, Matrix, Scalar, Static, Tuple, Vector
 from lanewise._builtins.vectors.operands import Datum

@@ -188,8 +188,8 @@ class HostMatrix(HostValue):
 
 def _binary(key: Hashable, reflected: bool = False) -> Callable[[HostValue, object], Any]:
     def method(self: HostValue, other: object) -> Any:
-        if isinstance(other, np.ndarray) and other.ndim > len(self._lanewise_type.shape):
-            return NotImplemented  # NumPy broadcasts
+        if isinstance(other, np.ndarray) and other.ndim > 1:
+            return NotImplemented  # the array's own method comes to `__array_ufunc__`, which can broadcast
         if not isinstance(other, _OPERANDS):
             return NotImplemented
         return run(key, other, self) if reflected else run(key, self, other)
@@ -216,7 +216,7 @@ def _define_operators() -> None:
         setattr(HostValue, name, _binary(divmod, reflected))
 
 
-def _define_class(type: VectorType | MatrixType) -> Any:
+def _define_class(type: VectorType | MatrixType) -> HostType:
     namespace = {"__slots__": (), "__module__": "lanewise.cuda", "_lanewise_type": type}
     if isinstance(type, VectorType):
         doc = f"A vector of {type.length} `{type.base}`. Build it from scalars and vectors, or with `splat`."
@@ -226,6 +226,5 @@ def _define_class(type: VectorType | MatrixType) -> Any:
 
 
 _define_operators()
-CLASSES: dict[VectorType | MatrixType, type[HostValue]] = {
-    type: _define_class(type) for type in (*VECTORS, *MATRICES)
-}
+_TYPES: tuple[VectorType | MatrixType, ...] = (*VECTORS, *MATRICES)
+CLASSES = {type: _define_class(type) for type in _TYPES}

@@ -22,7 +22,7 @@ def as_array(value: HostValue, dtype: Any, copy: bool | None) -> Array:
         raise ValueError(f"a `{type(value).__name__}` cannot become an array without a copy")
     if dtype is None or np.dtype(dtype).names is None:
         plain = [tuple(part) if isinstance(part, HostValue) else part for part in value]
-        components = np.array(plain, value._lanewise_type.base.dtype)
+        components: Array = np.array(plain, value._lanewise_type.base.dtype)
         return components if dtype is None else components.astype(dtype)
     element = from_dtype(np.dtype(dtype))
     if not isinstance(element, VectorType | MatrixType):
@@ -48,7 +48,7 @@ def apply_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], keywords: M
 def apply_function(
     function: Callable[..., Any], arguments: Sequence[Any], keywords: Mapping[str, Any]
 ) -> Any:
-    """As `apply_ufunc`. Beside an array of vectors, as in `np.full` or `np.append`, a value is one element."""
+    """As `apply_ufunc`, but beside an array of vectors, as in `np.full`, a value is one element."""
     if not keywords and _has_rule(function, arguments):
         return run(function, *arguments)
     dtypes = [given.dtype for given in arguments if isinstance(given, np.ndarray) and given.dtype.names]
@@ -62,6 +62,8 @@ def _has_rule(function: object, operands: Sequence[Any]) -> bool:
     ranks = [len(type(value)._lanewise_type.shape) for value in operands if isinstance(value, HostValue)]
     if not ranks or (max(ranks) == 2 and function not in MATRIX_FUNCTIONS):
         return False
+    if max(ranks) == 2 and function in (np.matmul, np.dot):  # `points @ m` has any number of rows
+        ranks = [1]
     return all(np.ndim(value) <= max(ranks) for value in operands if isinstance(value, np.ndarray | list))
 
 

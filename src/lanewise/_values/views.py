@@ -66,8 +66,9 @@ def view_layout(shape: Extents, strides: Extents, element: ElementType, target: 
     count, spare = divmod(shape[-1] * element.itemsize, target.itemsize)
     if spare:
         raise ValueError(
-            f"cannot view this array as `{target}`: its last axis holds {shape[-1] * element.itemsize} bytes, "
-            f"which is no multiple of {target.itemsize}\n  hint: slice the axis to a length that divides evenly"
+            f"cannot view this array as `{target}`: its last axis holds {shape[-1] * element.itemsize} "
+            f"bytes, which is no multiple of {target.itemsize}\n"
+            "  hint: slice the axis to a length that divides evenly"
         )
     return Layout((*shape[:-1], count), (*strides[:-1], target.itemsize), target)
 

@@ -6,9 +6,11 @@ import operator
 from typing import Any
 
 from lanewise._builtins.constants import known_integer
-from lanewise._builtins.items import Item, Static
+from lanewise._builtins.items import Array, Item, Static
 from lanewise._builtins.registry import rule
+from lanewise._builtins.vectors import views
 from lanewise._ir.builder import Builder
+from lanewise._runtime import vector_views
 from lanewise._types.compounds import VECTOR_LENGTHS, VectorType
 from lanewise._types.dtypes import element_type
 from lanewise._types.scalars import ScalarType
@@ -21,6 +23,10 @@ _NAMED |= {name: CLASSES[type] for name, type in C_NAMES.items()}
 globals().update(_NAMED)
 
 __all__ = ["vector_type", *_NAMED]
+
+# Here, since the rules lie below the runtime and so cannot name its functions.
+rule(vector_views.as_vectors, Array)(views.as_vectors)
+rule(vector_views.as_scalars, Array)(views.as_scalars)
 
 
 def vector_type(base: Any, n: int) -> type:

@@ -1,5 +1,14 @@
 """The rules for vectors and matrices. Each serves every base and length, in kernels and on the host."""
 
-from lanewise._builtins.vectors import construction, indexing, operators, products, swizzles, ufuncs
+from lanewise._builtins.vectors import (
+    construction,
+    indexing,
+    operators,
+    products,
+    stores,
+    swizzles,
+    ufuncs,
+    views,
+)
 
-__all__ = ["construction", "indexing", "operators", "products", "swizzles", "ufuncs"]
+__all__ = ["construction", "indexing", "operators", "products", "stores", "swizzles", "ufuncs", "views"]

@@ -6,9 +6,11 @@ import operator
 from collections.abc import Callable
 from functools import partial, reduce
 
+from lanewise._builtins.arithmetic import check_divisor
 from lanewise._builtins.items import Scalar
+from lanewise._builtins.promotion import join_scalars
 from lanewise._builtins.registry import call
-from lanewise._builtins.vectors.operands import at_least_float32, promote
+from lanewise._builtins.vectors.operands import at_least_float32
 from lanewise._ir.builder import Builder
 from lanewise._ir.evaluate import constant
 from lanewise._ir.nodes import Constant, Value
@@ -41,14 +43,21 @@ def absolute(build: Builder, value: Value) -> Value:
     return build.op("abs", value) if value.type.kind in ("int", "float") else value
 
 
-def floor_divide(build: Builder, left: Value, right: Value) -> Value:
-    compute = as_for_scalars(operator.floordiv) if left.type.is_float else primitive("floordiv")
-    return compute(build, left, right)
+def divide(build: Builder, left: Value, right: Value) -> Value:
+    check_divisor(build, Scalar(right))
+    return build.op("div", left, right)
 
 
-def remainder(build: Builder, left: Value, right: Value) -> Value:
-    compute = as_for_scalars(operator.mod) if left.type.is_float else primitive("mod")
-    return compute(build, left, right)
+def floored(name: str) -> Compute:
+    """Return "floordiv" or "mod"."""
+
+    def compute(build: Builder, left: Value, right: Value) -> Value:
+        if left.type.is_float:
+            return as_for_scalars(getattr(operator, name))(build, left, right)
+        check_divisor(build, Scalar(right))
+        return build.op(name, left, right)
+
+    return compute
 
 
 def power(build: Builder, base: Value, exponent: Value) -> Value:
@@ -67,7 +76,7 @@ def compare(name: str, build: Builder, left: Value, right: Value) -> Value:
             build.op("select", negative, not value.type.signed, build.cast(value, uint64))
             for value in (left, right)
         )
-    common = promote(left.type, right.type)
+    common = join_scalars(left.type, right.type)
     common = uint8 if common is boolean else common
     return build.op(name, build.cast(left, common), build.cast(right, common))
 

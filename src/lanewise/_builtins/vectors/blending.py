@@ -48,7 +48,7 @@ def select(build: Builder, mask: Item, if_true: Item, if_false: Item) -> Item:
     if not isinstance(mask, Scalar | Vector) or mask.leaves()[0].type is not boolean:
         raise TypingError(
             f"`vec.select` takes a mask or a bool first, not `{mask.type}`",
-            hint="the order is `vec.select(mask, if_true, if_false)`; a comparison such as `v > 0` gives a mask",
+            hint="write `vec.select(mask, if_true, if_false)`; a comparison such as `v > 0` gives a mask",
         )
     operands = Operands(build, "vec.select", [mask, *choices])
     conditions, *_ = operands.values

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from types import MethodType
 
 from lanewise._builtins.casts import cast
+from lanewise._builtins.conversions import named_type
 from lanewise._builtins.items import Array, Item, Matrix, Scalar, Static, Tuple, Vector
 from lanewise._builtins.registry import Method, call, convert, rule
 from lanewise._builtins.vectors.operands import OPERAND, SHAPED, Shaped, resizing_hint
@@ -15,7 +16,6 @@ from lanewise._builtins.vectors.rows import read_block
 from lanewise._ir.builder import Builder
 from lanewise._ir.evaluate import constant
 from lanewise._ir.nodes import Value, Values
-from lanewise._types.base import declared_type
 from lanewise._types.compounds import MatrixType, VectorType
 from lanewise._types.scalars import ScalarType
 from lanewise.errors import TypingError
@@ -23,7 +23,7 @@ from lanewise.errors import TypingError
 
 def shaped_type(item: Item) -> VectorType | MatrixType | None:
     """Return the vector or matrix type that `item` names."""
-    named = declared_type(item.value) if isinstance(item, Static) else None
+    named = named_type(item.value) if isinstance(item, Static) else None
     return named if isinstance(named, VectorType | MatrixType) else None
 
 
@@ -97,7 +97,7 @@ def _convert(build: Builder, item: Item, target: Static) -> Item:
         if isinstance(item, SHAPED) and isinstance(target.value, ScalarType):
             raise TypingError(
                 f"cannot convert `{item.type}` to `{target.value}`",
-                hint="take one component, as in `v[0]`; storing all of them takes an array of vectors or a row",
+                hint="take one component, as in `v[0]`, or store into an array of vectors or a row",
             )
         return NotImplemented
     if isinstance(item, Scalar):  # as NumPy fills an element

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import reduce
 
+from lanewise._builtins.conversions import dtype_argument
 from lanewise._builtins.items import Item, Scalar, Static, Vector
 from lanewise._builtins.vectors.arithmetic import extreme
 from lanewise._builtins.vectors.operands import resizing_hint
@@ -11,7 +12,6 @@ from lanewise._ir.builder import Builder
 from lanewise._ir.evaluate import FLOAT_FORMATS, constant
 from lanewise._ir.nodes import Value, Values
 from lanewise._types.compounds import VectorType
-from lanewise._types.dtypes import element_type
 from lanewise._types.scalars import ScalarType, boolean, integer_type
 from lanewise.errors import TypingError
 
@@ -47,7 +47,7 @@ def _target(name: str, v: Item, to_type: Item) -> tuple[VectorType | ScalarType,
     """Check both arguments, and return the target with its base."""
     if not isinstance(v, Scalar | Vector):
         raise TypingError(f"`{name}` takes a vector or a real scalar, not `{v.type}`")
-    target = element_type(to_type.value) if isinstance(to_type, Static) else None
+    target = dtype_argument(to_type) if isinstance(to_type, Static) else None
     if not isinstance(target, VectorType | ScalarType):
         raise TypingError(f"`{name}` takes a vector or scalar type second, as in `{name}(v, uint8x4)`")
     base = target.base if isinstance(target, VectorType) else target

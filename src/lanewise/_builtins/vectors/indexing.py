@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from functools import partial
 
 from lanewise._builtins.bundles import Slice
 from lanewise._builtins.constants import integer, known_integer
 from lanewise._builtins.items import Item, Matrix, Scalar, Static, Tuple, Vector
 from lanewise._builtins.memory import index_parts
-from lanewise._builtins.registry import convert, rule
+from lanewise._builtins.registry import call, convert, rule
 from lanewise._builtins.vectors.operands import SHAPED, Shaped
 from lanewise._builtins.vectors.products import columns_of, rows_of
 from lanewise._builtins.vectors.swizzles import with_components
@@ -37,6 +39,14 @@ def _components(build: Builder, vector: Vector) -> Item:
 @rule(tuple, Matrix)
 def _rows(build: Builder, matrix: Matrix) -> Item:
     return Tuple(tuple(map(Vector, rows_of(matrix))))
+
+
+def _as_for_tuples(key: Hashable, build: Builder, vector: Vector, *others: Item) -> Item:
+    return call(build, key, _components(build, vector), *others)
+
+
+for _key in (sum, any, all, math.prod, operator.contains):
+    rule(_key, Vector)(partial(_as_for_tuples, _key))
 
 
 @rule(operator.getitem, Vector)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
+from lanewise._builtins.context import unfused
 from lanewise._builtins.items import Array, Item, Matrix, Scalar, Vector
-from lanewise._builtins.vectors.operands import as_float, at_least_float32, cast_all, promote
+from lanewise._builtins.promotion import join_scalars
+from lanewise._builtins.vectors.operands import as_float, at_least_float32, cast_all
 from lanewise._builtins.vectors.products import rows_of
 from lanewise._builtins.vectors.reductions import fold
 from lanewise._ir.builder import Builder
@@ -25,7 +26,7 @@ def outer(build: Builder, a: Item, b: Item) -> Item:
             f"cannot apply `vec.outer` to `{a.type}` and `{b.type}`",
             label="it takes vectors of 2 to 4 numbers",
         )
-    base = at_least_float32(as_float(promote(a.type.base, b.type.base)))
+    base = at_least_float32(as_float(join_scalars(a.type.base, b.type.base)))
     left, right = cast_all(build, a.components, base), cast_all(build, b.components, base)
     return Matrix(tuple(build.op("mul", row, column) for row in left for column in right), len(right))
 
@@ -33,7 +34,7 @@ def outer(build: Builder, a: Item, b: Item) -> Item:
 def det(build: Builder, m: Item) -> Item:
     rows = _square_rows("vec.det", m)
     everything = tuple(range(len(rows)))
-    with _unfused(build):
+    with unfused(build):  # a fused `a * b - b * a` is not zero, which would hide a singular matrix
         return Scalar(_Minors(build, rows).of(everything, everything))
 
 
@@ -42,7 +43,7 @@ def inverse(build: Builder, m: Item) -> Item:
     op = build.op
     rows = _square_rows("vec.inverse", m)
     everything = tuple(range(len(rows)))
-    with _unfused(build):
+    with unfused(build):
         row_scales, rows = _balanced(build, rows)
         column_scales, columns = _balanced(build, list(zip(*rows, strict=True)))
         minors = _Minors(build, list(zip(*columns, strict=True)))
@@ -92,16 +93,6 @@ def _balanced(build: Builder, lines: Sequence[Values]) -> tuple[Values, list[Val
         tuple(op("mul", value, scale) for value in line) for line, scale in zip(lines, scales, strict=True)
     ]
     return tuple(scales), scaled
-
-
-@contextmanager
-def _unfused(build: Builder) -> Iterator[None]:
-    """A fused `a * b - b * a` is not zero, which would hide that a matrix is singular."""
-    fuse, build.fuse = build.fuse, False
-    try:
-        yield
-    finally:
-        build.fuse = fuse
 
 
 def _square_rows(name: str, m: Item) -> list[Values]:

@@ -8,9 +8,8 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import TypeAlias
 
-import numpy as np
-
 from lanewise._builtins.items import Array, Item, Matrix, Scalar, Tuple, Vector
+from lanewise._builtins.promotion import join_scalars
 from lanewise._builtins.vectors.rows import read_block
 from lanewise._ir.builder import Builder
 from lanewise._ir.evaluate import convert
@@ -18,12 +17,10 @@ from lanewise._ir.nodes import Constant, Value, Values
 from lanewise._types.compounds import VectorType
 from lanewise._types.scalars import (
     ScalarType,
-    bfloat16,
     boolean,
     float32,
     float64,
     int64,
-    scalar_named,
     uint64,
 )
 from lanewise.errors import TypingError
@@ -56,16 +53,6 @@ def fits(scalar: Scalar, base: ScalarType) -> bool:
     if not isinstance(number, int):
         return True
     return math.isfinite(convert(number, base)) if base.is_float else base.minval <= number <= base.maxval
-
-
-def promote(left: ScalarType, right: ScalarType) -> ScalarType:
-    """Return NumPy's result type."""
-    if left is right:
-        return left
-    if bfloat16 in (left, right):  # ml_dtypes leaves some pairs undefined
-        other = right if left is bfloat16 else left
-        return bfloat16 if other.bitwidth == 8 else promote(float32, other)
-    return scalar_named(np.promote_types(left.dtype, right.dtype).name)
 
 
 def as_float(base: ScalarType) -> ScalarType:
@@ -133,11 +120,11 @@ class Operands:
             raise self.error("no integer type holds both", "convert one of them to the type of the other")
         if not bases:  # among scalars alone, only the literals give way
             bases = [scalar.type for scalar in loose if literal_value(scalar) is None]
-            if not bases or not all(fits(scalar, reduce(promote, bases)) for scalar in loose):
+            if not bases or not all(fits(scalar, reduce(join_scalars, bases)) for scalar in loose):
                 bases = [scalar.type for scalar in loose]
-        base = reduce(promote, bases)
+        base = reduce(join_scalars, bases)
         floats = [scalar.type for scalar in loose if scalar.type.is_float]
-        return base if base.is_float or not floats else reduce(promote, floats)
+        return base if base.is_float or not floats else reduce(join_scalars, floats)
 
     def number_base(self) -> ScalarType:
         """Return the common base for arithmetic, which masks do not have."""
@@ -146,7 +133,7 @@ class Operands:
             counter = f"int32x{self.model.type.length}"
             raise self.error(
                 "a mask has no arithmetic",
-                f"combine masks with `& | ^ ~`, choose with `vec.select(mask, a, b)`, or write `{counter}(mask)`",
+                f"use `& | ^ ~` or `vec.select(mask, a, b)`, or make it numbers with `{counter}(mask)`",
             )
         base = self.common_base()
         return int64 if base is boolean else base

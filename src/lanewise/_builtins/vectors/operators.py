@@ -23,9 +23,9 @@ ARITHMETIC = {
     "add": Componentwise("+", 2, componentwise.numbers, primitive("add")),
     "sub": Componentwise("-", 2, componentwise.numbers, primitive("sub")),
     "mul": Componentwise("*", 2, componentwise.numbers, primitive("mul")),
-    "truediv": Componentwise("/", 2, componentwise.quotients, primitive("div")),
-    "floordiv": Componentwise("//", 2, componentwise.numbers, arithmetic.floor_divide),
-    "mod": Componentwise("%", 2, componentwise.numbers, arithmetic.remainder),
+    "truediv": Componentwise("/", 2, componentwise.quotients, arithmetic.divide),
+    "floordiv": Componentwise("//", 2, componentwise.numbers, arithmetic.floored("floordiv")),
+    "mod": Componentwise("%", 2, componentwise.numbers, arithmetic.floored("mod")),
     "pow": Componentwise("**", 2, componentwise.numbers, arithmetic.power),
     "and_": Componentwise("&", 2, componentwise.bits, primitive("and")),
     "or_": Componentwise("|", 2, componentwise.bits, primitive("or")),
@@ -36,6 +36,11 @@ ARITHMETIC = {
     "neg": Componentwise("-", 1, componentwise.numbers, primitive("neg")),
     "abs": Componentwise("abs", 1, componentwise.numbers, arithmetic.absolute),
     "invert": Componentwise("~", 1, componentwise.bits, primitive("not")),
+}
+IN_PLACE = {
+    getattr(operator, f"i{name.rstrip('_')}"): function
+    for name, function in ARITHMETIC.items()
+    if function.arity == 2
 }
 ORDERINGS = {
     "lt": Componentwise("<", 2, componentwise.comparisons, comparing("lt")),
@@ -77,7 +82,7 @@ def _equal(symbol: str, build: Builder, left: Item, right: Item) -> Item:
     return Scalar(same if symbol == "==" else build.op("not", same))
 
 
-def _divmod(build: Builder, left: Item, right: Item) -> Item:
+def quotient_and_remainder(build: Builder, left: Item, right: Item) -> Item:
     return Tuple(tuple(ARITHMETIC[name](build, left, right) for name in ("floordiv", "mod")))
 
 
@@ -92,9 +97,8 @@ def _truth(build: Builder, item: Shaped) -> Item:
 def _declare_operators() -> None:
     for name, function in ARITHMETIC.items():
         declare(getattr(operator, name), function, function.arity, SHAPED)
-        if function.arity == 2:
-            in_place = getattr(operator, f"i{name.rstrip('_')}")
-            rule(in_place, SHAPED, OPERAND)(partial(_in_place, function.name, function))
+    for key, function in IN_PLACE.items():
+        rule(key, SHAPED, OPERAND)(partial(_in_place, function.name, function))
     rule(operator.imatmul, SHAPED, OPERAND)(partial(_in_place, "@", matmul))
     for name, function in ORDERINGS.items():
         declare(getattr(operator, name), function, 2)
@@ -103,7 +107,7 @@ def _declare_operators() -> None:
         rule(key, (Scalar, Tuple, Array), SHAPED)(partial(_equal, symbol))
     declare(abs, ARITHMETIC["abs"], 1, SHAPED)
     declare(pow, ARITHMETIC["pow"], 2, SHAPED)
-    declare(divmod, _divmod, 2, SHAPED)
+    declare(divmod, quotient_and_remainder, 2, SHAPED)
 
 
 _declare_operators()

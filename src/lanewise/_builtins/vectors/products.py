@@ -5,10 +5,11 @@ from __future__ import annotations
 import operator
 
 from lanewise._builtins.items import Array, Item, Matrix, Scalar, Tuple, Vector
+from lanewise._builtins.promotion import join_scalars
 from lanewise._builtins.vectors.componentwise import declare
 from lanewise._builtins.vectors.construction import construct
-from lanewise._builtins.vectors.operands import SHAPED, Operands, Shaped, cast_all, promote
-from lanewise._builtins.vectors.reductions import inner, widened
+from lanewise._builtins.vectors.operands import SHAPED, Operands, Shaped, cast_all
+from lanewise._builtins.vectors.reductions import inner, total_type
 from lanewise._builtins.vectors.rows import read_block
 from lanewise._ir.builder import Builder
 from lanewise._ir.nodes import Values
@@ -37,7 +38,7 @@ def vector_operands(build: Builder, name: str, *items: Item) -> Operands:
 
 def dot_product(operands: Operands) -> Item:
     base = operands.number_base()
-    left, right = (cast_all(operands.build, part, widened(base)) for part in operands.converted(base))
+    left, right = (cast_all(operands.build, part, total_type(base)) for part in operands.converted(base))
     return Scalar(inner(operands.build, left, right))
 
 
@@ -71,11 +72,11 @@ def _product(build: Builder, left: Shaped, right: Shaped) -> Item:
         raise TypingError(
             f"cannot apply `@` to `{left.type}` and `{right.type}`",
             label=f"the inner sizes are {width} and {height}",
-            hint=f"add a component: `{left.type.base}x{max(width, height)}(v, 1)` for a point, 0 for a direction"
+            hint=f"write `{left.type.base}x{max(width, height)}(v, 1)` for a point; a direction takes 0"
             if is_short
             else "the left side needs as many columns as the right side has rows",
         )
-    base = promote(left.type.base, right.type.base)
+    base = join_scalars(left.type.base, right.type.base)
     left, right = (item.rebuilt(iter(cast_all(build, item.components, base))) for item in (left, right))
     rows = rows_of(left) if isinstance(left, Matrix) else [left.components]
     columns = columns_of(right) if isinstance(right, Matrix) else [right.components]

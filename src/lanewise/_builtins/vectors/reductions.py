@@ -6,19 +6,20 @@ from collections.abc import Iterable
 from functools import partial, reduce
 
 from lanewise._builtins.items import Item, Scalar, Vector
+from lanewise._builtins.promotion import widened
 from lanewise._builtins.registry import Rule, rule
 from lanewise._builtins.vectors.arithmetic import beats, extreme
 from lanewise._builtins.vectors.operands import Operands, cast_all
 from lanewise._ir.builder import Builder
 from lanewise._ir.nodes import Constant, Value, Values
-from lanewise._types.scalars import ScalarType, boolean, int64, uint64
+from lanewise._types.scalars import ScalarType, boolean, int64
 
 REDUCTIONS: dict[str, Rule] = {}
 
 
-def widened(base: ScalarType) -> ScalarType:
+def total_type(base: ScalarType) -> ScalarType:
     """Return the type in which components of this base are added up."""
-    return base if base.is_float else uint64 if base.kind == "uint" else int64
+    return base if base.is_float else widened(base)
 
 
 def fold(build: Builder, primitive: str, values: Iterable[Value]) -> Value:
@@ -37,12 +38,12 @@ def _method(function: Rule) -> Rule:
 
 @_method
 def _sum(build: Builder, vector: Vector) -> Item:
-    return Scalar(fold(build, "add", cast_all(build, vector.components, widened(vector.type.base))))
+    return Scalar(fold(build, "add", cast_all(build, vector.components, total_type(vector.type.base))))
 
 
 @_method
 def _prod(build: Builder, vector: Vector) -> Item:
-    base = widened(Operands(build, ".prod()", [vector]).number_base())
+    base = total_type(Operands(build, ".prod()", [vector]).number_base())
     return Scalar(fold(build, "mul", cast_all(build, vector.components, base)))
 
 

@@ -8,17 +8,19 @@ from functools import partial
 
 import numpy as np
 
-from lanewise._builtins.items import Item, Vector
+from lanewise._builtins.float_bits import nextafter
+from lanewise._builtins.items import Item, Scalar, Tuple, Vector
 from lanewise._builtins.registry import call, rule
 from lanewise._builtins.vectors import arithmetic, blending, componentwise, geometry
 from lanewise._builtins.vectors.arithmetic import Compute, as_for_scalars, extreme, extreme_number, primitive
 from lanewise._builtins.vectors.componentwise import Componentwise, Family, comparing, declare
-from lanewise._builtins.vectors.operands import SHAPED
-from lanewise._builtins.vectors.operators import ARITHMETIC, ORDERINGS
+from lanewise._builtins.vectors.operands import SHAPED, Operands, as_float, at_least_float32, cast_all
+from lanewise._builtins.vectors.operators import ARITHMETIC, ORDERINGS, quotient_and_remainder
 from lanewise._builtins.vectors.products import matmul
 from lanewise._builtins.vectors.reductions import REDUCTIONS
 from lanewise._ir.builder import Builder
 from lanewise._ir.nodes import Value
+from lanewise._types.scalars import float64, int32, integer_type, uint8
 from lanewise.errors import TypingError
 
 # The number of operands that each function's rule takes, and the functions that take matrices too.
@@ -65,7 +67,6 @@ _ON_FLOATS = (
 )
 _ON_NUMBERS = ("sign", "fmod")
 _ON_ANY = ("isnan", "isinf", "isfinite")
-_ON_INTEGERS = ("gcd", "lcm")
 
 
 def _declare(key: object, function: Callable[..., Item], arity: int, matrices: bool = False) -> None:
@@ -92,6 +93,51 @@ def _reciprocal(build: Builder, value: Value) -> Value:
     if value.type.is_float:
         return build.op("div", 1, value)
     return build.op("select", build.op("eq", arithmetic.absolute(build, value), 1), value, 0)
+
+
+def _gcd(build: Builder, first: Value, second: Value) -> Value:
+    """The scalars' rule is written in the kernel language, which host values cannot run."""
+    unsigned = integer_type(first.type.bitwidth, signed=False)
+    start = cast_all(build, [arithmetic.absolute(build, value) for value in (first, second)], unsigned)
+    divisor, _ = build.repeat(
+        start, lambda a, b: build.op("ne", b, 0), lambda a, b: (b, build.op("mod", a, b))
+    )
+    return build.cast(divisor, first.type)
+
+
+def _lcm(build: Builder, first: Value, second: Value) -> Value:
+    first, second = (arithmetic.absolute(build, value) for value in (first, second))
+    return build.op("mul", build.op("floordiv", first, _gcd(build, first, second)), second)
+
+
+def _float_power(build: Builder, base: Value, exponent: Value) -> Value:
+    return build.op("pow", build.cast(base, float64), build.cast(exponent, float64))
+
+
+def _bitwise_count(build: Builder, value: Value) -> Value:
+    return build.cast(build.op("popcount", arithmetic.absolute(build, value)), uint8)
+
+
+def _ldexp(build: Builder, fraction: Item, exponent: Item) -> Item:
+    """The exponents stay integers, whatever the base of the fractions."""
+    operands = Operands(build, "np.ldexp", [fraction, exponent])
+    fractions, exponents = operands.values
+    if exponents[0].type.is_float:
+        raise operands.error("the exponents must be integers")
+    base = as_float(fractions[0].type)
+    pairs = zip(cast_all(build, fractions, at_least_float32(base)), exponents, strict=True)
+    scaled = [call(build, math.ldexp, *map(Scalar, pair)).leaves()[0] for pair in pairs]
+    return operands.packed(cast_all(build, scaled, base))
+
+
+def _in_two_parts(ufunc: np.ufunc, build: Builder, vector: Item) -> Item:
+    operands = Operands(build, f"np.{ufunc.__name__}", [vector])
+    base = as_float(operands.number_base())
+    values = cast_all(build, vector.leaves(), at_least_float32(base))
+    parts = zip(*(call(build, ufunc, Scalar(value)).leaves() for value in values), strict=True)
+    return Tuple(
+        tuple(Vector(cast_all(build, part, base if part[0].type.is_float else int32)) for part in parts)
+    )
 
 
 def _extreme_of_many(which: str, build: Builder, *items: Item) -> Item:
@@ -128,6 +174,15 @@ def _declare_ufuncs() -> None:
     for name in ("sqrt", "rint", "copysign"):
         _ufunc(name, componentwise.floats, primitive(name))
     _ufunc("fabs", componentwise.floats, primitive("abs"))
+    _ufunc("nextafter", componentwise.floats, nextafter)
+    _ufunc("float_power", componentwise.floats, _float_power)
+    _ufunc("gcd", componentwise.integers, _gcd)
+    _ufunc("lcm", componentwise.integers, _lcm)
+    _ufunc("bitwise_count", componentwise.integers, _bitwise_count)
+    _declare(np.ldexp, _ldexp, 2)
+    _declare(np.divmod, quotient_and_remainder, 2)
+    for ufunc in (np.modf, np.frexp):
+        _declare(ufunc, partial(_in_two_parts, ufunc), 1)
     _ufunc("square", componentwise.numbers, _square)
     _ufunc("reciprocal", componentwise.numbers, _reciprocal)
     _ufunc("conjugate", componentwise.numbers, arithmetic.unchanged)
@@ -135,7 +190,6 @@ def _declare_ufuncs() -> None:
         (componentwise.floats, _ON_FLOATS),
         (componentwise.numbers, _ON_NUMBERS),
         (componentwise.any_base, _ON_ANY),
-        (componentwise.integers, _ON_INTEGERS),
     ):
         for name in names:
             _ufunc(name, family, as_for_scalars(getattr(np, name)))
@@ -156,12 +210,12 @@ def _declare_functions() -> None:
 
 
 def _declare_advice() -> None:
-    renamed = {"pow": "power", **{f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "tan2")}}
     for name, function in vars(math).items():
-        spelling = renamed.get(name, name)
-        if callable(function) and isinstance(getattr(np, spelling, None), np.ufunc):
-            if getattr(np, spelling) in NUMPY_FUNCTIONS:
-                declare(function, partial(_use_numpy, f"`np.{spelling}` instead of `math.{name}`"), 2)
+        ufunc = getattr(np, name, None)
+        if (
+            isinstance(ufunc, np.ufunc) and ufunc in NUMPY_FUNCTIONS and name != "remainder"
+        ):  # that one differs
+            declare(function, partial(_use_numpy, f"`np.{name}` instead of `math.{name}`"), 2)
     rule(round, Vector)(partial(_use_numpy, "`np.rint(v)`, or `vec.saturate(v, int32)` to get integers"))
 
 
