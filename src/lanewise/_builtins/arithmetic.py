@@ -8,7 +8,7 @@ from functools import partial
 from lanewise._builtins.context import KernelBuilder
 from lanewise._builtins.items import Item, Scalar, Tuple
 from lanewise._builtins.promotion import arithmetic_type, floats_for, widened
-from lanewise._builtins.registry import rule
+from lanewise._builtins.registry import DECLINED, rule
 from lanewise._ir.builder import Builder
 from lanewise._ir.evaluate import constant
 from lanewise._ir.nodes import Constant, Value
@@ -32,14 +32,14 @@ def _ring(name: str, build: Builder, left: Scalar, right: Scalar) -> Item:
 
 def _bitwise(name: str, build: Builder, left: Scalar, right: Scalar) -> Item:
     if left.type.is_float or right.type.is_float:
-        return NotImplemented
+        return DECLINED
     type = boolean if left.type is right.type is boolean else widened(left.type, right.type)
     return Scalar(build.op(name, *both(build, type, left, right)))
 
 
 def _shift(name: str, build: Builder, left: Scalar, right: Scalar) -> Item:
     if left.type.is_float or right.type.is_float:
-        return NotImplemented
+        return DECLINED
     type = widened(left.type)
     count = build.cast(build.cast(right.value, uint32), type)  # a GPU reads only 32 bits of it
     return Scalar(build.op(name, build.cast(left.value, type), count))
@@ -143,7 +143,7 @@ def _negative(build: Builder, operand: Scalar) -> Item:
 @rule(operator.invert, Scalar)
 def _invert(build: Builder, operand: Scalar) -> Item:
     if operand.type.is_float:
-        return NotImplemented
+        return DECLINED
     inverted = Scalar(build.op("not", operand.value))
     return inverted if operand.type is boolean else _positive(build, inverted)
 

@@ -10,15 +10,14 @@ import numpy as np
 
 from lanewise._builtins import reductions, views
 from lanewise._builtins.constants import integer
-from lanewise._builtins.items import NONE, Array, Item, Matrix, Scalar, Static, Tuple, Vector
+from lanewise._builtins.items import NONE, Array, Item, Scalar, Static, Tuple
 from lanewise._builtins.memory import locate, read
 from lanewise._builtins.records import field_of_each
-from lanewise._builtins.registry import Method, convert, rule
+from lanewise._builtins.registry import DECLINED, Method, convert, rule
 from lanewise._builtins.sweeps import assign, fill
 from lanewise._ir.builder import Builder
 from lanewise._types.base import ArrayType
 from lanewise._types.compounds import RecordType
-from lanewise._types.scalars import ScalarType
 
 _ATTRIBUTES: dict[str, Callable[[Builder, Array], Item]] = {
     "shape": lambda build, array: Tuple(tuple(map(Scalar, array.shape))),
@@ -48,12 +47,12 @@ def _attribute(build: Builder, array: Array, name: Static) -> Item:
         return _ATTRIBUTES[key](build, array)
     if isinstance(array.type.dtype, RecordType) and key in (array.type.dtype.dtype.names or ()):
         return field_of_each(build, array, name)
-    return Method(_METHODS[key], array) if key in _METHODS else NotImplemented
+    return Method(_METHODS[key], array) if key in _METHODS else DECLINED
 
 
 @rule(len, Array)
 def _length(build: Builder, array: Array) -> Item:
-    return Scalar(array.shape[0]) if array.shape else NotImplemented
+    return Scalar(array.shape[0]) if array.shape else DECLINED
 
 
 def _view(build: Builder, array: Array, index: Item) -> Array:
@@ -69,8 +68,6 @@ def _item(build: Builder, array: Array, index: Item) -> Item:
 
 @rule(operator.setitem, Array)
 def _assign(build: Builder, array: Array, index: Item, value: Item) -> Item:
-    if isinstance(value, Vector | Matrix) and isinstance(array.type.dtype, ScalarType):
-        return NotImplemented  # a row acts as a vector
     assign(build, _view(build, array, index), value)
     return NONE
 
@@ -81,4 +78,4 @@ def _convert(build: Builder, array: Array, target: Static) -> Item:
     type = target.value
     if isinstance(type, ArrayType) and (type.dtype, type.ndim) == (array.type.dtype, array.type.ndim):
         return array
-    return NotImplemented
+    return DECLINED

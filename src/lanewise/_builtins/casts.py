@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from lanewise._builtins.items import Complex, Item, Scalar, Static
-from lanewise._builtins.registry import convert, rule
+from lanewise._builtins.registry import DECLINED, convert, rule
 from lanewise._ir.builder import Builder
 from lanewise._ir.evaluate import constant
 from lanewise._ir.nodes import Value
@@ -40,5 +40,5 @@ def cast_number(build: Builder, number: Scalar | Complex, type: ScalarType | Com
 @rule(convert, NUMBER, Static)
 def _convert(build: Builder, number: Scalar | Complex, target: Static) -> Item:
     if not isinstance(target.value, ScalarType | ComplexType):
-        return NotImplemented
+        return DECLINED
     return cast_number(build, number, target.value)

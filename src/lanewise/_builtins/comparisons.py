@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial, reduce
 from typing import Any
 
 from lanewise._builtins.arithmetic import both
 from lanewise._builtins.items import Item, Scalar, Tuple
 from lanewise._builtins.promotion import arithmetic_type, join_scalars
-from lanewise._builtins.registry import call, rule
-from lanewise._ir.builder import Builder
+from lanewise._builtins.registry import DECLINED, call, rule
+from lanewise._ir.builder import FALSE, TRUE, Builder
 from lanewise._ir.nodes import Value
 from lanewise._types.scalars import boolean, float32, float64, uint8
 from lanewise.errors import TypingError
@@ -29,6 +29,14 @@ RELATIONS: dict[Callable[..., Any], tuple[str, bool]] = {
 
 def truth(build: Builder, item: Item) -> Value:
     return call(build, operator.truth, item).leaves()[0]
+
+
+def all_of(build: Builder, conditions: Iterable[Value]) -> Value:
+    return reduce(partial(build.op, "and"), [one for one in conditions if one != TRUE] or [TRUE])
+
+
+def any_of(build: Builder, conditions: Iterable[Value]) -> Value:
+    return reduce(partial(build.op, "or"), [one for one in conditions if one != FALSE] or [FALSE])
 
 
 def compare(key: Callable[..., Any], build: Builder, left: Scalar, right: Scalar) -> Scalar:
@@ -67,7 +75,7 @@ def _extreme(name: str, build: Builder, *arguments: Item) -> Item:
     items = arguments[0].items if len(arguments) == 1 and isinstance(arguments[0], Tuple) else arguments
     scalars = [item for item in items if isinstance(item, Scalar)]
     if len(scalars) != len(items) or (items is arguments and len(items) < 2):
-        return NotImplemented
+        return DECLINED
     if not scalars:
         raise TypingError(f"an empty tuple has no `{name}`")
     if len(arguments) == 2 and all(scalar.type in (float32, float64) for scalar in scalars):

@@ -13,7 +13,7 @@ from lanewise._builtins.context import unfused
 from lanewise._builtins.items import Complex, Item, Scalar, Static
 from lanewise._builtins.powers import whole_power
 from lanewise._builtins.promotion import float_for
-from lanewise._builtins.registry import Method, convert, rule
+from lanewise._builtins.registry import DECLINED, Method, convert, rule
 from lanewise._ir.builder import FALSE, Builder
 from lanewise._ir.evaluate import constant
 from lanewise._types.base import ElementType, Type, declared_type
@@ -53,7 +53,7 @@ def _call_type(
     if isinstance(type, ComplexType) and imaginary is not None:
         return Complex(tuple(convert(build, part, type.part).leaves()[0] for part in (value, imaginary)))
     if not isinstance(type, ScalarType | ComplexType):
-        return NotImplemented
+        return DECLINED
     if imaginary is not None:
         raise TypingError(f"`{type}` takes one argument")
     return convert(build, value, type)
@@ -66,7 +66,7 @@ def _int(build: Builder, number: Item = _NOUGHT, /) -> Item:
 
 @rule(operator.index, Scalar)
 def _index(build: Builder, number: Scalar) -> Item:
-    return NotImplemented if number.type.is_float else _int(build, number)
+    return DECLINED if number.type.is_float else _int(build, number)
 
 
 @rule(float)
@@ -89,7 +89,7 @@ def _complex(build: Builder, real: Item = _NOUGHT, imag: Item | None = None) -> 
         return to_complex(build, real, type)
     if isinstance(real, Scalar) and isinstance(imag, Scalar):
         return Complex((build.cast(real.value, type.part), build.cast(imag.value, type.part)))
-    return NotImplemented
+    return DECLINED
 
 
 @rule(round, Scalar)
@@ -102,7 +102,7 @@ def _round(build: Builder, number: Scalar) -> Item:
 @rule(round, Scalar)
 def round_to_digits(build: Builder, number: Scalar, ndigits: Item) -> Item:
     if not isinstance(ndigits, Scalar) or ndigits.type.is_float:
-        return NotImplemented
+        return DECLINED
     op, ten = build.op, constant(float64, 10)
     value, digits = build.cast(number.value, float64), build.cast(ndigits.value, int64)
     digits = op("min", op("max", digits, -308), 330)
@@ -149,4 +149,4 @@ def _attribute(build: Builder, number: Scalar | Complex, name: Static) -> Item:
             return Static(number.type.dtype)
         case str(method) if method in _METHODS:
             return Method(_METHODS[method], number)
-    return NotImplemented
+    return DECLINED

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import enum
 import operator
-from functools import partial, reduce
 from typing import Any
 
 from lanewise._builtins.bundles import Member
-from lanewise._builtins.comparisons import truth
+from lanewise._builtins.comparisons import any_of, truth
 from lanewise._builtins.constants import item_of
 from lanewise._builtins.items import Item, Scalar, Static
-from lanewise._builtins.registry import call, convert, rule
+from lanewise._builtins.registry import DECLINED, call, convert, rule
 from lanewise._ir.builder import FALSE, TRUE, Builder
 from lanewise.errors import TypingError
 
@@ -47,13 +46,13 @@ def _truth(build: Builder, member: Member) -> Item:
 def _attribute(build: Builder, member: Member, name: Static) -> Item:
     if name.value == "name" and (known := known_member(build, member)) is not None:
         return Static(known.name)
-    return member.parts[0] if name.value == "value" else NotImplemented
+    return member.parts[0] if name.value == "value" else DECLINED
 
 
 @rule(operator.getitem, Static, Static)
 def _by_name(build: Builder, family: Static, name: Static) -> Item:
     if not isinstance(family.value, enum.EnumType):
-        return NotImplemented
+        return DECLINED
     members: Any = family.value.__members__
     if name.value not in members:
         raise TypingError(f"`{family.type}` has no member `{name.value}`")
@@ -63,11 +62,9 @@ def _by_name(build: Builder, family: Static, name: Static) -> Item:
 @rule(operator.call, Static, Scalar)
 def _by_value(build: Builder, family: Static, value: Scalar) -> Item:
     if not isinstance(family.value, enum.EnumType):
-        return NotImplemented
+        return DECLINED
     members: Any = family.value
     values = [item_of(build, member.value) for member in members]
     matches = (truth(build, call(build, operator.eq, value, known)) for known in values)
-    build.check(
-        reduce(partial(build.op, "or"), matches, FALSE), ValueError, value.value, f" is no `{family.type}`"
-    )
+    build.check(any_of(build, matches), ValueError, value.value, f" is no `{family.type}`")
     return Member((convert(build, value, values[0].type) if values else value,), members)

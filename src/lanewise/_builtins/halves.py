@@ -10,7 +10,7 @@ from lanewise._builtins.comparisons import compare
 from lanewise._builtins.intrinsic import Intrinsic, Namespace
 from lanewise._builtins.items import Item, Scalar
 from lanewise._builtins.real_math import apply_float
-from lanewise._builtins.registry import rule
+from lanewise._builtins.registry import DECLINED, rule
 from lanewise._ir.builder import Builder
 from lanewise._ir.nodes import Value
 from lanewise._ir.primitives import PRIMITIVES
@@ -24,7 +24,7 @@ _PRIMITIVES = (
 def _declare(name: str, arity: int, function: Callable[..., Value]) -> Intrinsic:
     def apply(build: Builder, *operands: Item) -> Item:
         if len(operands) != arity or not all(isinstance(operand, Scalar) for operand in operands):
-            return NotImplemented
+            return DECLINED
         return Scalar(function(build, *(build.cast(operand.leaves()[0], float16) for operand in operands)))
 
     key = Intrinsic(f"fp16.h{name}", f"Return `{name}` of arguments that are first converted to float16.")

@@ -9,7 +9,7 @@ from functools import partial
 from lanewise._builtins.context import KernelBuilder
 from lanewise._builtins.items import Item, Scalar
 from lanewise._builtins.promotion import widened
-from lanewise._builtins.registry import convert, rule
+from lanewise._builtins.registry import DECLINED, convert, rule
 
 
 def gcd(a: int, b: int) -> int:
@@ -57,7 +57,7 @@ def _expand(function: Callable[..., int], build: KernelBuilder, *operands: Item)
         operand.type for operand in operands if isinstance(operand, Scalar) and not operand.type.is_float
     ]
     if not len(types) == len(operands) == function.__code__.co_argcount:
-        return NotImplemented
+        return DECLINED
     type = widened(*types)
     return convert(
         build, build.expand(function, *(convert(build, operand, type) for operand in operands)), type

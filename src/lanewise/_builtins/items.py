@@ -17,15 +17,15 @@ class Item:
 
     @property
     def type(self) -> Type:
-        raise NotImplementedError
+        raise DECLINEDError
 
     def leaves(self) -> Values:
         """Return the IR values that make up this item."""
-        raise NotImplementedError
+        raise DECLINEDError
 
     def rebuilt(self, leaves: Iterator[Value]) -> Self:
         """Return an item like this one, made of the next values from `leaves`."""
-        raise NotImplementedError
+        raise DECLINEDError
 
 
 @dataclass(frozen=True)

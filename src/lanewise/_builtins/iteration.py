@@ -5,9 +5,10 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 
 from lanewise._builtins.bundles import Bundle, Slice
+from lanewise._builtins.comparisons import all_of
 from lanewise._builtins.constants import ONE, ZERO, integer, integers
 from lanewise._builtins.context import KernelBuilder
 from lanewise._builtins.intrinsic import intrinsic
@@ -15,7 +16,7 @@ from lanewise._builtins.items import NONE, Array, Item, Scalar, Static, Tuple
 from lanewise._builtins.joins import type_key
 from lanewise._builtins.memory import locate, read, row
 from lanewise._builtins.promotion import widened
-from lanewise._builtins.registry import call, rule, try_call
+from lanewise._builtins.registry import DECLINED, call, rule, try_call
 from lanewise._builtins.tuples import LONGEST_UNROLLED, item_at
 from lanewise._builtins.views import Flat, flat_element, size_of
 from lanewise._ir.builder import FALSE, TRUE, Builder
@@ -111,15 +112,12 @@ def _side_by_side(build: Builder, walks: Sequence[Walk]) -> Walk:
         values = iter(state)
         return [(one, tuple(next(values) for _ in one.initial)) for one in walks]
 
-    def every(answers: Sequence[Value]) -> Value:
-        return reduce(partial(build.op, "and"), [answer for answer in answers if answer != TRUE] or [TRUE])
-
     return Walk(
         tuple(value for one in walks for value in one.initial),
-        lambda state: every([one.test(own) for one, own in split(state)]),
+        lambda state: all_of(build, [one.test(own) for one, own in split(state)]),
         lambda state: Tuple(tuple(one.item(own) for one, own in split(state))),
         lambda state: tuple(value for one, own in split(state) for value in one.advance(own)),
-        lambda state: every([one.can_advance(own) for one, own in split(state)]),
+        lambda state: all_of(build, [one.can_advance(own) for one, own in split(state)]),
     )
 
 
@@ -231,10 +229,7 @@ def _range_contains(build: Builder, whole: Range, wanted: Scalar) -> Item:
 
 @rule(getattr, Range, Static)
 def _range_bound(build: Builder, whole: Range, name: Static) -> Item:
-    found: Item = dict(zip(("start", "stop", "step"), whole.parts, strict=True)).get(
-        str(name.value), NotImplemented
-    )
-    return found
+    return dict(zip(("start", "stop", "step"), whole.parts, strict=True)).get(str(name.value), DECLINED)
 
 
 @rule(reversed, Item)
@@ -248,7 +243,7 @@ def _reversed(build: Builder, iterable: Item) -> Item:
         bounds = last, op("sub", start, step), op("neg", step)
         return Range(tuple(map(Scalar, bounds)), int64 if iterable.tag is uint64 else iterable.tag)
     parts = try_call(build, tuple, iterable)
-    return Tuple(parts.items[::-1]) if isinstance(parts, Tuple) else NotImplemented
+    return Tuple(parts.items[::-1]) if isinstance(parts, Tuple) else DECLINED
 
 
 @rule(zip)
@@ -270,7 +265,7 @@ def _zip(build: Builder, *iterables: Item, strict: Item | None = None) -> Item:
 def _enumerate(build: Builder, iterable: Item, start: Item | None = None) -> Item:
     start = start or integer(0)
     if not isinstance(start, Scalar) or start.type.is_float:
-        return NotImplemented
+        return DECLINED
     first, items = build.cast(start.value, int64), unrolled(build, iterable)
     if items is None:
         return Zip((Count((Scalar(first),)), iterable))
@@ -287,6 +282,6 @@ def literal_unroll(build: Builder, items: Tuple) -> Item:
 def _numba_iterable(build: Builder, callee: Static, /, *arguments: Item) -> Item:
     """Functions that are shared with `numba.njit` loop over these."""
     if not str(getattr(callee.value, "__module__", "")).startswith("numba."):
-        return NotImplemented
+        return DECLINED
     key = {"prange": range, "literal_unroll": literal_unroll}.get(getattr(callee.value, "__name__", ""))
-    return NotImplemented if key is None else call(build, key, *arguments)
+    return DECLINED if key is None else call(build, key, *arguments)

@@ -30,7 +30,7 @@ def type_key(item: Item) -> Hashable:
     if isinstance(item, Tuple):
         return item.named, tuple(map(type_key, item.items))
     if isinstance(item, Bundle):
-        return type(item), item.tag, tuple(map(type_key, item.parts))
+        return type(item).__name__, item.tag, tuple(map(type_key, item.parts))
     if isinstance(item, Method):
         return item.key, type_key(item.owner)
     return item.type

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from lanewise._builtins.bundles import Member, Slice
+from lanewise._builtins.bundles import Slice
 from lanewise._builtins.constants import ONE, ZERO, integers
 from lanewise._builtins.items import Array, Complex, Item, Matrix, Record, Scalar, Static, Tuple, Vector
 from lanewise._builtins.registry import convert
 from lanewise._builtins.slices import resolve
 from lanewise._ir.builder import Builder
-from lanewise._ir.nodes import Address, Value, Values
+from lanewise._ir.nodes import Address, Constant, Value, Values
 from lanewise._types.base import ArrayType, ElementType, Layout
 from lanewise._types.compounds import MatrixType, RecordType, VectorType
 from lanewise._types.scalars import ComplexType, ScalarType, int64, integer_type
@@ -28,12 +28,9 @@ def displaced(address: Address, distance: int) -> Address:
 
 
 def load(build: Builder, address: Address, type: ElementType) -> Item:
-    """Read a number, vector or matrix. A record is not read but referred to."""
+    """Read a number, a vector or a matrix."""
     if isinstance(type, ScalarType):
         return Scalar(build.load(address, type))
-    if isinstance(type, RecordType):
-        offset = build.op("add", address.offset, address.displacement) if address.displacement else None
-        return Record(type, address.base, offset or address.offset, False, "record")
     assert isinstance(type, ComplexType | VectorType | MatrixType)
     part = type.part if isinstance(type, ComplexType) else type.base
     places = range(0, type.itemsize, part.itemsize)
@@ -113,15 +110,15 @@ def index_parts(index: Item) -> tuple[Item, ...]:
         return tuple(map(Scalar, index.components))
     if isinstance(index, Tuple):
         return tuple(part for item in index.items for part in index_parts(item))
-    if isinstance(index, Member) and isinstance(index.tag, type) and issubclass(index.tag, int):
-        return index.parts
     return (index,)
 
 
 def locate(build: Builder, array: Array, index: Item) -> Array:
     """Return the view that `array[index]` names, with its bounds checked. An element has no axes."""
     parts = _spelled_out(array, index_parts(index))
-    offset, shape, strides = array.offset, [], []
+    offset = array.offset
+    shape: list[Value] = []
+    strides: list[Value] = []
     axes = iter(range(array.type.ndim))
     for part in parts:
         if isinstance(part, Static):  # `None` adds an axis
@@ -146,12 +143,17 @@ def locate(build: Builder, array: Array, index: Item) -> Array:
 
 
 def _checked(build: Builder, array: Array, axis: int, index: Value) -> Value:
-    extent, position = array.shape[axis], build.cast(index, int64)
-    if index.type.signed:
+    where = f"axis {axis} of `{array.name}`, whose shape is "
+    return position_in(build, index, array.shape[axis], where, *shown(array.shape))
+
+
+def position_in(build: Builder, index: Value, extent: Value, *where: str | Value) -> Value:
+    """Return an index as an int64 counted from the start, after checking that it is in range."""
+    position = build.cast(index, int64)
+    if index.type.signed and not (isinstance(index, Constant) and index.value >= 0):
         position = build.op("wrap_index", position, extent)
-    where = f" is out of bounds for axis {axis} of `{array.name}`, whose shape is "
     inside = build.op("in_range", position, extent)
-    build.check(inside, IndexError, "index ", index, where, *shown(array.shape), bounds=True)
+    build.check(inside, IndexError, "index ", index, " is out of bounds for ", *where, bounds=True)
     return position
 
 

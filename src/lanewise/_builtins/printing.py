@@ -10,7 +10,7 @@ from lanewise._builtins.enums import known_member
 from lanewise._builtins.intrinsic import Namespace
 from lanewise._builtins.items import NONE, Complex, Item, Matrix, Scalar, Static, Tuple, Vector
 from lanewise._builtins.optionals import present
-from lanewise._builtins.registry import call, rule
+from lanewise._builtins.registry import DECLINED, call, rule
 from lanewise._ir import nodes as ir
 from lanewise._ir.builder import Builder, text
 from lanewise.errors import TypingError
@@ -57,7 +57,7 @@ def _print(
     build: Builder, *items: Item, sep: Item = _SPACE, end: Item = _NEWLINE, flush: Item = NONE
 ) -> Item:
     if not (isinstance(sep, Static) and isinstance(end, Static)):
-        return NotImplemented
+        return DECLINED
     separator, ending = (
         usual if one.value is None else str(one.value) for one, usual in ((sep, " "), (end, "\n"))
     )

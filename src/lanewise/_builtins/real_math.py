@@ -9,7 +9,7 @@ from lanewise._builtins import float_bits
 from lanewise._builtins.arithmetic import both
 from lanewise._builtins.items import Item, Scalar, Tuple
 from lanewise._builtins.promotion import float_for, floats_for
-from lanewise._builtins.registry import rule
+from lanewise._builtins.registry import DECLINED, rule
 from lanewise._ir.builder import FALSE, TRUE, Builder
 from lanewise._ir.evaluate import constant
 from lanewise._ir.nodes import Value
@@ -68,7 +68,7 @@ def _atan2(build: Builder, y: Scalar, x: Scalar) -> Item:
 def _hypot(build: Builder, *coordinates: Item) -> Item:
     scalars = [coordinate for coordinate in coordinates if isinstance(coordinate, Scalar)]
     if len(scalars) < len(coordinates):
-        return NotImplemented
+        return DECLINED
     length, *rest = (build.cast(scalar.value, _plane_type(*scalars)) for scalar in scalars)
     for value in rest:
         length = build.op("hypot", length, value)
@@ -104,7 +104,7 @@ def _is_close(
 ) -> Item:
     relative, absolute = rel_tol or Scalar(constant(float64, 1e-9)), abs_tol or Scalar(constant(float64, 0))
     if not (isinstance(relative, Scalar) and isinstance(absolute, Scalar)):
-        return NotImplemented
+        return DECLINED
     op, (x, y), (share, least) = (
         build.op,
         both(build, float64, a, b),

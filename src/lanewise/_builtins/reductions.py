@@ -14,7 +14,7 @@ from lanewise._builtins.constants import ZERO, integer
 from lanewise._builtins.items import Array, Item, Scalar, Tuple
 from lanewise._builtins.memory import address_of, load, read
 from lanewise._builtins.promotion import real_type, widened
-from lanewise._builtins.registry import call, convert, rule
+from lanewise._builtins.registry import DECLINED, call, convert, rule
 from lanewise._builtins.sweeps import sweep
 from lanewise._builtins.views import size_of
 from lanewise._ir.builder import FALSE, TRUE, Builder
@@ -83,7 +83,7 @@ def _mean(build: Builder, array: Array, *, skips_nan: bool = False) -> Item:
 def _variance(build: Builder, array: Array) -> Item:
     mean = _mean(build, array)
     if not isinstance(mean.type, ScalarType | ComplexType):
-        return NotImplemented
+        return DECLINED
 
     def step(total: Item, element: Item) -> Item:
         distance = call(build, abs, call(build, operator.sub, element, mean))
@@ -97,7 +97,7 @@ def _variance(build: Builder, array: Array) -> Item:
 
 def _deviation(build: Builder, array: Array) -> Item:
     variance = _variance(build, array)
-    return variance if variance is NotImplemented else call(build, math.sqrt, variance)
+    return variance if variance is DECLINED else call(build, math.sqrt, variance)
 
 
 def _first(name: str, build: Builder, array: Array) -> Scalar:
@@ -156,7 +156,7 @@ def _whole_array(function: Callable[..., Item], build: Builder, array: Array, /)
 
 
 def _one_axis(function: Callable[..., Item], build: Builder, array: Array, /) -> Item:
-    return function(build, array) if array.type.ndim == 1 else NotImplemented
+    return function(build, array) if array.type.ndim == 1 else DECLINED
 
 
 def _python_sum(build: Builder, array: Array) -> Item:

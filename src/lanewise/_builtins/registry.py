@@ -23,7 +23,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import lru_cache
 from typing import Any, Self, TypeAlias, TypeVar
 
 from lanewise._builtins.items import Item, Static
@@ -38,14 +38,11 @@ Pattern: TypeAlias = type[Item] | tuple[type[Item], ...]
 _R = TypeVar("_R", bound=Rule)
 
 _RULES: dict[Hashable, list[tuple[tuple[Pattern, ...], Rule]]] = {}
-_signature = cache(inspect.signature)
+DECLINED: Item = NotImplemented  # what a rule returns to leave the call to the other rules
 
 
 def rule(key: Hashable, *patterns: Pattern) -> Callable[[_R], _R]:
-    """Declare a rule for `key`, tried when the leading arguments are instances of `patterns`.
-
-    A rule that returns `NotImplemented` leaves the call to the other rules.
-    """
+    """Declare a rule for `key`, tried when the leading arguments are instances of `patterns`."""
 
     def declare(function: _R) -> _R:
         _RULES.setdefault(key, []).append((patterns, function))
@@ -66,14 +63,21 @@ def try_call(build: Builder, key: Hashable, /, *arguments: Item, **keywords: Ite
     for patterns, function in _RULES.get(key, ()):
         if len(patterns) > len(arguments) or not all(map(isinstance, arguments, patterns)):
             continue
-        try:
-            _signature(function).bind(build, *arguments, **keywords)
-        except TypeError:
+        if not _accepts(function, len(arguments), tuple(keywords)):
             continue
         result: Item = function(build, *arguments, **keywords)
-        if result is not NotImplemented:
+        if result is not DECLINED:
             return result
     return None
+
+
+@lru_cache(maxsize=4096)
+def _accepts(function: Rule, count: int, keywords: tuple[str, ...]) -> bool:
+    try:
+        inspect.signature(function).bind(Builder, *range(count), **dict.fromkeys(keywords))
+    except TypeError:
+        return False
+    return True
 
 
 def call(build: Builder, key: Hashable, /, *arguments: Item, **keywords: Item) -> Item:

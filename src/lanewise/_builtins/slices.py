@@ -5,7 +5,7 @@ from __future__ import annotations
 from lanewise._builtins.bundles import Slice
 from lanewise._builtins.constants import ONE, ZERO
 from lanewise._builtins.items import NONE, Item, Scalar, Static
-from lanewise._builtins.registry import rule
+from lanewise._builtins.registry import DECLINED, rule
 from lanewise._ir.builder import Builder
 from lanewise._ir.nodes import Value
 from lanewise._types.scalars import int64, uint64
@@ -25,8 +25,7 @@ def _slice(build: Builder, first: Item, second: Item | None = None, step: Item =
 @rule(getattr, Slice, Static)
 def _bound(build: Builder, owner: Slice, name: Static) -> Item:
     bounds = dict(zip(("start", "stop", "step"), owner.parts, strict=True))
-    found: Item = bounds.get(str(name.value), NotImplemented)
-    return found
+    return bounds.get(str(name.value), DECLINED)
 
 
 def resolve(build: Builder, part: Slice, extent: Value) -> tuple[Value, Value, Value]:

@@ -15,7 +15,7 @@ from lanewise._builtins.constants import item_of, known_integer
 from lanewise._builtins.conversions import dtype_argument, named_type
 from lanewise._builtins.items import Array, Complex, Item, Record, Scalar, Static, Tuple
 from lanewise._builtins.optionals import is_none, unwrapped
-from lanewise._builtins.registry import call, rule
+from lanewise._builtins.registry import DECLINED, call, rule
 from lanewise._builtins.tuples import known_slice
 from lanewise._ir.builder import FALSE, TRUE, Builder
 from lanewise._types.base import ElementType
@@ -37,7 +37,7 @@ def _is_text(item: Item) -> bool:
 
 @rule(operator.truth, Static)
 def _truth(build: Builder, item: Static) -> Item:
-    return NotImplemented if isinstance(item.value, list | set | dict) else _answer(item.value)
+    return DECLINED if isinstance(item.value, list | set | dict) else _answer(item.value)
 
 
 @rule(operator.is_, Item, Item)
@@ -48,9 +48,9 @@ def _is(build: Builder, left: Item, right: Item) -> Item:
     if isinstance(left, Static) or isinstance(right, Static):
         return _equal(build, left, right)
     if isinstance(left, Optional) or isinstance(right, Optional):
-        return NotImplemented
+        return DECLINED
     if isinstance(left, Array | Record):
-        return _answer(True) if left.leaves() == right.leaves() else NotImplemented
+        return _answer(True) if left.leaves() == right.leaves() else DECLINED
     if left.type != right.type:
         return _answer(False)
     if isinstance(left, Member) or left.type is boolean:
@@ -99,7 +99,7 @@ def _on_text(function: Callable[..., Any], build: Builder, *arguments: Item) -> 
 
 
 def _text_operator(key: Callable[..., Any], build: Builder, text: Item, *others: Item) -> Item:
-    return _on_text(key, build, text, *others) if _is_text(text) else NotImplemented
+    return _on_text(key, build, text, *others) if _is_text(text) else DECLINED
 
 
 for _name in ("add", "lt", "le", "gt", "ge", "contains", "getitem"):
@@ -113,7 +113,7 @@ def _text_method(build: Builder, callee: Static, /, *arguments: Item) -> Item:
     method = callee.value
     if isinstance(method, BuiltinMethodType) and isinstance(method.__self__, str):
         return _on_text(method, build, *arguments)
-    return NotImplemented
+    return DECLINED
 
 
 def _describe(function: Callable[..., Any], build: Builder, dtype: Item) -> Item:
@@ -129,7 +129,7 @@ for _describer in (np.dtype, np.finfo, np.iinfo):
 def _scalar_class(build: Builder, owner: Static, name: Static) -> Item:
     """Let `a.dtype.type` build vectors too."""
     is_dtype = name.value == "type" and isinstance(owner.value, np.dtype)
-    return Static(dtype_argument(owner)) if is_dtype else NotImplemented
+    return Static(dtype_argument(owner)) if is_dtype else DECLINED
 
 
 @rule(type, Item)
@@ -138,7 +138,7 @@ def _type(build: Builder, item: Item) -> Item:
         return Static(type(item.value))
     if isinstance(item, Tuple):
         return Static(item.named or tuple)
-    return Static(item.type) if isinstance(item.type, ElementType) else NotImplemented
+    return Static(item.type) if isinstance(item.type, ElementType) else DECLINED
 
 
 @rule(isinstance, Item, (Static, Tuple))

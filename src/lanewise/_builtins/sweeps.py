@@ -9,13 +9,16 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import partial, reduce
 
+from lanewise._builtins.comparisons import all_of, any_of
 from lanewise._builtins.constants import ZERO, integers
-from lanewise._builtins.items import NONE, Array, Complex, Item, Scalar, Tuple
+from lanewise._builtins.items import NONE, Array, Item, Matrix, Packed, Scalar, Tuple, Vector
 from lanewise._builtins.memory import read, require_writable, row, shown, write
 from lanewise._builtins.registry import call, rule
+from lanewise._builtins.vectors.rows import write_block
 from lanewise._builtins.views import require
-from lanewise._ir.builder import FALSE, TRUE, Builder
+from lanewise._ir.builder import FALSE, Builder
 from lanewise._ir.nodes import Constant, Value, Values
+from lanewise._types.scalars import ScalarType
 from lanewise.errors import TypingError
 
 _MOST_BUFFERED = 16
@@ -55,8 +58,26 @@ def assign(build: Builder, target: Array, value: Item) -> None:
         require(build, build.op("eq", length, count), f"cannot assign {count} items to ", length, " elements")
         for index, item in zip(integers(tuple(range(count))), value.items, strict=True):
             assign(build, row(build, target, index), item)
+    elif isinstance(value, Vector | Matrix) and isinstance(target.type.dtype, ScalarType):
+        _for_each_block(build, target, value, lambda block: value)
     else:
         fill(build, target, value)
+
+
+def _for_each_block(
+    build: Builder, target: Array, like: Vector | Matrix, new: Callable[[Array], Item]
+) -> None:
+    """Let the last axes of an array of scalars act as a vector or a matrix, and store a new one in each."""
+    shape = like.type.shape
+    if target.type.ndim <= len(shape):
+        write_block(build, target, shape, new(target).leaves())
+        return
+
+    def trip(index: Value) -> Values:
+        _for_each_block(build, row(build, target, index), like, new)
+        return (build.op("add", index, 1),)
+
+    build.repeat((ZERO,), lambda index: build.op("lt", index, target.shape[0]), trip)
 
 
 def store_each(
@@ -121,13 +142,13 @@ def _in_safe_order(build: Builder, arrays: Sequence[Array], rivals: Sequence[Arr
     """
     op, target = build.op, arrays[0]
     low, high = _reach(build, target)
-    empty = reduce(partial(op, "or"), (op("eq", extent, 0) for extent in target.shape), FALSE)
+    empty = any_of(build, (op("eq", extent, 0) for extent in target.shape))
     rising: Value = FALSE
     falling: Value = FALSE
     for rival in rivals:
         rival_low, rival_high = _reach(build, rival)
         meets = op("and", op("and", op("lt", low, rival_high), op("lt", rival_low, high)), op("not", empty))
-        alike = reduce(partial(op, "and"), map(partial(op, "eq"), target.strides, rival.strides), TRUE)
+        alike = all_of(build, map(partial(op, "eq"), target.strides, rival.strides))
         rising = op("or", rising, op("and", meets, op("lt", target.offset, rival.offset)))
         falling = op("or", falling, op("and", meets, op("lt", rival.offset, target.offset)))
         safe = op("or", op("not", meets), op("and", alike, op("not", op("and", rising, falling))))
@@ -145,23 +166,14 @@ def _flipped(build: Builder, array: Array, flips: Sequence[Value]) -> Array:
 
 
 def _in_place(key: Hashable, build: Builder, target: Array, value: Item) -> Item:
-    store_each(build, target, [target, value], partial(call, build, key))
+    if isinstance(value, Vector | Matrix) and isinstance(target.type.dtype, ScalarType):
+        _for_each_block(build, target, value, lambda block: call(build, key, block, value))
+    else:
+        store_each(build, target, [target, value], partial(call, build, key))
     return target
 
 
-for _name in (
-    "add",
-    "sub",
-    "mul",
-    "truediv",
-    "floordiv",
-    "mod",
-    "pow",
-    "and_",
-    "or_",
-    "xor",
-    "lshift",
-    "rshift",
-):
+_IN_PLACE = "add sub mul truediv floordiv mod pow and_ or_ xor lshift rshift"
+for _name in _IN_PLACE.split():
     _key = getattr(operator, f"i{_name.rstrip('_')}")
-    rule(_key, Array, (Scalar, Complex, Array))(partial(_in_place, getattr(operator, _name)))
+    rule(_key, Array, (Scalar, Packed, Array))(partial(_in_place, getattr(operator, _name)))

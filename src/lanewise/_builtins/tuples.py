@@ -12,18 +12,17 @@ from typing import Any
 import numpy as np
 
 from lanewise._builtins.bundles import Slice
-from lanewise._builtins.comparisons import truth
+from lanewise._builtins.comparisons import all_of, any_of, truth
 from lanewise._builtins.constants import integer, item_of, known_integer
 from lanewise._builtins.context import KernelBuilder
 from lanewise._builtins.items import Item, Scalar, Static, Tuple
 from lanewise._builtins.joins import choose, common
-from lanewise._builtins.memory import load
-from lanewise._builtins.registry import Method, call, convert, rule
+from lanewise._builtins.memory import load, position_in
+from lanewise._builtins.registry import DECLINED, Method, call, convert, rule
 from lanewise._ir.builder import FALSE, TRUE, Builder
 from lanewise._ir.evaluate import to_bits
 from lanewise._ir.nodes import Address, Constant, Value
 from lanewise._types.compounds import TupleType
-from lanewise._types.scalars import int64
 from lanewise.errors import TypingError
 
 LONGEST_UNROLLED = 16
@@ -65,17 +64,12 @@ def _slice(build: Builder, whole: Tuple, part: Slice) -> Item:
 def _item(build: KernelBuilder, whole: Tuple, index: Scalar) -> Item:
     count, known = len(whole.items), known_integer(index)
     if not index.type.is_integer:
-        return NotImplemented
+        return DECLINED
     if known is not None and -count <= known < count:
         return whole.items[known]
     if known is not None or not count:
         raise TypingError(f"this index is out of range for a tuple of {count}")
-    position = build.cast(index.value, int64)
-    position = build.op("wrap_index", position, count) if index.type.signed else position
-    inside = build.op("in_range", position, count)
-    build.check(
-        inside, IndexError, "index ", index.value, f" is out of range for a tuple of {count}", bounds=True
-    )
+    position = position_in(build, index.value, integer(count).value, f"a tuple of {count}")
     try:
         return item_at(build, whole, position)
     except TypingError:
@@ -117,7 +111,7 @@ def _concatenate(build: Builder, left: Tuple, right: Tuple) -> Item:
 def _repeat(build: Builder, left: Item, right: Item) -> Item:
     whole, times = (left, known_integer(right)) if isinstance(left, Tuple) else (right, known_integer(left))
     if times is None or not isinstance(whole, Tuple):
-        return NotImplemented
+        return DECLINED
     _check_length(max(len(whole.items), 1) * times)
     return Tuple(whole.items * times)
 
@@ -136,7 +130,7 @@ def _equal(build: Builder, left: Tuple, right: Tuple) -> Scalar:
     if len(left.items) != len(right.items):
         return Scalar(FALSE)
     answers = map(partial(_holds, build, operator.eq), left.items, right.items)
-    return Scalar(reduce(partial(build.op, "and"), answers, TRUE))
+    return Scalar(all_of(build, answers))
 
 
 @rule(operator.ne, Tuple, Tuple)
@@ -158,7 +152,7 @@ for _relation in (operator.lt, operator.le, operator.gt, operator.ge):
 @rule(operator.contains, Tuple)
 def _contains(build: Builder, whole: Tuple, wanted: Item) -> Item:
     answers = (_holds(build, operator.eq, wanted, item) for item in whole.items)
-    return Scalar(reduce(partial(build.op, "or"), answers, FALSE))
+    return Scalar(any_of(build, answers))
 
 
 @rule(sum, Tuple)
@@ -174,23 +168,23 @@ def _product(build: Builder, whole: Tuple, /, *, start: Item | None = None) -> I
 @rule(math.dist, Tuple, Tuple)
 def _distance(build: Builder, start: Tuple, end: Tuple) -> Item:
     if len(start.items) != len(end.items):
-        return NotImplemented
+        return DECLINED
     return call(build, math.hypot, *map(partial(call, build, operator.sub), start.items, end.items))
 
 
-def _quantify(name: str, empty: Value, build: Builder, whole: Tuple) -> Item:
-    return Scalar(reduce(partial(build.op, name), (truth(build, item) for item in whole.items), empty))
+def _quantify(combine: Callable[..., Value], build: Builder, whole: Tuple) -> Item:
+    return Scalar(combine(build, (truth(build, item) for item in whole.items)))
 
 
-rule(any, Tuple)(partial(_quantify, "or", FALSE))
-rule(all, Tuple)(partial(_quantify, "and", TRUE))
+rule(any, Tuple)(partial(_quantify, any_of))
+rule(all, Tuple)(partial(_quantify, all_of))
 
 
 @rule(convert, Tuple, Static)
 def _convert(build: Builder, whole: Tuple, target: Static) -> Item:
     type = target.value
     if not isinstance(type, TupleType) or len(type.items) != len(whole.items):
-        return NotImplemented
+        return DECLINED
     return Tuple(tuple(map(partial(convert, build), whole.items, type.items)), type.named)
 
 
@@ -205,7 +199,7 @@ def _construct(build: Builder, callee: Static, /, *arguments: Item, **keywords: 
     named: Any = callee.value
     fields = _fields(named)
     if not fields:
-        return NotImplemented
+        return DECLINED
     given = dict(zip(fields, arguments, strict=False))
     defaults = {name: item_of(build, value, name) for name, value in named._field_defaults.items()}
     values = defaults | given | keywords
@@ -229,4 +223,4 @@ def _field(build: Builder, whole: Tuple, name: Static) -> Item:
     fields = _fields(whole.named)
     if name.value in fields:
         return whole.items[fields.index(name.value)]
-    return Method(_replace, whole) if fields and name.value == "_replace" else NotImplemented
+    return Method(_replace, whole) if fields and name.value == "_replace" else DECLINED

@@ -20,7 +20,7 @@ from lanewise._builtins.conversions import conjugate, round_to_digits
 from lanewise._builtins.items import Array, Complex, Item, Scalar, Static
 from lanewise._builtins.joins import choose
 from lanewise._builtins.promotion import NumberType, float_for, is_half, join_numbers
-from lanewise._builtins.registry import call, convert, rule, try_call
+from lanewise._builtins.registry import DECLINED, call, convert, rule, try_call
 from lanewise._builtins.sweeps import store_each
 from lanewise._ir.builder import Builder
 from lanewise._types.dtypes import from_dtype
@@ -178,10 +178,10 @@ def _loop_types(ufunc: np.ufunc, given: Sequence[NumberType]) -> list[NumberType
 def _on_numbers(ufunc: np.ufunc, build: Builder, *operands: Item) -> Item:
     numbers = [operand for operand in operands if isinstance(operand, NUMBER)]
     if not len(numbers) == len(operands) == ufunc.nin:
-        return NotImplemented
+        return DECLINED
     types = _loop_types(ufunc, [number.type for number in numbers])
     result = types and _FUNCTIONS[ufunc.__name__](build, *map(partial(cast_number, build), numbers, types))
-    return convert(build, result, types[-1]) if types and result else NotImplemented
+    return convert(build, result, types[-1]) if types and result else DECLINED
 
 
 def _on_arrays(ufunc: np.ufunc, build: Builder, *operands: Item, out: Item | None = None) -> Item:
@@ -196,7 +196,7 @@ def _on_arrays(ufunc: np.ufunc, build: Builder, *operands: Item, out: Item | Non
             f"`np.{ufunc.__name__}` would have to allocate an array for its result",
             hint="give an array for the result as the last argument, or apply it to one element",
         )
-    return NotImplemented
+    return DECLINED
 
 
 for _name in _FUNCTIONS:
@@ -225,7 +225,7 @@ def _round(build: Builder, number: Scalar, decimals: Item | None = None) -> Item
     rounded = (
         _rounding("rint", build, number) if decimals is None else round_to_digits(build, number, decimals)
     )
-    return rounded if rounded is NotImplemented else convert(build, rounded, number.type)
+    return rounded if rounded is DECLINED else convert(build, rounded, number.type)
 
 
 def _part(name: str, build: Builder, number: Scalar | Complex) -> Item:

@@ -13,8 +13,8 @@ from lanewise._builtins.bundles import Bundle
 from lanewise._builtins.constants import ONE, integer, known_integer
 from lanewise._builtins.conversions import dtype_argument
 from lanewise._builtins.items import NONE, Array, Item, Scalar, Tuple
-from lanewise._builtins.memory import advanced, index_parts, read, shown, write
-from lanewise._builtins.registry import rule
+from lanewise._builtins.memory import advanced, index_parts, position_in, read, shown, write
+from lanewise._builtins.registry import DECLINED, rule
 from lanewise._ir.builder import FALSE, Builder
 from lanewise._ir.nodes import Constant, Value
 from lanewise._types.base import Layout
@@ -63,10 +63,10 @@ def transpose(build: Builder, array: Array, *axes: Item) -> Array:
 def reshape(build: Builder, array: Array, *shape: Item) -> Array:
     op, size = build.op, size_of(build, array)
     extents = []
-    for extent in index_parts(Tuple(shape)):
-        if not (isinstance(extent, Scalar) and extent.type.is_integer):
-            raise TypingError(f"a shape is made of integers, not `{extent.type}`")
-        extents.append(build.cast(extent.value, int64))
+    for part in index_parts(Tuple(shape)):
+        if not (isinstance(part, Scalar) and part.type.is_integer):
+            raise TypingError(f"a shape is made of integers, not `{part.type}`")
+        extents.append(build.cast(part.value, int64))
     refusal = (f"cannot reshape `{array.name}` from ", *shown(array.shape), " to ", *shown(extents))
     if integer(-1).value in extents:
         free = extents.index(integer(-1).value)
@@ -132,7 +132,7 @@ for _method in (transpose, reshape, ravel):
 def complex_part(index: int, build: Builder, array: Array) -> Item:
     number = array.type.dtype
     if not isinstance(number, ComplexType):
-        return NotImplemented if index else array
+        return DECLINED if index else array
     offset = build.op("add", array.offset, index * number.part.itemsize)
     return replace(array, array_type=replace(array.type, dtype=number.part, layout="A"), offset=offset)
 
@@ -152,10 +152,8 @@ def _flat_item(build: Builder, flat: Flat, index: Scalar) -> Array:
     assert isinstance(array, Array)
     if not index.type.is_integer:
         raise TypingError(f"an index must be an integer, not `{index.type}`")
-    size, position = size_of(build, array), build.cast(index.value, int64)
-    position = build.op("wrap_index", position, size) if index.type.signed else position
-    message = "index ", index.value, f" is out of bounds for `{array.name}.flat`, whose size is ", size
-    build.check(build.op("in_range", position, size), IndexError, *message, bounds=True)
+    size = size_of(build, array)
+    position = position_in(build, index.value, size, f"`{array.name}.flat`, whose size is ", size)
     return flat_element(build, array, position)
 
 

@@ -16,7 +16,7 @@ def folded(syntax: ast.AST, *operands: Any) -> Literal | None:
     """Return the result, unless CPython leaves this operation for run time."""
     if len(operands) == 2 and all(isinstance(operand, int) for operand in operands) and all(operands):
         left, right = operands
-        size = {
+        size: dict[type[ast.AST], int] = {
             ast.Mult: left.bit_length() + right.bit_length(),
             ast.Pow: left.bit_length() * right,
             ast.LShift: left.bit_length() + right,

@@ -77,8 +77,9 @@ class Liveness:
         """Return what a node reads, what it surely assigns, and whether it assigns a part of something."""
         if node in self._effects:
             return self._effects[node]
-        read, written, updates = set(), set(), False
-        pending = [node]
+        read: set[str] = set()
+        written: set[str] = set()
+        pending, updates = [node], False
         while pending:
             part = pending.pop()
             if isinstance(part, ast.Name):
