@@ -17,15 +17,15 @@ class Item:
 
     @property
     def type(self) -> Type:
-        raise DECLINEDError
+        raise NotImplementedError
 
     def leaves(self) -> Values:
         """Return the IR values that make up this item."""
-        raise DECLINEDError
+        raise NotImplementedError
 
     def rebuilt(self, leaves: Iterator[Value]) -> Self:
         """Return an item like this one, made of the next values from `leaves`."""
-        raise DECLINEDError
+        raise NotImplementedError
 
 
 @dataclass(frozen=True)
