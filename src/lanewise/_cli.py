@@ -43,5 +43,5 @@ def _run(options: argparse.Namespace) -> int:
     else:
         if not os.path.exists(program):
             options.parser.error(f"there is no file called {program!r}")
-        runpy.run_path(program, run_name="__main__")
+        runpy.run_path(os.path.abspath(program), run_name="__main__")
     return 0

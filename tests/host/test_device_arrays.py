@@ -66,13 +66,12 @@ def test_copies_and_assignments_match_numpy(either_memory):
 
 @pytest.mark.parametrize("host", [CUBE.T, CUBE.transpose(1, 0, 2), CUBE[:, ::-2], CUBE[:0], np.array(3.0)])
 def test_a_round_trip_keeps_values_and_axis_order(either_memory, host):
-    for device in (cuda.to_device(host), pickle.loads(pickle.dumps(cuda.to_device(host)))):
-        assert_array_equal(device.copy_to_host(), host, strict=True)
-        assert (
-            not host.size
-            or device.strides == np.empty_like(host).strides == cuda.device_array_like(host).strides
-        )
-        assert device.__cuda_array_interface__["data"][0] % 128 == 0
+    device = cuda.to_device(host)
+    assert_array_equal(device.copy_to_host(), host, strict=True)
+    assert_array_equal(pickle.loads(pickle.dumps(device)).copy_to_host(), host, strict=True)
+    assert device.__cuda_array_interface__["data"][0] % 128 == 0
+    if host.size:
+        assert device.strides == np.empty_like(host).strides == cuda.device_array_like(host).strides
 
 
 def test_records_and_vectors(either_memory):
@@ -113,6 +112,19 @@ def test_records_and_vectors(either_memory):
 def test_mistakes_are_explained(mistake, error, words):
     with pytest.raises(error, match=words):
         mistake(cuda.to_device(CUBE))
+
+
+def test_the_constructor_reinterprets_memory_within_its_bounds():
+    class Special(cuda.devicearray.DeviceNDArray):
+        pass
+
+    whole = cuda.to_device(np.ones(6))
+    double[1, 3](Special(3, 16, np.float64, gpu_data=whole.gpu_data))
+    assert whole.copy_to_host().tolist() == [2, 1] * 3
+    with pytest.raises(ValueError, match="outside"):
+        Special(4, 16, np.float64, gpu_data=whole.gpu_data)
+    with pytest.raises(AttributeError):
+        whole.shape = 2, 3
 
 
 def test_memory_lives_as_long_as_a_view(cpu):

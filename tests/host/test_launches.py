@@ -1,5 +1,6 @@
 import collections
 import enum
+import io
 import os
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -266,6 +267,9 @@ def test_inspection(cpu):
     (types,) = kernel.signatures
     assert "fadd" in kernel.inspect_llvm(types)
     assert "add" in kernel.inspect_asm()[types]
+    assert kernel.get_shared_mem_per_block() == 0
+    kernel.inspect_types(printed := io.StringIO())
+    assert printed.getvalue() == "add(a: float32[::1], amount: float32)\n"
     assert kernel.overloads[types].max_cooperative_grid_blocks(128) >= 16
 
 

@@ -2,6 +2,7 @@
 
 import importlib.util
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -125,6 +126,13 @@ def test_a_kernel_goes_to_a_process_that_lacks_its_file(python, tmp_path):
     launch(out)
     assert out.copy_to_host().tolist() == [119, 129]
     assert pickle.loads((tmp_path / "sent").read_bytes())[0].dispatcher is launch.dispatcher
+
+
+def test_pickles_from_the_first_release_open():
+    stored = Path(__file__).with_name("stored") / "0.1.pickle"
+    launch, array, halve, total = pickle.loads(stored.read_bytes())
+    launch(array, 2)  # array[i] = array[i] * factor + 1
+    assert total(halve(array)) == (3 + 5 + 7) / 2
 
 
 def test_a_pickle_from_another_python_is_rebuilt_from_its_source():

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import operator
-import sys
-from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -13,16 +10,11 @@ from lanewise._runtime.arrays import DeviceNDArray, DeviceRecord
 from lanewise._runtime.foreign import as_array
 from lanewise._runtime.geometry import Geometry
 from lanewise._runtime.regions import Region
+from lanewise._runtime.requests import Extents, requested_geometry
 from lanewise._runtime.selection import current_device
 from lanewise._runtime.streams import StreamLike, stream_handle
-from lanewise._types.base import declared_type
 from lanewise._types.compounds import RecordType
-from lanewise._types.constructors import as_dtype
-from lanewise._types.dtypes import element_named
-from lanewise._types.numba import from_numba
-from lanewise._types.typeof import refuse_unusable_dtype, typeof
-
-Extents: TypeAlias = int | Sequence[int]
+from lanewise._types.typeof import typeof
 
 
 def to_device(
@@ -40,7 +32,7 @@ def to_device(
             source = source._fetched(0)
         to = _allocated(Geometry.of(source).packed(), stream)
         if isinstance(obj, np.void) and isinstance(typeof(obj), RecordType):
-            to = DeviceRecord(to._region, stream)
+            to = DeviceRecord._over(to._region, stream)
     if copy:
         to.copy_to_device(source, stream)
     return to
@@ -62,24 +54,6 @@ def device_array_like(ary: Any, stream: StreamLike = 0) -> DeviceNDArray:
     return _allocated(geometry_like(ary), stream)
 
 
-def requested_geometry(shape: Extents, dtype: Any, strides: Extents | None, order: str) -> Geometry:
-    extents = _integers(shape, "shape")
-    if min(extents, default=0) < 0:
-        raise ValueError(f"an array cannot have the shape {extents}")
-    is_ours = declared_type(dtype) or from_numba(dtype) or (isinstance(dtype, str) and element_named(dtype))
-    element = as_dtype(dtype) if is_ours else np.dtype(dtype)
-    refuse_unusable_dtype(element)
-    geometry = Geometry.dense(extents + element.shape, element.base, order)
-    if strides is not None:
-        geometry = geometry._replace(strides=_integers(strides, "strides"))
-        if len(geometry.strides) != len(geometry.shape):
-            raise ValueError(f"the shape {geometry.shape} needs one stride for each axis, not {strides}")
-    low, high = geometry.bounds
-    if high - low > sys.maxsize // 2:
-        raise MemoryError(f"an array of shape {extents} is larger than any memory")
-    return geometry
-
-
 def geometry_like(array: Any) -> Geometry:
     return Geometry.of(as_array(array)).packed()
 
@@ -87,11 +61,4 @@ def geometry_like(array: Any) -> Geometry:
 def _allocated(geometry: Geometry, stream: StreamLike) -> DeviceNDArray:
     device = current_device()
     stream_handle(stream, device)  # refuses a wrong stream now, not at the first copy
-    return DeviceNDArray(Region.allocate(device, geometry), stream)
-
-
-def _integers(numbers: Any, what: str) -> tuple[int, ...]:
-    try:
-        return tuple(map(operator.index, numbers if np.iterable(numbers) else [numbers]))
-    except TypeError:
-        raise TypeError(f"an array's {what} must be integers, not {numbers!r}") from None
+    return DeviceNDArray._over(Region.allocate(device, geometry), stream)

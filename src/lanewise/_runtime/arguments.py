@@ -82,6 +82,8 @@ def _marshal_rare(argument: Any, key: list[object], parameters: list[Number], sp
             return True
         key.append((cls, len(argument)))
         return marshal(argument, key, parameters, spans)
+    if isinstance(argument, DeviceNDArray):  # of a user's subclass
+        return marshal([DeviceNDArray._over(argument._region)], key, parameters, spans)
     if not (isinstance(argument, _PLAIN) or callable(argument)):
         return False
     try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import operator
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -15,7 +16,8 @@ from lanewise._runtime.device import Device
 from lanewise._runtime.forms import WIDEST_ACCESS, Form, describe
 from lanewise._runtime.geometry import Geometry
 from lanewise._runtime.regions import Region
-from lanewise._runtime.selection import require_same
+from lanewise._runtime.requests import Extents, requested_geometry
+from lanewise._runtime.selection import current_device, require_same
 from lanewise._runtime.streams import StreamLike, stream_handle
 from lanewise._types.base import ArrayType
 from lanewise._types.compounds import RecordType
@@ -35,10 +37,34 @@ class DeviceNDArray:
     __cuda_ndarray__ = True
     _is_record = False
 
-    def __init__(self, region: Region, stream: StreamLike = 0) -> None:
-        self._region = region
-        self.shape, self.strides, self.dtype = region.geometry
+    def __init__(
+        self,
+        shape: Extents,
+        strides: Extents | None,
+        dtype: Any,
+        stream: StreamLike = 0,
+        gpu_data: object = None,
+    ) -> None:
+        """Make an array on the current device, or one over the memory of another array's `gpu_data`."""
+        geometry = requested_geometry(shape, dtype, strides, "C")
         self.stream = stream
+        if gpu_data is None:
+            self._region = Region.allocate(current_device(), geometry)
+            return
+        if not isinstance(gpu_data, Region):
+            raise UnsupportedError(
+                "`gpu_data` must be another array's; wrap a pointer with `cuda.from_cuda_array_interface`"
+            )
+        (low, high), (least, most) = geometry.bounds, gpu_data.geometry.bounds
+        if low < least or high > most:
+            raise ValueError("the shape and strides reach outside the memory of `gpu_data`")
+        self._region = gpu_data._replace(geometry=geometry)
+
+    @classmethod
+    def _over(cls, region: Region, stream: StreamLike = 0) -> Self:
+        array = object.__new__(cls)
+        array._region, array.stream = region, stream
+        return array
 
     def __repr__(self) -> str:
         element = self._array_type.dtype if self.dtype.names else self.dtype
@@ -64,6 +90,27 @@ class DeviceNDArray:
     @property
     def _array_type(self) -> ArrayType:
         return self._facts[0].type
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._region.geometry.shape
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        return self._region.geometry.strides
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._region.geometry.dtype
+
+    @property
+    def gpu_data(self) -> object:
+        """The array's memory, to hand to the constructor."""
+        return self._region
+
+    @property
+    def device_ctypes_pointer(self) -> ctypes.c_void_p:
+        return ctypes.c_void_p(self._region.address)
 
     @property
     def ndim(self) -> int:
@@ -144,7 +191,7 @@ class DeviceNDArray:
 
     def bind(self, stream: StreamLike = 0) -> Self:
         """Return a view of this array whose own stream is `stream`."""
-        return type(self)(self._region, stream)
+        return type(self)._over(self._region, stream)
 
     def copy_to_host(self, ary: HostArray | None = None, stream: StreamLike = 0) -> HostArray:
         """Copy into `ary`, or into a new NumPy array. Given a stream, the copy may finish later."""
@@ -166,11 +213,11 @@ class DeviceNDArray:
 
     def getitem(self, key: object, stream: StreamLike = 0) -> Any:
         """Return `self[key]`: a view, or a single number copied to the host."""
-        part = DeviceNDArray(self._part(key), stream or self.stream)
+        part = DeviceNDArray._over(self._part(key), stream or self.stream)
         if part.shape or key is Ellipsis or (isinstance(key, tuple) and Ellipsis in key):
             return part
         if part.dtype.names and isinstance(from_dtype(part.dtype), RecordType):
-            return DeviceRecord(part._region, part.stream)
+            return DeviceRecord._over(part._region, part.stream)
         return part._fetched(0)[()]
 
     def __setitem__(self, key: object, value: Any) -> None:
@@ -237,7 +284,7 @@ class DeviceNDArray:
         """Return a contiguous copy on the same device."""
         target = Region.allocate(self._device, Geometry.dense(self.shape, self.dtype, self._order(order)))
         regions.copy(target, self._region, self._handle(stream))
-        return type(self)(target, stream or self.stream)
+        return type(self)._over(target, stream or self.stream)
 
     def split(self, section: int, stream: StreamLike = 0) -> Iterator[DeviceNDArray]:
         """Yield views of `section` elements of the first axis each; the last may have fewer."""
@@ -264,7 +311,7 @@ class DeviceNDArray:
         return self._region._replace(address=self._region.address + offset, geometry=geometry)
 
     def _viewed(self, geometry: Geometry) -> DeviceNDArray:
-        return DeviceNDArray(self._region._replace(geometry=geometry), self.stream)
+        return DeviceNDArray._over(self._region._replace(geometry=geometry), self.stream)
 
     def _laid_out(self, layout: Layout) -> DeviceNDArray:
         return self._viewed(Geometry(layout.shape, layout.strides, layout.element.dtype))

@@ -5,11 +5,12 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
+import itertools
 import operator
 import os
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn, TextIO
 
 from lanewise._frontend.function import SourceFunction
 from lanewise._ir.assumptions import NARROW_COUNT
@@ -29,7 +30,7 @@ from lanewise._types.base import Signature
 from lanewise._types.compounds import none
 from lanewise._types.signatures import read_signature
 from lanewise._types.typeof import typeof
-from lanewise.errors import TypingError
+from lanewise.errors import TypingError, UnsupportedError
 
 _CACHE_SIZE = 512  # of plans, and of configurations, for each kernel
 _FORALL_THREADS = 256
@@ -112,6 +113,11 @@ class Dispatcher(SourceFunction):
         """The argument types for which the kernel has been translated."""
         return list(self.overloads)
 
+    @property
+    def specialized(self) -> bool:
+        """Whether the kernel has just one signature, in which case the `get_*` methods need none."""
+        return len(self.declared_signatures) == 1
+
     def compile(self, sig: object) -> Overload:
         """Check the kernel's types for a signature. Machine code is made at the first launch."""
         signature = read_signature(sig)
@@ -138,19 +144,32 @@ class Dispatcher(SourceFunction):
         return self._each(signature, Overload.inspect_llvm)
 
     def get_regs_per_thread(self, signature: object = None) -> Any:
-        return self._each(signature, operator.attrgetter("regs_per_thread"))
+        return self._resource(signature, operator.attrgetter("regs_per_thread"))
 
     def get_shared_mem_per_block(self, signature: object = None) -> Any:
-        return self._each(signature, operator.attrgetter("shared_mem_per_block"))
+        return self._resource(signature, operator.attrgetter("shared_mem_per_block"))
 
     def get_local_mem_per_thread(self, signature: object = None) -> Any:
-        return self._each(signature, operator.attrgetter("local_mem_per_thread"))
+        return self._resource(signature, operator.attrgetter("local_mem_per_thread"))
 
     def get_const_mem_size(self, signature: object = None) -> Any:
-        return self._each(signature, operator.attrgetter("const_mem_size"))
+        return self._resource(signature, operator.attrgetter("const_mem_size"))
 
     def get_max_threads_per_block(self, signature: object = None) -> Any:
-        return self._each(signature, lambda overload: MAX_THREADS)
+        return self._resource(signature, lambda overload: MAX_THREADS)
+
+    def inspect_types(self, file: TextIO | None = None) -> None:
+        """Print the parameters' types for each signature."""
+        names = self.py_func.__code__.co_varnames[: self._arity]
+        for types in self.signatures:
+            typed = itertools.zip_longest(names, types, fillvalue="_")
+            print(f"{self.__name__}({', '.join(f'{name}: {type}' for name, type in typed)})", file=file)
+
+    def inspect_sass(self, signature: object = None) -> NoReturn:
+        raise UnsupportedError("lanewise makes PTX, not SASS; give `inspect_asm()` to ptxas and nvdisasm")
+
+    def _resource(self, signature: object, read: Callable[[Overload], int]) -> Any:
+        return self._each(signature or (self.declared_signatures[0] if self.specialized else None), read)
 
     def _each(self, signature: object, read: Callable[[Overload], Any]) -> Any:
         if signature is not None:

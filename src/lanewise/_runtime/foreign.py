@@ -41,7 +41,7 @@ def find_array(value: Any) -> HostArray | DeviceNDArray | None:
         return find_array(np.asarray(value))
     if hasattr(value, "__dlpack__"):
         view = dlpack.imported(value)
-        return DeviceNDArray(view) if isinstance(view, Region) else view
+        return DeviceNDArray._over(view) if isinstance(view, Region) else view
     try:
         # A copy would lose what the kernel writes.
         view = np.asarray(value if hasattr(value, "__array__") else memoryview(value), copy=False)
@@ -77,7 +77,7 @@ def from_cuda_array_interface(
     if stream is not None and sync:
         device.synchronize(stream)
     region = Region(device, address or 0, geometry, owner, bool(readonly))
-    return DeviceNDArray(region, 0 if stream is None else Stream(stream))
+    return DeviceNDArray._over(region, 0 if stream is None else Stream(stream))
 
 
 def as_cuda_array(obj: Any, sync: bool = True) -> DeviceNDArray:
@@ -94,7 +94,7 @@ def as_cuda_array(obj: Any, sync: bool = True) -> DeviceNDArray:
     device = current_device()
     if not device.is_host:
         raise DeviceError(f"the array is in the host's memory; copy it to {device} with `cuda.to_device`")
-    return DeviceNDArray(Region.register(device, array))
+    return DeviceNDArray._over(Region.register(device, array))
 
 
 def is_cuda_array(obj: object) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,8 +24,8 @@ class Geometry(NamedTuple):
     def dense(cls, shape: Sequence[int], dtype: np.dtype[Any], order: str = "C") -> Geometry:
         if order not in ("C", "F"):
             raise ValueError(f"order must be 'C' or 'F', not {order!r}")
-        axes = range(len(shape))
-        return cls(tuple(shape), _dense_strides(shape, axes[::-1] if order == "C" else axes, dtype), dtype)
+        shape, axes = tuple(shape), range(len(shape))
+        return cls(shape, _dense_strides(shape, axes[::-1] if order == "C" else axes, dtype.itemsize), dtype)
 
     @property
     def size(self) -> int:
@@ -37,11 +38,7 @@ class Geometry(NamedTuple):
     @property
     def bounds(self) -> tuple[int, int]:
         """The offsets from the first element of the lowest byte, and of the byte after the highest."""
-        if 0 in self.shape:
-            return 0, 0
-        reaches = [(extent - 1) * stride for extent, stride in zip(self.shape, self.strides, strict=True)]
-        low = sum(reach for reach in reaches if reach < 0)
-        return low, sum(reaches) - low + self.dtype.itemsize
+        return _bounds(self.shape, self.strides, self.dtype.itemsize)
 
     @property
     def may_overlap_itself(self) -> bool:
@@ -53,7 +50,7 @@ class Geometry(NamedTuple):
         return False
 
     def is_contiguous(self, order: str) -> bool:
-        return 0 in self.shape or self.lies_like(Geometry.dense(self.shape, self.dtype, order))
+        return _is_contiguous(self, order)
 
     def lies_like(self, other: Geometry) -> bool:
         """Whether each element of an array of the same shape is at the same offset."""
@@ -65,7 +62,7 @@ class Geometry(NamedTuple):
         if self.is_contiguous("C") or 0 in self.strides:
             return Geometry.dense(self.shape, self.dtype)
         fastest_first = sorted(range(len(self.shape)), key=lambda axis: (abs(self.strides[axis]), -axis))
-        return self._replace(strides=_dense_strides(self.shape, fastest_first, self.dtype))
+        return self._replace(strides=_dense_strides(self.shape, tuple(fastest_first), self.dtype.itemsize))
 
     def indexed(self, key: object) -> tuple[int, Geometry]:
         """Return the byte offset and the geometry of `array[key]`, by NumPy's rules for basic indexing."""
@@ -150,10 +147,26 @@ class Geometry(NamedTuple):
         return extents
 
 
+# Programs copy arrays of a few shapes over and over, and for a small one these sums cost more than the copy.
+@lru_cache(maxsize=1024)
+def _bounds(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> tuple[int, int]:
+    if 0 in shape:
+        return 0, 0
+    reaches = [(extent - 1) * stride for extent, stride in zip(shape, strides, strict=True)]
+    low = sum(reach for reach in reaches if reach < 0)
+    return low, sum(reaches) - low + itemsize
+
+
+@lru_cache(maxsize=1024)
+def _is_contiguous(geometry: Geometry, order: str) -> bool:
+    return 0 in geometry.shape or geometry.lies_like(Geometry.dense(geometry.shape, geometry.dtype, order))
+
+
+@lru_cache(maxsize=1024)
 def _dense_strides(
-    shape: Sequence[int], fastest_first: Iterable[int], dtype: np.dtype[Any]
+    shape: tuple[int, ...], fastest_first: range | tuple[int, ...], itemsize: int
 ) -> tuple[int, ...]:
-    strides, stride = [0] * len(shape), dtype.itemsize
+    strides, stride = [0] * len(shape), itemsize
     for axis in fastest_first:
         strides[axis] = stride
         stride *= max(shape[axis], 1)

@@ -9,11 +9,12 @@ from typing import Any, TypeVar
 import numpy as np
 
 from lanewise._runtime.addresses import HostArray, address_of, host_array
-from lanewise._runtime.allocation import Extents, geometry_like, requested_geometry
+from lanewise._runtime.allocation import geometry_like
 from lanewise._runtime.arrays import DeviceNDArray
 from lanewise._runtime.device import Device, Memory, MemoryKind
 from lanewise._runtime.geometry import Geometry
 from lanewise._runtime.regions import Region
+from lanewise._runtime.requests import Extents, requested_geometry
 from lanewise._runtime.selection import current_device
 from lanewise._runtime.streams import StreamLike
 
@@ -37,7 +38,7 @@ class MappedNDArray(np.ndarray[Any, Any]):
         if not 0 <= offset < size:
             return None
         region = Region(device, memory.address + offset, Geometry.of(self), memory, not self.flags.writeable)
-        return DeviceNDArray(region, self.stream)
+        return DeviceNDArray._over(region, self.stream)
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
@@ -122,7 +123,7 @@ def pinned(*arylist: HostArray) -> Iterator[None]:
 def mapped(*arylist: HostArray, stream: StreamLike = 0) -> Iterator[Any]:
     """Give device arrays over the memory of NumPy arrays: one, or a list if there are several."""
     device = current_device()
-    views = [DeviceNDArray(Region.register(device, array), stream) for array in arylist]
+    views = [DeviceNDArray._over(Region.register(device, array), stream) for array in arylist]
     try:
         yield views[0] if len(views) == 1 else views
     finally:

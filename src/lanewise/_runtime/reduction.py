@@ -38,7 +38,7 @@ class Reduce:
         self._fold = fold
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Reduce, (self._combine,)
+        return Reduce, (self._combine,)  # stored pickles name this class
 
     def __call__(
         self,

@@ -81,7 +81,7 @@ class Staging:
             return with_items(value, [self._replaced(item, numbers) for item in value])
         if not _is_array(value) or (number := next(numbers)) not in self._copies:
             return value
-        return (DeviceRecord if isinstance(value, np.void) else DeviceNDArray)(self._copies[number])
+        return (DeviceRecord if isinstance(value, np.void) else DeviceNDArray)._over(self._copies[number])
 
 
 def _bytes(count: int) -> Geometry:

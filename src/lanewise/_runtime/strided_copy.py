@@ -49,4 +49,6 @@ def _words(region: Region, width: int) -> tuple[DeviceNDArray, int]:
     """Return all the words that a region spans, and the index among them of its first element."""
     low, high = region.span
     geometry = Geometry.dense([(high - low) // width], np.dtype(f"u{width}"))
-    return DeviceNDArray(region._replace(address=low, geometry=geometry)), (region.address - low) // width
+    return DeviceNDArray._over(region._replace(address=low, geometry=geometry)), (
+        region.address - low
+    ) // width

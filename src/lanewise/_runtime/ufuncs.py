@@ -55,7 +55,7 @@ class UniversalFunction:
         return f"<ufunc {self.__name__!r}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return UniversalFunction, self._definition
+        return UniversalFunction, self._definition  # stored pickles name this class and these arguments
 
     def __call__(self, *operands: Any, out: Any = None, stream: StreamLike = 0) -> Any:
         if len(operands) not in (self.nin, self.nin + self.nout):
