@@ -118,6 +118,7 @@ def _quiet(ufunc: np.ufunc) -> Callable[..., float]:
 
 _PLAIN: dict[str, Callable[..., Any]] = {
     **{name: _quiet(getattr(np, name)) for name in LIBRARY if hasattr(np, name)},
+    "pow": _quiet(np.float_power),  # `np.pow` takes the square root for 0.5, which differs at -inf
     "erf": math.erf,
     "erfc": math.erfc,
     "tgamma": _gamma,
