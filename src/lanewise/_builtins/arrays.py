@@ -10,7 +10,7 @@ import numpy as np
 
 from lanewise._builtins import reductions, views
 from lanewise._builtins.constants import integer
-from lanewise._builtins.items import NONE, Array, Item, Scalar, Static, Tuple
+from lanewise._builtins.items import NONE, Array, Item, Matrix, Scalar, Static, Tuple, Vector
 from lanewise._builtins.memory import locate, read
 from lanewise._builtins.records import field_of_each
 from lanewise._builtins.registry import DECLINED, Method, convert, rule
@@ -18,6 +18,7 @@ from lanewise._builtins.sweeps import assign, fill
 from lanewise._ir.builder import Builder
 from lanewise._types.base import ArrayType
 from lanewise._types.compounds import RecordType
+from lanewise._types.scalars import ScalarType
 
 _ATTRIBUTES: dict[str, Callable[[Builder, Array], Item]] = {
     "shape": lambda build, array: Tuple(tuple(map(Scalar, array.shape))),
@@ -68,6 +69,8 @@ def _item(build: Builder, array: Array, index: Item) -> Item:
 
 @rule(operator.setitem, Array)
 def _assign(build: Builder, array: Array, index: Item, value: Item) -> Item:
+    if isinstance(value, Vector | Matrix) and isinstance(array.type.dtype, ScalarType):
+        return DECLINED  # a row acts as a vector
     assign(build, _view(build, array, index), value)
     return NONE
 

@@ -5,10 +5,9 @@ from __future__ import annotations
 import operator
 
 from lanewise._builtins.constants import integers, known_integer
-from lanewise._builtins.items import NONE, Array, Item, Record, Static
+from lanewise._builtins.items import Array, Item, Record, Static, Tuple
 from lanewise._builtins.memory import packed_strides, read
-from lanewise._builtins.registry import rule
-from lanewise._builtins.sweeps import assign
+from lanewise._builtins.registry import call, rule
 from lanewise._ir.builder import Builder
 from lanewise._types.base import ArrayType
 from lanewise._types.dtypes import from_dtype
@@ -48,5 +47,4 @@ def _read(build: Builder, record: Record, key: Item) -> Item:
 @rule(setattr, Record)
 @rule(operator.setitem, Record)
 def _write(build: Builder, record: Record, key: Item, value: Item) -> Item:
-    assign(build, field(build, record, key), value)
-    return NONE
+    return call(build, operator.setitem, field(build, record, key), Tuple(()), value)

@@ -11,14 +11,12 @@ from functools import partial, reduce
 
 from lanewise._builtins.comparisons import all_of, any_of
 from lanewise._builtins.constants import ZERO, integers
-from lanewise._builtins.items import NONE, Array, Item, Matrix, Packed, Scalar, Tuple, Vector
+from lanewise._builtins.items import NONE, Array, Complex, Item, Scalar, Tuple
 from lanewise._builtins.memory import read, require_writable, row, shown, write
 from lanewise._builtins.registry import call, rule
-from lanewise._builtins.vectors.rows import write_block
 from lanewise._builtins.views import require
 from lanewise._ir.builder import FALSE, Builder
 from lanewise._ir.nodes import Constant, Value, Values
-from lanewise._types.scalars import ScalarType
 from lanewise.errors import TypingError
 
 _MOST_BUFFERED = 16
@@ -58,26 +56,8 @@ def assign(build: Builder, target: Array, value: Item) -> None:
         require(build, build.op("eq", length, count), f"cannot assign {count} items to ", length, " elements")
         for index, item in zip(integers(tuple(range(count))), value.items, strict=True):
             assign(build, row(build, target, index), item)
-    elif isinstance(value, Vector | Matrix) and isinstance(target.type.dtype, ScalarType):
-        _for_each_block(build, target, value, lambda block: value)
     else:
         fill(build, target, value)
-
-
-def _for_each_block(
-    build: Builder, target: Array, like: Vector | Matrix, new: Callable[[Array], Item]
-) -> None:
-    """Let the last axes of an array of scalars act as a vector or a matrix, and store a new one in each."""
-    shape = like.type.shape
-    if target.type.ndim <= len(shape):
-        write_block(build, target, shape, new(target).leaves())
-        return
-
-    def trip(index: Value) -> Values:
-        _for_each_block(build, row(build, target, index), like, new)
-        return (build.op("add", index, 1),)
-
-    build.repeat((ZERO,), lambda index: build.op("lt", index, target.shape[0]), trip)
 
 
 def store_each(
@@ -166,14 +146,11 @@ def _flipped(build: Builder, array: Array, flips: Sequence[Value]) -> Array:
 
 
 def _in_place(key: Hashable, build: Builder, target: Array, value: Item) -> Item:
-    if isinstance(value, Vector | Matrix) and isinstance(target.type.dtype, ScalarType):
-        _for_each_block(build, target, value, lambda block: call(build, key, block, value))
-    else:
-        store_each(build, target, [target, value], partial(call, build, key))
+    store_each(build, target, [target, value], partial(call, build, key))
     return target
 
 
 _IN_PLACE = "add sub mul truediv floordiv mod pow and_ or_ xor lshift rshift"
 for _name in _IN_PLACE.split():
     _key = getattr(operator, f"i{_name.rstrip('_')}")
-    rule(_key, Array, (Scalar, Packed, Array))(partial(_in_place, getattr(operator, _name)))
+    rule(_key, Array, (Scalar, Complex, Array))(partial(_in_place, getattr(operator, _name)))
