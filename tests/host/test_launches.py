@@ -193,7 +193,7 @@ def test_a_signature_converts_scalars_and_refuses_other_arrays(signature):
     assert_array_equal(a, 5)
 
 
-def test_the_nearest_of_several_signatures_is_chosen():
+def test_the_nearest_of_several_signatures_is_chosen(either_memory):
     @cuda.jit(["(c16[:], c8, i8)", "(c16[:], f4, i8)", "(c16[::1], f8, i8)"])
     def kernel(out, x, i):
         out[i] = x

@@ -208,19 +208,16 @@ class Dispatcher(SourceFunction):
                 self.overloads[types] = Overload(self, types)
             return self.overloads[types]
 
-    def _plan(
-        self, key: tuple[object, ...], arguments: tuple[Any, ...], device: Device, narrow: bool
-    ) -> Plan:
+    def _resolved(self, arguments: tuple[Any, ...], forms: Sequence[Form]) -> Overload:
         self._bound(arguments, {})
         given = tuple(map(typeof, arguments))
-        forms = [form for form in key if isinstance(form, Form)]
         declared = [signature.args for signature in self.declared_signatures]
-        types = best_match(self.__name__, given, forms, declared) if declared else given
-        plan = Plan(self._overload(types), given, forms, device, narrow)
+        return self._overload(best_match(self.__name__, given, forms, declared) if declared else given)
+
+    def _keep(self, key: tuple[object, ...], plan: Plan) -> None:
         if len(self._plans) >= _CACHE_SIZE:
             self._plans.clear()
         self._plans[key] = plan
-        return plan
 
     def _adopted(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
         results = []
@@ -270,8 +267,8 @@ class ConfiguredKernel:
             arguments = self.dispatcher._bound(arguments, keywords)
         self._run(arguments, chosen.get() or default_device())
 
-    def _run(self, arguments: tuple[Any, ...], device: Device) -> Plan:
-        key: list[object] = [device, self._narrow]
+    def _run(self, arguments: tuple[Any, ...], device: Device, overload: Overload | None = None) -> None:
+        key: list[object] = [device, self._narrow, overload]
         parameters: list[Number] = []
         spans: list[Span] = []
         if not marshal(arguments, key, parameters, spans):
@@ -284,12 +281,15 @@ class ConfiguredKernel:
 
         plan = self.dispatcher._plans.get(tuple(key))
         if plan is None:
-            if not device.is_host and any(isinstance(form, Form) and form.device is None for form in key):
+            forms = [form for form in key if isinstance(form, Form)]
+            overload = overload or self.dispatcher._resolved(arguments, forms)
+            if not device.is_host and any(form.device is None for form in forms):
+                # The copies have no gaps, which must not lead to another signature than on the CPU.
                 staging = Staging(arguments, device, launch.stream)
-                plan = self._run(staging.arguments, device)
-                staging.copy_back(plan.overload._written)
-                return plan
-            plan = self.dispatcher._plan(tuple(key), arguments, device, self._narrow)
+                self._run(staging.arguments, device, overload)
+                return staging.copy_back(overload._written)
+            plan = Plan(overload, tuple(map(typeof, arguments)), forms, device, self._narrow)
+            self.dispatcher._keep(tuple(key), plan)
         if launch.shared_bytes > plan.shared_room:
             raise ValueError(
                 f"the launch asks for {launch.shared_bytes} bytes of dynamic shared memory, and a block of "
@@ -306,4 +306,3 @@ class ConfiguredKernel:
         program.run(launch, parameters)
         if not device.is_host:
             device.retain((arguments, plan), launch.stream)
-        return plan

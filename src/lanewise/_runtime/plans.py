@@ -17,7 +17,7 @@ class Plan:
     def __init__(
         self, overload: Overload, given: Types, forms: Sequence[Form], device: Device, narrow_grid: bool
     ) -> None:
-        self.overload = overload
+        self._overload = overload
         self.device = device
         self.conversions = conversions(given, overload.argument_types)
         self.captured_parameters = overload._captured_parameters
@@ -36,7 +36,7 @@ class Plan:
 
     def program_for(self, spans: list[Span]) -> Program:
         """Return the variant for arrays at these places."""
-        overload = self.overload
+        overload = self._overload
         disjoint = are_disjoint(spans + overload._captured_spans, overload._written)
         program = self._programs.get(disjoint)
         if program is None:
