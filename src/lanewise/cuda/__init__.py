@@ -65,8 +65,6 @@ _LAZY = {
     "vectorize": "lanewise._runtime.ufuncs:vectorize",
     "guvectorize": "lanewise._runtime.ufuncs:guvectorize",
     **{name: f"lanewise._runtime.cuda.offline:{name}" for name in ("compile", "compile_ptx")},
-    "compile": "lanewise._runtime.cuda.offline:compile",
-    "compile_ptx": "lanewise._runtime.cuda.offline:compile_ptx",
     "compile_for_current_device": "lanewise._runtime.cuda.offline:compile",
     "compile_ptx_for_current_device": "lanewise._runtime.cuda.offline:compile_ptx",
     "random": "lanewise.cuda.random",
