@@ -3,8 +3,8 @@
 The CPU back end keeps both types as 16 bits that it only moves. LLVM's own lowering would call compiler
 support routines that the process may lack, and rounds twice on some paths.
 
-A value that float32 cannot hold is first *rounded to odd*: if it is inexact its last bit is set, which keeps it
-on the right side of every tie of the narrower type. The second rounding then gives what a single one would.
+A value that float32 cannot hold is first *rounded to odd*: if it is inexact its last bit is set, which keeps
+it on the right side of every tie of the narrower type. Rounding again then gives what rounding once would.
 """
 
 from __future__ import annotations

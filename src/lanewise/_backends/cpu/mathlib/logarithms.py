@@ -48,7 +48,7 @@ def decompose(x: Term, may_be_denormal: bool = True) -> tuple[Term, Term]:
     """Return `k` and `f` for a positive, finite `x`."""
     places, bias = fraction_bits(x), exponent_bias(x)
     least = x.like(math.sqrt(0.5)).bits
-    # SIMD units convert 32-bit integers only, so a 64-bit `k` is kept positive and read through a float's bits.
+    # Few SIMD units convert 64-bit integers, so there `k` is kept positive and read as a float's bits.
     offset = 0 if x.type is float32 else bias + places + 1
     origin = least - (offset << places)
     if may_be_denormal:
