@@ -6,14 +6,18 @@ import math
 from collections.abc import Hashable
 from dataclasses import replace
 
+import numpy as np
+
 from lanewise._builtins.constants import ZERO, integers, known_integer
 from lanewise._builtins.context import KernelBuilder
 from lanewise._builtins.conversions import dtype_argument
 from lanewise._builtins.intrinsic import Namespace, intrinsic
-from lanewise._builtins.items import NONE, Array, Item, Record
+from lanewise._builtins.items import NONE, Array, Item, Record, Scalar, Static, Tuple
 from lanewise._builtins.memory import index_parts, packed_strides
 from lanewise._builtins.optionals import is_none
-from lanewise._ir.nodes import Space, Values
+from lanewise._builtins.registry import rule
+from lanewise._builtins.sweeps import assign
+from lanewise._ir.nodes import Constant, Space, Values
 from lanewise._types.base import ArrayType
 from lanewise.errors import TypingError
 
@@ -44,18 +48,34 @@ def _constant_array(build: KernelBuilder, ndarray: Array | Record) -> Item:
     return replace(ndarray, array_type=replace(ndarray.type, readonly=True))
 
 
+def copy(build: KernelBuilder, array: Array) -> Item:
+    """Copy into a new local array."""
+    if not all(isinstance(extent, Constant) for extent in array.shape):
+        raise TypingError(
+            f"cannot copy `{array.name}`, whose shape is known only at run time",
+            hint="assign it to a `cuda.local.array` with `own[:] = ...`",
+        )
+    shape = Tuple(tuple(map(Scalar, array.shape)))
+    own = _allocate(build, "local", build.path, shape, Static(array.type.dtype), NONE)
+    assign(build, own, array)
+    return own
+
+
+rule(np.copy, Array)(copy)
+
+
 def _allocate(
     build: KernelBuilder, space: Space, owner: Hashable, shape: Item, dtype: Item, alignment: Item
 ) -> Array:
     extents, element = _extents(space, shape), dtype_argument(dtype)
-    size, name = math.prod(extents) * element.itemsize, build.target or f"{space} array"
+    size, name = math.prod(extents) * element.itemsize, f"{space} array"
     if max(size, *extents, 0) > _GREATEST_SIZE:
         raise TypingError(f"this {space} array is too large", hint="allocate it on the host, and pass it in")
     boundary = max(_alignment(alignment), element.alignment, math.gcd(size, _WIDEST_ACCESS))
     place = build.span and (build.span.line, build.span.column, build.span.end_column)
     dynamic = space == "shared" and extents == (0,)
     key = space, owner, place, extents, element
-    base = build.allocate_once(key, space, None if dynamic else size, boundary, name)
+    base = build.allocate_once(key, space, None if dynamic else size, boundary, build.target or name)
     sizes: Values = integers(extents)
     if dynamic:
         sizes = (build.op("floordiv", build.query("shared_bytes"), element.itemsize),)
@@ -74,11 +94,11 @@ def _extents(space: Space, shape: Item) -> tuple[int, ...]:
     for part in index_parts(shape):
         extent = known_integer(part)
         if extent is None:
+            is_integer = isinstance(part, Scalar) and part.type.is_integer
             dynamic = "; for a size given at the launch, use the shape 0" if space == "shared" else ""
             raise TypingError(
                 f"the shape of a {space} array must be made of constant integers",
-                label=f"got `{part.type}`"
-                + (", known only at run time" if str(part.type)[:3] in ("int", "uin") else ""),
+                label="not known while compiling" if is_integer else f"got `{part.type}`",
                 hint=f"use a literal, a global or a closure variable{dynamic}",
             )
         if extent < 0:

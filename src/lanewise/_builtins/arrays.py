@@ -35,7 +35,7 @@ _ATTRIBUTES: dict[str, Callable[[Builder, Array], Item]] = {
     "real": partial(views.complex_part, 0),
     "imag": partial(views.complex_part, 1),
 }
-_METHODS: dict[str, Hashable] = {**views.METHODS, **reductions.METHODS, "fill": fill}
+_METHODS: dict[str, Hashable] = {**views.METHODS, **reductions.METHODS, "fill": fill, "copy": np.copy}
 
 for _name in ("shape", "ndim", "size"):
     rule(getattr(np, _name), Array)(_ATTRIBUTES[_name])

@@ -20,6 +20,8 @@ class BundleType(Type):
     def __str__(self) -> str:
         if isinstance(self.tag, type):
             return self.tag.__name__
+        if self.name == "optional":
+            return f"{self.parts[1]} or None"
         return f"{self.name}({', '.join(map(str, self.parts))})"
 
 

@@ -21,6 +21,7 @@ from lanewise._builtins import (  # noqa: F401
     real_math,
     records,
     reductions,
+    row_updates,
     slices,
     statics,
     sweeps,

@@ -180,6 +180,8 @@ def asinh(z: complex) -> complex:
 
 def atanh(z: complex) -> complex:
     x, y = abs(z.real), abs(z.imag)
+    if isnan(x) and not isinf(y):
+        return complex(nan, nan)
     if _is_huge(z):
         half = math.hypot(x / 2, y / 2)
         real, imaginary = 0.0 if isinf(half) else x / 4 / half / half, nan if isnan(y) else math.pi / 2

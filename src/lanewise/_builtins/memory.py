@@ -8,6 +8,7 @@ from dataclasses import replace
 from lanewise._builtins.bundles import Slice
 from lanewise._builtins.constants import ONE, ZERO, integers
 from lanewise._builtins.items import Array, Complex, Item, Matrix, Record, Scalar, Static, Tuple, Vector
+from lanewise._builtins.optionals import plain
 from lanewise._builtins.registry import convert
 from lanewise._builtins.slices import resolve
 from lanewise._ir.builder import Builder
@@ -115,7 +116,7 @@ def index_parts(index: Item) -> tuple[Item, ...]:
 
 def locate(build: Builder, array: Array, index: Item) -> Array:
     """Return the view that `array[index]` names, with its bounds checked. An element has no axes."""
-    parts = _spelled_out(array, index_parts(index))
+    parts = _spelled_out(array, tuple(plain(build, part) for part in index_parts(index)))
     offset = array.offset
     shape: list[Value] = []
     strides: list[Value] = []

@@ -8,8 +8,9 @@ from typing import TypeGuard
 
 from lanewise._builtins.bundles import Member, Optional
 from lanewise._builtins.items import Item, Scalar, Static, Tuple
-from lanewise._builtins.registry import call, rule
+from lanewise._builtins.registry import DECLINED, call, convert, rule
 from lanewise._ir.builder import FALSE, Builder
+from lanewise._types.base import Type
 
 
 def is_none(item: Item) -> bool:
@@ -47,6 +48,16 @@ def _without_members(item: Item) -> Item:
     if isinstance(item, Tuple):
         return replace(item, items=tuple(map(_without_members, item.items)))
     return item.parts[0] if is_plain_integer(item) else item
+
+
+@rule(convert, (Optional, Member), Static)
+def _convert(build: Builder, item: Item, target: Static) -> Item:
+    settled = plain(build, item)
+    return (
+        DECLINED
+        if settled is item or not isinstance(target.value, Type)
+        else convert(build, settled, target.value)
+    )
 
 
 @rule(operator.truth, Optional)

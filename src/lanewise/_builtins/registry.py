@@ -21,7 +21,7 @@ Syntax uses these keys besides the functions of `operator`:
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, Self, TypeAlias, TypeVar
@@ -84,10 +84,14 @@ def call(build: Builder, key: Hashable, /, *arguments: Item, **keywords: Item) -
     """Apply the first rule that takes these arguments, or say that none does."""
     result = try_call(build, key, *arguments, **keywords)
     if result is None:
-        given = [f"`{item.type}`" for item in arguments]
-        given += [f"`{name}={item.type}`" for name, item in keywords.items()]
-        raise TypingError(f"`{getattr(key, '__name__', key)}` cannot take {_listed(given)}")
+        raise TypingError(refusal(key, arguments, keywords))
     return result
+
+
+def refusal(key: Hashable, arguments: Sequence[Item], keywords: Mapping[str, Item]) -> str:
+    given = [f"`{item.type}`" for item in arguments]
+    given += [f"`{name}={item.type}`" for name, item in keywords.items()]
+    return f"`{getattr(key, '__name__', key)}` cannot take {_listed(given)}"
 
 
 def convert(build: Builder, item: Item, type: Type) -> Item:

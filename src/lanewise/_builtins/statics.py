@@ -14,12 +14,11 @@ from lanewise._builtins.bundles import Member, Optional, Slice
 from lanewise._builtins.constants import item_of, known_integer
 from lanewise._builtins.conversions import dtype_argument, named_type
 from lanewise._builtins.items import Array, Complex, Item, Record, Scalar, Static, Tuple
-from lanewise._builtins.optionals import is_none, unwrapped
+from lanewise._builtins.optionals import is_none, plain, unwrapped
 from lanewise._builtins.registry import DECLINED, call, rule
 from lanewise._builtins.tuples import known_slice
 from lanewise._ir.builder import FALSE, TRUE, Builder
 from lanewise._types.base import ElementType
-from lanewise._types.scalars import boolean
 from lanewise.errors import TypingError
 
 
@@ -51,11 +50,9 @@ def _is(build: Builder, left: Item, right: Item) -> Item:
         return DECLINED
     if isinstance(left, Array | Record):
         return _answer(True) if left.leaves() == right.leaves() else DECLINED
-    if left.type != right.type:
-        return _answer(False)
-    if isinstance(left, Member) or left.type is boolean:
-        return call(build, operator.eq, left, right)
-    raise TypingError(f"`is` has no meaning for `{left.type}` in a kernel", hint="compare with `==`")
+    if isinstance(left, Member) != isinstance(right, Member):  # an `IntEnum` argument arrives as an integer
+        left, right = plain(build, left), plain(build, right)
+    return call(build, operator.eq, left, right) if left.type == right.type else _answer(False)
 
 
 @rule(operator.eq, Static, Item)

@@ -116,11 +116,16 @@ def _reach(build: Builder, array: Array) -> tuple[Value, Value]:
 
 
 def _in_safe_order(build: Builder, arrays: Sequence[Array], rivals: Sequence[Array]) -> list[Array]:
-    """Flip axes so that no element of a rival, a view of the target's memory, is written before it is read.
+    """Walk memory in the direction that reads each rival, a view of the target's memory, before writing it.
 
     There is no room for a copy, so views that overlap must have equal strides.
     """
-    op, target = build.op, arrays[0]
+    op = build.op
+    turned = op("lt", op("abs", arrays[0].strides[0]), op("abs", arrays[0].strides[-1]))
+    arrays, rivals = ([_turned(build, array, turned) for array in group] for group in (arrays, rivals))
+    target = arrays[0]
+    sizes = [op("abs", stride) for stride in target.strides]
+    ordered = all_of(build, (op("le", inner, outer) for outer, inner in itertools.pairwise(sizes)))
     low, high = _reach(build, target)
     empty = any_of(build, (op("eq", extent, 0) for extent in target.shape))
     rising: Value = FALSE
@@ -128,13 +133,20 @@ def _in_safe_order(build: Builder, arrays: Sequence[Array], rivals: Sequence[Arr
     for rival in rivals:
         rival_low, rival_high = _reach(build, rival)
         meets = op("and", op("and", op("lt", low, rival_high), op("lt", rival_low, high)), op("not", empty))
-        alike = all_of(build, map(partial(op, "eq"), target.strides, rival.strides))
+        alike = all_of(build, [ordered, *map(partial(op, "eq"), target.strides, rival.strides)])
         rising = op("or", rising, op("and", meets, op("lt", target.offset, rival.offset)))
         falling = op("or", falling, op("and", meets, op("lt", rival.offset, target.offset)))
         safe = op("or", op("not", meets), op("and", alike, op("not", op("and", rising, falling))))
         build.check(safe, ValueError, f"`{target.name}` overlaps `{rival.name}`; copy through a local array")
     flips = [op("xor", falling, op("lt", stride, 0)) for stride in target.strides]
     return [_flipped(build, array, flips) for array in arrays]
+
+
+def _turned(build: Builder, array: Array, turned: Value) -> Array:
+    """Return the array transposed if `turned` holds."""
+    either = partial(build.op, "select", turned)
+    shape, strides = (tuple(map(either, values[::-1], values)) for values in (array.shape, array.strides))
+    return replace(array, shape=shape, strides=strides)
 
 
 def _flipped(build: Builder, array: Array, flips: Sequence[Value]) -> Array:
@@ -150,7 +162,7 @@ def _in_place(key: Hashable, build: Builder, target: Array, value: Item) -> Item
     return target
 
 
-_IN_PLACE = "add sub mul truediv floordiv mod pow and_ or_ xor lshift rshift"
-for _name in _IN_PLACE.split():
-    _key = getattr(operator, f"i{_name.rstrip('_')}")
-    rule(_key, Array, (Scalar, Complex, Array))(partial(_in_place, getattr(operator, _name)))
+_NAMES = "add sub mul truediv floordiv mod pow and_ or_ xor lshift rshift"
+IN_PLACE = {getattr(operator, f"i{name.rstrip('_')}"): getattr(operator, name) for name in _NAMES.split()}
+for _key, _plain in IN_PLACE.items():
+    rule(_key, Array, (Scalar, Complex, Array))(partial(_in_place, _plain))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections.abc import Sequence
 from dataclasses import replace
@@ -68,9 +69,11 @@ def reshape(build: Builder, array: Array, *shape: Item) -> Array:
             raise TypingError(f"a shape is made of integers, not `{part.type}`")
         extents.append(build.cast(part.value, int64))
     refusal = (f"cannot reshape `{array.name}` from ", *shown(array.shape), " to ", *shown(extents))
-    if integer(-1).value in extents:
-        free = extents.index(integer(-1).value)
-        extents[free] = op("floordiv", size, _product(build, extents[:free] + extents[free + 1 :]))
+    free = [op("eq", extent, -1) for extent in extents]
+    for first, second in itertools.combinations(free, 2):
+        require(build, op("not", op("and", first, second)), *refusal)
+    rest = op("floordiv", size, op("abs", _product(build, extents)))
+    extents = [op("select", is_free, rest, extent) for is_free, extent in zip(free, extents, strict=True)]
     left = size  # dividing, since a product could wrap round to the right size
     for extent in extents:
         require(build, op("le", 0, extent), *refusal)

@@ -118,9 +118,10 @@ def match_any_sync(build: Builder, mask: Item, value: Scalar) -> Item:
 
 @intrinsic("match_all_sync", Item, Scalar)
 def match_all_sync(build: Builder, mask: Item, value: Scalar) -> Item:
-    """Return `(mask, True)` if `value` has the same bits in every thread of `mask`, or else `(0, False)`."""
-    same = build.op("eq", _match(build, mask, value), _ballot(build, mask, TRUE))
-    return Tuple((Scalar(build.cast(build.op("select", same, _uint32(build, mask), 0), int32)), Scalar(same)))
+    """Return the threads of `mask` and `True` if `value` has the same bits in all, or else `(0, False)`."""
+    matching = _match(build, mask, value)
+    same = build.op("eq", matching, _ballot(build, mask, TRUE))
+    return Tuple((Scalar(build.cast(build.op("select", same, matching, 0), int32)), Scalar(same)))
 
 
 @intrinsic("syncwarp")

@@ -20,6 +20,7 @@ from lanewise._frontend.frame import Frame, Target, Translation, Variables
 from lanewise._frontend.function import SourceFunction
 from lanewise._frontend.liveness import NOTHING
 from lanewise._frontend.operators import apply, try_apply
+from lanewise._frontend.snapshots import Lines
 from lanewise._frontend.source import source_of
 from lanewise._frontend.statements import suite
 from lanewise._frontend.syntax import Located, Source
@@ -52,15 +53,15 @@ def call(
         return apply(frame, node, target, *arguments, **keywords)
     if isinstance(target, SourceFunction):
         source, options = (
-            source_of(target.py_func, target.snapshots),
+            _source(frame.translation, target.py_func, target.snapshots),
             _inherited(build.options, target.options),
         )
         return _function(
             frame, source, target.py_func, arguments, keywords, options, target.declared_signatures
         )
     if function := _python_function(target):
-        signatures = _numba_signatures(target)
-        return _function(frame, source_of(function), function, arguments, keywords, build.options, signatures)
+        source, signatures = _source(frame.translation, function), _numba_signatures(target)
+        return _function(frame, source, function, arguments, keywords, build.options, signatures)
     result = try_apply(frame, node, operator.call, callee, *arguments, **keywords)
     if result is not None:
         return result
@@ -79,7 +80,7 @@ def call(
 
 def expand(translation: Translation, function: FunctionType, *arguments: Item) -> Item:
     """Inline a builtin that is written in the kernel language."""
-    build, source = translation.build, source_of(function)
+    build, source = translation.build, _source(translation, function)
     entered = _frame(translation, source, function, matched(source, arguments, {}, lambda name: None))
     entered.is_builtin, entered.literals = True, frozenset()
     return _inline(entered, replace(build.options, debug=False, fma=False))
@@ -99,6 +100,12 @@ def run(frame: Frame, options: Options) -> None:
     finally:
         frames.pop()
         build.options, build.fuse, build.instance = saved
+
+
+def _source(translation: Translation, function: FunctionType, known: tuple[Lines, ...] = ()) -> Source:
+    if function not in translation.sources:
+        translation.sources[function] = source_of(function, known)
+    return translation.sources[function]
 
 
 def _python_function(target: object) -> FunctionType | None:
@@ -180,7 +187,7 @@ def _inline(frame: Frame, options: Options) -> Item:
         run(frame, options)
 
     build, span = frame.build, frame.caller
-    with build.within(span and (span.line, span.column, span.end_column, frame.source)):
+    with build.within(span and (span.line, span.column, span.end_column, frame.instance)):
         result = scope(frame, body, NOTHING)
     build.span = span
     return result

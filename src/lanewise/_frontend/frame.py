@@ -56,6 +56,7 @@ class Translation:
     prunes_arguments: bool
     typed_dead_code: bool = False
     frames: list[Frame] = field(default_factory=list)
+    sources: dict[FunctionType, Source] = field(default_factory=dict)
     depth: int = 0
     work: int = 0
     loop_types: dict[Hashable, Variables] = field(default_factory=dict)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import builtins
 import difflib
 
 from lanewise._builtins.constants import item_of
@@ -44,7 +45,7 @@ def _outside(frame: Frame, node: ast.Name) -> object:
             return function.__closure__[function.__code__.co_freevars.index(name)].cell_contents
         except ValueError:
             raise frame.error(node, f"the closure variable `{name}` has no value yet") from None
-    for namespace in (function.__globals__, function.__builtins__):
+    for namespace in (function.__globals__, vars(builtins)):
         if name in namespace:
             return namespace[name]
     close = difflib.get_close_matches(name, [*frame.source.locals, *map(str, function.__globals__)], n=1)

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 from lanewise._builtins.items import Item, Static
 from lanewise._builtins.optionals import plain, present
-from lanewise._builtins.registry import call, try_call
+from lanewise._builtins.registry import refusal, try_call
 from lanewise._frontend.frame import Frame
 from lanewise._frontend.syntax import Located
 
@@ -85,7 +85,7 @@ def apply(frame: Frame, node: Located, key: Hashable, /, *items: Item, **keyword
     elif key in _SYMBOLS:
         message = f"cannot apply `{_SYMBOLS[key]}` to {' and '.join(f'`{type}`' for type in types)}"
     else:
-        return call(frame.build, key, *items, **keywords)
+        message = refusal(key, items, keywords)
     raise frame.error(node, message, hint=container_hint(*items))
 
 
