@@ -20,7 +20,7 @@ _OPERANDS = (tuple, int, float, complex, np.generic, np.ndarray)
 
 def run(key: Hashable, /, *arguments: object, **keywords: object) -> Any:
     """Apply the kernels' rule for `key` to Python objects."""
-    from lanewise._values import bridge  # the rules load when the first value is made
+    from lanewise._values import bridge  # which needs these classes
 
     return bridge.run(key, *arguments, **keywords)
 

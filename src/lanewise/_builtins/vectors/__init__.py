@@ -5,10 +5,9 @@ from lanewise._builtins.vectors import (
     indexing,
     operators,
     products,
-    stores,
     swizzles,
     ufuncs,
     views,
 )
 
-__all__ = ["construction", "indexing", "operators", "products", "stores", "swizzles", "ufuncs", "views"]
+__all__ = ["construction", "indexing", "operators", "products", "swizzles", "ufuncs", "views"]

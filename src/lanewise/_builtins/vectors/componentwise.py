@@ -11,7 +11,7 @@ from functools import partial
 from typing import TypeAlias
 
 from lanewise._builtins.items import Item, Scalar, Vector
-from lanewise._builtins.registry import Pattern, rule
+from lanewise._builtins.registry import DECLINED, Pattern, rule
 from lanewise._builtins.vectors.arithmetic import Compute, compare
 from lanewise._builtins.vectors.operands import OPERAND, Operands, as_float, cast_all, fits, literal_value
 from lanewise._ir.builder import Builder
@@ -32,7 +32,7 @@ class Componentwise:
 
     def __call__(self, build: Builder, /, *items: Item) -> Item:
         if len(items) != self.arity:
-            return NotImplemented
+            return DECLINED
         operands = Operands(build, self.name, items)
         return operands.packed(self.family(self.compute, operands))
 

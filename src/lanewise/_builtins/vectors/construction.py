@@ -10,7 +10,7 @@ from types import MethodType
 from lanewise._builtins.casts import cast
 from lanewise._builtins.conversions import named_type
 from lanewise._builtins.items import Array, Item, Matrix, Scalar, Static, Tuple, Vector
-from lanewise._builtins.registry import Method, call, convert, rule
+from lanewise._builtins.registry import DECLINED, Method, call, convert, rule
 from lanewise._builtins.vectors.operands import OPERAND, SHAPED, Shaped, resizing_hint
 from lanewise._builtins.vectors.rows import read_block
 from lanewise._ir.builder import Builder
@@ -63,7 +63,7 @@ _FACTORIES = {factory.__name__: rule(factory, Static)(factory) for factory in (s
 def _call_type(build: Builder, callee: Static, /, *arguments: Item, **keywords: Item) -> Item:
     type = shaped_type(callee)
     if type is None:
-        return NotImplemented
+        return DECLINED
     if keywords:
         raise TypingError(
             f"`{type}` takes no keywords",
@@ -77,9 +77,9 @@ def _call_bound_factory(build: Builder, callee: Static, /, *arguments: Item, **k
     """Serve a `float32x3.splat` that Python looked up, such as one held in a global."""
     method = callee.value
     if not isinstance(method, MethodType) or not shaped_type(Static(method.__self__)):
-        return NotImplemented
+        return DECLINED
     if method.__name__ not in _FACTORIES:
-        return NotImplemented
+        return DECLINED
     return call(build, _FACTORIES[method.__name__], Static(method.__self__), *arguments, **keywords)
 
 
@@ -87,7 +87,7 @@ def _call_bound_factory(build: Builder, callee: Static, /, *arguments: Item, **k
 def _factory(build: Builder, owner: Static, name: Static) -> Item:
     if name.value in _FACTORIES and shaped_type(owner):
         return Method(_FACTORIES[str(name.value)], owner)
-    return NotImplemented
+    return DECLINED
 
 
 @rule(convert, OPERAND, Static)
@@ -99,7 +99,7 @@ def _convert(build: Builder, item: Item, target: Static) -> Item:
                 f"cannot convert `{item.type}` to `{target.value}`",
                 hint="take one component, as in `v[0]`, or store into an array of vectors or a row",
             )
-        return NotImplemented
+        return DECLINED
     if isinstance(item, Scalar):  # as NumPy fills an element
         return _filled(build, type, item)
     if isinstance(item, SHAPED) and item.type.shape != type.shape:

@@ -11,7 +11,7 @@ from lanewise._builtins.vectors.reductions import fold, inner
 from lanewise._builtins.vectors.rows import read_block
 from lanewise._ir.builder import Builder
 from lanewise._ir.evaluate import FLOAT_FORMATS
-from lanewise._ir.nodes import Values
+from lanewise._ir.nodes import Value, Values
 from lanewise._types.scalars import ScalarType
 from lanewise.errors import TypingError
 
@@ -58,11 +58,14 @@ def normalize(build: Builder, v: Item) -> Item:
     base, (components,) = _as_floats(vector_operands(build, "vec.normalize", v))
     squared = inner(build, components, components)
 
+    def one_if_zero(divisor: Value) -> Value:
+        return op("select", op("eq", divisor, 0), 1, divisor)
+
     def rescaled() -> Values:
+        """Serve the rare vector whose square overflows, underflows or is zero."""
         largest = fold(build, "max", [op("abs", value) for value in components])
-        is_zero = op("eq", largest, 0)
-        scaled = tuple(op("div", value, op("select", is_zero, 1, largest)) for value in components)
-        return *scaled, op("select", is_zero, 1, inner(build, scaled, scaled))
+        scaled = tuple(op("div", value, one_if_zero(largest)) for value in components)
+        return *scaled, one_if_zero(inner(build, scaled, scaled))
 
     precision, least, greatest = FLOAT_FORMATS[squared.type]
     is_safe = op("and", op("le", 2.0 ** (least + precision), squared), op("le", squared, 2.0**greatest))

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 
 from lanewise._builtins.items import Array, Item, Matrix, Scalar, Tuple, Vector
-from lanewise._builtins.registry import rule
+from lanewise._builtins.registry import DECLINED, rule
 from lanewise._builtins.vectors import arithmetic, componentwise
 from lanewise._builtins.vectors.arithmetic import primitive
 from lanewise._builtins.vectors.componentwise import Componentwise, comparing, declare
@@ -16,6 +16,7 @@ from lanewise._builtins.vectors.operands import OPERAND, SHAPED, Operands, Shape
 from lanewise._builtins.vectors.products import matmul
 from lanewise._builtins.vectors.reductions import fold
 from lanewise._ir.builder import Builder
+from lanewise._types.scalars import ScalarType
 from lanewise.errors import TypingError
 
 # By the name that `operator` gives each.
@@ -37,7 +38,7 @@ ARITHMETIC = {
     "abs": Componentwise("abs", 1, componentwise.numbers, arithmetic.absolute),
     "invert": Componentwise("~", 1, componentwise.bits, primitive("not")),
 }
-IN_PLACE = {
+_IN_PLACE = {
     getattr(operator, f"i{name.rstrip('_')}"): function
     for name, function in ARITHMETIC.items()
     if function.arity == 2
@@ -60,12 +61,24 @@ def _in_place(
             hint=f"assign `v {symbol} w` to a new variable",
         )
     if result.type.base.is_float and not target.type.base.is_float:
-        hint = f"to drop the fractions, write `v = {target.type}(v {symbol} w)`"
-        raise TypingError(
-            f"`{symbol}=` gives `{result.type}`, which a `{target.type}` cannot hold",
-            hint=f"write `//=`; or, {hint}" if symbol == "/" else f"{hint}; or start from a float vector",
-        )
+        raise _loses_fractions(symbol, str(target.type))
     return assemble(build, target.type, result.components)
+
+
+def _guard_rows(symbol: str, build: Builder, target: Array, value: Vector) -> Item:
+    """Hold rows to the same rule as vectors. The loop that updates them is with the other array rules."""
+    base = target.type.dtype
+    if isinstance(base, ScalarType) and not base.is_float and (value.type.base.is_float or symbol == "/"):
+        raise _loses_fractions(symbol, f"{base}x{value.type.length}")
+    return DECLINED
+
+
+def _loses_fractions(symbol: str, target: str) -> TypingError:
+    hint = f"to drop the fractions, write `v = {target}(v {symbol} w)`"
+    return TypingError(
+        f"`{symbol}=` gives floats, which a `{target}` cannot hold",
+        hint=f"write `//=`; or, {hint}" if symbol == "/" else f"{hint}; or start from a float vector",
+    )
 
 
 def _equal(symbol: str, build: Builder, left: Item, right: Item) -> Item:
@@ -97,8 +110,9 @@ def _truth(build: Builder, item: Shaped) -> Item:
 def _declare_operators() -> None:
     for name, function in ARITHMETIC.items():
         declare(getattr(operator, name), function, function.arity, SHAPED)
-    for key, function in IN_PLACE.items():
+    for key, function in _IN_PLACE.items():
         rule(key, SHAPED, OPERAND)(partial(_in_place, function.name, function))
+        rule(key, Array, Vector)(partial(_guard_rows, function.name))
     rule(operator.imatmul, SHAPED, OPERAND)(partial(_in_place, "@", matmul))
     for name, function in ORDERINGS.items():
         declare(getattr(operator, name), function, 2)

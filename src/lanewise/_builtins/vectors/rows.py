@@ -53,7 +53,8 @@ def _checked_base(build: Builder, array: Array, shape: tuple[int, ...]) -> Scala
             label=f"that takes a {len(shape)}-D array of real scalars",
             hint=f"index `{array.name}` further" if array.type.ndim >= len(shape) else "",
         )
-    message = f"this part of `{array.name}` cannot act as {role}: its shape is "
+    subject = f"`{array.name}`" if array.name.endswith("]") else f"this part of `{array.name}`"
+    message = f"{subject} cannot act as {role}: its shape is "
     for extent, needed in zip(array.shape, shape, strict=True):
         matches = build.op("eq", extent, needed)
         if matches == FALSE:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from lanewise._builtins.constants import integers
 from lanewise._builtins.items import Array, Item, Static
 from lanewise._builtins.memory import packed_strides
-from lanewise._builtins.registry import rule
+from lanewise._builtins.registry import DECLINED, rule
 from lanewise._builtins.vectors.swizzles import ALPHABETS
 from lanewise._ir.builder import Builder
 from lanewise._ir.nodes import Constant
@@ -59,13 +59,13 @@ def as_vectors(build: Builder, array: Array) -> Array:
 def _swizzle_of_array(build: Builder, array: Array, name: Static, *value: Item) -> Item:
     element = array.type.dtype
     if not any(set(str(name.value)) <= set(alphabet) for alphabet in ALPHABETS):
-        return NotImplemented
+        return DECLINED
     if isinstance(element, VectorType):
         hint = f"index it first, as in `{array.name}[i].{name.value}`"
     elif isinstance(element, ScalarType):
         hint = f"read a row with `{element}x3(a[i])`, or pass `cuda.as_vectors(a)` to the kernel"
     else:
-        return NotImplemented
+        return DECLINED
     raise TypingError(f"`{array.name}` is an array, so it has no `.{name.value}`", hint=hint)
 
 

@@ -1,0 +1,54 @@
+"""What editors and type checkers see."""
+
+import re
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+
+PROGRAM = """\
+from typing import assert_type
+
+import numpy as np
+
+from lanewise import cuda, vec
+from lanewise.cuda import boolx3, float32x2, float32x2x3, float32x3, float32x3x2, uint8x4
+
+v = cuda.float3(1, 2, 3)
+assert_type(v.xy, float32x2)
+assert_type(v.b, np.float32)
+assert_type(2 * v.zyx / v - 1, float32x3)
+assert_type(v @ v, np.float32)
+assert_type(v < 1, boolx3)
+assert_type(vec.normalize(float32x3.splat(1)), float32x3)
+assert_type(vec.length(v), np.float32)
+assert_type(vec.saturate(v.xyzz, uint8x4) + 1, uint8x4)
+assert_type(float32x2x3.identity() @ v, float32x2)
+assert_type(float32x2x3.identity().T, float32x3x2)
+assert_type(float32x3.length, int)
+np.zeros(3, float32x3.dtype)
+np.sqrt(v)
+v.xy = v.yx
+v.x = 1
+v.w  # wrong
+v.xg  # wrong
+v.length  # wrong
+v & 1  # wrong
+cuda.float32x8.splat(0).x  # wrong
+"""
+
+
+def test_the_stub_is_current():
+    generator = runpy.run_path(str(ROOT / "tools/vector_stubs.py"))
+    is_current = generator["STUB"].read_text(encoding="utf-8") == generator["stub"]()
+    assert is_current, "run `python tools/vector_stubs.py`"
+
+
+def test_mypy_knows_every_field_and_swizzle(tmp_path):
+    (tmp_path / "program.py").write_text(PROGRAM)
+    command = [sys.executable, "-m", "mypy", "--follow-imports=silent", "--cache-dir=cache", "program.py"]
+    report = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=300).stdout
+    wrong = {number for number, line in enumerate(PROGRAM.splitlines(), 1) if line.endswith("# wrong")}
+    assert set(map(int, re.findall(r"program.py:(\d+): error", report))) == wrong, report
