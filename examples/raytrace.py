@@ -22,8 +22,8 @@ SPHERE = np.dtype(
 
 UP = float32x3(0, 1, 0)
 BLACK, WHITE = float32x3.splat(0), float32x3.splat(1)
-HORIZON, ZENITH = float32x3(1.0, 0.8, 0.66), float32x3(0.16, 0.33, 0.72)
-SUN, SUNLIGHT = vec.normalize(float32x3(-1, 0.75, 0.45)), float32x3(1.7, 1.4, 1.05)
+HORIZON, ZENITH = float32x3(1.5, 0.95, 0.6), float32x3(0.1, 0.22, 0.55)
+SUN, SUNLIGHT = vec.normalize(float32x3(-1, 0.75, 0.45)), float32x3(2.3, 1.85, 1.3)
 FAR, NEAR = float32(1e4), float32(2e-3)
 BOUNCES = 8
 
@@ -73,7 +73,7 @@ def on_sphere(square):
 
 
 def sky(direction):
-    return vec.lerp(HORIZON, ZENITH, vec.smoothstep(-0.05, 0.45, direction.y))
+    return vec.lerp(HORIZON, ZENITH, vec.smoothstep(-0.03, 0.24, direction.y))
 
 
 def distance_to(sphere, ray):
@@ -94,7 +94,7 @@ def nearest_hit(spheres, ray):
     if ray.direction.y < 0:
         distance = min(-ray.origin.y / ray.direction.y, FAR)
         square = int32x2(np.floor(along(ray, distance).xz))
-        colour = float32x3(0.62, 0.6, 0.57) if square.sum() % 2 else float32x3(0.2, 0.21, 0.24)
+        colour = float32x3(0.6, 0.56, 0.5) if square.sum() % 2 else float32x3(0.07, 0.08, 0.1)
         hit = Hit(distance, UP, colour, PAINT)
     for sphere in spheres:
         distance = distance_to(sphere, ray)
@@ -121,8 +121,8 @@ def trace(spheres, ray, dice):
         hit = nearest_hit(spheres, ray)
         if hit.distance >= FAR:
             glow = vec.smoothstep(0.985, 0.998, ray.direction @ SUN)
-            return light + tint * (sky(ray.direction) + SUNLIGHT * glow * 2)
-        haze = vec.smoothstep(10, 70, hit.distance)
+            return light + tint * (sky(ray.direction) + SUNLIGHT * glow * 4)
+        haze = vec.smoothstep(10, 60, hit.distance)
         light += tint * HORIZON * haze
         tint *= 1 - haze
 
@@ -130,7 +130,7 @@ def trace(spheres, ray, dice):
         point, jitter = along(ray, hit.distance), on_sphere(chance.xy)
         entering = ray.direction @ hit.normal < 0
         normal = hit.normal if entering else -hit.normal
-        shine = vec.lerp(0.04, 1, (1 + ray.direction @ normal) ** 5)  # surfaces mirror grazing rays
+        shine = vec.lerp(0.04, 1, (float32(1) + ray.direction @ normal) ** 5)  # grazing rays are mirrored
         direction = vec.reflect(ray.direction, normal)
 
         if hit.material == METAL:
@@ -197,9 +197,10 @@ def scene():
 def png(pixels):
     """Return the bytes of a PNG file, given rows of red, green and blue bytes."""
     height, width, _ = pixels.shape
+    changes = np.diff(pixels, axis=0, prepend=np.uint8(0))  # PNG's filter 2, which compresses better
     chunks = {
         b"IHDR": struct.pack(">IIBBBBB", width, height, 8, 2, 0, 0, 0),
-        b"IDAT": zlib.compress(b"".join(b"\0" + row.tobytes() for row in pixels), 9),
+        b"IDAT": zlib.compress(b"".join(b"\2" + row.tobytes() for row in changes), 9),
         b"IEND": b"",
     }
     return b"\x89PNG\r\n\x1a\n" + b"".join(
@@ -208,7 +209,7 @@ def png(pixels):
     )
 
 
-def main(width=960, samples=64):
+def main(width=960, samples=128):
     height = width * 9 // 16
     image = np.zeros((height, width), uint8x3.dtype)
     camera = look_at(float32x3(0.4, 1.9, 8.5), float32x3(0, 0.8, 0.6), zoom=1.9, aperture=0.07)

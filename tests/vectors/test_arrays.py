@@ -53,6 +53,22 @@ def test_every_kind_of_memory_holds_vectors():
     assert out.copy_to_host().tolist() == [(1, 0, 5), (1, 4, 0), (4, 0, 0), (1, 0, 2), (1, 1, 0), (1, 0, 0)]
 
 
+def test_allocations_have_the_alignment_of_cuda_c():
+    for kind, alignment in ((float32x4, 16), (cuda.float64x2, 16), (cuda.float16x16, 16), (uint8x4, 4)):
+        arrays = [cuda.device_array(count, kind) for count in range(1, 9)]
+        assert all(array.device_ctypes_pointer.value % alignment == 0 for array in arrays)
+
+
+def test_a_field_of_an_array_is_a_column_in_kernels_too():
+    @cuda.jit
+    def kernel(a):
+        a["z"][1] = a["x"].sum()
+
+    a = np.ones(2, float32x3.dtype)
+    kernel[1, 1](a)
+    assert a.tolist() == [(1, 1, 1), (1, 1, 2)]
+
+
 def test_named_tuples_are_structs():
     def along(ray, distance):
         return ray.origin + ray.direction * distance

@@ -111,6 +111,8 @@ FUNCTIONS = [
         lambda: float16x2(vec.length(float16x2(300, 400)), vec.distance(PIXEL.zz, PIXEL.zy)),
         float16x2(500, 100),
     ),
+    (lambda: vec.normalize(float32x2(NAN, 0)), float32x2(NAN, NAN)),
+    (lambda: float32x2(any(A > 2), 5 in A) + float32x2(-INF, 4) ** 0.5, float32x2(INF, 2)),
     (lambda: vec.reflect(A, float32x3(0, 1, 0)), float32x3(1, -2, 3)),
     (lambda: vec.refract(float32x2(0.8, -0.6), float32x2(0, 1), eta=1.5), float32x2(0, 0)),
     (lambda: vec.select(A < B, A, B), float32x3(1, -5, 0.5)),
@@ -126,7 +128,7 @@ FUNCTIONS = [
     (lambda: vec.bitcast(float32x2(1, -2), uint32x2), uint32x2(0x3F800000, 0xC0000000)),
     (lambda: vec.bitcast(uint32(0x04030201), uint8x4), uint8x4(1, 2, 3, 4)),
     (lambda: uint32x2.splat(vec.bitcast(PIXEL, uint32)), uint32x2.splat(0xFF0064C8)),
-    (lambda: np.where(A > 1, np.clip(A, 0, 2.5), np.dot(A, A) + np.sum(A)), float32x3(20, 2, 2.5)),
+    (lambda: np.where(A > 1, np.clip(A, None, 2.5), np.dot(A, A) + np.sum(A)), float32x3(20, 2, 2.5)),
     (lambda: np.cross(A, B) * np.linalg.norm(float32x2(0, 2)), float32x3(32, 23, -26)),
 ]
 
@@ -172,3 +174,14 @@ def test_a_scalar_known_only_at_run_time_takes_the_base_too():
     assert pixels.tolist() == [[244, 244], [2, 2]]
     assert masks.all()
     assert points[0, 0] == np.float32(9) * np.float32(0.1) != points[1, 0] == np.float32(9 * 0.1)
+
+
+@pytest.mark.parametrize("base", ["int32", "float32"])
+def test_debug_reports_a_zero_divisor_in_any_component(base):
+    @cuda.jit(debug=True)
+    def kernel(a):
+        a[0] = 1 // a[0]
+
+    with pytest.raises(ZeroDivisionError):
+        kernel[1, 1](cuda.as_vectors(np.array([[1, 0]], base)))
+        cuda.synchronize()

@@ -31,7 +31,9 @@ def test_the_ray_tracer_draws_its_scene(tmp_path, monkeypatch):
     data = (tmp_path / "raytrace.png").read_bytes()
     assert struct.unpack(">II", data[16:24]) == (48, 27)
     rows = np.frombuffer(zlib.decompress(data[41:-16]), np.uint8).reshape(27, -1)
-    red, green, blue = rows[:, 1:].reshape(27, 48, 3).transpose(2, 0, 1).astype(int)
+    red, green, blue = (
+        rows[:, 1:].cumsum(axis=0, dtype=np.uint8).reshape(27, 48, 3).transpose(2, 0, 1).astype(int)
+    )
     assert red[11, 12] > blue[11, 12] + 60  # the red ball
-    assert green[10, 36] > blue[10, 36]  # the gold one
+    assert blue[18, 32] > red[18, 32] + 60  # the blue one
     assert (red + green + blue)[0].min() > 400  # the sky

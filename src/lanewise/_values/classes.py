@@ -216,7 +216,7 @@ def _define_operators() -> None:
         setattr(HostValue, name, _binary(divmod, reflected))
 
 
-def _define_class(type: VectorType | MatrixType) -> HostType:
+def _define_class(type: VectorType | MatrixType) -> Any:
     namespace = {"__slots__": (), "__module__": "lanewise.cuda", "_lanewise_type": type}
     if isinstance(type, VectorType):
         doc = f"A vector of {type.length} `{type.base}`. Build it from scalars and vectors, or with `splat`."
@@ -227,4 +227,4 @@ def _define_class(type: VectorType | MatrixType) -> HostType:
 
 _define_operators()
 _TYPES: tuple[VectorType | MatrixType, ...] = (*VECTORS, *MATRICES)
-CLASSES = {type: _define_class(type) for type in _TYPES}
+CLASSES: dict[VectorType | MatrixType, type[HostValue]] = {type: _define_class(type) for type in _TYPES}

@@ -27,7 +27,8 @@ def as_array(value: HostValue, dtype: Any, copy: bool | None) -> Array:
     element = from_dtype(np.dtype(dtype))
     if not isinstance(element, VectorType | MatrixType):
         return np.array(tuple(value), dtype)
-    return np.asarray(CLASSES[element](value)).ravel().view(dtype).reshape(())
+    packed: Array = np.asarray(CLASSES[element](value)).ravel().view(dtype)
+    return packed.reshape(())
 
 
 def apply_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], keywords: Mapping[str, Any]) -> Any:

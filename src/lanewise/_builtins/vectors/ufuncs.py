@@ -10,6 +10,7 @@ import numpy as np
 
 from lanewise._builtins.float_bits import nextafter
 from lanewise._builtins.items import Item, Scalar, Tuple, Vector
+from lanewise._builtins.optionals import is_none
 from lanewise._builtins.registry import call, rule
 from lanewise._builtins.vectors import arithmetic, blending, componentwise, geometry
 from lanewise._builtins.vectors.arithmetic import Compute, as_for_scalars, extreme, extreme_number, primitive
@@ -140,6 +141,12 @@ def _in_two_parts(ufunc: np.ufunc, build: Builder, vector: Item) -> Item:
     )
 
 
+def _clip(build: Builder, a: Item, a_min: Item, a_max: Item) -> Item:
+    for ufunc, bound in ((np.maximum, a_min), (np.minimum, a_max)):
+        a = a if is_none(bound) else call(build, ufunc, a, bound)
+    return a
+
+
 def _extreme_of_many(which: str, build: Builder, *items: Item) -> Item:
     if len(items) == 1:
         return call(build, min if which == "min" else max, call(build, tuple, items[0]))
@@ -202,7 +209,7 @@ def _declare_functions() -> None:
     _declare(np.dot, matmul, 2, matrices=True)
     _declare(np.cross, geometry.cross, 2)
     _declare(np.linalg.norm, geometry.length, 1)
-    _declare(np.clip, blending.clamp, 3)
+    _declare(np.clip, _clip, 3)
     _declare(np.where, blending.select, 3)
     _declare(np.round, Componentwise("np.round", 1, componentwise.any_base, partial(_whole, "rint")), 1)
     for builtin in (min, max):
