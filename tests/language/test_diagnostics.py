@@ -81,6 +81,8 @@ MISTAKES = [
     (lambda a: factorial(1, 2), "takes 1 argument, but got 2"),
     (lambda a: factorial(m=1), "no parameter `m`"),
     (lambda a: factorial(3), "cannot recurse"),
+    (lambda a: getattr(a, VALUES), "constant string"),
+    (lambda a: setattr(cuda.float32x2(1, 2), "x", 0), "cannot change"),
     (guarded, "`try`"),
     (too_early, "`x` is read before"),
     (generator, "generators"),
@@ -124,7 +126,13 @@ def test_a_kernel_returns_nothing():
 
 def test_any_python_function_compiles_or_is_explained():
     def calling(function, arguments):
-        return cuda.jit(lambda: function(*arguments) is ...)
+        @cuda.jit
+        def kernel():
+            if cuda.threadIdx.x:
+                function(*arguments)
+            return 1
+
+        return kernel
 
     explained = 0
     for module in (colorsys, statistics, textwrap, inspect, contextlib):

@@ -54,7 +54,7 @@ def _by_name(build: Builder, family: Static, name: Static) -> Item:
     if not isinstance(family.value, enum.EnumType):
         return DECLINED
     members: Any = family.value.__members__
-    if name.value not in members:
+    if not isinstance(name.value, str) or name.value not in members:
         raise TypingError(f"`{family.type}` has no member `{name.value}`")
     return item_of(build, members[name.value])
 

@@ -50,7 +50,7 @@ def call(
         raise TypingError(f"`{callee.type}` cannot be called")
     target = callee.value
     if has_rules(target):
-        return apply(frame, node, target, *arguments, **keywords)
+        return _builtin(frame, node, target, arguments, keywords)
     if isinstance(target, SourceFunction):
         source, options = (
             _source(frame.translation, target.py_func, target.snapshots),
@@ -100,6 +100,19 @@ def run(frame: Frame, options: Options) -> None:
     finally:
         frames.pop()
         build.options, build.fuse, build.instance = saved
+
+
+def _builtin(
+    frame: Frame, node: Located, key: object, arguments: Sequence[Item], keywords: Mapping[str, Item]
+) -> Item:
+    """Apply a rule. Those that serve syntax rely on what the syntax ensures, so calls by name are checked."""
+    names = (name for name in arguments[1:2] if key in (getattr, setattr))
+    if not all(isinstance(name, Static) and isinstance(name.value, str) for name in names):
+        raise TypingError("the name of an attribute must be a constant string")
+    result = apply(frame, node, key, *arguments, **keywords)
+    if key in (setattr, operator.setitem) and result is not NONE:
+        raise TypingError(f"a call cannot change a `{result.type}`", hint="assign to the component with `=`")
+    return result
 
 
 def _source(translation: Translation, function: FunctionType, known: tuple[Lines, ...] = ()) -> Source:

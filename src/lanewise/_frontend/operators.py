@@ -53,11 +53,11 @@ IN_PLACE: dict[type[ast.AST], Operator] = {
 _WITHOUT_ASSIGNMENT: dict[Hashable, Operator] = {IN_PLACE[syntax]: OPERATORS[syntax] for syntax in _BINARY}
 _SYMBOLS: dict[Hashable, str] = {getattr(operator, name): sign for sign, name in (_BINARY | _OTHERS).values()}
 
-_REFUSALS: dict[Hashable, str] = {
-    operator.getitem: "cannot index `{0}` with `{1}`",
-    operator.setitem: "cannot assign `{2}` to an item of `{0}`",
-    operator.truth: "`{0}` cannot be used as a condition",
-    operator.contains: "cannot look for `{1}` in `{0}`",
+_REFUSALS: dict[tuple[Hashable, int], str] = {
+    (operator.getitem, 2): "cannot index `{0}` with `{1}`",
+    (operator.setitem, 3): "cannot assign `{2}` to an item of `{0}`",
+    (operator.truth, 1): "`{0}` cannot be used as a condition",
+    (operator.contains, 2): "cannot look for `{1}` in `{0}`",
 }
 _TAKE_NONE = {operator.is_, operator.is_not, operator.truth, operator.not_, isinstance}
 _TAKE_MEMBERS = {getattr, print}
@@ -80,8 +80,8 @@ def apply(frame: Frame, node: Located, key: Hashable, /, *items: Item, **keyword
     if result is not None:
         return result
     key, types = _WITHOUT_ASSIGNMENT.get(key, key), [item.type for item in items]
-    if key in _REFUSALS and len(items) > _REFUSALS[key].count("{") - 1:
-        message = _REFUSALS[key].format(*types)
+    if (key, len(items)) in _REFUSALS:
+        message = _REFUSALS[key, len(items)].format(*types)
     elif key in _SYMBOLS:
         message = f"cannot apply `{_SYMBOLS[key]}` to {' and '.join(f'`{type}`' for type in types)}"
     else:
