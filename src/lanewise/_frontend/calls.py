@@ -16,7 +16,7 @@ from lanewise._builtins.registry import Method, convert, has_rules
 from lanewise._frontend.arguments import converted, defaults_of, inner_defaults, matched
 from lanewise._frontend.expressions import Closure, InnerFunction
 from lanewise._frontend.flow import scope
-from lanewise._frontend.frame import Frame, Target, Translation, Variables
+from lanewise._frontend.frame import CALL_WORK, Frame, Target, Translation, Variables
 from lanewise._frontend.function import SourceFunction
 from lanewise._frontend.liveness import NOTHING
 from lanewise._frontend.operators import apply, try_apply
@@ -199,6 +199,7 @@ def _inline(frame: Frame, options: Options) -> Item:
         frame.returns = end
         run(frame, options)
 
+    frame.translation.spend(CALL_WORK)
     build, span = frame.build, frame.caller
     with build.within(span and (span.line, span.column, span.end_column, frame.instance)):
         result = scope(frame, body, NOTHING)

@@ -17,7 +17,8 @@ from lanewise.errors import TypingError
 
 Variables: TypeAlias = dict[str, Item]
 
-WORK_LIMIT = 500_000  # statements read plus operations emitted
+WORK_LIMIT = 500_000  # statements read, operations emitted and calls inlined
+CALL_WORK = 15  # about how many operations take as long to translate as one call
 
 
 class PathEnds(Exception):
@@ -63,8 +64,8 @@ class Translation:
     put_off: list[TypingError] | None = None  # errors met while the types of a loop may yet change
     warnings: dict[tuple[str, int, int], str] = field(default_factory=dict)
 
-    def spend(self) -> None:
-        self.work += 1
+    def spend(self, amount: int = 1) -> None:
+        self.work += amount
         if self.work + self.build.emitted > WORK_LIMIT:
             raise TooLarge(f"with its calls inlined, this kernel has more than {WORK_LIMIT:,} operations")
 

@@ -24,8 +24,6 @@ from lanewise._types.compounds import MatrixType, RecordType, StaticType, TupleT
 from lanewise._types.scalars import ComplexType, ScalarType, pointer
 from lanewise.errors import LanewiseWarning, TypingError
 
-_SPLIT = "split it into smaller kernels or statements, or use loops in place of repeated calls"
-
 
 def translate(function: SourceFunction, argument_types: Sequence[Type]) -> ir.Function:
     """Type a kernel and inline its calls. Whatever is wrong with it is raised as a `TypingError`."""
@@ -37,11 +35,9 @@ def translate(function: SourceFunction, argument_types: Sequence[Type]) -> ir.Fu
         except TypingError as error:
             failure = error
         except TooLarge as error:
-            failure = TypingError(str(error), hint=_SPLIT)
+            failure = _too_large(str(error), translation)
         except (RecursionError, MemoryError):  # Python's parser reports its own limit as the latter
-            failure = TypingError(
-                f"`{function.py_func.__name__}` is nested too deeply to compile", hint=_SPLIT
-            )
+            failure = _too_large("this kernel is nested too deeply to compile", translation)
         else:
             for (file, line, _), message in translation.warnings.items():
                 warnings.warn_explicit(message, LanewiseWarning, file, line)
@@ -50,6 +46,15 @@ def translate(function: SourceFunction, argument_types: Sequence[Type]) -> ir.Fu
             break
     failure.span = failure.span or translation.build.span
     raise failure.with_traceback(None) from None  # our own frames would tell the user nothing
+
+
+def _too_large(message: str, translation: Translation) -> TypingError:
+    """Blame the line in the kernel, since the chain of calls under it may be very long."""
+    span = translation.build.span
+    while span is not None and span.caller is not None:
+        span = span.caller
+    hint = "split it into smaller kernels or statements, or use loops in place of repeated calls"
+    return TypingError(message, span=span, hint=hint)
 
 
 def _kernel(translation: Translation, function: SourceFunction, types: Sequence[Type]) -> ir.Function:
