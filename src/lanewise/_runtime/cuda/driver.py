@@ -1,0 +1,118 @@
+"""Calls into NVIDIA's driver, whose every failure becomes an exception that says what to do."""
+
+from __future__ import annotations
+
+import importlib
+import threading
+import weakref
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from lanewise.errors import CudaAPIError, CudaSupportError
+
+NOT_READY, OUT_OF_MEMORY = 600, 2
+
+_RESTART = "The process cannot use this GPU again until it is restarted."
+_BAD_ACCESS = f"Compile the kernel with `cuda.jit(boundscheck=True)`, or run it on the CPU device. {_RESTART}"
+_UPDATE = "Install a newer NVIDIA driver."
+_ADVICE = {
+    "OUT_OF_MEMORY": "Drop arrays that are no longer needed, or work on the data in parts.",
+    "NOT_INITIALIZED": "CUDA does not survive `fork`: start processes with the 'spawn' method.",
+    "NO_DEVICE": "Check that `nvidia-smi` lists a GPU and that CUDA_VISIBLE_DEVICES does not hide it.",
+    "STUB_LIBRARY": "The libcuda on the library path is the toolkit's stub; the driver's must come first.",
+    "SYSTEM_DRIVER_MISMATCH": "The driver's library and kernel module differ; a reboot usually mends that.",
+    "DEVICE_UNAVAILABLE": "Another process has this GPU to itself; choose another with CUDA_VISIBLE_DEVICES.",
+    "UNSUPPORTED_PTX_VERSION": _UPDATE,
+    "CALL_REQUIRES_NEWER_DRIVER": _UPDATE,
+    "JIT_COMPILER_NOT_FOUND": "Install the driver's libnvidia-ptxjitcompiler, or expose it to the container.",
+    "INVALID_PTX": "This is a bug in lanewise; please report it with the kernel's `inspect_asm()`.",
+    "INVALID_HANDLE": "A stream or event was destroyed, or belongs to another GPU.",
+    "INVALID_VALUE": "Check the sizes, the launch configuration and any address from another library.",
+    "LAUNCH_OUT_OF_RESOURCES": "Use fewer threads in a block, or set `cuda.jit(max_registers=...)`.",
+    "COOPERATIVE_LAUNCH_TOO_LARGE": "Launch at most `max_cooperative_grid_blocks(block)` blocks.",
+    "HOST_MEMORY_ALREADY_REGISTERED": "That memory is pinned already; use it as it is.",
+    "LAUNCH_TIMEOUT": f"This GPU drives a display, so split the work into shorter launches. {_RESTART}",
+    **dict.fromkeys(("ILLEGAL_ADDRESS", "MISALIGNED_ADDRESS", "INVALID_ADDRESS_SPACE"), _BAD_ACCESS),
+    **dict.fromkeys(("LAUNCH_FAILED", "ILLEGAL_INSTRUCTION", "HARDWARE_STACK_ERROR"), _BAD_ACCESS),
+}
+_OTHERWISE = "Check the GPU with `nvidia-smi`; LANEWISE_DEVICE=cpu runs without it."
+
+
+class Driver:
+    """`api` is the module `cuda.bindings.driver`, whose functions return a status and then their results."""
+
+    def __init__(self, api: Any) -> None:
+        self.api = api
+
+    @classmethod
+    def open(cls) -> Driver:
+        try:
+            driver = cls(importlib.import_module("cuda.bindings.driver"))
+        except ImportError as error:
+            raise CudaSupportError(
+                "the package `cuda-bindings` is missing; `pip install 'lanewise[cuda]'` brings it"
+            ) from error
+        try:
+            driver.call("cuInit", 0)
+        except CudaAPIError as error:
+            raise CudaSupportError(f"NVIDIA's driver did not start: {error}") from error
+        except (RuntimeError, OSError) as error:
+            raise CudaSupportError("NVIDIA's driver (libcuda) is not installed") from error
+        found, needed = driver.call("cuDriverGetVersion") // 1000, driver.api.CUDA_VERSION // 1000
+        if found < needed:
+            raise CudaSupportError(
+                f"the driver provides CUDA {found} and `cuda-bindings` needs CUDA {needed}; "
+                f"update the driver, or `pip install 'cuda-bindings=={found}.*'`"
+            )
+        return driver
+
+    def call(self, name: str, *arguments: object) -> Any:
+        """Return the result of a call, or a tuple if it has none or several."""
+        outcome = getattr(self.api, name)(*arguments)
+        if outcome[0]:
+            raise self._error(name, outcome[0])
+        return outcome[1] if len(outcome) == 2 else outcome[1:]
+
+    def _error(self, call: str, status: Any) -> CudaAPIError:
+        _, description = self.api.cuGetErrorString(status)
+        advice = _ADVICE.get(status.name.removeprefix("CUDA_ERROR_"), _OTHERWISE)
+        detail = f" ({description.decode(errors='replace')})" if description else ""
+        return CudaAPIError(int(status), f"{call} failed with {status.name}{detail}. {advice}")
+
+
+class Context:
+    """A GPU's primary context, which other libraries share. It is retained at its first use, for good."""
+
+    def __init__(self, driver: Driver, device: object) -> None:
+        self.driver, self.api = driver, driver.api
+        self._device = device
+        self._handle: object = None
+        self._lock = threading.Lock()
+
+    def call(self, name: str, *arguments: object) -> Any:
+        """Make a call in this context, and leave current whichever another library had chosen."""
+        if self._handle is None:
+            with self._lock:
+                if self._handle is None:
+                    self._handle = self.driver.call("cuDevicePrimaryCtxRetain", self._device)
+        self.driver.call("cuCtxPushCurrent", self._handle)
+        try:
+            return self.driver.call(name, *arguments)
+        finally:
+            self.api.cuCtxPopCurrent()
+
+    def release(self, name: str, handle: object) -> None:
+        """Free something that queued work may use, which includes other libraries' work on our arrays."""
+        self.call("cuCtxSynchronize")
+        self.call(name, handle)
+
+
+def when_dropped(owner: object, action: Callable[..., object], *arguments: object) -> None:
+    """Clean up after `owner`, unless the process is ending."""
+
+    def clean_up() -> None:
+        with suppress(CudaAPIError):  # a context that has failed says so again at the next call
+            action(*arguments)
+
+    weakref.finalize(owner, clean_up).atexit = False

@@ -1,0 +1,121 @@
+"""One variant of a kernel on one GPU."""
+
+from __future__ import annotations
+
+import ctypes
+import threading
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from lanewise._backends.cuda.compiler import STATIC_SHARED_BYTES, Compiled
+from lanewise._ir.evaluate import to_bits
+from lanewise._ir.nodes import Number
+from lanewise._runtime.cuda.driver import Context, when_dropped
+from lanewise._runtime.cuda.mailbox import Mailbox
+from lanewise._runtime.cuda.resources import GpuMarker
+from lanewise._runtime.device import Launch
+from lanewise._types.scalars import ScalarType, pointer
+from lanewise.errors import CudaAPIError
+
+_LOG_BYTES = 8192
+
+
+def _is_half(type: ScalarType) -> bool:
+    return type.is_float and type.bitwidth == 16
+
+
+def _c_type(type: ScalarType) -> Any:
+    if type is pointer:
+        return ctypes.c_void_p
+    if type.is_integer and type.bitwidth == 64:
+        return ctypes.c_longlong if type.signed else ctypes.c_ulonglong
+    return ctypes.c_ushort if _is_half(type) else np.ctypeslib.as_ctypes_type(type.dtype)
+
+
+class CudaProgram:
+    """With `waits`, a launch that can fail raises its error at once rather than at a synchronisation."""
+
+    def __init__(self, context: Context, mailbox: Mailbox, compiled: Compiled, waits: bool) -> None:
+        self._context, self._mailbox, self._compiled = context, mailbox, compiled
+        self._waits = waits and bool(compiled.reports)
+        self._c_types = tuple(map(_c_type, compiled.parameters))
+        self._halves = [(index, type) for index, type in enumerate(compiled.parameters) if _is_half(type)]
+        self._dynamic_limit = STATIC_SHARED_BYTES - compiled.shared_bytes  # a kernel must ask for more
+        self._lock = mailbox.lock if compiled.reports else threading.RLock()
+
+    def assembly(self, launch: Launch | None = None) -> str:
+        return self._compiled.ptx
+
+    def llvm_ir(self, launch: Launch | None = None) -> str:
+        return self._compiled.llvm_ir
+
+    def run(self, launch: Launch, parameters: Sequence[Number]) -> None:
+        values = list(parameters)
+        for index, type in self._halves:
+            values[index] = to_bits(values[index], type)
+        arguments = (tuple(values), self._c_types) if values else None
+        with self._lock:
+            function = self._allowing(launch.shared_bytes)
+            call = function, *launch.grid, *launch.block, launch.shared_bytes, launch.stream, arguments
+            if self._compiled.cooperative:
+                # The grid barrier's state is in the module, so launches on different streams take turns.
+                self._last_launch.hold(launch.stream)
+                self._context.call("cuLaunchCooperativeKernel", *call)
+                self._last_launch.record(launch.stream)
+            else:
+                self._context.call("cuLaunchKernel", *call, 0)
+        if self._waits:
+            self._context.call("cuStreamSynchronize", launch.stream)
+            self._mailbox.deliver()
+
+    def resident_blocks(self, threads: int, shared_bytes: int) -> int:
+        with self._lock:
+            call = self._allowing(shared_bytes), threads, shared_bytes
+        return int(self._context.call("cuOccupancyMaxActiveBlocksPerMultiprocessor", *call))
+
+    def registers(self) -> int:
+        attribute = self._context.api.CUfunction_attribute.CU_FUNC_ATTRIBUTE_NUM_REGS
+        with self._lock:
+            return int(self._context.call("cuFuncGetAttribute", attribute, self._function))
+
+    def _allowing(self, shared_bytes: int) -> object:
+        """Return the function, with leave to use this much dynamic shared memory."""
+        if shared_bytes > self._dynamic_limit:
+            attribute = self._context.api.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            try:
+                self._context.call("cuFuncSetAttribute", self._function, attribute, shared_bytes)
+            except CudaAPIError as error:
+                error.add_note(
+                    f"The launch needs {self._compiled.shared_bytes + shared_bytes} bytes of shared memory; "
+                    "the limit is the device's MAX_SHARED_MEMORY_PER_BLOCK_OPTIN."
+                )
+                raise
+            self._dynamic_limit = shared_bytes
+        return self._function
+
+    @cached_property
+    def _last_launch(self) -> GpuMarker:
+        return GpuMarker(self._context, timing=False)
+
+    @cached_property
+    def _function(self) -> object:
+        context, compiled, log = self._context, self._compiled, bytearray(_LOG_BYTES)
+        option = context.api.CUjit_option
+        options = {option.CU_JIT_ERROR_LOG_BUFFER: log, option.CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES: len(log)}
+        if compiled.lineinfo:
+            options[option.CU_JIT_GENERATE_LINE_INFO] = 1
+        image = compiled.ptx.encode() + b"\0"
+        try:
+            module = context.call("cuModuleLoadDataEx", image, len(options), [*options], [*options.values()])
+        except CudaAPIError as error:
+            if text := log.partition(b"\0")[0]:
+                error.add_note(text.decode(errors="replace"))
+            raise
+        # Finalizers run last one first, so the module is disconnected before it is unloaded.
+        when_dropped(self, context.release, "cuModuleUnload", module)
+        if compiled.reports:
+            when_dropped(self, self._mailbox.disconnect, self._mailbox.connect(module, compiled.reports))
+        return context.call("cuModuleGetFunction", module, compiled.name.encode())

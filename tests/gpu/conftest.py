@@ -1,0 +1,40 @@
+import os
+
+import pytest
+from gpu import plugin, toolkit
+
+import lanewise
+
+
+@pytest.fixture
+def install(monkeypatch):
+    """Return a function that puts a stand-in in the driver's place."""
+    drivers = []
+
+    def install(architectures=(), **settings):
+        drivers.append(plugin.install(monkeypatch, architectures, **settings))
+        return drivers[-1]
+
+    yield install
+    for driver in drivers:
+        assert not driver.stack(), "a context was left current"
+        driver.failing.clear()
+        for gpu in driver.gpus:
+            gpu.error = None
+
+
+@pytest.fixture
+def driver(install):
+    """A stand-in driver, whose first GPU is the current device."""
+    driver = install()
+    with lanewise.device("cuda"):
+        yield driver
+
+
+@pytest.fixture
+def gpu(install, request):
+    """Run on the real GPU under `make test-gpu`, and else on the stand-in, with ptxas looking on."""
+    if not os.environ.get("LANEWISE_DEVICE", "").startswith("cuda"):
+        install(toolkit.ARCHITECTURES, capability=divmod(getattr(request, "param", 75), 10))
+    with lanewise.device("cuda"):
+        yield

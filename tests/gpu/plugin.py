@@ -1,0 +1,52 @@
+"""Runs any tests on the stand-in GPU: `pytest -p gpu.plugin`, or `make test-ptx` for the whole suite.
+
+Every kernel that they launch is also compiled for each architecture, and ptxas must accept it.
+"""
+
+import os
+import sys
+
+import pytest
+from gpu import toolkit
+
+
+def pytest_addoption(parser):
+    parser.addoption("--sm", type=int, default=75, help="the architecture whose PTX is run")
+    parser.addoption("--no-ptxas", action="store_true", help="only run the PTX")
+
+
+def install(patch, architectures=(), **settings):
+    """Put a new stand-in in the driver's place, and return it."""
+    from gpu.stand_in import StandIn
+
+    from lanewise._backends.cuda.compiler import compile_kernel
+    from lanewise._backends.cuda.target import Target
+    from lanewise._runtime import selection
+    from lanewise._runtime.cuda import device
+
+    def compile_for_all(function, assumptions, options, target):
+        compiled = compile_kernel(function, assumptions, options, target)
+        for number in architectures:
+            other = Target(divmod(number, 10))
+            built = compiled if other == target else compile_kernel(function, assumptions, options, other)
+            toolkit.assemble(built.ptx, number)
+        return compiled
+
+    driver = StandIn(**settings)
+    patch.setitem(sys.modules, "cuda.bindings.driver", driver)
+    patch.setattr(
+        selection, "_opened", {kind: found for kind, found in selection._opened.items() if kind != "cuda"}
+    )
+    patch.setattr(device, "compile_kernel", compile_for_all)
+    return driver
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_configure(config):
+    from lanewise._runtime import selection
+
+    architectures = () if config.option.no_ptxas else toolkit.ARCHITECTURES
+    install(pytest.MonkeyPatch(), architectures, capability=divmod(config.option.sm, 10))
+    with pytest.MonkeyPatch.context() as patch:  # not for child processes, which have no stand-in
+        patch.setitem(os.environ, "LANEWISE_DEVICE", "cuda")
+        selection.default_device()
