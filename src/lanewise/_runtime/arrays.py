@@ -202,6 +202,8 @@ class DeviceNDArray:
         elif not ary.flags.writeable:
             raise ValueError("`copy_to_host` cannot fill a read-only array")
         regions.download(np.asarray(self._matched(ary)), self._region, self._handle(stream))
+        if self.stream and not stream:  # the copy went on the array's own stream
+            self._device.synchronize(self._handle(stream))
         return ary
 
     def copy_to_device(self, ary: Any, stream: StreamLike = 0) -> None:

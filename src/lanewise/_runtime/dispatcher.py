@@ -19,6 +19,7 @@ from lanewise._options import Options
 from lanewise._runtime.arguments import Span, adopted, marshal
 from lanewise._runtime.configuration import MAX_THREADS, USAGE, checked_launch
 from lanewise._runtime.device import Device, Dim3, Launch
+from lanewise._runtime.foreign import hold_foreign_streams
 from lanewise._runtime.forms import Form
 from lanewise._runtime.matching import Types, best_match
 from lanewise._runtime.overloads import Overload
@@ -306,3 +307,4 @@ class ConfiguredKernel:
         program.run(launch, parameters)
         if not device.is_host:
             device.retain((arguments, plan), launch.stream)
+            hold_foreign_streams(arguments, device, launch.stream)

@@ -10,6 +10,7 @@ import numpy as np
 from lanewise._runtime import dlpack
 from lanewise._runtime.addresses import HostArray
 from lanewise._runtime.arrays import DeviceNDArray
+from lanewise._runtime.device import Device
 from lanewise._runtime.geometry import Geometry
 from lanewise._runtime.regions import Region
 from lanewise._runtime.selection import current_device
@@ -78,6 +79,19 @@ def from_cuda_array_interface(
         device.synchronize(stream)
     region = Region(device, address or 0, geometry, owner, bool(readonly))
     return DeviceNDArray._over(region, 0 if stream is None else Stream(stream))
+
+
+def hold_foreign_streams(arguments: tuple[Any, ...], device: Device, stream: int) -> None:
+    """Make the streams of other libraries' arrays wait for the launch on `stream`, as the interface asks."""
+    for argument in arguments:
+        if isinstance(argument, tuple):
+            hold_foreign_streams(argument, device, stream)
+        theirs = argument.stream if isinstance(argument, DeviceNDArray) else None
+        # Both 0 and 1 name the legacy default stream.
+        if isinstance(theirs, Stream) and theirs._device is None and max(theirs.handle, 1) != max(stream, 1):
+            marker = device.create_event(timing=False)
+            marker.record(stream)
+            marker.hold(theirs.handle)
 
 
 def as_cuda_array(obj: Any, sync: bool = True) -> DeviceNDArray:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -38,6 +39,8 @@ def assumptions_for(
         constants += sorted(known.items())
         element = form.type.dtype
         usual = max(element.alignment if wide else 1, _natural_alignment(element.dtype))
+        if wide and form.small_extent and usage.gains_from_last_extent:  # a row may be one access
+            usual = max(usual, math.gcd(form.small_extent * array.itemsize, WIDEST_ACCESS))
         for position, alignment in zip((array.pointer, *array.strides), form.alignments, strict=True):
             if not (wide and alignment == WIDEST_ACCESS):
                 alignment = min(alignment, usual)
