@@ -44,7 +44,7 @@ def compare(source, choices):
                     return current, complaint
         except Exception as error:
             origin = traceback.extract_tb(error.__traceback__)[-1].name
-            gist = re.sub(r"[^A-Za-z `]", "", str(error).partition("\n")[0])[:40]
+            gist = re.sub(r"0x\w+|[^A-Za-z `]", "", str(error).partition("\n")[0])[:40]
             return current, f"{type(error).__name__} in {origin} ({gist}): {str(error)[:600]}"
     return None
 

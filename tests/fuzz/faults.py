@@ -1,6 +1,7 @@
 """Faults to plant in the compiler, which random kernels must expose. Each spoils its process for good."""
 
-from lanewise._backends.cpu import control, regions
+from lanewise._backends.cpu import control, expand
+from lanewise._ir.nodes import Barrier
 from lanewise._passes import narrow
 from lanewise._types.scalars import int32
 
@@ -13,17 +14,14 @@ def forget_masks():
     )
 
 
-def forget_a_value():
-    """The newest value that lives across each barrier is not saved."""
-    survey = regions._Survey.__init__
+def skip_barriers():
+    """Threads run on past the barriers on odd lines."""
+    statement = expand._Expander.statement
 
-    def forgetful(self, *arguments):
-        survey(self, *arguments)
-        self.kept = {
-            cut: values[:-1] if place else values for place, (cut, values) in enumerate(self.kept.items())
-        }
+    def skipping(self, old):
+        return None if isinstance(old, Barrier) and old.span.line % 2 else statement(self, old)
 
-    regions._Survey.__init__ = forgetful
+    expand._Expander.statement = skipping
 
 
 def narrow_too_much():
@@ -33,4 +31,4 @@ def narrow_too_much():
     )
 
 
-FAULTS = {"mask": forget_masks, "barrier": forget_a_value, "narrowing": narrow_too_much}
+FAULTS = {"mask": forget_masks, "barrier": skip_barriers, "narrowing": narrow_too_much}

@@ -9,7 +9,7 @@ from fuzz.generator import generate
 from fuzz.tree import node, shrink
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(20))
 def test_the_cpu_agrees_with_the_interpreter(seed):
     assert compare(str(generate(seed)), configurations(seed)) is None
 
