@@ -24,3 +24,5 @@ class Assumptions:
     # Every array spans at most NARROW_BYTES. Its extents, and the threads along each axis of the whole grid,
     # number at most NARROW_COUNT.
     narrow: bool = False
+    # The shape of a block. A device may add this, having seen the launch.
+    block: tuple[int, int, int] | None = None

@@ -8,7 +8,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-_INTEGER = frozenset({"int", "uint"})
+_SIGNED = frozenset({"int"})
+_INTEGER = _SIGNED | {"uint"}
 _FLOAT = frozenset({"float"})
 _NUMBER = _INTEGER | _FLOAT
 _BITS = _INTEGER | {"bool"}
@@ -55,8 +56,8 @@ PRIMITIVES: dict[str, Primitive] = {
     # To bool is `!= 0`.
     "cast": Primitive(1, _ANY, "given"),
     "bitcast": Primitive(1, _NUMBER, "given"),  # between types of one width
-    # On int64 (index, extent), where the extent is never negative.
-    "wrap_index": Primitive(2, _INTEGER),  # the index, plus the extent if it is negative
-    "in_range": Primitive(2, _INTEGER, "bool"),  # 0 <= index < extent
+    # On (index, extent), where the extent is never negative.
+    "wrap_index": Primitive(2, _SIGNED),  # the index, plus the extent if it is negative
+    "in_range": Primitive(2, _SIGNED, "bool"),  # 0 <= index < extent
     **{name: Primitive(arity, _FLOAT) for name, arity in LIBRARY.items()},
 }

@@ -168,7 +168,7 @@ def _operation(operation: ir.Operation) -> None:
     _require(name in PRIMITIVES, f"there is no primitive `{name}`")
     primitive = PRIMITIVES[name]
     _require(len(operands) == primitive.arity, f"`{name}` takes {primitive.arity} operands")
-    type = int64 if name in ("wrap_index", "in_range") else operands[-1].type
+    type = operands[-1].type
     _require(type.kind in primitive.kinds, f"`{name}` does not take a {type}")
     expected = [boolean, type, type] if name == "select" else [type] * primitive.arity
     _expect(f"the operands of `{name}`", operands, expected)

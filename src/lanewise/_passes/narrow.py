@@ -50,13 +50,29 @@ class _Narrower(Algebra):
             for node in (*block.statements, block.end)
             for value in walk.operands(node)
         )
+        self.offsets = self._offset_arithmetic()
         self.narrowed: set[Value] = set()  # old values that are now a cast of 32 bits
         self.receivers: list[Values] = [()]  # of what each enclosing block yields
         self.targets: dict[ir.Label, Values] = {}
 
+    def _offset_arithmetic(self) -> set[Value]:
+        """Return the sums and products that serve only as byte offsets, which end up in 64 bits anyway."""
+        found, serving = set[Value](), Counter[Value]()
+        for statement in reversed(list(walk.statements(self.function.body))):
+            if isinstance(statement, ir.Load | ir.Store | ir.Atomic):
+                serving[statement.address.offset] += 1
+            elif (
+                isinstance(statement, ir.Operation)
+                and statement.name in ("add", "mul")
+                and serving[statement.result] == self.uses[statement.result]
+            ):
+                found.add(statement.result)
+                serving.update(statement.operands)
+        return found
+
     def operation(self, old: ir.Operation) -> Value:
         seen, result = self.ranges.seen.get(old), old.result
-        if seen is None or not _is_wide(old.operands[-1]):
+        if seen is None or not _is_wide(old.operands[-1]) or result in self.offsets:
             return super().operation(old)
         if old.name == "cast":
             if result.type.is_integer and not _is_wide(result):

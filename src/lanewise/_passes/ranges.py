@@ -30,7 +30,7 @@ class Ranges:
         self.seen: dict[
             ir.Statement, tuple[Interval, ...]
         ] = {}  # the operands or condition, at the statement
-        self._narrow = assumptions.narrow
+        self._narrow, self._block_shape = assumptions.narrow, assumptions.block
         self._refined: Scoped[Value, Interval] = Scoped()
         self._bounds: Scoped[Value, dict[Value, int]] = Scoped()  # a: {b: c}
         self._sums: dict[Value, tuple[Value, int]] = {}  # exactly another value plus a constant
@@ -97,6 +97,8 @@ class Ranges:
 
     def _query(self, quantity: ir.Quantity, axis: int) -> Interval:
         threads, blocks = (64 if axis == 2 else 1024), (65535 if axis else 2**31 - 1)
+        if self._block_shape:
+            threads = self._block_shape[axis]
         total = min(threads * blocks, NARROW_COUNT) if self._narrow else threads * blocks
         return {
             "thread": Interval(0, threads - 1),

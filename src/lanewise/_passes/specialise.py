@@ -7,15 +7,27 @@ from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.evaluate import constant
 from lanewise._ir.rewrite import Rewriter
 from lanewise._passes.simplify import Simplifier
+from lanewise._types.scalars import int64
 
 
 def specialise(function: ir.Function, assumptions: Assumptions) -> ir.Function:
     """Replace the parameters that are known by constants, and simplify. The parameter list stays."""
-    simplifier = Simplifier(function)
+    simplifier = _Specialiser(function, assumptions.block)
     for position, value in assumptions.constants:
         parameter = function.parameters[position]
         simplifier.values[parameter] = constant(parameter.type, value)
     return simplifier.run()
+
+
+class _Specialiser(Simplifier):
+    def __init__(self, function: ir.Function, block_shape: tuple[int, int, int] | None) -> None:
+        super().__init__(function)
+        self.block_shape = block_shape
+
+    def query(self, quantity: ir.Quantity, axis: int = 0) -> ir.Value:
+        if self.block_shape and quantity == "block_size":
+            return ir.Constant(int64, self.block_shape[axis])
+        return super().query(quantity, axis)
 
 
 def drop_bounds_checks(function: ir.Function, assumptions: Assumptions) -> ir.Function:

@@ -161,6 +161,7 @@ def _call_library(gang: Gang, operation: ir.Operation, operands: list[str], lane
 
     if not lanes:
         return call(operands)
+    gang.remark("library call")
     results = gang.collector(type, len(operands))
     with gang.each_lane(*(Wide(type, vector=operand) for operand in operands)) as (lane, scalars):
         results.put(lane, call(scalars))

@@ -17,6 +17,7 @@ from lanewise._types.scalars import ScalarType
 def emit_atomic(memory: Memory, atomic: ir.Atomic, wanted: bool) -> Wide:
     """Emit an atomic operation. Unless its result is `wanted`, what is returned means nothing."""
     gang, writer, type = memory.gang, memory.writer, atomic.result.type
+    gang.remark("atomic")
     place = memory.place(atomic.address, type.itemsize)
     operands = [gang[operand] for operand in atomic.operands]
     results = gang.collector(type, len(operands) + 1) if wanted else None

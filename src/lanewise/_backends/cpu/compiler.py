@@ -7,7 +7,9 @@ from typing import Any
 
 from lanewise._backends.cpu import costs
 from lanewise._backends.cpu.arena import Arena, Locals
+from lanewise._backends.cpu.divergence import Divergence
 from lanewise._backends.cpu.expand import expand
+from lanewise._backends.cpu.gang import Remark
 from lanewise._backends.cpu.geometry import Geometry
 from lanewise._backends.cpu.kernel import KernelEmitter
 from lanewise._backends.cpu.pauses import insert_pauses
@@ -23,6 +25,7 @@ from lanewise._ir.assumptions import Assumptions
 from lanewise._passes.dead_code import remove_dead_code
 from lanewise._passes.pipeline import COMMON, Pass
 from lanewise._passes.ranges import Ranges
+from lanewise._span import Span
 
 PASSES: tuple[Pass, ...] = (
     *COMMON,
@@ -44,6 +47,7 @@ class Module:
     frame_bytes: int
     report_start: int
     report_words: int
+    remarks: list[tuple[Remark, Span | None]]
     work: int | None  # for one gang, unless it has long loops or may wait for other blocks
 
 
@@ -57,7 +61,9 @@ def generate(function: ir.Function, assumptions: Assumptions, geometry: Geometry
     arena = Arena(function, locals_, regions, geometry.lanes)
     kernel = KernelEmitter(function, assumptions, regions, arena, geometry, target)
     if geometry.by_block:
-        Scheduler(kernel).emit()
+        Scheduler(
+            kernel, Divergence(function.body, lambda value: strides.get(value, 0) != 0).stays_whole
+        ).emit()
     else:
         kernel.walk_grid()
     loops = [each for each in walk.statements(function.body) if isinstance(each, ir.Loop)]
@@ -71,6 +77,7 @@ def generate(function: ir.Function, assumptions: Assumptions, geometry: Geometry
         arena.frame_bytes,
         kernel.link.report_start,
         kernel.link.report_words,
+        kernel.gang.remarks,
         costs.work(function.body, trips) if all(loop.label in trips for loop in loops) else None,
     )
 

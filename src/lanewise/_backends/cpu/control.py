@@ -45,6 +45,7 @@ class Control:
         gang.mask = mask
         with gang.scope():
             for statement in block.statements:
+                gang.span = statement.span
                 if isinstance(statement, ir.If | ir.Loop | ir.Scope):
                     self._construct(statement, idle)
                 else:
@@ -102,6 +103,8 @@ class Control:
         gang, mask = self.gang, self.gang.mask
         divergent, leaky = statement in self.divergence.divergent, statement in self.divergence.leaky
         end = self._junction(statement.results, leaky, divergent)
+        if divergent and isinstance(statement, ir.Loop):
+            gang.remark("divergent loop")
         inner_idle = end.label if divergent else idle
 
         def finish(values: Values) -> None:

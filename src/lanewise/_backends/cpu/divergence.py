@@ -19,7 +19,11 @@ class Divergence:
         self.leaky: set[ir.Statement] = set()  # some lanes may jump out of it while others go on after it
         self.out_of_step: set[ir.Statement] = set()  # loops in whose different trips threads can be suspended
         self._varies = varies
-        self._block(body)
+        self._some_have_ended = False
+        self._barrier_after_exit = False
+        jumps = self._block(body)
+        # Whether a gang that reaches a barrier always does so with all the lanes that it started with.
+        self.stays_whole = not (jumps.get("barrier") or "pause" in jumps or self._barrier_after_exit)
 
     def _block(self, block: ir.Block) -> _Jumps:
         jumps: _Jumps = {}
@@ -27,6 +31,7 @@ class Divergence:
             if isinstance(statement, ir.If | ir.Loop | ir.Scope):
                 _add(jumps, self._construct(statement))
             elif isinstance(statement, ir.Barrier):
+                self._barrier_after_exit |= self._some_have_ended
                 jumps.setdefault("pause" if isinstance(statement, Pause) else "barrier", False)
         if not isinstance(block.end, ir.Yield):
             jumps.setdefault(block.end.label if isinstance(block.end, ir.Break) else "exit", False)
@@ -47,6 +52,9 @@ class Divergence:
             jumps = dict.fromkeys(jumps, True)
         if any(partial for place, partial in jumps.items() if place not in ("barrier", "pause")):
             self.leaky.add(statement)
+        if jumps.get("exit"):
+            self._some_have_ended = True
+            self._barrier_after_exit |= isinstance(statement, ir.Loop) and "barrier" in jumps
         return jumps
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Literal, TypeAlias
 
 from lanewise._backends.cpu.target import Target
 from lanewise._backends.llvm.operations import emit_cast
@@ -12,11 +13,15 @@ from lanewise._backends.llvm.writer import Form, Writer
 from lanewise._ir.evaluate import convert
 from lanewise._ir.nodes import Constant, Value
 from lanewise._ir.scoped import Scoped
+from lanewise._span import Span
 from lanewise._types.scalars import ScalarType, boolean, int64, uint8
 
 I1, I32, I64 = Form("i1"), Form("i32"), Form("i64")
 ALL_ON = "splat (i1 true)"
 NONE_ON = "zeroinitializer"
+
+# The slow things that a kernel's usual path can hold.
+Remark: TypeAlias = Literal["gather", "scatter", "divergent loop", "library call", "atomic"]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -59,11 +64,16 @@ class Gang:
         self._emitted: Scoped[Hashable, str] = Scoped()
         self.scope = self._emitted.scope  # must enclose all code that does not run before what follows it
         self._scratch: list[str] = []
+        self.span: Span | None = None  # of the statement being emitted
+        self.remarks: list[tuple[Remark, Span | None]] = []
 
     def __getitem__(self, value: Value) -> Wide:
         if isinstance(value, Constant):
             return Wide(value.type, self.writer.constant(value.type, value.value))
         return self.values[value]
+
+    def remark(self, remark: Remark) -> None:
+        self.remarks.append((remark, self.span))
 
     def form(self, type: ScalarType) -> Form:
         return self.writer.form(type, self.lanes)

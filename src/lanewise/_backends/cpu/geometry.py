@@ -49,17 +49,20 @@ class Geometry:
         return -(-along // self.lanes) * inner * outer
 
 
+def cooperates(function: ir.Function) -> bool:
+    """Say whether the threads of a block work together, so that one core must run them all."""
+    return any(allocation.space == "shared" for allocation in function.allocations) or any(
+        isinstance(each, ir.Barrier | ir.BlockCount | ir.Warp) for each in walk.statements(function.body)
+    )
+
+
 class Planner:
     """Chooses the geometry of one kernel for each shape of launch."""
 
     def __init__(self, function: ir.Function, target: Target, lanes: int | None) -> None:
         statements = list(walk.statements(function.body))
         self.uses_warps = any(isinstance(each, ir.Warp) for each in statements)
-        self.cooperates = (
-            self.uses_warps
-            or any(isinstance(each, ir.Barrier) for each in statements)
-            or any(allocation.space == "shared" for allocation in function.allocations)
-        )
+        self.cooperates = cooperates(function)
         queries = [each for each in statements if isinstance(each, ir.Query)]
         self.sees_blocks = {each.axis for each in queries if each.quantity in ("thread", "block", "lane")}
         self.axes = axes_by_preference(function)

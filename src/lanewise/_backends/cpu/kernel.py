@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from math import prod
 
 from lanewise._backends.cpu import costs
 from lanewise._backends.cpu.arena import Arena
@@ -56,6 +57,11 @@ class KernelEmitter:
                 self.roots[value] = Root(self.link.read(Job.PARAMETERS + position, "ptr"), narrow)
         self.grid = [self.link.read(Job.GRID + axis) for axis in range(3)]
         self.block = [self.link.read(Job.BLOCK + axis) for axis in range(3)]
+        self.full_rows = False  # whether every gang of a block starts with all its lanes on
+        if assumptions.block:
+            self.block = [str(extent) for extent in assumptions.block]
+            row = prod(assumptions.block) if geometry.walk is Walk.FLAT else assumptions.block[geometry.axis]
+            self.full_rows = row % geometry.lanes == 0
         self.stack = {
             value: self.writer.at_entry(f"alloca [{size} x i8], align 64")
             for value, size in arena.stack.items()
@@ -161,7 +167,7 @@ class KernelEmitter:
         """Loop over the gangs of a block, giving the seat and the frame of each."""
         writer, math = self.writer, self.math
         along, inner, outer = self.geometry.axes
-        extents, position = self.block, [""] * 3
+        extents = self.block
         if self.geometry.walk is Walk.FLAT:
             extents = [math("mul", math("mul", *self.block[:2]), self.block[2]), "1", "1"]
         # One loop with three counters is less code than three loops, and LLVM hoists out of it just as well.
@@ -179,7 +185,7 @@ class KernelEmitter:
                 step = writer.value(f"zext i1 {over} to i64")
             indices = [math("add", block.answers["global", axis], position[axis]) for axis in range(3)]
             answers = block.answers | self._answers(thread=position, **{"global": indices})
-            mask = self._tail_mask(position[along], extents[along])
+            mask = ALL_ON if self.full_rows else self._tail_mask(position[along], extents[along])
             with self.gang.scope():
                 yield replace(block, answers=answers, position=position, mask=mask), self.frame(arena, number)
 

@@ -21,7 +21,8 @@ from lanewise._ir import walk
 
 
 class Scheduler:
-    def __init__(self, kernel: KernelEmitter) -> None:
+    def __init__(self, kernel: KernelEmitter, gangs_stay_whole: bool) -> None:
+        self.gangs_stay_whole = gangs_stay_whole
         self.kernel, self.writer, self.gang, self.link = kernel, kernel.writer, kernel.gang, kernel.link
         self.regions, self.cuts = kernel.regions, kernel.regions.cuts
         self.pauses = [cut for cut in self.cuts if isinstance(cut, Pause)]
@@ -114,7 +115,8 @@ class Scheduler:
             else:
                 lanes = writer.value(f"load {bits}, ptr {self._waiting(frame, cut)}")
                 writer.go_on_if(writer.value(f"icmp ne {bits} {lanes}, 0"), skip, odds=50)
-                seat = replace(seat, mask=writer.value(f"bitcast {bits} {lanes} to {gang.mask_form}"))
+                if not self.gangs_stay_whole:
+                    seat = replace(seat, mask=writer.value(f"bitcast {bits} {lanes} to {gang.mask_form}"))
                 if isinstance(cut, WarpPause):
                     self._wait_for_members(cut, frame, seat.mask, skip)
                 writer.do(f"store {bits} 0, ptr {self._waiting(frame, cut)}")

@@ -51,6 +51,12 @@ class RegionEmitter:
             for node in (*block.statements, block.end)
             for value in walk.operands(node)
         }
+        self.strided = {
+            inner
+            for loop in walk.statements(body)
+            if isinstance(loop, ir.Loop) and any(self.regions.strides[value] for value in loop.carried)
+            for inner in walk.statements(loop.body)
+        }
         done, self.failed = self.writer.label(), self.writer.label()
         Control(self.gang, body, self.regions.strides, self._statement, self._end_trip).block(
             body, mask, done, None
@@ -78,6 +84,8 @@ class RegionEmitter:
             case ir.Store(address, (value,)) if address.base in self.regions.slots:
                 self._keep(address.base, gang[value])
             case ir.Load(address, results):
+                if statement in self.strided:
+                    self.memory.prefetch(address)
                 gang.values.update(
                     zip(results, self.memory.load(address, results[0].type, len(results)), strict=True)
                 )

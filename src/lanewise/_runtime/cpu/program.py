@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 from lanewise._backends.cpu import compiler
-from lanewise._backends.cpu.geometry import Geometry, Planner
+from lanewise._backends.cpu.geometry import Geometry, Planner, cooperates
 from lanewise._backends.cpu.target import target_named
 from lanewise._backends.llvm import toolchain
 from lanewise._dump import dump_for
@@ -15,31 +16,29 @@ from lanewise._options import Options
 from lanewise._passes.pipeline import run_passes
 from lanewise._runtime.cpu import settings
 from lanewise._runtime.cpu.jobs import Executable, JobTemplate
-from lanewise._runtime.device import Launch
+from lanewise._runtime.device import Dim3, Launch
 
 _TYPICAL = Launch((1024, 1, 1), (256, 1, 1))
 _MAX_TEMPLATES = 64
+_MAX_BLOCK_SHAPES = 3
+
+
+@dataclass
+class _Optimised:
+    """The kernel after the passes, for one shape of block or for any."""
+
+    function: Function
+    assumptions: Assumptions
+    planner: Planner
+    executables: dict[Geometry, Executable] = field(default_factory=dict)
 
 
 class CpuProgram:
     def __init__(self, function: Function, assumptions: Assumptions, options: Options) -> None:
-        chosen = settings.current()
-        self.target, self.assumptions, self.dump = (
-            target_named(chosen.cpu),
-            assumptions,
-            dump_for(function.name),
-        )
-        self.function = run_passes(
-            function,
-            compiler.PASSES,
-            assumptions,
-            boundscheck=options.boundscheck is not False,
-            optimise=options.opt,
-            verify=chosen.verify,
-            dump=self.dump,
-        )
-        self.planner = Planner(self.function, self.target, chosen.lanes)
-        self.executables: dict[Geometry, Executable] = {}
+        self.function, self.assumptions, self.options = function, assumptions, options
+        self.settings = settings.current()
+        self.target, self.dump = target_named(self.settings.cpu), dump_for(function.name)
+        self.optimised: dict[Dim3 | None, _Optimised] = {}
         self.templates: dict[Launch, JobTemplate] = {}
         self.latest: tuple[Launch, JobTemplate | None] = _TYPICAL, None
 
@@ -50,29 +49,48 @@ class CpuProgram:
             self.latest = launch, template
         template.run(parameters)
 
-    def _template(self, launch: Launch) -> JobTemplate:
-        geometry = self.planner.choose(launch.grid, launch.block)
+    def assembly(self, launch: Launch | None = None) -> str:
         with toolchain.LOCK:
-            if geometry not in self.executables:
-                self.executables[geometry] = Executable(self.function, self._module(launch), self.target)
+            module, machine = compiler.optimised(self.module(launch or self.latest[0]).text, self.target)
+            return str(machine.emit_assembly(module))
+
+    def llvm_ir(self, launch: Launch | None = None) -> str:
+        with toolchain.LOCK:
+            return str(compiler.optimised(self.module(launch or self.latest[0]).text, self.target)[0])
+
+    def _optimised_for(self, block: Dim3) -> _Optimised:
+        """Threads that cooperate index by their place in the block, so they gain from knowing its shape."""
+        if (found := self.optimised.get(block) or self.optimised.get(None)) is not None:
+            return found
+        worth_it = self.options.opt and len(self.optimised) < _MAX_BLOCK_SHAPES and cooperates(self.function)
+        assumptions = replace(self.assumptions, block=block if worth_it else None)
+        function = run_passes(
+            self.function,
+            compiler.PASSES,
+            assumptions,
+            boundscheck=self.options.boundscheck is not False,
+            optimise=self.options.opt,
+            verify=self.settings.verify,
+            dump=self.dump,
+        )
+        planner = Planner(function, self.target, self.settings.lanes)
+        return self.optimised.setdefault(assumptions.block, _Optimised(function, assumptions, planner))
+
+    def module(self, launch: Launch) -> compiler.Module:
+        kernel = self._optimised_for(launch.block)
+        geometry = kernel.planner.choose(launch.grid, launch.block)
+        return compiler.generate(kernel.function, kernel.assumptions, geometry, self.target)
+
+    def _template(self, launch: Launch) -> JobTemplate:
+        with toolchain.LOCK:
+            kernel = self._optimised_for(launch.block)
+            geometry = kernel.planner.choose(launch.grid, launch.block)
+            if geometry not in kernel.executables:
+                kernel.executables[geometry] = Executable(kernel.function, self.module(launch), self.target)
                 if self.dump:
                     self.dump.write("optimised.ll", self.llvm_ir(launch))
                     self.dump.write("assembly.s", self.assembly(launch))
             if len(self.templates) >= _MAX_TEMPLATES:
                 self.templates.clear()
-            template = self.templates[launch] = JobTemplate(self.executables[geometry], launch)
+            template = self.templates[launch] = JobTemplate(kernel.executables[geometry], launch)
         return template
-
-    def _module(self, launch: Launch | None) -> compiler.Module:
-        launch = launch or self.latest[0]
-        geometry = self.planner.choose(launch.grid, launch.block)
-        return compiler.generate(self.function, self.assumptions, geometry, self.target)
-
-    def assembly(self, launch: Launch | None = None) -> str:
-        with toolchain.LOCK:
-            module, machine = compiler.optimised(self._module(launch).text, self.target)
-            return str(machine.emit_assembly(module))
-
-    def llvm_ir(self, launch: Launch | None = None) -> str:
-        with toolchain.LOCK:
-            return str(compiler.optimised(self._module(launch).text, self.target)[0])

@@ -1,0 +1,136 @@
+"""What the generated code is made of, on processors that this machine need not be."""
+
+import math
+import re
+
+import numpy as np
+import pytest
+
+from lanewise import cuda, float32
+from lanewise._backends.cpu import compiler, loader
+from lanewise._backends.cpu.pool import pool_text
+from lanewise._backends.cpu.target import Target, target_named
+from lanewise._runtime.cpu import program
+
+x86_only = pytest.mark.skipif(not target_named(None).is_x86, reason="reads x86 assembly")
+REGISTERS = {"x86-64": "xmm", "haswell": "ymm", "skylake-avx512": "zmm"}
+
+
+def add(a, b, c):
+    i = cuda.grid(1)
+    if i < len(a):
+        a[i] = b[i] + c[i]
+
+
+def escape(points, counts):
+    i = cuda.grid(1)
+    if i < len(points):
+        z, count = float32(0), 0
+        while count < 1000 and z < float32(4):
+            z = z * z + points[i]
+            count += 1
+        counts[i] = count
+
+
+def advance(position, velocity):
+    i = cuda.grid(1)
+    if i < len(position):
+        position[i] += velocity[i] * 0.5
+
+
+def down_the_columns(a, b):
+    x, y = cuda.grid(2)
+    if x < a.shape[0] and y < a.shape[1]:
+        a[x, y] = b[x, y] + b[x, min(y + 1, b.shape[1] - 1)]
+
+
+def assembly(monkeypatch, function, target, *arguments, block=128):
+    """Compile a launch for another processor, without running it."""
+    found = []
+    monkeypatch.setattr(program, "target_named", lambda _: target)
+    monkeypatch.setattr(
+        program.CpuProgram, "run", lambda self, launch, _: found.append(self.assembly(launch))
+    )
+    cuda.jit(function)[4, block](*arguments)
+    return found[0]
+
+
+def floats(*shape):
+    return np.zeros(shape, np.float32)
+
+
+@x86_only
+@pytest.mark.parametrize("cpu", REGISTERS)
+def test_an_elementwise_sum_adds_whole_registers(monkeypatch, cpu):
+    code = assembly(monkeypatch, add, target_named(cpu), floats(500), floats(500), floats(500))
+    assert re.search(rf"addps\s.*%{REGISTERS[cpu]}", code)
+    assert not re.search(r"addss|gather|scatter", code)
+
+
+@x86_only
+@pytest.mark.parametrize("cpu", REGISTERS)
+def test_a_divergent_loop_runs_on_whole_registers(monkeypatch, cpu):
+    code = assembly(monkeypatch, escape, target_named(cpu), floats(500), np.zeros(500, np.int32))
+    assert re.search(rf"(mul|fmadd\d+)ps\s.*%{REGISTERS[cpu]}", code)
+    assert re.search(rf"cmp\w*ps\s.*%{REGISTERS[cpu]}", code)
+    assert not re.search(r"(mul|fmadd\d+|comi)ss", code)
+
+
+@x86_only
+@pytest.mark.parametrize("kind", [cuda.float32x2, cuda.float32x3, cuda.float32x4])
+def test_arrays_of_vectors_take_wide_accesses(monkeypatch, kind):
+    arrays = np.zeros(500, kind.dtype), np.zeros(500, kind.dtype)
+    code = assembly(monkeypatch, advance, target_named("haswell"), *arrays)
+    assert re.search(r"vmovups\s+%ymm\d+, -?\d*\(%r(?!sp|bp\))", code)
+    assert "gather" not in code
+
+
+@x86_only
+def test_lanes_follow_the_axis_that_is_adjacent_in_memory(monkeypatch):
+    code = assembly(
+        monkeypatch,
+        down_the_columns,
+        target_named("skylake-avx512"),
+        floats(64, 64),
+        floats(64, 64),
+        block=(16, 16),
+    )
+    assert "scatter" not in code
+
+
+def test_arm_code_uses_neon(monkeypatch):
+    arm = Target("aarch64-unknown-linux-gnu", "generic", "+neon")
+    assert re.search(r"fadd\s+v\d+\.4s", assembly(monkeypatch, add, arm, floats(9), floats(9), floats(9)))
+    assert re.search(r"(fmul|fmla)\s+v\d+\.4s", assembly(monkeypatch, escape, arm, floats(9), floats(9)))
+
+
+def everything(a, halves, counts):
+    tile = cuda.shared.array(64, float32)
+    own = cuda.local.array(2000, float32)
+    t = cuda.threadIdx.x
+    own[counts[t]] = tile[t] = math.sin(a[t]) + math.floor(a[t]) % a[0] + math.lgamma(a[t]) + halves[t]
+    cuda.syncthreads()
+    halves[t] = max(own[t], tile[63 - t]) ** 0.3
+    cuda.atomic.add(counts, t // counts[0], cuda.shfl_down_sync(-1, t, 1))
+
+
+@pytest.mark.parametrize(
+    "target",
+    [
+        Target("aarch64-unknown-linux-gnu", "generic", "+neon"),
+        Target("arm64-apple-macosx14.0.0", "apple-m1", "+neon"),
+        Target("x86_64-unknown-linux-gnu", "x86-64"),
+        Target("x86_64-pc-windows-msvc", "x86-64"),
+    ],
+    ids=lambda target: target.triple,
+)
+def test_other_systems_need_only_known_symbols(monkeypatch, target):
+    code = assembly(
+        monkeypatch, everything, target, floats(64), np.zeros(64, np.float16), np.ones(64, np.int32)
+    )
+    module, machine = compiler.optimised(pool_text(target), target)
+    code += machine.emit_assembly(module)
+    called = set(re.findall(r"^\s+(?:callq?|bl)\s+\*?([A-Za-z_]\w*)", code, re.MULTILINE))
+    defined = set(re.findall(r"^(\w+):", code, re.MULTILINE))
+    needed = {name.removeprefix("_" * ("apple" in target.triple)) for name in called - defined}
+    assert {"lgammaf", "PyErr_CheckSignals"} <= needed <= loader.C_SYMBOLS | loader.PYTHON_SYMBOLS

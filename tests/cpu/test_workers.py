@@ -1,0 +1,115 @@
+"""Launches share the cores, give up the GIL, and survive threads, forks and Ctrl-C."""
+
+import os
+import subprocess
+import sys
+import textwrap
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from lanewise import cuda
+
+PRELUDE = """
+import os, signal, threading
+import numpy as np
+from lanewise import cuda
+
+@cuda.jit
+def meet(arrived):
+    # Each block waits for all the others, so this ends only if they run at once.
+    cuda.atomic.add(arrived, 0, 1)
+    while cuda.atomic.add(arrived, 0, 0) < cuda.gridDim.x:
+        pass
+"""
+posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs fork and signals")
+
+
+def run(tmp_path, script, threads):
+    path = tmp_path / "script.py"
+    path.write_text(PRELUDE + textwrap.dedent(script))
+    environment = os.environ | {"LANEWISE_NUM_THREADS": threads, "LANEWISE_DEVICE": "cpu"}
+    return subprocess.run(
+        [sys.executable, path], env=environment, capture_output=True, text=True, timeout=120
+    )
+
+
+@posix_only
+def test_the_chosen_number_of_threads_runs_before_and_after_a_fork(tmp_path):
+    script = """
+        def together():
+            arrived = np.zeros(1, np.int32)
+            meet[5, 1](arrived)
+            return int(arrived[0])
+
+        print(together(), flush=True)
+        if os.fork() == 0:
+            os._exit(together())
+        print(os.waitstatus_to_exitcode(os.wait()[1]), together())
+    """
+    assert run(tmp_path, script, "5").stdout == "5\n5 5\n"
+
+
+def test_a_bad_number_of_threads_is_refused(tmp_path):
+    assert "LANEWISE_NUM_THREADS must be" in run(tmp_path, "meet[1, 1](np.zeros(1, np.int32))", "many").stderr
+
+
+@posix_only
+def test_ctrl_c_ends_endless_kernels_and_the_next_launch_works(tmp_path):
+    script = """
+        @cuda.jit
+        def count(step, out):
+            n = 1
+            while n != 0:
+                n = (n + step) % 10
+            out[cuda.grid(1)] = 1
+
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        out, arrived = np.zeros(128), np.zeros(1, np.int32)
+        count[4, 32](1, out)
+        meet[1, 1](arrived)
+        for launch in (lambda: count[4, 32](2, out), lambda: meet[9, 1](arrived)):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, 0.3)
+                launch()
+            except KeyboardInterrupt:
+                out[:] = 0
+                count[4, 32](1, out)
+                print(out.sum())
+    """
+    assert run(tmp_path, script, "2").stdout == "128.0\n128.0\n"
+
+
+def test_python_runs_while_a_kernel_does():
+    @cuda.jit
+    def wait(flags):
+        cuda.atomic.exch(flags, 0, 1)
+        while cuda.atomic.add(flags, 1, 0) == 0:
+            pass
+
+    def answer():
+        while not flags[0]:
+            pass
+        flags[1] = 7
+
+    flags = np.zeros(2, np.int32)
+    threading.Thread(target=answer, daemon=True).start()
+    wait[1, 1](flags)
+    assert flags.tolist() == [1, 7]
+
+
+def test_launches_from_many_threads():
+    @cuda.jit
+    def add(a, k):
+        a[cuda.grid(1)] += k
+
+    def launches(k):
+        a = np.zeros(2**17, np.int64)
+        for _ in range(30):
+            add[2**10, 2**7](a, k)
+        return set(a.tolist())
+
+    with ThreadPoolExecutor(6) as pool:
+        assert list(pool.map(launches, range(6))) == [{30 * k} for k in range(6)]
