@@ -2,6 +2,8 @@
 
 import math
 import re
+import runpy
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -46,9 +48,10 @@ def scale_and_add(a, b):
 def test_a_signature_alone_promises_the_alignment_of_cuda_c(element, widths):
     vectors = types.Array(element, 1, "C")
     assert accesses(ptx_of(scale_and_add, vectors, vectors)) == widths
+    assert accesses(cuda.jit(scale_and_add).inspect_asm((vectors, vectors), cc=(9, 0))) == widths
 
 
-@pytest.mark.parametrize(("start", "widths"), [(0, [128] * 3), (1, [32] * 12), (2, [32] * 12)])
+@pytest.mark.parametrize(("start", "widths"), [(0, [128] * 3), (1, [32] * 12), (2, [64] * 6)])
 def test_the_columns_of_an_unchanged_kernel_merge_when_aligned(gpu, start, widths):
     @cuda.jit
     def advance(p, v):
@@ -182,6 +185,13 @@ def test_a_check_traps_when_another_library_launches_the_ptx():
 @pytest.mark.parametrize(("cc", "target"), [((7, 0), 70), ((8, 8), 87), ((11, 0), 100), ((15, 3), 120)])
 def test_a_gpu_gets_the_newest_target_that_it_runs(cc, target):
     assert f".target sm_{target}\n" in cuda.compile_ptx(scale_and_add, (float32[:], float32[:]), cc=cc)[0]
+
+
+def test_the_example_in_the_manual(tmp_path):
+    manual = (Path(__file__).parents[2] / "docs" / "gpu.md").read_text(encoding="utf-8")
+    (example,) = re.findall(r"```python\n(.*?)```", manual, re.S)
+    (tmp_path / "example.py").write_text(example)
+    assert ".target sm_90" in runpy.run_path(str(tmp_path / "example.py"))["ptx"]
 
 
 def test_what_cannot_be_compiled_is_refused():

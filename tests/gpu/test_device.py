@@ -18,6 +18,9 @@ from lanewise.errors import CudaAPIError, CudaSupportError, DeviceError, Lanewis
 
 toolkit.require()
 
+from gpu.stand_in.launches import Loaded  # noqa: E402
+from gpu.stand_in.schedule import Stream  # noqa: E402
+
 
 @cuda.jit
 def add(a, amount):
@@ -132,7 +135,7 @@ def test_memory_goes_with_its_array_but_not_before_its_launch(driver):
     assert out.copy_to_host().tolist() == list(range(8))
     assert driver.allocated("device") == before
     gc.collect()
-    assert not [thing for thing in driver.objects.values() if type(thing).__name__ in ("Loaded", "Stream")]
+    assert not [thing for thing in driver.objects.values() if isinstance(thing, Loaded | Stream)]
 
 
 def test_a_dropped_kernel_still_reports(driver):
@@ -147,6 +150,7 @@ def test_a_dropped_kernel_still_reports(driver):
     gc.collect()
     with pytest.raises(KeyError, match="gone"):
         cuda.synchronize()
+    assert not [thing for thing in driver.objects.values() if isinstance(thing, Loaded)]
 
 
 def test_out_of_memory_leaves_the_process_usable(install):

@@ -198,6 +198,18 @@ def test_divergence_in_three_dimensions():
     assert out.tolist() == [steps(i) if i % 7 else 0 for i in range(len(out))]
 
 
+def test_a_jump_table():
+    out = np.zeros(16, np.int32)
+    arms = "".join(
+        f"case {k}: atomic{('Add', 'Xor', 'Max')[k % 3]}(out + {k}, {k * k}); break;" for k in range(16)
+    )
+    source = f'extern "C" __global__ void k(int *out) {{ switch (threadIdx.x) {{ {arms} }} }}'
+    ptx = toolkit.compile_cuda_c(source, 90, "--jump-table-density=0")
+    run_ptx(ptx, [out], block=(20, 1, 1))
+    assert "brx.idx" in ptx
+    assert out.tolist() == [k * k for k in range(16)]
+
+
 def test_address_spaces_and_barriers():
     data, counts = np.arange(3 * 64 * 4, dtype=np.float32).reshape(3, 64, 4), np.zeros((3, 64), np.int32)
     expected = data[:, ::-1].copy()

@@ -9,6 +9,7 @@ from gpu import toolkit
 
 import lanewise
 from lanewise import cuda, float32, float64, int32, types, vec
+from lanewise._backends.cuda import reports
 from lanewise.errors import LanewiseWarning
 
 toolkit.require()
@@ -33,6 +34,16 @@ def test_the_math_library(dtype):
         for x in a.tolist()
     ]
     np.testing.assert_allclose(out, expected, rtol=8 * np.finfo(dtype).eps)
+
+
+def test_hypot_of_the_greatest_float_is_finite():
+    @cuda.jit
+    def kernel(a):
+        a[0], a[1] = math.hypot(a[0], a[1]), math.hypot(a[1], a[2])
+
+    a = np.array([np.finfo(float).max, 1.5, np.nan])
+    kernel[1, 1](a)
+    np.testing.assert_array_equal(a, [np.finfo(float).max, np.nan, np.nan])
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
@@ -223,16 +234,18 @@ def test_print_arrives_with_the_next_synchronisation(capsys):
     assert capsys.readouterr().out == ""
 
 
-def test_printing_too_much_warns_and_keeps_the_error(capsys):
+def test_printing_too_much_warns_and_keeps_the_error(capsys, monkeypatch):
+    monkeypatch.setattr(reports, "PRINTS", reports.PRINTS._replace(capacity=1000))
+
     @cuda.jit
     def kernel(n):
         print(cuda.grid(1), n, n, n, n, n, n, n)
         assert cuda.grid(1) != n
 
-    kernel[128, 1024](2**17 - 1)
+    kernel[4, 64](255)
     with pytest.warns(LanewiseWarning, match="printed more"), pytest.raises(AssertionError):
         cuda.synchronize()
-    assert capsys.readouterr().out.count("\n") == 2**20 // 9
+    assert capsys.readouterr().out.count("\n") == 1000 // 9
 
 
 @pytest.mark.parametrize("options", [{"debug": True}, {"boundscheck": True}])

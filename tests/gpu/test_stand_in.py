@@ -17,9 +17,10 @@ from lanewise._runtime import selection
 
 toolkit.require()
 
-from gpu.stand_in import StandIn, real  # noqa: E402
+from cuda.bindings import driver as real  # noqa: E402
+from gpu.stand_in import StandIn  # noqa: E402
 
-FUNCTIONS = sorted(name for name in vars(StandIn) if name.startswith("cu"))
+FUNCTIONS = sorted(name for name in dir(StandIn) if name.startswith("cu"))
 
 
 def test_signatures_match_the_real_package():

@@ -37,7 +37,8 @@ def test_indices_views_and_attributes(array):
         x, y, z = a[1, :, 0]
         elements = a[i, -1, 2], a[i][-2][np.uint8(3)], a[(0, 1, i)], a.flat[-5], a.T[3, 0, 1], x + y * z
         views = checksum(a[..., i]), checksum(a[:, None, 1:, ::-2]), checksum(a.transpose(1, -1, 0))
-        return *elements, *views, len(a[0]), a.size, a.ndim, a.shape[i], a.strides[2], a.nbytes, a.itemsize
+        stride = abs(a.strides[2])  # a GPU gets a packed copy of a host array
+        return *elements, *views, len(a[0]), a.size, a.ndim, a.shape[i], stride, a.nbytes, a.itemsize
 
     assert evaluate(cases, array, 1, count=16, fma=False) == list(cases(array, 1))
 
@@ -168,7 +169,7 @@ def test_iteration():
 
 
 def test_an_index_error_says_where():
-    @cuda.jit
+    @cuda.jit(boundscheck=True)
     def kernel(grid, column):
         grid[1, column - cuda.threadIdx.x] = 1
 
@@ -177,7 +178,7 @@ def test_an_index_error_says_where():
     ):
         kernel[1, 3](np.zeros((3, 4)), -3)
     with pytest.raises(IndexError, match=str(2**64 - 1)):
-        evaluate(lambda a, i: a[i], np.zeros(4), np.uint64(2**64 - 1))
+        evaluate(lambda a, i: a[i], np.zeros(4), np.uint64(2**64 - 1), boundscheck=True)
 
 
 def test_a_device_function_can_leave_out_its_checks():

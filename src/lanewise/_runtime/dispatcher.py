@@ -136,9 +136,12 @@ class Dispatcher(SourceFunction):
         specialised.overloads[types] = self._overload(types)
         return specialised
 
-    def inspect_asm(self, signature: object = None) -> Any:
-        """Return the current device's machine code or PTX for a signature, or a dict of it for all."""
-        return self._each(signature, Overload.inspect_asm)
+    def inspect_asm(self, signature: object = None, *, cc: tuple[int, int] | None = None) -> Any:
+        """Return the current device's machine code or PTX for a signature, or a dict of it for all.
+
+        Given a compute capability such as `cc=(9, 0)`, return PTX for that, which needs no GPU.
+        """
+        return self._each(signature, lambda overload: overload.inspect_asm(cc))
 
     def inspect_llvm(self, signature: object = None) -> Any:
         """Return the optimised LLVM IR for a signature, or a dict of it for all."""

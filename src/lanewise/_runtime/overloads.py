@@ -76,9 +76,13 @@ class Overload:
         blocks = device.resident_blocks(self._representative(), math.prod(launch.block), launch.shared_bytes)
         return blocks * device.attribute("MULTIPROCESSOR_COUNT")
 
-    def inspect_asm(self) -> str:
-        """Return the machine code or PTX for the current device."""
-        return self._representative().assembly()
+    def inspect_asm(self, cc: tuple[int, int] | None = None) -> str:
+        """Return the current device's machine code or PTX, or the PTX for a compute capability."""
+        if cc is None:
+            return self._representative().assembly()
+        from lanewise._runtime.cuda.offline import ptx_for  # loads the CUDA back end
+
+        return ptx_for(self._function, self._array_types, self._options, cc)
 
     def inspect_llvm(self) -> str:
         """Return the optimised LLVM IR for the current device."""

@@ -101,6 +101,14 @@ class Module:
                 continue
             code, last = Decoder(item, self.symbols), stretches[-1]
             guard = item.guard and code.reader(item.guard, "pred")
+            if item.opcode == "brx" and not guard:  # a jump table, as a chain of branches
+                read = code.reader(item.operands[0], "u32")
+                for index, label in enumerate(item.operands[1]):
+                    stretches[-1].target = label.name
+                    stretches[-1].condition = lambda frame, read=read, index=index: read(frame) == index
+                    start()
+                stretches[-1].steps.append(_trap(code))
+                continue
             if item.opcode in ("bra", "ret", "exit"):
                 last.target = item.operands[0].name if item.opcode == "bra" else None
                 last.exits = item.opcode == "exit"

@@ -208,6 +208,9 @@ class _Parser:
             elif self.peek() in _SPACES:
                 function.variables.append(self.declare(self.variable(), unique))
                 self.expect(";")
+            elif self.tokens[self.position + 1 : self.position + 3] == [":", ".branchtargets"]:
+                name, _, _ = self.next(), self.next(), self.next()
+                self.names[name] = tuple(self.listed(self.operand, ";"))
             elif self.tokens[self.position + 1] == ":":
                 function.body.append(self.next())
                 self.next()

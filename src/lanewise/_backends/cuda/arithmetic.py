@@ -58,10 +58,16 @@ def _library_call(writer: Writer, name: str, type: ScalarType, operands: Sequenc
     if type.bitwidth == 16:
         singles = [emit_cast(writer, operand, type, float32) for operand in operands]
         return emit_cast(writer, _library_call(writer, name, float32, singles), float32, type)
-    form = writer.form(type)
-    return writer.call(
-        form, libdevice.PREFIX + name + "f" * (type is float32), *((form, x) for x in operands)
-    )
+    form, function = writer.form(type), libdevice.PREFIX + name + "f" * (type is float32)
+    result = writer.call(form, function, *((form, operand) for operand in operands))
+    if name == "hypot":
+        # Where one side is too small to count, the library's last bit could turn the other into infinity.
+        sizes = [writer.intrinsic("fabs", form, operand) for operand in operands]
+        negligible = writer.constant(type, 2.0 ** -(type.bitwidth // 2))
+        for large, small in (sizes, sizes[::-1]):
+            bound = writer.value(f"fmul {form} {large}, {negligible}")
+            result = writer.select(form, writer.value(f"fcmp olt {form} {small}, {bound}"), large, result)
+    return result
 
 
 def _to_integer(writer: Writer, value: str, source: ScalarType, target: ScalarType) -> str:

@@ -26,6 +26,7 @@ from lanewise.errors import LanewiseWarning
 class _Sender:
     """A loaded module."""
 
+    module: object
     statements: Sequence[ir.Check | ir.Print]
     link: int  # the address of its `reports.LINK`
 
@@ -51,24 +52,23 @@ class Mailbox:
                 self._words = (ctypes.c_uint64 * reports.WORDS).from_address(self._memory.host_address)
                 self._empty()
                 atexit.register(self._deliver_at_exit)
+            if self._departed:  # a program that never synchronises must not collect modules
+                self._context.call("cuCtxSynchronize")
+                if not self._has_mail():
+                    self._unload_departed()
             link, _ = self._context.call("cuModuleGetGlobal", module, reports.LINK.encode())
             number = next(self._numbers)
-            self._senders[number] = _Sender(statements, int(link))
+            self._senders[number] = _Sender(module, statements, int(link))
             self._write_links([number])
             return number
 
     def disconnect(self, number: int) -> None:
-        """Forget a module that is about to be unloaded, once what it has sent is read."""
-        self._context.call("cuCtxSynchronize")
-        with self.lock:
-            if self._has_mail():
-                self._departed.append(number)
-            else:
-                del self._senders[number]
+        """Unload a module once what it has sent is read. Finalizers call this, so it takes no lock."""
+        self._departed.append(number)
 
     def deliver(self) -> None:
         """Print what kernels have printed, and raise the error of the first that failed."""
-        if not self._has_mail():
+        if not (self._has_mail() or self._departed):
             return
         with self.lock:
             self._context.call("cuCtxSynchronize")  # other streams may be halfway through a record
@@ -76,8 +76,7 @@ class Mailbox:
             error = next((self._error(*record) for record in self._records(reports.FAILURES)), None)
             overflowed = self._words[reports.PRINTS.start] > reports.PRINTS.capacity
             self._empty()
-            while self._departed:
-                del self._senders[self._departed.pop()]
+            self._unload_departed()
             if error is not None:
                 self._write_links(tuple(self._senders))
         if lines and sys.stdout is not None:
@@ -93,6 +92,10 @@ class Mailbox:
             self._context.call("cuCtxSynchronize")
             self.deliver()
 
+    def _unload_departed(self) -> None:
+        while self._departed:
+            self._context.call("cuModuleUnload", self._senders.pop(self._departed.pop()).module)
+
     def _has_mail(self) -> bool:
         words = self._words
         return bool(words and (words[reports.FAILURES.start] or words[reports.PRINTS.start]))
@@ -107,9 +110,8 @@ class Mailbox:
     def _write_links(self, numbers: Sequence[int]) -> None:
         assert self._memory is not None
         for number in numbers:
-            if sender := self._senders.get(number):
-                link = reports.link(self._memory.address, number)
-                self._context.call("cuMemcpyHtoDAsync", sender.link, link, len(link), 0)
+            link = reports.link(self._memory.address, number)
+            self._context.call("cuMemcpyHtoDAsync", self._senders[number].link, link, len(link), 0)
         self._context.call("cuStreamSynchronize", 0)  # another library's stream need not wait for stream 0
 
     def _records(self, log: reports.Log) -> Iterator[tuple[ir.Check | ir.Print, Sequence[int]]]:

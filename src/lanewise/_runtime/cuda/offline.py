@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -89,9 +89,7 @@ def compile(
         function, result = translate(kernel, types), none
     if function.captured:
         raise UnsupportedError("PTX cannot hold the address of a device array; pass the array as an argument")
-    forms = [declared_form(type) for type in array_types(types)]
-    assumptions = assumptions_for(array_usage(function), forms, wide=True)
-    return compile_kernel(function, assumptions, options, _target(cc), callee).ptx, result
+    return ptx_for(function, array_types(types), options, cc, callee), result
 
 
 def compile_ptx(
@@ -110,6 +108,18 @@ def compile_ptx(
 ) -> tuple[str, Type]:
     """Return the PTX of a kernel or, with `device=True`, of a device function; otherwise as `compile`."""
     return compile(pyfunc, sig, debug, lineinfo, device, fastmath, cc, opt, abi, abi_info, "ptx", forceinline)
+
+
+def ptx_for(
+    function: ir.Function,
+    arrays: Sequence[ArrayType],
+    options: Options,
+    capability: tuple[int, int] | None,
+    callee: Callee | None = None,
+) -> str:
+    """Return the PTX that serves all arrays of these types that are aligned as in CUDA C."""
+    assumptions = assumptions_for(array_usage(function), list(map(declared_form, arrays)), wide=True)
+    return compile_kernel(function, assumptions, options, _target(capability), callee).ptx
 
 
 def _target(capability: tuple[int, int] | None) -> Target:

@@ -114,8 +114,8 @@ class CudaProgram:
             if text := log.partition(b"\0")[0]:
                 error.add_note(text.decode(errors="replace"))
             raise
-        # Finalizers run last one first, so the module is disconnected before it is unloaded.
-        when_dropped(self, context.release, "cuModuleUnload", module)
         if compiled.reports:
             when_dropped(self, self._mailbox.disconnect, self._mailbox.connect(module, compiled.reports))
+        else:
+            when_dropped(self, context.release, "cuModuleUnload", module)
         return context.call("cuModuleGetFunction", module, compiled.name.encode())

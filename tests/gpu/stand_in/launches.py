@@ -1,0 +1,128 @@
+"""The stand-in's modules and launches."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from cuda.bindings import driver as real
+from gpu.ptx.machine import Module
+from gpu.ptx.memory import BrokenRule, Fault
+from gpu.stand_in.devices import ATTRIBUTES, Devices, Gpu, entry, require
+
+
+@dataclass(eq=False)
+class Loaded:
+    gpu: Gpu
+    module: Module
+    unloaded: bool = False
+
+
+@dataclass(eq=False)
+class Kernel:
+    loaded: Loaded
+    name: str
+    dynamic_limit: int
+
+
+class Launches(Devices):
+    @entry(1)
+    def cuModuleLoadDataEx(self, image, numOptions, options, optionValues):
+        require(numOptions == len(options) == len(optionValues))
+        text, terminated, _ = image.partition(b"\0")
+        if not terminated:
+            raise BrokenRule("PTX must end with a zero byte")
+        architecture = self.capability[0] * 10 + self.capability[1]
+        module = Module(text.decode(), self.memory, self.gpu)
+        require(module.source.target <= architecture, "INVALID_PTX")
+        return self._new(real.CUmodule, Loaded(self.gpu, module))
+
+    @entry()
+    def cuModuleUnload(self, hmod):
+        loaded = self._get(hmod, Loaded)
+        for region in loaded.module.globals.values():
+            self.memory.regions.remove(region)
+        loaded.unloaded, loaded.module = True, None
+        del self.objects[int(hmod)]
+
+    @entry(1)
+    def cuModuleGetFunction(self, hmod, name):
+        loaded = self._get(hmod, Loaded)
+        require(name.decode() in loaded.module.argument_places, "NOT_FOUND")
+        limit = ATTRIBUTES["MAX_SHARED_MEMORY_PER_BLOCK"] - loaded.module.dynamic_start
+        return self._new(real.CUfunction, Kernel(loaded, name.decode(), limit))
+
+    @entry(2)
+    def cuModuleGetGlobal(self, hmod, name):
+        require(region := self._get(hmod, Loaded).module.globals.get(name.decode()), "NOT_FOUND")
+        return real.CUdeviceptr(region.start), len(region.data)
+
+    def _kernel(self, handle):
+        kernel = self._get(handle, Kernel)
+        require(kernel.loaded.gpu is self.gpu and not kernel.loaded.unloaded, "INVALID_HANDLE")
+        return kernel
+
+    @entry(1)
+    def cuFuncGetAttribute(self, attrib, hfunc):
+        require(self._kernel(hfunc) and attrib.name == "CU_FUNC_ATTRIBUTE_NUM_REGS", "NOT_SUPPORTED")
+        return 32
+
+    @entry()
+    def cuFuncSetAttribute(self, hfunc, attrib, value):
+        kernel = self._kernel(hfunc)
+        require(attrib.name == "CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES", "NOT_SUPPORTED")
+        require(value + kernel.loaded.module.dynamic_start <= ATTRIBUTES["MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"])
+        kernel.dynamic_limit = value
+
+    def _resident(self, kernel, threads, dynamic):
+        shared = max(kernel.loaded.module.dynamic_start + dynamic, 1)
+        fitting = min(32, 2048 // threads, ATTRIBUTES["MAX_SHARED_MEMORY_PER_MULTIPROCESSOR"] // shared)
+        return fitting * (dynamic <= kernel.dynamic_limit)
+
+    @entry(1)
+    def cuOccupancyMaxActiveBlocksPerMultiprocessor(self, func, blockSize, dynamicSMemSize):
+        return self._resident(self._kernel(func), blockSize, dynamicSMemSize)
+
+    @entry()
+    def cuLaunchKernel(
+        self, f, gridDimX, gridDimY, gridDimZ, blockDimX, blockDimY, blockDimZ,
+        sharedMemBytes, hStream, kernelParams, extra
+    ):  # fmt: skip
+        require(extra == 0)
+        grid, block = (gridDimX, gridDimY, gridDimZ), (blockDimX, blockDimY, blockDimZ)
+        self._launch(f, grid, block, sharedMemBytes, hStream, kernelParams, cooperative=False)
+
+    @entry()
+    def cuLaunchCooperativeKernel(
+        self, f, gridDimX, gridDimY, gridDimZ, blockDimX, blockDimY, blockDimZ,
+        sharedMemBytes, hStream, kernelParams
+    ):  # fmt: skip
+        grid, block = (gridDimX, gridDimY, gridDimZ), (blockDimX, blockDimY, blockDimZ)
+        self._launch(f, grid, block, sharedMemBytes, hStream, kernelParams, cooperative=True)
+
+    def _launch(self, f, grid, block, dynamic, hStream, kernelParams, cooperative):
+        kernel, gpu = self._kernel(f), self.gpu
+        for kind, extents in (("GRID", grid), ("BLOCK", block)):
+            for axis, extent in zip("XYZ", extents, strict=True):
+                require(0 < extent <= ATTRIBUTES[f"MAX_{kind}_DIM_{axis}"])
+        require(math.prod(block) <= ATTRIBUTES["MAX_THREADS_PER_BLOCK"] and dynamic <= kernel.dynamic_limit)
+        room = self._resident(kernel, math.prod(block), dynamic) * ATTRIBUTES["MULTIPROCESSOR_COUNT"]
+        require(not cooperative or math.prod(grid) <= room, "COOPERATIVE_LAUNCH_TOO_LARGE")
+        values, types = kernelParams or ((), ())
+        assert type(values) is type(types) is tuple, "the bindings take two tuples"
+        arguments = [bytes(c_type(value)) for value, c_type in zip(values, types, strict=True)]
+        sizes = [size for _, size in kernel.loaded.module.argument_places[kernel.name]]
+        if sizes != [len(argument) for argument in arguments]:
+            raise BrokenRule(f"the kernel's parameters have the sizes {sizes}, but it was given {types}")
+
+        def run():
+            if kernel.loaded.unloaded:
+                raise BrokenRule("a module was unloaded while a launch was using it")
+            try:
+                if not gpu.error:
+                    kernel.loaded.module.launch(kernel.name, grid, block, dynamic, arguments, cooperative)
+            except Fault as fault:
+                print(f"the stand-in GPU faults: {fault}")
+                gpu.error = fault.error.removeprefix("CUDA_ERROR_")
+
+        self._stream(hStream).add(run)
