@@ -35,6 +35,7 @@ class Ranges:
         self._bounds: Scoped[Value, dict[Value, int]] = Scoped()  # a: {b: c}
         self._sums: dict[Value, tuple[Value, int]] = {}  # exactly another value plus a constant
         self._definitions: dict[Value, ir.Operation] = {}
+        self._queries: dict[Value, tuple[ir.Quantity, int]] = {}
         self._breaks: dict[ir.Label, list[list[Interval]]] = {}
         self._carried: dict[Value, Interval] = {}
         self._rounds, self._settled = 0, True
@@ -71,6 +72,7 @@ class Ranges:
                     self._operation(statement)
                 case ir.Query():
                     self.defined[statement.result] = self._query(statement.quantity, statement.axis)
+                    self._queries[statement.result] = statement.quantity, statement.axis
                 case ir.Check():
                     self.seen[statement] = (self._here(statement.condition),)
                     self._assume(statement.condition, True)
@@ -100,11 +102,12 @@ class Ranges:
         if self._block_shape:
             threads = self._block_shape[axis]
         total = min(threads * blocks, NARROW_COUNT) if self._narrow else threads * blocks
+        blocks = min(blocks, total // threads if self._block_shape else total)
         return {
             "thread": Interval(0, threads - 1),
             "block_size": Interval(1, threads),
-            "block": Interval(0, min(blocks, total) - 1),
-            "grid_size": Interval(1, min(blocks, total)),
+            "block": Interval(0, blocks - 1),
+            "grid_size": Interval(1, blocks),
             "global": Interval(0, total - 1),
             "lane": Interval(0, 31),
             "shared_bytes": Interval(0, 2**24),
@@ -161,6 +164,8 @@ class Ranges:
             self.defined[result] = self._compare(name, *operands)
             return
         interval = result_interval(name, intervals, result.type)
+        if name == "mul" and self._narrow and self._spans_grid(*operands):
+            interval = Interval(1, NARROW_COUNT)
         if interval is None or not interval.fits(result.type):
             self.defined[result] = whole(result.type)
             return
@@ -175,6 +180,13 @@ class Ranges:
             self._at_most(result, operands[1], 0)
         elif name == "mod" and intervals[1].low > 0:
             self._at_most(result, operands[1], -1)
+
+    def _spans_grid(self, left: Value, right: Value) -> bool:
+        """Say whether two factors are `blockDim` and `gridDim` of one axis."""
+        factors = {
+            self._queries.get(root) if not step else None for root, step in map(self._sum, (left, right))
+        }
+        return any(factors == {("block_size", axis), ("grid_size", axis)} for axis in range(3))
 
     def _compare(self, name: str, left: Value, right: Value) -> Interval:
         if name == "in_range":

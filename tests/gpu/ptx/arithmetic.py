@@ -32,16 +32,20 @@ def _each_half(function):
 
 def _floating(code, function, mode="rn"):
     """Return the step for a function that works in float64."""
-    type = code.type.removesuffix("x2")
     flushes, saturates = code.take("ftz"), code.take("sat")
+    whole = code.types[0]
+    type = whole.removesuffix("x2")
+    # In mixed precision, as `fma.f32.f16`, all operands but the last have the second type.
+    sources = [code.type] * (len(code.operands) - 2) + [whole]
 
     def rounded(*operands):
-        operands = [widen(values, type) for values in operands]
+        pairs = zip(operands, sources, strict=True)
+        operands = [widen(values, source.removesuffix("x2")) for values, source in pairs]
         result = function(*(flush(values, type) for values in operands) if flushes else operands)
         result = narrow(_saturate(result) if saturates else result, type, mode)
         return narrow(flush(widen(result, type), type), type) if flushes else result
 
-    return code.compute(rounded if type == code.type else _each_half(rounded))
+    return code.compute(rounded if type == whole else _each_half(rounded), whole, sources)
 
 
 def _float_arithmetic(code):
