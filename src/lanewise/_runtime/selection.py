@@ -56,6 +56,15 @@ def default_device() -> Device:
         return CPU
 
 
+def gpus() -> Sequence[Device]:
+    """Return the usable GPUs, or raise `CudaSupportError` with the first thing that is missing."""
+    if _gpus_are_hidden():
+        raise CudaSupportError("CUDA_VISIBLE_DEVICES hides every GPU")
+    if not _has_driver():
+        raise CudaSupportError("NVIDIA's driver is not installed")
+    return _devices_of("cuda")
+
+
 def device_named(name: str) -> Device:
     kind, _, number = str(name).strip().lower().partition(":")
     if kind not in ("cpu", "cuda", "_interpreter") or (number and not number.isdecimal()):

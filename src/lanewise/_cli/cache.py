@@ -1,0 +1,46 @@
+"""Show or clear the cache of compiled kernels."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from contextlib import suppress
+
+from lanewise._runtime import disk_cache
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "action",
+        nargs="?",
+        choices=("info", "dir", "clear"),
+        default="info",
+        help="show its size (the default), print its folder, or delete its entries",
+    )
+
+
+def main(options: argparse.Namespace) -> int:
+    try:
+        if options.action == "dir":
+            print(disk_cache.folder())
+        elif options.action == "clear":
+            before = summary()
+            for entry in disk_cache.entries():
+                entry.unlink(missing_ok=True)
+            print(f"deleted {before}")
+        else:
+            print(f"{summary()}; the limit is {disk_cache.MAX_BYTES // 2**20} MiB")
+    except (OSError, RuntimeError) as error:  # the latter if there is no home folder
+        print(f"lanewise cache: {error}", file=sys.stderr)
+        return 1
+    return 0
+
+
+def summary() -> str:
+    """Return a line with the cache's size and place."""
+    sizes = []
+    for entry in disk_cache.entries():
+        with suppress(FileNotFoundError):  # another process has evicted it
+            sizes.append(entry.stat().st_size)
+    noun = "entry" if len(sizes) == 1 else "entries"
+    return f"{len(sizes)} {noun}, {sum(sizes) / 2**20:.1f} MiB, in {disk_cache.folder()}"
