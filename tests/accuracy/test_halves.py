@@ -98,15 +98,16 @@ def test_a_fused_multiply_add_sees_the_smallest_addend(half):
     @cuda.jit
     def kernel(x, y, z, out):
         i = cuda.grid(1)
-        out[i] = vec.fma(x[i], y[i], z[i])
+        out[0, i] = vec.fma(x[i], y[i], z[i])
+        out[1, i] = cuda.fma(x[i], y[i], z[i])
 
     rng = np.random.default_rng(0)
     x = rng.uniform(-100, 100, 512).astype(half)
     y = np.full(512, 1.5, half)  # many of the products are ties
     z = (rng.choice([-1, 1], 512) * rng.choice([ladder(half)[1], 1e-30, 0.01, 7], 512)).astype(half)
-    out = np.empty_like(x)
+    out = np.empty((2, 512), half)
     kernel[2, 256](x, y, z, out)
 
     with mpmath.workprec(400):
         exact = [mpmath.mpf(float(a)) * float(b) + float(c) for a, b, c in zip(x, y, z, strict=True)]
-        assert_same(out, rounded(np.array(exact, object), half))
+        assert_same(out, rounded(np.array([exact] * 2, object), half))

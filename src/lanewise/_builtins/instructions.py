@@ -7,10 +7,11 @@ import operator
 
 from lanewise._builtins.comparisons import truth
 from lanewise._builtins.context import KernelBuilder
+from lanewise._builtins.float_bits import nextafter
 from lanewise._builtins.intrinsic import Intrinsic, intrinsic
 from lanewise._builtins.items import Array, Item, Scalar
 from lanewise._builtins.joins import choose
-from lanewise._builtins.promotion import floats_for
+from lanewise._builtins.promotion import floats_for, is_half
 from lanewise._builtins.registry import call, rule
 from lanewise._ir.builder import Builder
 from lanewise._ir.nodes import Value
@@ -54,7 +55,14 @@ def brev(build: Builder, x: Scalar) -> Item:
 def fma(build: Builder, a: Scalar, b: Scalar, c: Scalar) -> Item:
     """Return `a * b + c`, rounded once."""
     type = floats_for(a.type, b.type, c.type)
-    return Scalar(build.op("fma", *(build.cast(operand.value, type) for operand in (a, b, c))))
+    result = build.op("fma", *(build.cast(operand.value, type) for operand in (a, b, c)))
+    if not (is_half(a.type) and a.type is b.type is c.type):
+        return Scalar(result)
+    # Halves give a float32, as in Numba. If it lies on a tie that the exact value does not, it takes one
+    # step towards the right half, so that storing it as a half is no second rounding.
+    half = build.op("fma", a.value, b.value, c.value)
+    agrees = build.op("eq", build.cast(result, a.type), half)
+    return Scalar(build.op("select", agrees, result, nextafter(build, result, build.cast(half, type))))
 
 
 if hasattr(math, "fma"):

@@ -11,6 +11,7 @@ from lanewise._builtins.items import NONE, Array, Item, Matrix, Vector
 from lanewise._builtins.memory import locate, row, write
 from lanewise._builtins.registry import DECLINED, call, rule
 from lanewise._builtins.sweeps import IN_PLACE, store_each
+from lanewise._builtins.vectors.operators import keep_fractions
 from lanewise._builtins.vectors.rows import write_block
 from lanewise._ir.builder import Builder
 from lanewise._ir.nodes import Value, Values
@@ -30,10 +31,12 @@ def _assign(build: Builder, array: Array, index: Item, value: Vector | Matrix) -
 
 
 def _update(key: Hashable, build: Builder, target: Array, value: Vector | Matrix) -> Item:
+    keep_fractions(key, target, value)
+    apply = partial(call, build, IN_PLACE[key])
     if isinstance(target.type.dtype, ScalarType):
-        _store_blocks(build, target, value.type.shape, lambda block: call(build, key, block, value))
+        _store_blocks(build, target, value.type.shape, lambda block: apply(block, value))
     else:
-        store_each(build, target, [target, value], partial(call, build, key))
+        store_each(build, target, [target, value], apply)
     return target
 
 
@@ -50,5 +53,5 @@ def _store_blocks(build: Builder, view: Array, shape: tuple[int, ...], new: Call
     build.repeat((ZERO,), lambda index: build.op("lt", index, view.shape[0]), trip)
 
 
-for _key, _plain in IN_PLACE.items():
-    rule(_key, Array, (Vector, Matrix))(partial(_update, _plain))
+for _key in IN_PLACE:
+    rule(_key, Array, (Vector, Matrix))(partial(_update, _key))

@@ -5,18 +5,21 @@ from __future__ import annotations
 import itertools
 import math
 import operator
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial, reduce
 
-from lanewise._builtins.comparisons import all_of, any_of
+from lanewise._builtins import overlap
+from lanewise._builtins.comparisons import any_of
 from lanewise._builtins.constants import ZERO, integers
-from lanewise._builtins.items import NONE, Array, Complex, Item, Scalar, Tuple
+from lanewise._builtins.items import NONE, Array, Complex, Item, Record, Scalar, Tuple
 from lanewise._builtins.memory import read, require_writable, row, shown, write
 from lanewise._builtins.registry import call, rule
 from lanewise._builtins.views import require
-from lanewise._ir.builder import FALSE, Builder
+from lanewise._ir.builder import Builder
 from lanewise._ir.nodes import Constant, Value, Values
+from lanewise._types.base import ArrayType
+from lanewise._types.compounds import RecordType
 from lanewise.errors import TypingError
 
 _MOST_BUFFERED = 16
@@ -55,9 +58,26 @@ def assign(build: Builder, target: Array, value: Item) -> None:
         count, length = len(value.items), target.shape[0]
         require(build, build.op("eq", length, count), f"cannot assign {count} items to ", length, " elements")
         for index, item in zip(integers(tuple(range(count))), value.items, strict=True):
+            stored = replace(target, shape=(index, *target.shape[1:]))
+            for view in _views_in(item):
+                if index != ZERO and overlap.may_share_memory(build, target, view):
+                    overlap.refuse_unless(
+                        build, build.op("not", overlap.meet(build, stored, view)), target, view
+                    )
             assign(build, row(build, target, index), item)
     else:
         fill(build, target, value)
+
+
+def _views_in(item: Item) -> Iterator[Array]:
+    """Yield the memory that an item refers to, and has not read yet."""
+    if isinstance(item, Array):
+        yield item
+    elif isinstance(item, Record):
+        yield Array(ArrayType(item.type, 0, "C"), item.base, item.offset, (), (), item.name)
+    elif isinstance(item, Tuple):
+        for part in item.items:
+            yield from _views_in(part)
 
 
 def store_each(
@@ -78,15 +98,25 @@ def store_each(
         return ()
 
     arrays = [target, *sources]
-    rivals = [one for one in sources if one.base is target.base and one.leaves() != target.leaves()]
+    others = [one for one in sources if one.leaves() != target.leaves()]
+    rivals = [one for one in others if overlap.may_share_memory(build, target, one)]
     extents = [int(extent.value) for extent in target.shape if isinstance(extent, Constant)]
-    if len(extents) == len(target.shape) and all(extents) and math.prod(extents) <= _MOST_BUFFERED:
+    is_small = len(extents) == len(target.shape) and 0 < math.prod(extents) <= _MOST_BUFFERED
+    if not target.shape or (
+        is_small and not isinstance(target.type.dtype, RecordType)
+    ):  # records stay unread
         places = [integers(index) for index in itertools.product(*map(range, extents))]
         elements = [[reduce(partial(row, build), place, array) for array in arrays] for place in places]
         for (element, *_), item in zip(elements, [result(views[1:]) for views in elements], strict=True):
             write(build, element, item)
+    elif rivals:
+        build.branch(  # the usual case has a loop of its own, whose strides stay known
+            any_of(build, (overlap.endangers(build, target, rival) for rival in rivals)),
+            lambda: sweep(build, overlap.in_safe_order(build, arrays, rivals), (), step),
+            lambda: sweep(build, arrays, (), step),
+        )
     else:
-        sweep(build, _in_safe_order(build, arrays, rivals) if rivals else arrays, (), step)
+        sweep(build, arrays, (), step)
 
 
 def _broadcast(build: Builder, array: Array, target: Array) -> Array:
@@ -103,58 +133,6 @@ def _broadcast(build: Builder, array: Array, target: Array) -> Array:
         strides.append(op("select", same, stride, ZERO))
     type = replace(array.type, ndim=target.type.ndim, layout="A")
     return replace(array, array_type=type, shape=target.shape, strides=tuple(strides))
-
-
-def _reach(build: Builder, array: Array) -> tuple[Value, Value]:
-    """Return the offsets of a view's first byte and of the byte after its last."""
-    op = build.op
-    low, high = array.offset, op("add", array.offset, array.type.dtype.itemsize)
-    for extent, stride in zip(array.shape, array.strides, strict=True):
-        distance = op("mul", op("sub", extent, 1), stride)
-        low, high = op("add", low, op("min", distance, 0)), op("add", high, op("max", distance, 0))
-    return low, high
-
-
-def _in_safe_order(build: Builder, arrays: Sequence[Array], rivals: Sequence[Array]) -> list[Array]:
-    """Walk memory in the direction that reads each rival, a view of the target's memory, before writing it.
-
-    There is no room for a copy, so views that overlap must have equal strides.
-    """
-    op = build.op
-    turned = op("lt", op("abs", arrays[0].strides[0]), op("abs", arrays[0].strides[-1]))
-    arrays, rivals = ([_turned(build, array, turned) for array in group] for group in (arrays, rivals))
-    target = arrays[0]
-    sizes = [op("abs", stride) for stride in target.strides]
-    ordered = all_of(build, (op("le", inner, outer) for outer, inner in itertools.pairwise(sizes)))
-    low, high = _reach(build, target)
-    empty = any_of(build, (op("eq", extent, 0) for extent in target.shape))
-    rising: Value = FALSE
-    falling: Value = FALSE
-    for rival in rivals:
-        rival_low, rival_high = _reach(build, rival)
-        meets = op("and", op("and", op("lt", low, rival_high), op("lt", rival_low, high)), op("not", empty))
-        alike = all_of(build, [ordered, *map(partial(op, "eq"), target.strides, rival.strides)])
-        rising = op("or", rising, op("and", meets, op("lt", target.offset, rival.offset)))
-        falling = op("or", falling, op("and", meets, op("lt", rival.offset, target.offset)))
-        safe = op("or", op("not", meets), op("and", alike, op("not", op("and", rising, falling))))
-        build.check(safe, ValueError, f"`{target.name}` overlaps `{rival.name}`; copy through a local array")
-    flips = [op("xor", falling, op("lt", stride, 0)) for stride in target.strides]
-    return [_flipped(build, array, flips) for array in arrays]
-
-
-def _turned(build: Builder, array: Array, turned: Value) -> Array:
-    """Return the array transposed if `turned` holds."""
-    either = partial(build.op, "select", turned)
-    shape, strides = (tuple(map(either, values[::-1], values)) for values in (array.shape, array.strides))
-    return replace(array, shape=shape, strides=strides)
-
-
-def _flipped(build: Builder, array: Array, flips: Sequence[Value]) -> Array:
-    op, offset, strides = build.op, array.offset, []
-    for flip, extent, stride in zip(flips, array.shape, array.strides, strict=True):
-        offset = op("add", offset, op("select", flip, op("mul", op("sub", extent, 1), stride), 0))
-        strides.append(op("select", flip, op("neg", stride), stride))
-    return replace(array, offset=offset, strides=tuple(strides))
 
 
 def _in_place(key: Hashable, build: Builder, target: Array, value: Item) -> Item:

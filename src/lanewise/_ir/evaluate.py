@@ -149,6 +149,7 @@ _PLAIN: dict[str, Callable[..., Any]] = {
     "le": operator.le,
     "select": lambda condition, a, b: a if condition else b,
     "cast": lambda a: a,
+    "address": lambda a: a,
     "wrap_index": lambda index, extent: index + extent if index < 0 else index,
     "in_range": lambda index, extent: 0 <= index < extent,
 }

@@ -22,7 +22,7 @@ class Primitive:
 
     arity: int
     kinds: frozenset[str]
-    result: Literal["same", "bool", "given"] = "same"
+    result: Literal["same", "bool", "int64", "given"] = "same"
 
 
 # The functions of C's math library, on float32 and float64. Targets may differ in the last few bits.
@@ -56,6 +56,7 @@ PRIMITIVES: dict[str, Primitive] = {
     # To bool is `!= 0`.
     "cast": Primitive(1, _ANY, "given"),
     "bitcast": Primitive(1, _NUMBER, "given"),  # between types of one width
+    "address": Primitive(1, frozenset({"pointer"}), "int64"),  # only the difference of two has a meaning
     # On (index, extent), where the extent is never negative.
     "wrap_index": Primitive(2, _SIGNED),  # the index, plus the extent if it is negative
     "in_range": Primitive(2, _SIGNED, "bool"),  # 0 <= index < extent

@@ -175,7 +175,7 @@ def _operation(operation: ir.Operation) -> None:
     if primitive.result == "given":
         fits = result.kind in primitive.kinds and (name != "bitcast" or result.bitwidth == type.bitwidth)
     else:
-        fits = result is (boolean if primitive.result == "bool" else type)
+        fits = result is {"bool": boolean, "int64": int64}.get(primitive.result, type)
     _require(fits, f"`{name}` of a {type} cannot give a {result}")
     _require(not operation.fuse or (type.is_float and name in ("add", "sub", "mul")), f"`{name}` cannot fuse")
 

@@ -32,6 +32,9 @@ def emit_operation(writer: Writer, operation: ir.Operation, operands: Sequence[s
         return emit_cast(writer, operands[0], type, operation.result.type, lanes)
     if name == "bitcast":
         return writer.value(f"bitcast {form} {operands[0]} to {writer.form(operation.result.type, lanes)}")
+    if name == "address":
+        whole = form.of("i64")  # which the CPU's pointers are already
+        return operands[0] if form == whole else writer.value(f"ptrtoint {form} {operands[0]} to {whole}")
     if type.is_float:
         return _float_operation(writer, name, form, operands, operation.fuse)
     if name in ("floordiv", "mod"):

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 
 from lanewise._builtins.items import Array, Item, Matrix, Scalar, Tuple, Vector
-from lanewise._builtins.registry import DECLINED, rule
+from lanewise._builtins.registry import rule
 from lanewise._builtins.vectors import arithmetic, componentwise
 from lanewise._builtins.vectors.arithmetic import primitive
 from lanewise._builtins.vectors.componentwise import Componentwise, comparing, declare
@@ -65,12 +65,12 @@ def _in_place(
     return assemble(build, target.type, result.components)
 
 
-def _guard_rows(symbol: str, build: Builder, target: Array, value: Vector) -> Item:
-    """Hold rows to the same rule as vectors. The loop that updates them is with the other array rules."""
-    base = target.type.dtype
-    if isinstance(base, ScalarType) and not base.is_float and (value.type.base.is_float or symbol == "/"):
+def keep_fractions(key: object, target: Array, value: Shaped) -> None:
+    """Hold rows that an operator such as `operator.iadd` updates to the same rule as vectors."""
+    base, symbol = target.type.dtype, _IN_PLACE[key].name
+    is_whole = isinstance(base, ScalarType) and not base.is_float
+    if is_whole and isinstance(value, Vector) and (value.type.base.is_float or symbol == "/"):
         raise _loses_fractions(symbol, f"{base}x{value.type.length}")
-    return DECLINED
 
 
 def _loses_fractions(symbol: str, target: str) -> TypingError:
@@ -112,7 +112,6 @@ def _declare_operators() -> None:
         declare(getattr(operator, name), function, function.arity, SHAPED)
     for key, function in _IN_PLACE.items():
         rule(key, SHAPED, OPERAND)(partial(_in_place, function.name, function))
-        rule(key, Array, Vector)(partial(_guard_rows, function.name))
     rule(operator.imatmul, SHAPED, OPERAND)(partial(_in_place, "@", matmul))
     for name, function in ORDERINGS.items():
         declare(getattr(operator, name), function, 2)
