@@ -14,3 +14,4 @@ class Options:
     opt: bool = True  # False skips the optional passes
     lineinfo: bool = False
     max_registers: int | None = None
+    weak_literals: bool | None = None  # None: off for a kernel, and as its caller for a device function

@@ -12,6 +12,7 @@ from lanewise._builtins.context import KernelBuilder
 from lanewise._builtins.intrinsic import Register
 from lanewise._builtins.items import Array, Complex, Item, Matrix, Record, Scalar, Static, Tuple, Vector
 from lanewise._builtins.registry import call
+from lanewise._builtins.weak import python_number
 from lanewise._ir.builder import Builder
 from lanewise._ir.evaluate import constant
 from lanewise._ir.nodes import Constant, Value, Values
@@ -30,20 +31,14 @@ def item_of(build: Builder, value: object, name: str = "constant") -> Item:
         return Member((item_of(build, value.value),), type(value))
     if isinstance(value, np.generic) and not isinstance(value, str | bytes):
         return _numpy_scalar(build, value, name)
-    if isinstance(value, bool):
-        return Scalar(Constant(boolean, value))
-    if isinstance(value, int):
-        return _integer(int(value))
-    if isinstance(value, float):
-        return Scalar(Constant(float64, float(value)))
-    if isinstance(value, complex):
-        return Complex((Constant(float64, value.real), Constant(float64, value.imag)))
+    if isinstance(value, int | float | complex):
+        return python_number(build, _python_scalar(value))
     if isinstance(value, tuple):
         return _tuple(build, value, name)
     if isinstance(value, slice):
         return Slice(tuple(item_of(build, part) for part in (value.start, value.stop, value.step)))
     if isinstance(value, Register):
-        return call(build, value)
+        return python_number(build, call(build, value))
     if isinstance(value, np.ndarray):
         return _host_array(build, value, name)
     if hasattr(type(value), "copy_to_host") and isinstance(getattr(value, "_array_type", None), ArrayType):
@@ -70,6 +65,16 @@ def unknown_array(type: ArrayType, name: str) -> Array:
     """Return an array whose pointer, shape and strides are new values, to serve as parameters."""
     shape, strides = (tuple(Value(int64) for _ in range(type.ndim)) for _ in range(2))
     return Array(type, Value(pointer), ZERO, shape, strides, name)
+
+
+def _python_scalar(value: complex) -> Item:
+    if isinstance(value, bool):
+        return Scalar(Constant(boolean, value))
+    if isinstance(value, int):
+        return _integer(int(value))
+    if isinstance(value, float):
+        return Scalar(Constant(float64, float(value)))
+    return Complex((Constant(float64, value.real), Constant(float64, value.imag)))
 
 
 def _integer(value: int) -> Scalar:

@@ -48,6 +48,14 @@ class KernelBuilder(Builder):
         finally:
             self.path = self.path[:-1]
 
+    @contextmanager
+    def under(self, options: Options) -> Iterator[None]:
+        saved, self.options = self.options, options
+        try:
+            yield
+        finally:
+            self.options = saved
+
     def allocate_once(
         self, key: Hashable, space: ir.Space, size: int | None, alignment: int, name: str, data: bytes = b""
     ) -> Value:

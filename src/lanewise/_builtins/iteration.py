@@ -19,6 +19,7 @@ from lanewise._builtins.promotion import widened
 from lanewise._builtins.registry import DECLINED, call, rule, try_call
 from lanewise._builtins.tuples import LONGEST_UNROLLED, item_at
 from lanewise._builtins.views import Flat, flat_element, size_of
+from lanewise._builtins.weak import python_number
 from lanewise._ir.builder import FALSE, TRUE, Builder
 from lanewise._ir.nodes import Constant, Value, Values
 from lanewise._types.scalars import ScalarType, int32, int64, uint32, uint64
@@ -78,7 +79,10 @@ def walk(build: KernelBuilder, iterable: Item) -> Walk:
             return _side_by_side(build, [walk(build, part) for part in iterable.parts])
         case Count():
             return Walk(
-                iterable.leaves(), lambda state: TRUE, lambda state: Scalar(*state), partial(_next, build)
+                iterable.leaves(),
+                lambda state: TRUE,
+                lambda state: python_number(build, Scalar(*state)),
+                partial(_next, build),
             )
         case Array() if iterable.shape:
             return _counted(build, iterable.shape[0], lambda index: read(build, row(build, iterable, index)))
@@ -192,7 +196,7 @@ def _range_walk(build: Builder, whole: Range) -> Walk:
     return Walk(
         (start,),
         lambda state: _before(build, up, state[0], stop),
-        lambda state: Scalar(build.cast(state[0], variable)),
+        lambda state: python_number(build, Scalar(build.cast(state[0], variable))),
         lambda state: (op("add", state[0], step),),
         can_advance,
     )

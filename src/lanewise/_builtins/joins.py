@@ -15,6 +15,7 @@ from lanewise._builtins.items import NONE, Array, Complex, Item, Matrix, Record,
 from lanewise._builtins.optionals import is_none, is_plain_integer, unwrapped
 from lanewise._builtins.promotion import join_numbers
 from lanewise._builtins.registry import Method
+from lanewise._builtins.weak import Weak, WeakScalar, is_negative, marked, yielded_type
 from lanewise._ir.builder import FALSE, TRUE
 from lanewise._ir.evaluate import constant
 from lanewise._ir.nodes import Value
@@ -33,7 +34,7 @@ def type_key(item: Item) -> Hashable:
         return type(item).__name__, item.tag, tuple(map(type_key, item.parts))
     if isinstance(item, Method):
         return item.key, type_key(item.owner)
-    return item.type
+    return (Weak, item.type) if isinstance(item, Weak) else item.type
 
 
 def common(items: Sequence[Item | None]) -> Item:
@@ -91,14 +92,14 @@ def _parts(item: Item) -> tuple[Item, ...]:
 def _join(first: Item, second: Item) -> Item:
     if first is second or type_key(first) == type_key(second):
         readonly = isinstance(second, Record) and second.readonly
-        return second if readonly else first
+        negative = isinstance(second, WeakScalar) and is_negative(second)  # it must not become unsigned
+        return second if readonly or negative else first
     if any(is_none(item) or isinstance(item, Optional) for item in (first, second)):
         held = reduce(_join, (unwrapped(item) for item in (first, second) if not is_none(item)))
         return Optional((Scalar(FALSE), held))
     match first, second:
         case (Scalar() | Complex(), Scalar() | Complex()):
-            type = join_numbers(first.type, second.type)
-            return Scalar(Value(type)) if isinstance(type, ScalarType) else Complex((Value(type.part),) * 2)
+            return _joined_number(first, second)
         case Tuple(), Tuple() if len(first.items) == len(second.items) and first.named is second.named:
             return replace(first, items=tuple(map(_join, first.items, second.items)))
         case Bundle(), Bundle() if _same_kind(first, second):
@@ -112,6 +113,14 @@ def _join(first: Item, second: Item) -> Item:
         return _join(*numbers)
     message = f"one path gives {_shown(first)} and another {_shown(second)}"
     raise TypingError(message, hint=_advice(first, second) or _advice(second, first))
+
+
+def _joined_number(first: Scalar | Complex, second: Scalar | Complex) -> Item:
+    typed, other = (second, first) if isinstance(first, Weak) else (first, second)
+    gives_way = isinstance(other, Weak) and not isinstance(typed, Weak)
+    type = join_numbers(typed.type, yielded_type(other, typed.type) if gives_way else other.type)
+    model = Scalar(Value(type)) if isinstance(type, ScalarType) else Complex((Value(type.part),) * 2)
+    return marked(model, isinstance(typed, Weak))
 
 
 def _same_kind(first: Bundle, second: Bundle) -> bool:

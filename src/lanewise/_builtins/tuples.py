@@ -88,7 +88,8 @@ def item_at(build: KernelBuilder, whole: Tuple, position: Value) -> Item:
         if len(table) == len(items):
             data = np.array(table, f"u{type.itemsize}").tobytes()
             base = build.allocate_once(data, "constant", len(data), 16, "tuple", data)
-            return load(build, Address(base, build.op("mul", position, type.itemsize)), type)
+            found = load(build, Address(base, build.op("mul", position, type.itemsize)), type)
+            return model.rebuilt(iter(found.leaves()))
     result = items[0]
     for place, item in enumerate(items[1:], 1):
         result = choose(build, build.op("eq", position, place), item, result)

@@ -13,6 +13,7 @@ from lanewise._builtins.items import NONE, Item, Scalar, Static
 from lanewise._builtins.joins import type_key
 from lanewise._builtins.optionals import plain
 from lanewise._builtins.registry import Method, convert, has_rules
+from lanewise._builtins.weak import marked
 from lanewise._frontend.arguments import converted, defaults_of, inner_defaults, matched
 from lanewise._frontend.expressions import Closure, InnerFunction
 from lanewise._frontend.flow import scope
@@ -81,9 +82,10 @@ def call(
 def expand(translation: Translation, function: FunctionType, *arguments: Item) -> Item:
     """Inline a builtin that is written in the kernel language."""
     build, source = translation.build, _source(translation, function)
-    entered = _frame(translation, source, function, matched(source, arguments, {}, lambda name: None))
+    variables = _typed(matched(source, arguments, {}, lambda name: None))
+    entered = _frame(translation, source, function, variables)
     entered.is_builtin, entered.literals = True, frozenset()
-    return _inline(entered, replace(build.options, debug=False, fma=False))
+    return _inline(entered, replace(build.options, debug=False, fma=False, weak_literals=False))
 
 
 def run(frame: Frame, options: Options) -> None:
@@ -148,6 +150,7 @@ def _inherited(caller: Options, own: Options) -> Options:
         boundscheck=caller.boundscheck if own.boundscheck is None else own.boundscheck,
         debug=caller.debug or own.debug,
         fma=caller.fma and own.fma,
+        weak_literals=caller.weak_literals if own.weak_literals is None else own.weak_literals,
     )
 
 
@@ -161,13 +164,22 @@ def _function(
     signatures: Sequence[Signature],
 ) -> Item:
     build, result_type = frame.build, None
-    variables = matched(source, arguments, keywords, defaults_of(build, source, function))
+    with build.under(options):
+        variables = matched(source, arguments, keywords, defaults_of(build, source, function))
+    if signatures or (build.options.weak_literals and not options.weak_literals):
+        variables = _typed(variables)
     if signatures:
         variables, result_type = converted(build, source.name, variables, signatures)
     result = _inline(_frame(frame.translation, source, function, variables), options)
+    if options.weak_literals and (result_type or not build.options.weak_literals):
+        result = marked(result, False)
     if result_type is None or result_type == NONE.type:
         return result
     return convert(build, plain(build, result), result_type)
+
+
+def _typed(variables: Variables) -> Variables:
+    return {name: marked(item, False) for name, item in variables.items()}
 
 
 def _frame(translation: Translation, source: Source, function: FunctionType, variables: Variables) -> Frame:

@@ -11,6 +11,7 @@ import lanewise._builtins.catalogue  # noqa: F401 (declares the rules)
 from lanewise._builtins.constants import ZERO, item_of, unknown_array
 from lanewise._builtins.context import KernelBuilder
 from lanewise._builtins.items import Array, Complex, Item, Matrix, Record, Scalar, Tuple, Vector
+from lanewise._builtins.weak import python_number
 from lanewise._frontend import calls
 from lanewise._frontend.arguments import defaults_of, matched
 from lanewise._frontend.frame import Frame, PathEnds, TooLarge, Translation
@@ -20,7 +21,7 @@ from lanewise._frontend.syntax import Source
 from lanewise._ir import nodes as ir
 from lanewise._ir.nodes import Value
 from lanewise._types.base import ArrayType, Type
-from lanewise._types.compounds import MatrixType, RecordType, StaticType, TupleType, VectorType
+from lanewise._types.compounds import MatrixType, RecordType, StaticType, TupleType, VectorType, WeakType
 from lanewise._types.scalars import ComplexType, ScalarType, pointer
 from lanewise.errors import LanewiseWarning, TypingError
 
@@ -94,6 +95,8 @@ class _Parameters:
         match type:
             case ScalarType():
                 return Scalar(*self._scalars(type, 1))
+            case WeakType():
+                return python_number(self.build, self.add(type.held, name))
             case ComplexType():
                 return Complex(self._scalars(type.part, 2))
             case VectorType():

@@ -12,6 +12,7 @@ from lanewise._builtins.optionals import plain, present
 from lanewise._builtins.registry import refusal, try_call
 from lanewise._frontend.frame import Frame
 from lanewise._frontend.syntax import Located
+from lanewise._frontend.weak_operands import try_weakly
 
 Operator: TypeAlias = Callable[..., Any]
 
@@ -69,9 +70,10 @@ def try_apply(frame: Frame, node: Located, key: Hashable, /, *items: Item, **key
         settle = present if key in _TAKE_MEMBERS else plain
         items = tuple(settle(build, item) for item in items)
         keywords = {name: settle(build, item) for name, item in keywords.items()}
-    result = try_call(build, key, *items, **keywords)
+    attempt: Callable[..., Item | None] = try_weakly if build.options.weak_literals else try_call
+    result = attempt(build, key, *items, **keywords)
     if result is None and key in _WITHOUT_ASSIGNMENT:
-        return try_call(build, _WITHOUT_ASSIGNMENT[key], *items, **keywords)
+        return attempt(build, _WITHOUT_ASSIGNMENT[key], *items, **keywords)
     return result
 
 

@@ -9,7 +9,7 @@ import itertools
 import operator
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NoReturn, TextIO
 
 from lanewise._frontend.function import SourceFunction
@@ -30,7 +30,7 @@ from lanewise._runtime.streams import StreamLike, stream_handle
 from lanewise._types.base import Signature
 from lanewise._types.compounds import none
 from lanewise._types.signatures import read_signature
-from lanewise._types.typeof import typeof
+from lanewise._types.typeof import typeof, weak_typeof
 from lanewise.errors import TypingError, UnsupportedError
 
 _CACHE_SIZE = 512  # of plans, and of configurations, for each kernel
@@ -131,7 +131,7 @@ class Dispatcher(SourceFunction):
 
     def specialize(self, *arguments: Any) -> Dispatcher:
         """Return a kernel that takes only the types of these arguments."""
-        types = tuple(typeof(adopted(argument)) for argument in arguments)
+        types = self._types(map(adopted, arguments))
         specialised = Dispatcher(self.py_func, self.options, [Signature(none, types)])
         specialised.overloads[types] = self._overload(types)
         return specialised
@@ -212,9 +212,12 @@ class Dispatcher(SourceFunction):
                 self.overloads[types] = Overload(self, types)
             return self.overloads[types]
 
+    def _types(self, arguments: Iterable[Any]) -> Types:
+        return tuple(map(weak_typeof if self.options.weak_literals else typeof, arguments))
+
     def _resolved(self, arguments: tuple[Any, ...], forms: Sequence[Form]) -> Overload:
         self._bound(arguments, {})
-        given = tuple(map(typeof, arguments))
+        given = self._types(arguments)
         declared = [signature.args for signature in self.declared_signatures]
         return self._overload(best_match(self.__name__, given, forms, declared) if declared else given)
 

@@ -52,6 +52,7 @@ def jit(func_or_sig: Any = None, device: bool = False, **options: Any) -> Any:
     debug          report errors on a GPU as on the CPU
     fma            False keeps each multiply and add apart, so that all devices give the same bits
     fastmath       allow approximate float32 functions
+    weak_literals  Python's numbers take the type of the other operand, so `x * 0.5` stays float32
     opt            False skips optimisation
     lineinfo       give GPU profilers the Python lines
     max_registers  limit a GPU thread's registers

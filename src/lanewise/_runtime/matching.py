@@ -12,7 +12,7 @@ from lanewise._ir.evaluate import convert
 from lanewise._ir.nodes import Number
 from lanewise._runtime.forms import Form
 from lanewise._types.base import ArrayType, Type
-from lanewise._types.compounds import MatrixType, RecordType, StaticType, TupleType, VectorType
+from lanewise._types.compounds import MatrixType, RecordType, StaticType, TupleType, VectorType, WeakType
 from lanewise._types.scalars import ComplexType, ScalarType
 from lanewise.errors import TypingError
 
@@ -63,11 +63,16 @@ def array_types(types: Types) -> list[ArrayType]:
 
 def _flattened(types: Types) -> Iterator[Type]:
     for type in types:
-        yield from _flattened(type.items) if isinstance(type, TupleType) else [type]
+        yield from _flattened(type.items) if isinstance(type, TupleType) else [_held(type)]
+
+
+def _held(type: Type) -> Type:
+    return type.held if isinstance(type, WeakType) else type
 
 
 def _costs(given: Type, declared: Type, forms: Iterator[Form]) -> Iterator[int | None]:
     """Yield how far each part of an argument is from its declared type: 0 if equal, None if out of reach."""
+    given, declared = _held(given), _held(declared)
     if isinstance(given, TupleType) and isinstance(declared, TupleType):
         if len(given.items) != len(declared.items):
             yield None

@@ -128,4 +128,14 @@ class StaticType(Type):
         return str(getattr(self.value, "__name__", type(self.value).__name__))
 
 
+@dataclass(frozen=True, repr=False)
+class WeakType(Type):
+    """A Python number that is passed to a kernel with `weak_literals`."""
+
+    held: Type
+
+    def __str__(self) -> str:
+        return f"weak {self.held}"
+
+
 none = StaticType(None)

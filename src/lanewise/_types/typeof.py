@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lanewise._types.base import ArrayType, Layout, Type, declared_type
-from lanewise._types.compounds import StaticType, TupleType
+from lanewise._types.compounds import StaticType, TupleType, WeakType
 from lanewise._types.dtypes import from_dtype
 from lanewise._types.scalars import boolean, complex128, float64, int64, uint64
 from lanewise.errors import TypingError
@@ -40,6 +40,15 @@ def typeof(value: object) -> Type:
     if callable(value) or isinstance(value, enum.Enum | np.dtype):
         return StaticType(value)
     raise TypingError(f"kernels cannot use a `{type(value).__name__}`", hint=_alternative(value))
+
+
+def weak_typeof(value: object) -> Type:
+    """Return the type that a kernel with `weak_literals` gives to `value`."""
+    type = typeof(value)
+    if isinstance(type, TupleType) and isinstance(value, tuple):
+        return TupleType(tuple(map(weak_typeof, value)), type.named)
+    is_plain = isinstance(value, int | float | complex) and not isinstance(value, np.generic)
+    return WeakType(type) if is_plain else type
 
 
 def refuse_unusable(array: np.ndarray[Any, Any]) -> None:
