@@ -75,9 +75,10 @@ def _cpu() -> str:
 
 
 def _threads() -> str:
-    from lanewise._runtime.cpu.threads import thread_count
+    from lanewise._runtime.cpu.threads import thread_count, thread_limit
 
-    return str(thread_count())
+    count, limit = thread_count(), thread_limit()
+    return str(count) if limit == count else f"{limit} of {count}, as OMP_NUM_THREADS asks"
 
 
 def _gpus() -> str:

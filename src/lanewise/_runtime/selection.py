@@ -11,11 +11,13 @@ from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import cache
 
+from lanewise._runtime.cpu import thread_control
 from lanewise._runtime.cpu_device import CpuDevice
 from lanewise._runtime.device import Device
 from lanewise.errors import CudaSupportError, DeviceError, LanewiseWarning
 
 CPU = CpuDevice()
+thread_control.register()
 
 # Each thread and each asynchronous task has its own choice, and starts with the default.
 chosen: ContextVar[Device | None] = ContextVar("lanewise.device", default=None)

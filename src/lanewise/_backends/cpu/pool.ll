@@ -3,7 +3,7 @@
 ; The launching thread starts on the job alone. Only at its first poll does it offer the job to the workers,
 ; so a small launch never touches them. One launch owns the pool at a time; others run on their own thread.
 
-; pool: owned, job, generation, busy workers, worker count, a lock that is never free, the workers
+; pool: owned, job, generation, busy workers, workers that may help, a lock that is never free, the workers
 %pool = type { i64, ptr, i64, i64, i64, ptr, ptr }
 ; worker: pool, number, asleep, the lock that it sleeps on
 %worker = type { ptr, i64, i64, ptr }
@@ -277,7 +277,10 @@ join:
   br i1 %over, label %leave, label %ask
 ask:
   %threads = call i64 @get(ptr %job, i64 $job_threads)
-  %wanted = icmp ult i64 %rank, %threads
+  %count = call i64 @get(ptr %pool, i64 4)
+  %useful = icmp ult i64 %rank, %threads
+  %allowed = icmp ult i64 %number, %count
+  %wanted = and i1 %useful, %allowed
   br i1 %wanted, label %help, label %leave
 help:
   call void @begin(ptr %context, ptr %job, ptr %pool, ptr null, i64 $refill)

@@ -13,10 +13,11 @@ from lanewise._backends.cpu import loader
 from lanewise._backends.cpu.pool import LAUNCH, WORKER, pool_text
 from lanewise._backends.cpu.target import target_named
 from lanewise._backends.llvm import toolchain
+from lanewise._runtime.cpu import threads
 from lanewise._runtime.cpu.machine_code import machine_code
-from lanewise._runtime.cpu.threads import thread_count
 
 _WORKER_WORDS = 4  # as `%worker` in pool.ll
+_WORKER_COUNT = 4  # its place in `%pool`
 
 
 def _python(name: str, result: Any, *parameters: Any) -> Any:
@@ -42,36 +43,52 @@ def _code() -> Any:
     return _immortal(loader.load(machine_code(pool_text(target), target), (LAUNCH, WORKER)))
 
 
-@cache
-def _launcher() -> Callable[[Any], int]:
-    count = thread_count() - 1
-    workers = _immortal((c_uint64 * (_WORKER_WORDS * count))())
-    pool = _immortal((c_uint64 * 7)(0, 0, 0, 0, count, _held_lock(), ctypes.addressof(workers)))
-    start = _python("PyThread_start_new_thread", c_ulong, c_void_p, c_void_p)
-    for number in range(count):  # a thread that fails to start is simply never seen to help
-        at = _WORKER_WORDS * number
-        workers[at : at + _WORKER_WORDS] = ctypes.addressof(pool), number, 0, _held_lock()
-        start(_code()[WORKER], ctypes.addressof(workers) + 8 * at)
-    return partial(ctypes.PYFUNCTYPE(c_int64)(_code()[LAUNCH]), pool)
+class _Pool:
+    """Has room for a worker on each core, and starts them as the limit allows."""
+
+    def __init__(self) -> None:
+        self._workers = _immortal((c_uint64 * (_WORKER_WORDS * (threads.thread_count() - 1)))())
+        self._words = _immortal((c_uint64 * 7)(0, 0, 0, 0, 0, _held_lock(), ctypes.addressof(self._workers)))
+        self._started = 0
+        self.launch = partial(ctypes.PYFUNCTYPE(c_int64)(_code()[LAUNCH]), self._words)
+
+    def use(self, count: int) -> None:
+        """Let this many workers help. Any others sleep."""
+        start = _python("PyThread_start_new_thread", c_ulong, c_void_p, c_void_p)
+        for number in range(self._started, count):  # a thread that fails to start is never seen to help
+            at = _WORKER_WORDS * number
+            self._workers[at : at + _WORKER_WORDS] = ctypes.addressof(self._words), number, 0, _held_lock()
+            self._started = number + 1
+            start(_code()[WORKER], ctypes.addressof(self._workers) + 8 * at)
+        self._words[_WORKER_COUNT] = count
 
 
+_pool = cache(_Pool)
 launch: Callable[[Any], int]
 
 
-def _start_and_launch(job: Any) -> int:
+def _prepare_and_launch(job: Any) -> int:
     global launch
     with toolchain.LOCK:
-        launch = _launcher()
-    return launch(job)
+        pool = _pool()
+        pool.use(threads.thread_limit() - 1)
+        launch = pool.launch
+    return pool.launch(job)
+
+
+def _prepare_again() -> None:
+    global launch
+    with toolchain.LOCK:
+        launch = _prepare_and_launch
 
 
 def _forget_workers() -> None:
     """The first launch of a process, forked or not, starts its workers."""
-    global launch
-    _launcher.cache_clear()
-    launch = _start_and_launch
+    _pool.cache_clear()
+    _prepare_again()
 
 
 _forget_workers()
+threads.watchers.append(_prepare_again)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget_workers)
