@@ -1,11 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Without --no-compile, most of the time goes on modules that nothing imports.
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile
 
-.PHONY: test lint demo bench test-ptx bench-ptx test-gpu bench-gpu
+.PHONY: test lint demo torch check-packages bench test-ptx bench-ptx test-gpu bench-gpu
 
-.venv/installed: pyproject.toml
+$(BIN)/python:
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+
+.venv/installed: pyproject.toml | $(BIN)/python
+	$(INSTALL) --editable ".[dev]"
+	touch $@ .venv/installed-minimal
+
+.venv/installed-minimal: pyproject.toml | $(BIN)/python
+	$(INSTALL) --editable .
 	touch $@
 
 test: .venv/installed
@@ -16,11 +24,18 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-demo: .venv/installed
-	$(BIN)/python examples/raytrace.py
+demo: .venv/installed-minimal
+	$(BIN)/lanewise demo
+
+# Adds PyTorch, whose tests otherwise skip. docs/contributing.md says how to get its small CPU build.
+torch: .venv/installed
+	$(INSTALL) torch==2.13.0
+
+check-packages:
+	$(PYTHON) tools/check_packages.py
 
 bench: .venv/installed
-	$(BIN)/python -m pip install --quiet --editable ".[bench]"
+	$(INSTALL) --editable ".[bench]"
 	$(BIN)/python benchmarks/run.py
 
 # The whole suite as PTX, with no GPU. docs/gpu.md explains this and the next three.
@@ -28,7 +43,7 @@ test-ptx: .venv/installed
 	$(BIN)/python -m pytest --quiet --numprocesses auto -p gpu.plugin
 
 bench-ptx: .venv/installed
-	$(BIN)/python -m pip install --quiet --editable ".[bench-ptx]"
+	$(INSTALL) --editable ".[bench-ptx]"
 	$(BIN)/python benchmarks/ptx/compare.py
 
 # These two install nothing, so that they work offline.

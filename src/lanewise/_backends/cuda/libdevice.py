@@ -34,7 +34,7 @@ def locate() -> Path:
             return Path(toolkit, _FILE)
     raise CudaSupportError(
         "NVIDIA's math library (libdevice, in the package `nvidia-nvvm`) is missing; "
-        "`pip install 'lanewise[cuda]'` brings it"
+        "run `pip install nvidia-nvvm`"
     )
 
 

@@ -51,7 +51,7 @@ class Driver:
             driver = cls(importlib.import_module("cuda.bindings.driver"))
         except ImportError as error:
             raise CudaSupportError(
-                "the package `cuda-bindings` is missing; `pip install 'lanewise[cuda]'` brings it"
+                "the package `cuda-bindings` is missing; run `pip install cuda-bindings nvidia-nvvm`"
             ) from error
         try:
             driver.call("cuInit", 0)
