@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Without --no-compile, most of the time goes on modules that nothing imports.
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile
 
-.PHONY: test lint demo torch check-packages bench test-ptx bench-ptx test-gpu bench-gpu
+.PHONY: test lint demo torch check-packages bench test-ptx bench-ptx test-gpu bench-gpu fuzz
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -37,6 +37,12 @@ check-packages:
 bench: .venv/installed
 	$(INSTALL) --editable ".[bench]"
 	$(BIN)/python benchmarks/run.py
+
+# Takes hours. docs/testing.md explains it; FUZZ passes other options.
+FUZZ ?= --kernels 20000
+
+fuzz: .venv/installed
+	PYTHONPATH=tests $(BIN)/python -m fuzz.campaign $(FUZZ)
 
 # The whole suite as PTX, with no GPU. docs/gpu.md explains this and the next three.
 test-ptx: .venv/installed

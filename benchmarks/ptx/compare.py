@@ -1,4 +1,4 @@
-"""Compares lanewise's GPU code with numba-cuda's on the yardstick kernels. It needs no GPU."""
+"""Compares lanewise's GPU code with numba-cuda's on the benchmark kernels. It needs no GPU."""
 
 import argparse
 import json

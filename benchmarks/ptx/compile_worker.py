@@ -1,4 +1,4 @@
-"""Compiles the yardstick kernels to PTX with one compiler, and prints the PTX and the times as JSON.
+"""Compiles the benchmark kernels to PTX with one compiler, and prints the PTX and the times as JSON.
 
 Usage: compile_worker.py lanewise|numba ARCHITECTURE ROUNDS
 """

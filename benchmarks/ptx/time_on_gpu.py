@@ -1,4 +1,4 @@
-"""Times the yardstick kernels on a GPU, beside numba-cuda and CuPy. `--tiny` only checks the answers."""
+"""Times the benchmark kernels on a GPU, beside numba-cuda and CuPy. `--tiny` only checks the answers."""
 
 import json
 import subprocess

@@ -1,4 +1,4 @@
-"""Times the yardstick kernels on the GPU with one tool, and prints the seconds of a launch as JSON.
+"""Times the benchmark kernels on the GPU with one tool, and prints the seconds of a launch as JSON.
 
 Usage: timing_worker.py lanewise|numba|cupy [--tiny]
 """

@@ -1,28 +1,54 @@
-"""Compares the CPU device with the reference interpreter on one random kernel."""
+"""Compares the reference interpreter with the CPU device, the executed PTX and Numba on one random kernel."""
 
+import functools
+import importlib.util
 import random
 import re
 import tempfile
 import traceback
 from pathlib import Path
 
+import pytest
 from fuzz import harness
+from fuzz.world import World
+from gpu import plugin, toolkit
 
+from lanewise import cuda
 from lanewise._backends.cpu.target import target_named
 
 _NEEDS = {"x86-64": "sse2", "haswell": "avx2"}
+WIDTHS = [None, 1, 2, 4, 8, 16, 32]  # None leaves it to the compiler
 
 
 def configurations(seed):
-    """Return the defaults, then two other ways to compile: one optimised and one not."""
-    rng = random.Random(f"configurations {seed}")
-    cpus = [None, *(cpu for cpu, feature in _NEEDS.items() if feature in target_named(None).enabled)]
-    others = [
-        {"opt": opt, "cpu": rng.choice(cpus), "lanes": rng.choice([1, 2, 4, 8, 16, 32])}
-        for opt in (True, False)
-    ]
-    others[0]["narrow"] = rng.random() < 0.7
-    return [{}, *others]
+    """Return the ways to run one kernel: one on the CPU, and for some kernels PTX and Numba too.
+
+    Compiling takes nearly all the time, and a new kernel finds more than the same one compiled again.
+    """
+    rng, world = random.Random(f"configurations {seed}"), World(random.Random(seed))
+    older = [cpu for cpu, feature in _NEEDS.items() if feature in target_named(None).enabled]
+    shared = {"opt": rng.random() < 0.75, "narrow": rng.random() < 0.8}
+    cpu = {"cpu": rng.choice([*[None] * 6, *older]), "lanes": rng.choice([None, *WIDTHS])}
+    choices = [{"device": "cpu", **shared, **cpu, "verify": rng.random() < 0.2}]
+    if not world.has_warps and rng.random() < 0.25 and toolkit.is_installed():
+        checked = world.has_faults or rng.random() < 0.25
+        sm = rng.choice(toolkit.ARCHITECTURES)
+        choices.append({"device": "cuda", **shared, "sm": sm, **({"boundscheck": True} if checked else {})})
+    if world.suits_numba and importlib.util.find_spec("numba"):
+        choices.append({"device": "numba"})
+    return choices
+
+
+def run(launch, device, sm=None, **choice):
+    """Return a kernel's outcome in one configuration. With `sm`, ptxas and the stand-in GPU take the PTX."""
+    if device == "numba":
+        from fuzz import with_numba
+
+        return with_numba.outcome(launch)
+    with pytest.MonkeyPatch.context() as patch:
+        if sm:
+            plugin.install(patch, [sm], capability=divmod(sm, 10))
+        return harness.outcome(launch, device, **choice)
 
 
 def compare(source, choices):
@@ -38,9 +64,13 @@ def compare(source, choices):
             namespace = {name: value for name, value in vars(harness).items() if not name.startswith("__")}
             exec(compile(source, str(path), "exec"), namespace)
             launch = namespace["LAUNCH"]
-            expected = harness.outcome(launch, "_interpreter")
+            # Devices share a translation. The interpreter runs no pass, whatever `opt` says.
+            jit, opt = functools.cache(cuda.jit), all(choice.get("opt", True) for choice in choices)
+            expected, used = harness.outcome(launch, "_interpreter", opt, jit=jit), set()
             for current in choices:
-                if complaint := harness.difference(expected, harness.outcome(launch, "cpu", **current)):
+                found = run(launch, **current, jit=cuda.jit if current["device"] in used else jit)
+                used.add(current["device"])
+                if complaint := harness.difference(expected, found):
                     return current, complaint
         except Exception as error:
             origin = traceback.extract_tb(error.__traceback__)[-1].name
@@ -50,7 +80,10 @@ def compare(source, choices):
 
 
 def script(source, configuration, complaint):
-    """Return a program that shows a finding, and needs only lanewise."""
+    """Return a program that shows a finding. One about PTX or Numba needs `PYTHONPATH=tests`."""
+    configuration = configuration or {"device": "cpu"}
     heading = "".join(f"# {line}\n" for line in complaint.splitlines())
-    runs = f"outcome(LAUNCH, '_interpreter'), outcome(LAUNCH, 'cpu', **{configuration or {}})"
-    return f"{heading}{Path(harness.__file__).read_text()}\n\n{source}raise SystemExit(difference({runs}))\n"
+    runner = "run = outcome" if configuration["device"] == "cpu" else "from fuzz.comparison import run"
+    runs = f"outcome(LAUNCH, '_interpreter'), run(LAUNCH, **{configuration})"
+    ending = f"{runner}\nraise SystemExit(difference({runs}))\n"
+    return f"{heading}{Path(harness.__file__).read_text()}\n\n{source}{ending}"

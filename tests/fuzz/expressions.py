@@ -140,15 +140,18 @@ class Expressions:
         same = partial(self.typed, scope, type, depth - 1)
         word = partial(self.typed, scope, rng.choice(["int32", "uint32", "int64", "uint64"]), depth - 1)
         operator = rng.choice(["+", "+", "-", "-", "*", "*", "&", "|", "^", "//", "%", "<<", ">>"])
+        # On a CPU, Numba leaves longer shifts undefined, and takes integer powers through float64.
+        unary = ["(-{})", "(~{})", "abs({})", *["({} ** 2)"] * (not self.world.suits_numba)]
+        right = "({} & 63)" if self.world.suits_numba and operator in ("<<", ">>") else "{}"
         return self.pick(
-            (8, lambda: _integer(f"({{}} {operator} {{}})", inner(), inner())),
-            (8, lambda: _integer(f"({{}} {operator} {self.literal()})", inner())),
+            (8, lambda: _integer(f"({{}} {operator} {right})", inner(), inner())),
+            (8, lambda: _integer(f"({{}} {operator} {right.format(self.literal())})", inner())),
             (4, lambda: _integer("{}", same())),
-            (2, lambda: _integer(rng.choice(["(-{})", "(~{})", "abs({})", "({} ** 2)"]), inner())),
+            (2, lambda: _integer(rng.choice(unary), inner())),
             (2, lambda: _integer(rng.choice(["min({}, {})", "max({}, {})"]), same(), same())),
             (2, lambda: _integer("({} if {} else {})", same(), self.condition(scope, depth - 1), same())),
             (
-                1,
+                not self.world.suits_numba,
                 lambda: _integer(
                     f"cuda.{rng.choice(['popc', 'clz', 'ffs', 'brev'])}({{}})",
                     self.typed(scope, rng.choice(["uint32", "uint64"]), depth - 1),
@@ -186,9 +189,9 @@ class Expressions:
             if rng.random() < 0.8 and (stored := self.stored(scope, FLOATS, depth)):
                 return _float("{}", stored)
             source = rng.choice([rng.choice(_FRACTIONS), self.bounded(scope).text])
-            return _float(f"{rng.choice(FLOATS)}({source})")
+            return _float(f"{rng.choice(self.world.floats)}({source})")
         inner = partial(self.float, scope, depth - 1)
-        same = partial(self.typed, scope, rng.choice(FLOATS + FLOATS[2:]), depth - 1)
+        same = partial(self.typed, scope, rng.choice(self.world.floats + FLOATS[2:]), depth - 1)
         wide = partial(self.typed, scope, rng.choice(FLOATS[2:]), depth - 1)
         unary = ["(-{})", "abs({})", "math.sqrt({})", "math.floor({})", "math.ceil({})", "math.trunc({})"]
         return self.pick(
@@ -199,7 +202,7 @@ class Expressions:
             # Adding zero hides which of two zeros won, which is left open.
             (2, lambda: _float(f"({rng.choice(['min', 'max'])}({{}}, {{}}) + float32(0))", wide(), wide())),
             (2, lambda: _float("({} if {} else {})", same(), self.condition(scope, depth - 1), same())),
-            (1, lambda: _float("cuda.fma({}, {}, {})", wide(), wide(), wide())),
+            (not self.world.suits_numba, lambda: _float("cuda.fma({}, {}, {})", wide(), wide(), wide())),
             (2 * self.world.has_warps, lambda: self.shuffle(scope, wide(), depth, _float)),
         )
 

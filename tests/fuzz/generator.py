@@ -28,6 +28,17 @@ if g % 5 == 0:
     tickets[4] += amount
     cuda.threadfence()
     cuda.atomic.exch(tickets, 3, 0)"""
+_SHUFFLE = """\
+present, amount = cuda.ballot_sync(0xFFFFFFFF, True), int64({{}})
+got = cuda.{}(0xFFFFFFFF, {{}}, amount)
+if not 0 <= (lane := {}) < 32 or present >> lane & 1:
+    {{}}"""
+_SOURCES = {
+    "shfl_sync": "amount",
+    "shfl_up_sync": "cuda.laneid - amount",
+    "shfl_down_sync": "cuda.laneid + amount",
+    "shfl_xor_sync": "cuda.laneid ^ amount",
+}
 
 
 def generate(seed):
@@ -51,7 +62,7 @@ class _Generator(Expressions):
     def module(self):
         world, rng = self.world, self.rng
         helpers, definitions = (), []
-        for number in range(rng.choice([0, 0, 1, 2])):
+        for number in range(rng.choice([0, 0, 0, 0, 1, 1, 2])):
             definitions.append(self.helper(f"helper{number}", helpers))
             helpers += (f"helper{number}",)
         lines = ["def make_arguments():", "    arrays = dict("]
@@ -87,7 +98,7 @@ class _Generator(Expressions):
 
     def kernel(self, helpers):
         world, rng = self.world, self.rng
-        self.budget = rng.choice([3, 6, 10, 16])
+        self.budget = rng.choice([2, 3, 3, 4, 4, 6, 6, 10, 16])
         lines = [f"def kernel({self.parameters}):", *world.prologue]
         scope = Scope(helpers=helpers, may_synchronise=world.has_barriers)
         if world.has_barriers:
@@ -141,7 +152,34 @@ class _Generator(Expressions):
                 ),
             ),
         )
+        if world.has_meetings:
+            declarations.append(self.meeting(scope))
+        if world.has_meetings and not world.has_barriers:  # others may wait at one in the last statement
+            records.insert(0, self.meeting(scope))
         return node("\n    ".join([*lines, "{}", "{}"]), tuple(declarations), (last, *records))
+
+    def meeting(self, scope):
+        """Return a warp operation for a place that every thread reaches, unless it has ended."""
+        rng = self.rng
+        value = self.typed(scope, rng.choice(["int32", "uint32", "int64", "uint64", *FLOATS[2:]]), 1)
+        name, source = rng.choice(list(_SOURCES.items()))
+        shuffled = self.assign(scope, "got")
+        vote = f"cuda.{rng.choice(['ballot', 'any', 'all', 'eq'])}_sync(0xFFFFFFFF, {{}})"
+        return self.pick(
+            (
+                3,
+                lambda: node(
+                    _SHUFFLE.format(name, source), self.index(scope, 32, 1, False), value, (shuffled,)
+                ),
+            ),
+            (2, lambda: self.assign(scope, vote, self.condition(scope, 1))),
+            (
+                1,
+                lambda: self.assign(
+                    scope, "cuda.match_any_sync(0xFFFFFFFF, {})", self.typed(scope, "int64", 1)
+                ),
+            ),
+        )
 
     def block(self, scope, most=None):
         statements = [self.statement(scope)]
@@ -263,7 +301,7 @@ class _Generator(Expressions):
     def atomic(self, scope):
         totals = self.world.totals
         # Which threads are active together after waiting is left open.
-        if not self.world.has_warps and self.rng.random() < 0.2:
+        if not (self.world.has_warps or self.world.has_meetings) and self.rng.random() < 0.2:
             return node(self.rng.choice([_RETRY, _LOCK]), self.integer(scope, 1))
         if self.rng.random() < 0.2:  # each ticket is drawn once, whoever draws it
             return node("cuda.atomic.add(tickets, 1, cuda.atomic.add(tickets, 0, 3) ** 2)")

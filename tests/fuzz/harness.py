@@ -38,13 +38,15 @@ def array(type, shape, seed, layout="C", zeroed=False):
     return buffer[MARGIN:-MARGIN][::step].reshape(shape, order="F" if layout == "F" else "C")
 
 
-def outcome(launch, device, opt=True, cpu=None, lanes=None, narrow=True):
+def outcome(
+    launch, device, opt=True, cpu=None, lanes=None, narrow=True, verify=True, jit=cuda.jit, **options
+):
     """Return the buffers behind the kernel's arrays after a launch, or the class of its `IndexError`."""
     kernel, grid, block, make_arguments = launch
     arrays, arguments = make_arguments()
-    with lanewise.device(device), settings.overridden(cpu=cpu, lanes=lanes), warnings.catch_warnings():
+    with lanewise.device(device), settings.overridden(cpu, lanes, verify), warnings.catch_warnings():
         warnings.simplefilter("ignore", lanewise.errors.LanewiseWarning)
-        configured = cuda.jit(kernel, fma=False, opt=opt)[grid, block]
+        configured = jit(kernel, fma=False, opt=opt, **options)[grid, block]
         configured._narrow = narrow  # false gives the variant for huge grids and arrays
         try:
             configured(*arguments)

@@ -23,7 +23,7 @@ BLOCKS = [
     (1, 19),
 ]
 BLOCKS += [(32, 2), (2, 32), (2, 3, 4), (4, 4, 2), (3, 1, 11)]
-MOST_THREADS = 140
+MOST_THREADS = [40, 40, 70, 70, 140]  # the interpreter's time grows with them
 LAYOUTS = ["C"] * 6 + ["F", "spaced", "reversed"] * 2 + ["misaligned"]
 
 
@@ -67,9 +67,9 @@ class World:
         self.rng = rng
         self.block = rng.choice(BLOCKS + BLOCKS[:9])
         self.block_threads = math.prod(self.block)
-        self.grid = ()
+        self.grid, most = (), max(rng.choice(MOST_THREADS), self.block_threads)
         for _ in self.block:
-            room = MOST_THREADS // (self.block_threads * math.prod(self.grid))
+            room = most // (self.block_threads * math.prod(self.grid))
             self.grid += (rng.randint(1, min(room, 40 if self.block_threads < 4 else 4)),)
         self.extents = tuple(map(math.prod, zip(self.grid, self.block, strict=True)))
         self.threads = math.prod(self.extents)
@@ -78,8 +78,15 @@ class World:
         self.has_barriers, self.has_warps, self.has_atomics, self.has_vectors, self.has_faults = (
             rng.random() < share for share in (0.35, 0.2, 0.3, 0.35, 0.15)
         )
+        # `has_warps` puts warp operations anywhere, which has a meaning on the CPU and none on a GPU.
+        self.has_meetings = not self.has_warps and rng.random() < 0.2  # those that whole warps reach
+        self.suits_numba = rng.random() < 0.05
+        if self.suits_numba:
+            self.has_barriers = self.has_warps = self.has_meetings = self.has_vectors = False
+        self.floats = FLOATS[2:] if self.suits_numba else FLOATS
         self.prologue = self.name_thread()
-        self.types = rng.sample(TYPES, 4)  # few, so that they meet
+        usable = [type for type in TYPES if type in self.floats or type not in FLOATS]
+        self.types = rng.sample(usable, 4)  # few, so that they meet
         self.inputs = [self.input(f"a{number}") for number in range(rng.randint(2, 4))]
         self.outputs = [self.output(f"out{number}") for number in range(rng.randint(1, 3))]
         if rng.random() < 0.15:

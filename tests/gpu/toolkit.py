@@ -13,13 +13,13 @@ import pytest
 ARCHITECTURES = (75, 90, 120)
 
 
-def _installed():
+def is_installed():
     return bool(importlib.util.find_spec("cuda") and importlib.util.find_spec("cuda.bindings"))
 
 
 def require():
     """Skip the calling test module where NVIDIA publishes no wheels."""
-    if not _installed():
+    if not is_installed():
         pytest.skip("needs NVIDIA's wheels, which exist for Linux and Windows only", allow_module_level=True)
 
 
