@@ -11,7 +11,9 @@ from lanewise._backends.cpu.divergence import Divergence
 from lanewise._backends.cpu.expand import expand
 from lanewise._backends.cpu.gang import Remark
 from lanewise._backends.cpu.geometry import Geometry
+from lanewise._backends.cpu.grid_walk import GridWalk
 from lanewise._backends.cpu.kernel import KernelEmitter
+from lanewise._backends.cpu.laps import insert_lap
 from lanewise._backends.cpu.pauses import insert_pauses
 from lanewise._backends.cpu.place_threads import place_threads
 from lanewise._backends.cpu.regions import split_at_barriers
@@ -53,6 +55,8 @@ class Module:
 
 def generate(function: ir.Function, assumptions: Assumptions, geometry: Geometry, target: Target) -> Module:
     """Lay a kernel that has been through `PASSES` onto lanes."""
+    if not geometry.by_block:
+        function = insert_lap(function, geometry.axis)
     function = remove_dead_code(place_threads(function, assumptions, geometry), assumptions)
     ranges, locals_ = Ranges(function, assumptions), Locals(function)
     strides = find_strides(function, geometry, ranges, locals_.bytes)
@@ -65,7 +69,7 @@ def generate(function: ir.Function, assumptions: Assumptions, geometry: Geometry
             kernel, Divergence(function.body, lambda value: strides.get(value, 0) != 0).stays_whole
         ).emit()
     else:
-        kernel.walk_grid()
+        GridWalk(kernel).emit()
     loops = [each for each in walk.statements(function.body) if isinstance(each, ir.Loop)]
     return Module(
         kernel.module(),

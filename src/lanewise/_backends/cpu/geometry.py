@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
 
-from lanewise._backends.cpu.lane_axis import axes_by_preference
+from lanewise._backends.cpu.lane_axis import Movement
 from lanewise._backends.cpu.target import Target
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 
 WARP = 32
+_BAND = 16  # rows; a cache line holds this many float32
 _LARGE = 1200  # statements, beyond which a gang is one register wide: it would spill, and compile slowly
 
 
@@ -30,6 +31,7 @@ class Geometry:
     walk: Walk
     axis: int
     lanes: int
+    band: int = 1  # rows of the grid that are walked together
 
     @property
     def by_block(self) -> bool:
@@ -46,7 +48,7 @@ class Geometry:
         if self.walk is Walk.FLAT:
             return -(-extents[0] * extents[1] * extents[2] // self.lanes)
         along, inner, outer = (extents[axis] for axis in self.axes)
-        return -(-along // self.lanes) * inner * outer
+        return -(-along // self.lanes) * -(-inner // self.band) * self.band * outer
 
 
 def cooperates(function: ir.Function) -> bool:
@@ -65,7 +67,7 @@ class Planner:
         self.cooperates = cooperates(function)
         queries = [each for each in statements if isinstance(each, ir.Query)]
         self.sees_blocks = {each.axis for each in queries if each.quantity in ("thread", "block", "lane")}
-        self.axes = axes_by_preference(function)
+        self.movement = Movement(function)
         self.narrowest = lanes or target.register_bytes // 4
         self.widest = lanes or _widest_gang(statements, target)
 
@@ -82,16 +84,17 @@ class Planner:
         axis, lanes = self._axis(extents), self.widest
         if axis in self.sees_blocks and block[axis] % self.narrowest == 0:
             lanes = self._lanes(block[axis])
-        if block[axis] % lanes == 0 and axis in self.sees_blocks:
-            return Geometry(Walk.GRID_ALIGNED, axis, lanes)
-        return Geometry(
-            Walk.GRID_SINGLE if block[axis] == 1 and axis in self.sees_blocks else Walk.GRID, axis, lanes
-        )
+        order = Walk.GRID
+        if axis in self.sees_blocks and block[axis] % lanes == 0:
+            order = Walk.GRID_ALIGNED
+        elif axis in self.sees_blocks and block[axis] == 1:
+            order = Walk.GRID_SINGLE
+        return Geometry(order, axis, lanes, _BAND if self.movement.favours_bands(axis, int(axis == 0)) else 1)
 
     def _axis(self, extents: Sequence[int]) -> int:
         """Return the best axis among those that are long enough to fill much of a gang."""
         enough = min(max(extents), self.narrowest, 8)
-        return next(axis for axis in self.axes if extents[axis] >= enough)
+        return next(axis for axis in self.movement.best_axes if extents[axis] >= enough)
 
     def _lanes(self, extent: int) -> int:
         """Return the widest gang that wastes no more lanes than a narrower one."""

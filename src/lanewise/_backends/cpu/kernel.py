@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from math import prod
 
-from lanewise._backends.cpu import costs
 from lanewise._backends.cpu.arena import Arena
 from lanewise._backends.cpu.gang import ALL_ON, I64, Gang, Wide
 from lanewise._backends.cpu.geometry import Geometry, Walk
@@ -106,7 +105,7 @@ class KernelEmitter:
         )
         emitter.emit(body, seat.mask)
 
-    def _answers(self, **by_axis: list[str]) -> dict[tuple[str, int], str]:
+    def answers(self, **by_axis: list[str]) -> dict[tuple[str, int], str]:
         by_axis |= {
             "grid_size": self.grid,
             "block_size": self.block,
@@ -114,39 +113,11 @@ class KernelEmitter:
         }
         return {(name, axis): each for name, values in by_axis.items() for axis, each in enumerate(values)}
 
-    def _tail_mask(self, start: str, extent: str) -> str:
+    def tail_mask(self, start: str, extent: str) -> str:
         writer, form = self.writer, Form("i32", self.geometry.lanes)
         count = writer.intrinsic("umin", I64, self.math("sub", extent, start), str(form.lanes))
         counts = writer.splat(form, writer.value(f"trunc i64 {count} to i32"))
         return writer.value(f"icmp slt {form} {form.each(range(form.lanes))}, {counts}")
-
-    def walk_grid(self) -> None:
-        """Run the only region for each gang from `%first` to `%last`, row by row."""
-        writer, math, lanes = self.writer, self.math, self.geometry.lanes
-        along, inner, outer = self.geometry.axes
-        extents = [math("mul", *pair) for pair in zip(self.grid, self.block, strict=True)]
-        per_row = math("udiv", math("add", extents[along], lanes - 1), lanes)
-        last_row = math("udiv", math("sub", "%last", 1), per_row)
-        with writer.counting(math("udiv", "%first", per_row), math("add", last_row, 1)) as row:
-            position = [""] * 3
-            position[inner], position[outer] = (
-                math("urem", row, extents[inner]),
-                math("udiv", row, extents[inner]),
-            )
-            row_start = math("mul", row, per_row)
-            first = writer.intrinsic("usub.sat", I64, "%first", row_start)
-            with writer.counting(
-                first, writer.intrinsic("umin", I64, math("sub", "%last", row_start), per_row)
-            ) as gang:
-                position[along] = start = math("mul nuw nsw", gang, lanes)
-                thread, block = ([math(name, start, self.block[along])] * 3 for name in ("urem", "udiv"))
-                answers = self._answers(thread=thread, block=block, **{"global": position})
-                whole = self.geometry.walk is Walk.GRID_ALIGNED
-                seat = Seat(
-                    answers, position, "0", ALL_ON if whole else self._tail_mask(start, extents[along])
-                )
-                self.region(0, seat, "%arena", self.frame("%arena", "0"), _never_suspends)
-                self.link.spend(costs.work(self.regions.bodies[0], self.regions.trips))
 
     @contextmanager
     def each_block(self) -> Iterator[Seat]:
@@ -160,7 +131,7 @@ class KernelEmitter:
                 math("udiv", row, self.grid[1]),
             ]
             origin = [math("mul", *pair) for pair in zip(block, self.block, strict=True)]
-            yield Seat(self._answers(block=block, **{"global": origin}), ["0"] * 3, number, ALL_ON)
+            yield Seat(self.answers(block=block, **{"global": origin}), ["0"] * 3, number, ALL_ON)
 
     @contextmanager
     def each_gang(self, block: Seat, arena: str) -> Iterator[tuple[Seat, str]]:
@@ -184,11 +155,7 @@ class KernelEmitter:
                 counters[axis].set(writer.select(I64, over, "0", following))
                 step = writer.value(f"zext i1 {over} to i64")
             indices = [math("add", block.answers["global", axis], position[axis]) for axis in range(3)]
-            answers = block.answers | self._answers(thread=position, **{"global": indices})
-            mask = ALL_ON if self.full_rows else self._tail_mask(position[along], extents[along])
+            answers = block.answers | self.answers(thread=position, **{"global": indices})
+            mask = ALL_ON if self.full_rows else self.tail_mask(position[along], extents[along])
             with self.gang.scope():
                 yield replace(block, answers=answers, position=position, mask=mask), self.frame(arena, number)
-
-
-def _never_suspends(barrier: ir.Barrier) -> None:
-    raise AssertionError("a kernel with barriers runs block by block")

@@ -1,9 +1,12 @@
-"""Which axis of the launch should lie along the lanes: the one along which accesses are adjacent.
+"""How far each access moves from one thread to the next, along each axis of the launch.
 
-This is an estimate, which bears on speed alone.
+The lanes should lie along an axis on which accesses are adjacent. This is an estimate, which bears on speed
+alone.
 """
 
 from __future__ import annotations
+
+from typing import TypeAlias
 
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
@@ -14,49 +17,61 @@ _NEAR = 32  # bytes
 _KEEPS_STEP = frozenset(
     {"cast", "add", "sub", "neg", "abs", "min", "max", "mod", "and", "wrap_index", "select"}
 )
+_Access: TypeAlias = ir.Load | ir.Store | ir.Atomic
 
 
-def axes_by_preference(function: ir.Function) -> list[int]:
-    indices = [
-        each
-        for each in walk.statements(function.body)
-        if isinstance(each, ir.Query) and each.quantity in ("thread", "block", "global")
-    ]
-    used = {query.axis for query in indices}
-    if len(used) < 2:
-        return sorted(range(3), key=lambda axis: axis not in used)
-    costs = {}
-    for axis in used:
-        steps = {query.result: 1 for query in indices if query.axis == axis}
-        costs[axis] = _cost(function.body, steps)
-    return sorted(range(3), key=lambda axis: (axis not in used, costs.get(axis, 0)))
+class Movement:
+    def __init__(self, function: ir.Function) -> None:
+        indices = [
+            each
+            for each in walk.statements(function.body)
+            if isinstance(each, ir.Query) and each.quantity in ("thread", "block", "global")
+        ]
+        used = {query.axis for query in indices}
+        self._weights: dict[_Access, int] = {}  # more than 1 inside loops
+        self._steps: dict[int, dict[Value, int]] = {}  # how far each value moves along each axis
+        for axis in used if len(used) > 1 else ():
+            self._steps[axis] = {query.result: 1 for query in indices if query.axis == axis}
+            self._follow(function.body, self._steps[axis], 1)
+        self.best_axes = sorted(range(3), key=lambda axis: (axis not in used, self._cost(axis)))
 
+    def favours_bands(self, along: int, across: int) -> bool:
+        """Say whether the gang in the next row needs cache lines that a whole row of gangs would push out."""
+        return across in self._steps and any(
+            self._moves(access, across) <= _NEAR
+            and self._moves(access, along) > (_NEAR if weight == 1 else 0)
+            for access, weight in self._weights.items()
+        )
 
-def _cost(block: ir.Block, steps: dict[Value, int]) -> int:
-    """Weigh the accesses of a block. `steps` says how far each value moves from one lane to the next."""
-    total = 0
-    for statement in block.statements:
-        match statement:
-            case ir.Operation():
-                steps[statement.result] = _step(statement, steps)
-            case ir.Load() | ir.Store() | ir.Atomic():
-                step = steps.get(statement.address.offset, 0)
-                total += (
-                    0 if step == 0 else 1 if step <= _NEAR else 6 if isinstance(statement, ir.Load) else 9
-                )
-                steps.update(dict.fromkeys(walk.results(statement), _FAR if step else 0))
-            case ir.Loop():
-                steps.update(
-                    zip(statement.carried, [steps.get(v, 0) for v in statement.initial], strict=True)
-                )
-                total += 8 * _cost(statement.body, steps)
-            case ir.If() | ir.Scope():
-                for inner in walk.blocks(statement):
-                    total += _cost(inner, steps)
-                    if isinstance(inner.end, ir.Yield):
-                        for result, value in zip(statement.results, inner.end.values, strict=True):
-                            steps[result] = max(steps.get(result, 0), steps.get(value, 0))
-    return total
+    def _moves(self, access: _Access, axis: int) -> int:
+        return self._steps.get(axis, {}).get(access.address.offset, 0)
+
+    def _cost(self, axis: int) -> int:
+        return sum(
+            weight * (1 if step <= _NEAR else 6 if isinstance(access, ir.Load) else 9)
+            for access, weight in self._weights.items()
+            if (step := self._moves(access, axis))
+        )
+
+    def _follow(self, block: ir.Block, steps: dict[Value, int], weight: int) -> None:
+        for statement in block.statements:
+            match statement:
+                case ir.Operation():
+                    steps[statement.result] = _step(statement, steps)
+                case ir.Load() | ir.Store() | ir.Atomic():
+                    self._weights[statement] = weight
+                    moves = steps.get(statement.address.offset, 0)
+                    steps.update(dict.fromkeys(walk.results(statement), _FAR if moves else 0))
+                case ir.Loop():
+                    first = [steps.get(value, 0) for value in statement.initial]
+                    steps.update(zip(statement.carried, first, strict=True))
+                    self._follow(statement.body, steps, 8 * weight)
+                case ir.If() | ir.Scope():
+                    for inner in walk.blocks(statement):
+                        self._follow(inner, steps, weight)
+                        if isinstance(inner.end, ir.Yield):
+                            for result, value in zip(statement.results, inner.end.values, strict=True):
+                                steps[result] = max(steps.get(result, 0), steps.get(value, 0))
 
 
 def _step(operation: ir.Operation, steps: dict[Value, int]) -> int:

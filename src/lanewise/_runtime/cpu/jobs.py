@@ -17,6 +17,7 @@ from lanewise._backends.cpu.compiler import Module
 from lanewise._backends.cpu.geometry import Walk
 from lanewise._backends.cpu.job import Job, Report, State
 from lanewise._backends.cpu.kernel import ENTRY
+from lanewise._backends.cpu.laps import TEAM
 from lanewise._backends.cpu.pool import FIRST_FUEL
 from lanewise._backends.cpu.target import Target
 from lanewise._ir import failures
@@ -80,6 +81,9 @@ class JobTemplate:
         job[Job.ENTRY], job[Job.ITEMS] = executable.library[ENTRY], items
         job[Job.LEAST_CLAIM] = max(FIRST_FUEL // 2 // (module.work * gangs), 1) if module.work else 1
         job[Job.THREADS] = min(thread_count(), items)
+        if module.cuts and not geometry.by_block:  # a small team would leap about in memory
+            gangs = min(TEAM, items)
+            job[Job.LEAST_CLAIM] = max(min(TEAM // 2, items // (4 * job[Job.THREADS])), 1)
         job[Job.FRAMES] = aligned(module.shared_end + launch.shared_bytes) + PADDING
         job[Job.ARENA_BYTES] = job[Job.FRAMES] + module.frame_bytes * (gangs if module.cuts else 1)
         job[Job.GRID : Job.SHARED_BYTES + 1] = [*launch.grid, *launch.block, launch.shared_bytes]
