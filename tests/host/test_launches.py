@@ -266,7 +266,8 @@ def test_inspection(cpu):
     kernel = cuda.jit("void(float32[::1], float32)")(add.py_func)
     (types,) = kernel.signatures
     assert "fadd" in kernel.inspect_llvm(types)
-    assert "add" in kernel.inspect_asm()[types]
+    assert ".entry" in kernel.inspect_asm()[types] and ".entry" in kernel.inspect_lto_ptx(types)
+    assert "add" in kernel.inspect_cpu_asm(types) and ".entry" not in kernel.inspect_cpu_asm(types)
     assert kernel.get_shared_mem_per_block() == 0
     kernel.inspect_types(printed := io.StringIO())
     assert printed.getvalue() == "add(a: float32[::1], amount: float32)\n"

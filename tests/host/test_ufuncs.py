@@ -60,7 +60,7 @@ def test_ufuncs_pickle():
         (lambda: add(np.ones(2), 1, out=np.ones(1)), ValueError, "shape"),
         (lambda: add(np.ones(2), 1, out=np.ones(2, int)), TypingError, "cannot store"),
         (lambda: product(np.ones((2, 3)), np.ones(4), 1), ValueError, "4 along `n`"),
-        (lambda: vectorize(abs), TypeError, "signatures"),
+        (lambda: guvectorize([], "(n)->()"), TypeError, "signatures"),
         (lambda: guvectorize("void(f8[:], f8)", "(n)->()")(lambda a, b: None), TypingError, "one element"),
         (lambda: guvectorize("void(f8[:])", "n->")(lambda a: None), ValueError, "layout"),
     ],
@@ -79,3 +79,22 @@ def test_reduce():
     assert result[0] == 45
     vectors = cuda.as_vectors(np.arange(90, dtype=np.float32).reshape(30, 3))
     assert cuda.float32x3(total(vectors)) == cuda.float32x3(1305, 1335, 1365)
+
+
+def test_a_ufunc_without_signatures_takes_any_types_and_kernels_call_ufuncs():
+    @vectorize
+    def scaled(a, b):
+        return a * b
+
+    singles = np.arange(3, dtype=np.float32)
+    assert (scaled(singles, singles).dtype, scaled(singles, 1j).dtype) == (np.float32, np.complex128)
+    assert_array_equal(pickle.loads(pickle.dumps(scaled))(singles, singles), [0, 1, 4])
+    with pytest.raises(TypingError, match="must return a number"):
+        vectorize()(lambda a: None)(singles)
+
+    @cuda.jit
+    def kernel(a):
+        a[0] = add(scaled(a[2], 3), a[1])
+
+    kernel[1, 1](singles)
+    assert singles[0] == 7

@@ -25,6 +25,7 @@ from lanewise._builtins import (  # noqa: F401
     slices,
     statics,
     sweeps,
+    texts,
     threads,
     tuples,
     ufuncs,

@@ -20,9 +20,11 @@ from lanewise._types.base import ArrayType, Layout, declared_type
 from lanewise._types.compounds import MatrixType, RecordType, VectorType
 from lanewise._types.dtypes import from_dtype
 from lanewise._types.scalars import ComplexType, ScalarType, boolean, float64, int64, pointer, uint64
+from lanewise._types.typeof import typeof
 from lanewise.errors import TypingError
 
 ZERO, ONE = Constant(int64, 0), Constant(int64, 1)
+_ARRAY_PROTOCOLS = "__cuda_array_interface__", "__dlpack__"
 
 
 def item_of(build: Builder, value: object, name: str = "constant") -> Item:
@@ -39,9 +41,9 @@ def item_of(build: Builder, value: object, name: str = "constant") -> Item:
         return Slice(tuple(item_of(build, part) for part in (value.start, value.stop, value.step)))
     if isinstance(value, Register):
         return python_number(build, call(build, value))
-    if isinstance(value, np.ndarray):
+    if isinstance(value, np.ndarray) and not hasattr(value, _ARRAY_PROTOCOLS[0]):  # a mapped array has it
         return _host_array(build, value, name)
-    if hasattr(type(value), "copy_to_host") and isinstance(getattr(value, "_array_type", None), ArrayType):
+    if any(hasattr(type(value), protocol) for protocol in _ARRAY_PROTOCOLS) or _has_own_interface(value):
         return _device_array(build, value, name)
     return Static(value)
 
@@ -131,9 +133,21 @@ def _host_array(build: Builder, value: Any, name: str) -> Array:
     return build.host_arrays[id(value)][1]
 
 
-def _device_array(build: Builder, value: Any, name: str) -> Array:
+def _has_own_interface(value: object) -> bool:
+    return not isinstance(value, type) and _ARRAY_PROTOCOLS[0] in getattr(value, "__dict__", ())
+
+
+def _device_array(build: Builder, value: Any, name: str) -> Item:
+    """Refer to a device's memory, ours or another library's, by its address."""
     if not isinstance(build, KernelBuilder):
         raise TypingError("an array cannot be used here")
     if id(value) not in build.device_arrays:
-        build.device_arrays[id(value)] = value, unknown_array(value._array_type, name)
-    return build.device_arrays[id(value)][1]
+        view = build.device_view(value)
+        build.device_arrays[id(value)] = value, view, unknown_array(view._array_type, name)
+    _, view, array = build.device_arrays[id(value)]
+    element = typeof(view)
+    return (
+        Record(element, array.base, ZERO, array.type.readonly, name)
+        if isinstance(element, RecordType)
+        else array
+    )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from lanewise._builtins.items import Array, Item
 from lanewise._ir import nodes as ir
@@ -16,6 +17,8 @@ from lanewise._types.scalars import pointer
 class KernelBuilder(Builder):
     # (function, *arguments): inline a function that is written in the kernel language
     expand: Callable[..., Item]
+    # (array): a device array over its memory, which only the runtime can make
+    device_view: Callable[[object], Any]
 
     def __init__(self, options: Options) -> None:
         super().__init__()
@@ -26,7 +29,7 @@ class KernelBuilder(Builder):
         self.emitted = 0
         # The arrays that globals and closure variables hold, by `id`; keeping each keeps its `id` unique.
         self.host_arrays: dict[int, tuple[object, Array]] = {}
-        self.device_arrays: dict[int, tuple[object, Array]] = {}
+        self.device_arrays: dict[int, tuple[object, Any, Array]] = {}  # with its `device_view`
         self._allocated: dict[Hashable, Value] = {}
         self._roots: dict[Value, Value] = {}
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 
+from lanewise._builtins.barriers import threadfence
 from lanewise._builtins.comparisons import truth
 from lanewise._builtins.context import KernelBuilder
 from lanewise._builtins.float_bits import nextafter
@@ -85,6 +86,13 @@ def _load(name: str) -> Intrinsic:
     key = Intrinsic(name, "Given `(array, i)`, return `array[i]`. The cache hint is ignored.")
     rule(key, Array)(lambda build, array, i: call(build, operator.getitem, array, i))
     return key
+
+
+@intrinsic("ldcv", Array)
+def ldcv(build: Builder, array: Array, i: Item) -> Item:
+    """Return `array[i]`, fetched again each time. A loop may wait for another thread with it."""
+    call(build, threadfence)
+    return call(build, operator.getitem, array, i)
 
 
 def _store(name: str) -> Intrinsic:

@@ -8,7 +8,7 @@ from typing import Self
 
 from lanewise._ir.nodes import Address, Value, Values
 from lanewise._types.base import ArrayType, Type
-from lanewise._types.compounds import MatrixType, RecordType, StaticType, TupleType, VectorType
+from lanewise._types.compounds import MatrixType, RecordType, StaticType, TextType, TupleType, VectorType
 from lanewise._types.scalars import ComplexType, ScalarType
 
 
@@ -83,6 +83,15 @@ class Matrix(Packed):
     @property
     def type(self) -> MatrixType:
         return MatrixType(self.components[0].type, len(self.components) // self.columns, self.columns)
+
+
+@dataclass(frozen=True)
+class Text(Packed):
+    """An element of an array of strings: the code of each character."""
+
+    @property
+    def type(self) -> TextType:
+        return TextType("S" if self.components[0].type.bitwidth == 8 else "U", len(self.components))
 
 
 @dataclass(frozen=True)

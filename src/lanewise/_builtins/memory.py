@@ -7,14 +7,14 @@ from dataclasses import replace
 
 from lanewise._builtins.bundles import Slice
 from lanewise._builtins.constants import ONE, ZERO, integers
-from lanewise._builtins.items import Array, Complex, Item, Matrix, Record, Scalar, Static, Tuple, Vector
+from lanewise._builtins.items import Array, Complex, Item, Matrix, Record, Scalar, Static, Text, Tuple, Vector
 from lanewise._builtins.optionals import plain
 from lanewise._builtins.registry import convert
 from lanewise._builtins.slices import resolve
 from lanewise._ir.builder import Builder
 from lanewise._ir.nodes import Address, Constant, Value, Values
 from lanewise._types.base import ArrayType, ElementType, Layout
-from lanewise._types.compounds import MatrixType, RecordType, VectorType
+from lanewise._types.compounds import MatrixType, RecordType, TextType, VectorType
 from lanewise._types.scalars import ComplexType, ScalarType, int64, integer_type
 from lanewise.errors import TypingError
 
@@ -29,15 +29,17 @@ def displaced(address: Address, distance: int) -> Address:
 
 
 def load(build: Builder, address: Address, type: ElementType) -> Item:
-    """Read a number, a vector or a matrix."""
+    """Read a number, a vector, a matrix or a string."""
     if isinstance(type, ScalarType):
         return Scalar(build.load(address, type))
-    assert isinstance(type, ComplexType | VectorType | MatrixType)
+    assert isinstance(type, ComplexType | VectorType | MatrixType | TextType)
     part = type.part if isinstance(type, ComplexType) else type.base
     places = range(0, type.itemsize, part.itemsize)
     components = tuple(build.load(displaced(address, place), part) for place in places)
     if isinstance(type, MatrixType):
         return Matrix(components, type.columns)
+    if isinstance(type, TextType):
+        return Text(components)
     return Complex(components) if isinstance(type, ComplexType) else Vector(components)
 
 
@@ -72,7 +74,7 @@ def require_writable(array: Array) -> None:
     if array.type.readonly:
         raise TypingError(
             f"cannot write to the read-only array `{array.name}`",
-            hint="pass a writable array as an argument; a global NumPy array is a constant in a kernel",
+            hint="pass a writable array, such as `np.array(a)`, as an argument; a global array is a constant",
         )
 
 

@@ -13,12 +13,13 @@ import numpy as np
 from lanewise._builtins.bundles import Member, Optional, Slice
 from lanewise._builtins.constants import item_of, known_integer
 from lanewise._builtins.conversions import dtype_argument, named_type
-from lanewise._builtins.items import Array, Complex, Item, Record, Scalar, Static, Tuple
+from lanewise._builtins.items import Array, Complex, Item, Record, Scalar, Static, Text, Tuple
 from lanewise._builtins.optionals import is_none, plain, unwrapped
 from lanewise._builtins.registry import DECLINED, call, rule
 from lanewise._builtins.tuples import known_slice
 from lanewise._ir.builder import FALSE, TRUE, Builder
 from lanewise._types.base import ElementType
+from lanewise._types.families import Family
 from lanewise.errors import TypingError
 
 
@@ -45,12 +46,12 @@ def _is(build: Builder, left: Item, right: Item) -> Item:
         if isinstance(first, Optional) and is_none(second):
             return call(build, operator.not_, first.parts[0])
     if isinstance(left, Static) or isinstance(right, Static):
-        return _equal(build, left, right)
+        return call(build, operator.eq, left, right)
     if isinstance(left, Optional) or isinstance(right, Optional):
         return DECLINED
     if isinstance(left, Array | Record):
         return _answer(True) if left.leaves() == right.leaves() else DECLINED
-    if isinstance(left, Member) != isinstance(right, Member):  # an `IntEnum` argument arrives as an integer
+    if isinstance(left, Member) != isinstance(right, Member):  # an `IntEnum` joined with an integer is one
         left, right = plain(build, left), plain(build, right)
     return call(build, operator.eq, left, right) if left.type == right.type else _answer(False)
 
@@ -58,6 +59,8 @@ def _is(build: Builder, left: Item, right: Item) -> Item:
 @rule(operator.eq, Static, Item)
 @rule(operator.eq, Item, Static)
 def _equal(build: Builder, left: Item, right: Item) -> Item:
+    if isinstance(left, Text) or isinstance(right, Text):
+        return DECLINED
     if not (isinstance(left, Static) and isinstance(right, Static)):
         return _answer(False)
     first, second = left.value, right.value
@@ -154,11 +157,13 @@ def _belongs(item: Item, classes: Item) -> bool:
     wanted = classes.value if isinstance(classes, Static) else None
     if (named := named_type(wanted)) is not None:
         return item.type == named
+    if isinstance(wanted, Family):
+        return isinstance(item.type, wanted)
     if not isinstance(wanted, type):
         raise TypingError(f"`isinstance` takes a type, not `{classes.type}`")
     if isinstance(item, Static):
         return isinstance(item.value, wanted)
-    if isinstance(item, Scalar | Complex):
+    if isinstance(item, Scalar | Complex | Text):
         return issubclass(item.type.dtype.type, wanted)
     if isinstance(item, Member):
         return isinstance(item.tag, type) and issubclass(item.tag, wanted)

@@ -52,6 +52,8 @@ def call(
     target = callee.value
     if has_rules(target):
         return _builtin(frame, node, target, arguments, keywords)
+    if hasattr(type(target), "_in_kernels"):  # a ufunc
+        target = operator.attrgetter("_in_kernels")(target)
     if isinstance(target, SourceFunction):
         source, options = (
             _source(frame.translation, target.py_func, target.snapshots),

@@ -9,6 +9,7 @@ from typing import Any
 from lanewise._frontend.snapshots import snapshots
 from lanewise._options import Options
 from lanewise._types.base import Signature
+from lanewise.errors import UnsupportedError
 
 
 class SourceFunction:
@@ -28,3 +29,7 @@ class SourceFunction:
         self.declared_signatures = tuple(signatures)
         self.is_device = is_device
         self.snapshots = snapshots(py_func)  # now, since the file may be edited before the first launch
+
+    def _device_view(self, array: object) -> Any:
+        """Return a device array over the memory of an array that the function captures."""
+        raise UnsupportedError("PTX cannot hold the address of a device array; pass the array as an argument")

@@ -31,6 +31,7 @@ def translate(function: SourceFunction, argument_types: Sequence[Type]) -> ir.Fu
     for prunes_arguments in (False, True):
         translation = Translation(KernelBuilder(function.options), calls.call, prunes_arguments)
         translation.build.expand = partial(calls.expand, translation)
+        translation.build.device_view = function._device_view
         try:
             kernel = _kernel(translation, function, argument_types)
         except TypingError as error:
@@ -68,9 +69,9 @@ def _kernel(translation: Translation, function: SourceFunction, types: Sequence[
     with suppress(PathEnds):
         calls.run(frame, function.options)
         build.block.end = ir.Yield()
-    for _, array in build.device_arrays.values():
+    for _, _, array in build.device_arrays.values():
         parameters.add_memory(array)
-    captured = tuple(held for held, _ in build.device_arrays.values())
+    captured = tuple(view for _, view, _ in build.device_arrays.values())
     values, arrays = tuple(parameters.values), tuple(parameters.arrays)
     return ir.Function(source.name, values, arrays, tuple(build.allocations), build.block, span, captured)
 

@@ -46,7 +46,7 @@ def _module(name: str, /, **members: object) -> ModuleType:
 
 
 @cache
-def _stand_ins() -> dict[str, ModuleType]:
+def _stand_ins() -> dict[str, Any]:
     config = _module("numba.core.config", ENABLE_CUDASIM=False, DISABLE_JIT=False)  # takes any setting
     common = {"config": config, "errors": errors, "types": types}
     numba = _module(
@@ -72,7 +72,8 @@ def _stand_ins() -> dict[str, ModuleType]:
         "numba.np.numpy_support": numpy_support,
         "numba.cuda": cuda,
         "numba.cuda.api": cuda,
-        "numba.cuda.compiler": cuda,
+        "numba.cuda.cg": cuda.cg,
+        "numba.cuda.fp16": cuda.fp16,
         "numba.cuda.core": _module("numba.cuda.core", **common),
         "numba.cuda.dispatcher": _module("numba.cuda.dispatcher", CUDADispatcher=Dispatcher),
         **{

@@ -19,7 +19,7 @@ from lanewise._options import Options
 from lanewise._runtime.arguments import Span, adopted, marshal
 from lanewise._runtime.configuration import MAX_THREADS, USAGE, checked_launch
 from lanewise._runtime.device import Device, Dim3, Launch
-from lanewise._runtime.foreign import hold_foreign_streams
+from lanewise._runtime.foreign import as_cuda_array, hold_foreign_streams
 from lanewise._runtime.forms import Form
 from lanewise._runtime.matching import Types, best_match
 from lanewise._runtime.overloads import Overload
@@ -94,6 +94,9 @@ class Dispatcher(SourceFunction):
         total = (sum(grid) if type(grid) is tuple else grid) + (sum(block) if type(block) is tuple else block)
         return configured if hasattr(total, "__index__") else self._configure(configuration)
 
+    def _device_view(self, array: object) -> Any:
+        return as_cuda_array(array)
+
     def configure(self, griddim: Any, blockdim: Any, stream: Any = 0, sharedmem: int = 0) -> ConfiguredKernel:
         """Return `self[griddim, blockdim, stream, sharedmem]`."""
         return self[griddim, blockdim, stream, sharedmem]
@@ -137,11 +140,17 @@ class Dispatcher(SourceFunction):
         return specialised
 
     def inspect_asm(self, signature: object = None, *, cc: tuple[int, int] | None = None) -> Any:
-        """Return the current device's machine code or PTX for a signature, or a dict of it for all.
+        """Return the PTX for a signature, or a dict of it for all. This needs no GPU.
 
-        Given a compute capability such as `cc=(9, 0)`, return PTX for that, which needs no GPU.
+        `cc` is a compute capability such as `(9, 0)`: by default the current GPU's, or 7.5.
         """
         return self._each(signature, lambda overload: overload.inspect_asm(cc))
+
+    inspect_lto_ptx = inspect_asm  # every callee is inlined, so nothing is left to link
+
+    def inspect_cpu_asm(self, signature: object = None) -> Any:
+        """Return the CPU's assembly for a signature, or a dict of it for all."""
+        return self._each(signature, Overload.inspect_cpu_asm)
 
     def inspect_llvm(self, signature: object = None) -> Any:
         """Return the optimised LLVM IR for a signature, or a dict of it for all."""

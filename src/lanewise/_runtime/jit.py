@@ -58,8 +58,7 @@ def jit(func_or_sig: Any = None, device: bool = False, **options: Any) -> Any:
     max_registers  limit a GPU thread's registers
     """
     settings = _read_options(options)
-    is_function = callable(func_or_sig) and not declared_type(func_or_sig) and not from_numba(func_or_sig)
-    signatures = () if is_function or func_or_sig is None else read_signatures(func_or_sig)
+    signatures = () if is_function(func_or_sig) or func_or_sig is None else read_signatures(func_or_sig)
 
     def decorate(function: Callable[..., Any]) -> Dispatcher:
         dispatcher = Dispatcher(getattr(function, "py_func", function), settings, signatures, bool(device))
@@ -68,7 +67,12 @@ def jit(func_or_sig: Any = None, device: bool = False, **options: Any) -> Any:
                 dispatcher.compile(signature)
         return dispatcher
 
-    return decorate(func_or_sig) if is_function else decorate
+    return decorate(func_or_sig) if is_function(func_or_sig) else decorate
+
+
+def is_function(subject: object) -> bool:
+    """Return whether a decorator's first argument is the function. Types can be called too."""
+    return callable(subject) and not declared_type(subject) and not from_numba(subject)
 
 
 def _read_options(given: Mapping[str, Any]) -> Options:

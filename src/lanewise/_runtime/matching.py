@@ -13,7 +13,7 @@ from lanewise._ir.nodes import Number
 from lanewise._runtime.forms import Form
 from lanewise._types.base import ArrayType, Type
 from lanewise._types.compounds import MatrixType, RecordType, StaticType, TupleType, VectorType, WeakType
-from lanewise._types.scalars import ComplexType, ScalarType
+from lanewise._types.scalars import ComplexType, ScalarType, int64
 from lanewise.errors import TypingError
 
 Types: TypeAlias = tuple[Type, ...]
@@ -47,7 +47,7 @@ def conversions(given: Types, declared: Types) -> list[Conversion]:
     for source, target in zip(_flattened(given), _flattened(declared), strict=True):
         stop = start + _parameter_count(source)
         if source != target and isinstance(target, ScalarType | ComplexType):
-            found.append((slice(start, stop), partial(_converted, target)))
+            found.append((slice(start, stop), partial(_converted, source, target)))
         start = stop
     return found[::-1]
 
@@ -87,6 +87,8 @@ def _costs(given: Type, declared: Type, forms: Iterator[Form]) -> Iterator[int |
             yield 0 if given == declared else None
     elif given == declared:
         yield 0
+    elif isinstance(given, StaticType) and isinstance(given.value, int):  # a member of an `IntEnum`
+        yield from _costs(int64, declared, forms)
     elif isinstance(given, ScalarType | ComplexType) and isinstance(declared, ScalarType | ComplexType):
         given_kind, declared_kind = _kind_order(given), _kind_order(declared)
         if given_kind > max(declared_kind, 1):  # would drop a fraction or an imaginary part
@@ -114,7 +116,9 @@ def _parameter_count(type: Type) -> int:
     return type.itemsize // type.base.itemsize
 
 
-def _converted(target: ScalarType | ComplexType, numbers: list[Number]) -> list[Number]:
+def _converted(source: Type, target: ScalarType | ComplexType, numbers: list[Number]) -> list[Number]:
+    if isinstance(source, StaticType) and isinstance(source.value, int):
+        numbers = [int(source.value)]
     if isinstance(target, ComplexType):
         return [convert(number, target.part) for number in (*numbers, 0.0)[:2]]
     (number,) = numbers

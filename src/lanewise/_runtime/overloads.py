@@ -16,7 +16,7 @@ from lanewise._runtime.configuration import MAX_STATIC_SHARED_BYTES, checked_lau
 from lanewise._runtime.device import Device, Program
 from lanewise._runtime.forms import Form
 from lanewise._runtime.matching import Types, array_types
-from lanewise._runtime.selection import current_device
+from lanewise._runtime.selection import CPU, current_device, using
 from lanewise._runtime.specialisation import assumptions_for, declared_form, generic_form
 from lanewise._runtime.usage import array_usage
 from lanewise.errors import TypingError
@@ -77,12 +77,17 @@ class Overload:
         return blocks * device.attribute("MULTIPROCESSOR_COUNT")
 
     def inspect_asm(self, cc: tuple[int, int] | None = None) -> str:
-        """Return the current device's machine code or PTX, or the PTX for a compute capability."""
-        if cc is None:
+        """Return the PTX for a compute capability: by default the current GPU's, or 7.5."""
+        if cc is None and not current_device().is_host:
             return self._representative().assembly()
         from lanewise._runtime.cuda.offline import ptx_for  # loads the CUDA back end
 
         return ptx_for(self._function, self._array_types, self._options, cc)
+
+    def inspect_cpu_asm(self) -> str:
+        """Return the CPU's assembly."""
+        with using(CPU):
+            return self._representative().assembly()
 
     def inspect_llvm(self) -> str:
         """Return the optimised LLVM IR for the current device."""

@@ -109,6 +109,8 @@ def _fields(dtype: np.dtype[Any], start: int = 0) -> list[tuple[int, int]]:
     """Return the offset and size of each kind of scalar in a dtype."""
     dtype = dtype.base
     if not dtype.names or not dtype.fields:
-        return [(start, dtype.itemsize // (2 if dtype.kind == "c" else 1))]
+        return [
+            (start, dtype.alignment if dtype.kind in "SU" else dtype.itemsize // (1 + (dtype.kind == "c")))
+        ]
     fields = [dtype.fields[name] for name in dtype.names]
     return [scalar for field in fields for scalar in _fields(field[0], start + field[1])]

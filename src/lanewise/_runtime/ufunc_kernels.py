@@ -1,12 +1,18 @@
-"""The kernel that applies a function at each index of a ufunc's loop."""
+"""The kernels that a ufunc makes of its function."""
 
 from __future__ import annotations
 
 import linecache
 from typing import Any
 
+from lanewise._builtins.items import NONE, Item, Static
+from lanewise._builtins.optionals import plain
+from lanewise._builtins.registry import rule
 from lanewise._builtins.threads import grid
+from lanewise._ir.builder import Builder
 from lanewise._runtime.dispatcher import Dispatcher
+from lanewise._types.base import ElementType, Type
+from lanewise.errors import TypingError
 
 
 def loop_kernel(core: Dispatcher, operands: int, axes: int, stores_result: bool) -> Dispatcher:
@@ -32,3 +38,28 @@ def loop_kernel(core: Dispatcher, operands: int, axes: int, stores_result: bool)
     namespace: dict[str, Any] = {"core": core, "grid": grid}
     exec(compile("".join(text), file, "exec", dont_inherit=True), namespace)
     return Dispatcher(namespace["loop"], core.options)
+
+
+def result_type(core: Dispatcher, types: tuple[Type, ...]) -> ElementType:
+    """Return the type that a function of elements gives for arguments of these types."""
+    found: list[Type] = []
+
+    def probe(*elements: Any) -> None:
+        _note_type(found, core(*elements))
+
+    Dispatcher(probe, core.options).compile(types)
+    if not found or not isinstance(found[-1], ElementType):
+        gives = f"`{found[-1]}`" if found else "nothing"
+        raise TypingError(f"`{core.__name__}` must return a number or a vector, and it returns {gives}")
+    return found[-1]
+
+
+def _note_type(found: list[Type], value: object) -> None:
+    """Stands for the rule below."""
+
+
+@rule(_note_type, Static)
+def _note(build: Builder, found: Static, value: Item) -> Item:
+    assert isinstance(found.value, list)
+    found.value.append(plain(build, value).type)
+    return NONE

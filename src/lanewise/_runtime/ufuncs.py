@@ -16,14 +16,15 @@ from lanewise._runtime.arrays import DeviceNDArray
 from lanewise._runtime.dispatcher import Dispatcher
 from lanewise._runtime.foreign import as_array, find_array
 from lanewise._runtime.geometry import Geometry
-from lanewise._runtime.jit import jit
+from lanewise._runtime.jit import is_function, jit
 from lanewise._runtime.reduction import Reduce
 from lanewise._runtime.selection import CPU, using
 from lanewise._runtime.streams import StreamLike
-from lanewise._runtime.ufunc_kernels import loop_kernel
+from lanewise._runtime.ufunc_kernels import loop_kernel, result_type
 from lanewise._runtime.ufunc_shapes import CoreLayout, Shape
 from lanewise._types.base import ArrayType, ElementType, Signature, Type, declared_type
 from lanewise._types.compounds import none
+from lanewise._types.dtypes import from_dtype
 from lanewise._types.signatures import read_signatures
 from lanewise.errors import TypingError
 
@@ -44,11 +45,11 @@ class UniversalFunction:
         self._core = core
         self._on_cpu = target != "cuda"
         self._is_elementwise = layout is None
-        self._layout = (
-            CoreLayout(((),) * len(signatures[0].args), ((),)) if layout is None else CoreLayout.read(layout)
-        )
+        arity = len(signatures[0].args) if signatures else core.py_func.__code__.co_argcount
+        self._layout = CoreLayout(((),) * arity, ((),)) if layout is None else CoreLayout.read(layout)
         self.nin, self.nout = map(len, self._layout)
         self._loops = [self._operand_types(signature) for signature in signatures]
+        self._result_type = cache(partial(result_type, core))
         self._kernel = cache(partial(loop_kernel, core, self.nin + self.nout, stores_result=layout is None))
 
     def __repr__(self) -> str:
@@ -86,6 +87,13 @@ class UniversalFunction:
             return self._reducer.folded(_cast(values, dtype, stream), stream)._fetched(stream)[0]
 
     @cached_property
+    def _in_kernels(self) -> Dispatcher:
+        """The device function that a kernel gets when it calls this."""
+        if not self._is_elementwise:
+            raise TypingError(f"kernels cannot call the generalised ufunc `{self.__name__}`")
+        return Dispatcher(self._core.py_func, self._core.options, self._definition[1], is_device=True)
+
+    @cached_property
     def _reducer(self) -> Reduce:
         return Reduce(self._core)
 
@@ -121,6 +129,9 @@ class UniversalFunction:
 
     def _chosen(self, given: Sequence[Any], arrays: Sequence[Array]) -> Types:
         """Return the first loop that matches exactly, or else one that needs only safe casts."""
+        if not self._loops:
+            types = tuple(from_dtype(array.dtype) for array in arrays)
+            return *types, self._result_type(types)
         for casting, weak in (("no", False), ("no", True), ("safe", True)):
             for loop in self._loops:
                 if all(
@@ -192,14 +203,14 @@ class UniversalFunction:
         self._kernel(1 if is_flat else len(loop)).forall(count, stream=stream)(count, *views)
 
 
-def vectorize(
-    signatures: Any = None, target: str = "cuda", **options: Any
-) -> Callable[[Any], UniversalFunction]:
-    """Make a function of scalars or vectors apply to arrays, for each of the given signatures.
+def vectorize(signatures: Any = None, target: str = "cuda", **options: Any) -> Any:
+    """Make a function of scalars or vectors apply to arrays: for the given signatures, or else for any types.
 
     With the target "cuda" it runs on the current device; with "cpu" or "parallel", on the CPU.
     """
     options.pop("identity", None)  # only NumPy's own reductions use it
+    if is_function(signatures):
+        return _decorator(None, None, target, options)(signatures)
     return _decorator(signatures, None, target, options)
 
 
@@ -214,11 +225,13 @@ def guvectorize(
 def _decorator(
     signatures: Any, layout: str | None, target: str, options: dict[str, Any]
 ) -> Callable[[Any], UniversalFunction]:
-    if not signatures or callable(signatures):
-        raise TypeError('a ufunc needs its signatures, as in `@vectorize(["float32(float32, float32)"])`')
+    if layout is not None and not signatures:
+        raise TypeError(
+            'a generalised ufunc needs its signatures, such as `["void(float32[:], float32[:])"]`'
+        )
     if target not in ("cuda", "cpu", "parallel"):
         raise ValueError(f"a ufunc's target is 'cuda', 'cpu' or 'parallel', not {target!r}")
-    declared, make_core = read_signatures(signatures), jit(device=True, **options)
+    declared, make_core = read_signatures(signatures or []), jit(device=True, **options)
     return lambda function: UniversalFunction(make_core(function), declared, layout, target)
 
 

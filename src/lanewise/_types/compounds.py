@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from lanewise._types.base import ElementType, Type
-from lanewise._types.scalars import SCALARS, ScalarType, float32, float64
+from lanewise._types.scalars import SCALARS, ScalarType, float32, float64, uint8, uint32
 
 VECTOR_LENGTHS = (1, 2, 3, 4, 8, 16)
 MATRIX_BASES = (float32, float64)
@@ -106,6 +106,25 @@ class RecordType(ElementType):
 
 
 @dataclass(frozen=True, repr=False)
+class TextType(ElementType):
+    """A string of bytes ("S") or of code points ("U"), padded with zeros to `length`."""
+
+    kind: Literal["S", "U"]
+    length: int
+
+    def __str__(self) -> str:
+        return f"{self.kind}{self.length}"
+
+    @property
+    def base(self) -> ScalarType:
+        return uint8 if self.kind == "S" else uint32
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(str(self))
+
+
+@dataclass(frozen=True, repr=False)
 class TupleType(Type):
     """A tuple, or an instance of the named tuple class `named`."""
 
@@ -121,6 +140,15 @@ class StaticType(Type):
     """The type of one object that is known while compiling, such as `None`, a string or a function."""
 
     value: object
+
+    def _key(self) -> tuple[type, object]:
+        return type(self.value), self.value  # members of two `IntEnum`s may be equal
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, StaticType) and self._key() == other._key()
+
+    def __hash__(self) -> int:
+        return hash(self._key())
 
     def __str__(self) -> str:
         if self.value is None:

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from lanewise._types.base import ElementType, declared_type
-from lanewise._types.compounds import MATRICES, VECTORS, RecordType, VectorType
+from lanewise._types.compounds import MATRICES, VECTORS, RecordType, TextType, VectorType
 from lanewise._types.scalars import SCALARS, bfloat16, complex64, complex128
 from lanewise.errors import TypingError
 
+_LONGEST_TEXT = 256  # a string is a value, with a scalar for each character
 _NUMBERS: dict[str, ElementType] = {str(number): number for number in (*SCALARS, complex64, complex128)}
 _TITLED: dict[str, ElementType] = {str(titled): titled for titled in (*VECTORS, *MATRICES)}
 
@@ -31,8 +32,17 @@ def from_dtype(dtype: np.dtype[Any]) -> ElementType:
         )
     if dtype.names and not dtype.hasobject:
         return _titled_type(dtype) or RecordType(dtype)
+    if dtype.kind in "SU":
+        text = TextType("S", dtype.itemsize) if dtype.kind == "S" else TextType("U", dtype.itemsize // 4)
+        if not 0 < text.length <= _LONGEST_TEXT:
+            raise TypingError(
+                f"kernels take strings of 1 to {_LONGEST_TEXT} characters, not `{dtype}`",
+                hint=f"pass the characters' codes, as `a.view(np.{text.base})`",
+            )
+        return text
     if dtype.name not in _NUMBERS:
-        raise TypingError(f"kernels cannot use the dtype `{dtype}`")
+        hint = "pass the ticks, as `a.view(np.int64)`" if dtype.kind in "mM" else ""
+        raise TypingError(f"kernels cannot use the dtype `{dtype}`", hint=hint)
     return _NUMBERS[dtype.name]
 
 

@@ -4,12 +4,22 @@ import numpy as _np
 
 from lanewise._types.base import Signature, Type
 from lanewise._types.compounds import none
-from lanewise._types.constructors import array_of as Array
 from lanewise._types.constructors import from_dtype as _of
-from lanewise._types.constructors import named_tuple_of as NamedTuple
-from lanewise._types.constructors import named_uniform_tuple_of as NamedUniTuple
-from lanewise._types.constructors import tuple_of as Tuple
-from lanewise._types.constructors import uniform_tuple_of as UniTuple
+from lanewise._types.families import (
+    Array,
+    Boolean,
+    CharSeq,
+    Complex,
+    Float,
+    Integer,
+    NamedTuple,
+    NamedUniTuple,
+    Number,
+    Record,
+    Tuple,
+    UnicodeCharSeq,
+    UniTuple,
+)
 from lanewise._types.scalars import (
     bfloat16,
     boolean,
@@ -42,7 +52,8 @@ uint = uintp = size_t = uint64
 long_, ulong = _of(_np.long), _of(_np.ulong)
 
 __all__ = [
-    "Array", "NamedTuple", "NamedUniTuple", "Signature", "Tuple", "Type", "UniTuple",
+    "Array", "Boolean", "CharSeq", "Complex", "Float", "Integer", "NamedTuple", "NamedUniTuple", "Number",
+    "Record", "Signature", "Tuple", "Type", "UniTuple", "UnicodeCharSeq",
     "b1", "bfloat16", "bool_", "boolean", "byte", "c8", "c16", "char", "complex64", "complex128", "double",
     "f2", "f4", "f8", "float16", "float32", "float64", "i1", "i2", "i4", "i8", "int8", "int16", "int32",
     "int64", "int_", "intc", "intp", "long_", "longlong", "none", "short", "size_t", "ssize_t",

@@ -30,6 +30,8 @@ def from_numba(candidate: Any) -> Type | None:
 def _element(candidate: Any) -> ElementType:
     if hasattr(candidate, "fields"):
         return from_dtype(np.dtype(candidate.dtype))
+    if text := {"CharSeq": "S", "UnicodeCharSeq": "U"}.get(type(candidate).__name__):
+        return from_dtype(np.dtype((text, candidate.count)))
     element = element_named(candidate.name)
     if element is None:
         raise TypingError(f"lanewise has no counterpart of Numba's type `{candidate}`")

@@ -76,7 +76,20 @@ class ComplexType(ElementType):
     part: ScalarType
 
     def __str__(self) -> str:
-        return f"complex{2 * self.part.bitwidth}"
+        return self.name
+
+    @property
+    def name(self) -> str:
+        return f"complex{self.bitwidth}"
+
+    @property
+    def bitwidth(self) -> int:
+        return 2 * self.part.bitwidth
+
+    @property
+    def underlying_float(self) -> ScalarType:
+        """Numba's name for `part`."""
+        return self.part
 
     @property
     def dtype(self) -> np.dtype[Any]:

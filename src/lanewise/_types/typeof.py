@@ -20,7 +20,7 @@ def typeof(value: object) -> Type:
         refuse_unusable(value)
         layout: Layout = "C" if value.flags.c_contiguous else "F" if value.flags.f_contiguous else "A"
         return ArrayType(from_dtype(value.dtype), value.ndim, layout, not value.flags.writeable)
-    if value is None or isinstance(value, str):
+    if value is None or isinstance(value, str | np.bytes_ | enum.Enum):
         return StaticType(value)
     if isinstance(value, np.generic):
         return from_dtype(value.dtype)
@@ -37,7 +37,7 @@ def typeof(value: object) -> Type:
         return declared_type(type(value)) or TupleType(tuple(map(typeof, value)), named)
     if isinstance(held := getattr(value, "_array_type", None), ArrayType):
         return held.dtype if getattr(value, "_is_record", False) else held
-    if callable(value) or isinstance(value, enum.Enum | np.dtype):
+    if callable(value) or isinstance(value, np.dtype):
         return StaticType(value)
     raise TypingError(f"kernels cannot use a `{type(value).__name__}`", hint=_alternative(value))
 
@@ -47,7 +47,7 @@ def weak_typeof(value: object) -> Type:
     type = typeof(value)
     if isinstance(type, TupleType) and isinstance(value, tuple):
         return TupleType(tuple(map(weak_typeof, value)), type.named)
-    is_plain = isinstance(value, int | float | complex) and not isinstance(value, np.generic)
+    is_plain = isinstance(value, int | float | complex) and not isinstance(value, np.generic | enum.Enum)
     return WeakType(type) if is_plain else type
 
 
@@ -85,4 +85,8 @@ def _alternative(value: object) -> str:
         return "make it an array with `np.array(...)`, or a tuple if it is short"
     if isinstance(value, dict):
         return "pass its values one by one, or as a named tuple"
+    if hasattr(type(value), "__dask_graph__"):
+        return "launch the kernel on each chunk with `map_blocks`, or on the result of `compute()`"
+    if hasattr(value, "__array__"):
+        return "it gives only copies of its values; make one yourself with `np.array(...)` and pass that"
     return "kernels take arrays, numbers, vectors, records and tuples of these"

@@ -54,7 +54,7 @@ if _TYPE_CHECKING:
     from lanewise._runtime.reduction import Reduce
     from lanewise._runtime.reduction import Reduce as reduce
     from lanewise._runtime.ufuncs import guvectorize, vectorize
-    from lanewise.cuda import cudadrv, random
+    from lanewise.cuda import cudadrv, libdevice, random
 
 is_bfloat16_supported = is_float16_supported
 to_device.__module__ = __name__  # pickled device arrays name it
@@ -67,13 +67,13 @@ _LAZY = {
     **{name: f"lanewise._runtime.cuda.offline:{name}" for name in ("compile", "compile_ptx")},
     "compile_for_current_device": "lanewise._runtime.cuda.offline:compile",
     "compile_ptx_for_current_device": "lanewise._runtime.cuda.offline:compile_ptx",
-    "random": "lanewise.cuda.random",
-    "cudadrv": "lanewise.cuda.cudadrv",
+    **{name: f"lanewise.cuda.{name}" for name in ("compiler", "cudadrv", "libdevice", "random")},
     # Further names that `numba.cuda` answers to.
     **{name: f"lanewise.cuda.cudadrv.{name}" for name in ("devicearray", "devices", "driver")},
     "runtime": "lanewise.cuda.cudadrv.runtime:runtime",
     "CudaSupportError": "lanewise.errors:CudaSupportError",
-    **{name: f"lanewise:{name}" for name in ("errors", "types", *_names.__all__)},
+    "is_supported_version": "lanewise._runtime.contexts:is_available",
+    **{name: f"lanewise:{name}" for name in ("errors", "types", "typeof", *_names.__all__)},
     **{name: f"lanewise.cuda._left_out:{name}" for name in _left_out.REASONS},
 }
 if not _TYPE_CHECKING:
@@ -108,6 +108,7 @@ __all__ = [
     "is_float16_supported",
     "jit",
     "legacy_default_stream",
+    "libdevice",
     "list_devices",
     "managed_array",
     "mapped",

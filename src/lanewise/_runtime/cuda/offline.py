@@ -87,8 +87,6 @@ def compile(
         kernel = SourceFunction(source.py_func, options)
         kernel.snapshots = source.snapshots
         function, result = translate(kernel, types), none
-    if function.captured:
-        raise UnsupportedError("PTX cannot hold the address of a device array; pass the array as an argument")
     return ptx_for(function, array_types(types), options, cc, callee), result
 
 

@@ -1,0 +1,79 @@
+"""Numba's classes of types, such as `types.Array`. Each makes types, and serves `isinstance`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any, Literal
+
+import numpy as np
+
+from lanewise._types import constructors, scalars
+from lanewise._types.base import ArrayType, Type
+from lanewise._types.compounds import RecordType, TextType, TupleType
+from lanewise._types.dtypes import element_named
+from lanewise._types.scalars import ComplexType, ScalarType
+
+
+class Family(type):
+    """A class whose instances are the types that pass a test."""
+
+    includes: Callable[[object], bool]
+    make: Callable[..., Type]
+
+    def __instancecheck__(cls, candidate: object) -> bool:
+        return cls.includes(candidate)
+
+    def __call__(cls, *arguments: Any, **keywords: Any) -> Any:
+        return cls.make(*arguments, **keywords)
+
+
+def _family(name: str, make: Callable[..., Type], includes: Callable[[Any], bool]) -> Family:
+    members = {"__module__": "lanewise.types", "__doc__": make.__doc__, "make": make, "includes": includes}
+    return Family(name, (), members)
+
+
+def _numbers(name: str, members: Iterable[Type]) -> Family:
+    known = tuple(members)
+
+    def make(name: str) -> Type:
+        """Return the number type of this name."""
+        found = element_named(name)
+        if found is None or found not in known:
+            raise ValueError(f"expected one of {', '.join(map(str, known))}, not {name!r}")
+        return found
+
+    return _family(name, make, lambda type: isinstance(type, ScalarType | ComplexType) and type in known)
+
+
+def _tuples(name: str, make: Callable[..., Type], *, named: bool, uniform: bool) -> Family:
+    def includes(type: object) -> bool:
+        if not isinstance(type, TupleType) or named != (type.named is not None):
+            return False
+        return uniform == (len(set(type.items)) == 1)
+
+    return _family(name, make, includes)
+
+
+def _texts(name: str, kind: Literal["S", "U"]) -> Family:
+    def make(count: int) -> Type:
+        """Return the type of a string that is stored in `count` characters."""
+        return constructors.from_dtype(np.dtype((kind, count)))
+
+    return _family(name, make, lambda type: isinstance(type, TextType) and type.kind == kind)
+
+
+_COMPLEXES = scalars.complex64, scalars.complex128
+
+Boolean = _numbers("Boolean", [scalars.boolean])
+Integer = _numbers("Integer", scalars.INTEGERS)
+Float = _numbers("Float", scalars.FLOATS)
+Complex = _numbers("Complex", _COMPLEXES)
+Number = _numbers("Number", (*scalars.INTEGERS, *scalars.FLOATS, *_COMPLEXES))
+Array = _family("Array", constructors.array_of, lambda type: isinstance(type, ArrayType))
+Record = _family("Record", constructors.from_dtype, lambda type: isinstance(type, RecordType))
+Tuple = _tuples("Tuple", constructors.tuple_of, named=False, uniform=False)
+UniTuple = _tuples("UniTuple", constructors.uniform_tuple_of, named=False, uniform=True)
+NamedTuple = _tuples("NamedTuple", constructors.named_tuple_of, named=True, uniform=False)
+NamedUniTuple = _tuples("NamedUniTuple", constructors.named_uniform_tuple_of, named=True, uniform=True)
+CharSeq = _texts("CharSeq", "S")
+UnicodeCharSeq = _texts("UnicodeCharSeq", "U")
