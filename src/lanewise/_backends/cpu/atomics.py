@@ -33,20 +33,21 @@ def emit_atomic(memory: Memory, atomic: ir.Atomic, wanted: bool) -> Wide:
             current.set(_updated(gang, atomic, before, scalars))
         return current.get()
 
+    def turn(lane: str, scalars: list[str]) -> None:
+        pointer, private = memory.pointer(place, scalars[0]), place.root.private
+        if not private and type.is_integer and (name := _instruction(atomic)):
+            old = writer.value(f"atomicrmw {name} ptr {pointer}, {writer.form(type)} {scalars[1]} seq_cst")
+        else:
+            old = _modify(gang, pointer, type, private, lambda old: _updated(gang, atomic, old, scalars[1:]))
+        keep(lane, old)
+
     if place.offset.is_uniform:  # the other cores see one change for the whole gang
         _modify(gang, memory.pointer(place, place.offset.scalar), type, place.root.private, for_all_lanes)
+    elif place.root.private:
+        gang.each_lane_quickly([place.offset, *operands], turn)
     else:
-        with gang.each_lane(place.offset, *operands) as (lane, (offset, *scalars)):
-            pointer = memory.pointer(place, offset)
-            if not place.root.private and type.is_integer and (name := _instruction(atomic)):
-                old = writer.value(
-                    f"atomicrmw {name} ptr {pointer}, {writer.form(type)} {scalars[0]} seq_cst"
-                )
-            else:
-                old = _modify(
-                    gang, pointer, type, place.root.private, lambda old: _updated(gang, atomic, old, scalars)
-                )
-            keep(lane, old)
+        with gang.each_lane(place.offset, *operands) as (lane, scalars):
+            turn(lane, scalars)
     return Wide(
         type, vector=gang.from_memory(type, results.vector(), gang.lanes) if results else "zeroinitializer"
     )

@@ -7,7 +7,6 @@ from typing import Any
 
 from lanewise._backends.cpu import costs
 from lanewise._backends.cpu.arena import Arena, Locals
-from lanewise._backends.cpu.divergence import Divergence
 from lanewise._backends.cpu.expand import expand
 from lanewise._backends.cpu.gang import Remark
 from lanewise._backends.cpu.geometry import Geometry
@@ -65,9 +64,7 @@ def generate(function: ir.Function, assumptions: Assumptions, geometry: Geometry
     arena = Arena(function, locals_, regions, geometry.lanes)
     kernel = KernelEmitter(function, assumptions, regions, arena, geometry, target)
     if geometry.by_block:
-        Scheduler(
-            kernel, Divergence(function.body, lambda value: strides.get(value, 0) != 0).stays_whole
-        ).emit()
+        Scheduler(kernel, function.body).emit()
     else:
         GridWalk(kernel).emit()
     loops = [each for each in walk.statements(function.body) if isinstance(each, ir.Loop)]

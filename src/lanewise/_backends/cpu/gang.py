@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
@@ -19,6 +19,7 @@ from lanewise._types.scalars import ScalarType, boolean, int64, uint8
 I1, I32, I64 = Form("i1"), Form("i32"), Form("i64")
 ALL_ON = "splat (i1 true)"
 NONE_ON = "zeroinitializer"
+_UNROLLED = 8
 
 # The slow things that a kernel's usual path can hold.
 Remark: TypeAlias = Literal["gather", "scatter", "divergent loop", "library call", "atomic"]
@@ -168,11 +169,7 @@ class Gang:
         It takes a scratch space for each of them, from the first on.
         """
         writer, form = self.writer, self.bits_form
-        for index, wide in enumerate(wides):
-            if not wide.is_exact:
-                stored = self.to_memory(wide.type, self.vector(wide), self.lanes)
-                whole = self.stored_form(wide.type, self.lanes)
-                writer.do(f"store {whole} {stored}, ptr {self.scratch(index)}, align 8")
+        self._lay_out(wides)
         remaining, head, after = writer.variable(form, self.bits(self.mask)), writer.label(), writer.label()
         writer.jump(head)
         writer.start(head)
@@ -184,6 +181,30 @@ class Gang:
         remaining.set(rest)
         writer.branch(writer.value(f"icmp ne {form} {rest}, 0"), head, after)
         writer.start(after)
+
+    def each_lane_quickly(self, wides: Sequence[Wide], turn: Callable[[str, list[str]], None]) -> None:
+        """As `each_lane`, for a `turn` so short that the loop costs as much: a whole gang goes unrolled."""
+        writer, some_off, after = self.writer, self.writer.label(), self.writer.label()
+        writer.go_on_if(self.all_on() or "true", some_off, odds=4)
+        with self.scope():
+            self._lay_out(wides)
+            with writer.counting("0", str(self.lanes), _UNROLLED) as first:
+                for step in range(min(self.lanes, _UNROLLED)):
+                    lane = writer.value(f"add nuw nsw i64 {first}, {step}")
+                    turn(lane, [self._picked(wide, index, lane) for index, wide in enumerate(wides)])
+        writer.jump(after)
+        writer.start(some_off)
+        with self.scope(), self.each_lane(*wides) as (lane, scalars):
+            turn(lane, scalars)
+        writer.jump(after)
+        writer.start(after)
+
+    def _lay_out(self, wides: Sequence[Wide]) -> None:
+        for index, wide in enumerate(wides):
+            if not wide.is_exact:
+                stored = self.to_memory(wide.type, self.vector(wide), self.lanes)
+                whole = self.stored_form(wide.type, self.lanes)
+                self.writer.do(f"store {whole} {stored}, ptr {self.scratch(index)}, align 8")
 
     def _picked(self, wide: Wide, index: int, lane: str) -> str:
         if wide.is_exact:

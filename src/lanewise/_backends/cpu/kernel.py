@@ -68,7 +68,9 @@ class KernelEmitter:
 
     def module(self) -> str:
         self.link.close()
-        parameters = "ptr noalias %context, ptr %job, ptr noalias %arena, i64 %first, i64 %last"
+        parameters = (
+            "ptr noalias %context, ptr %job, ptr noalias %arena, ptr noalias %frames, i64 %first, i64 %last"
+        )
         return self.writer.module(f'define void @{ENTRY}({parameters}) nounwind "no-builtins"')
 
     def math(self, instruction: str, left: object, right: object) -> str:
@@ -79,7 +81,8 @@ class KernelEmitter:
 
     def frame(self, arena: str, number: str) -> str:
         """Return the frame of the block's gang with this number."""
-        frames = self.offset(arena, self.link.read(Job.FRAMES))
+        # A parameter of their own tells LLVM that the frames are apart from shared memory.
+        frames = "%frames" if arena == "%arena" else self.offset(arena, self.link.read(Job.FRAMES))
         return self.offset(
             frames, self.math("mul", number, self.arena.frame_bytes * self.arena.frame_per_gang)
         )
@@ -133,20 +136,25 @@ class KernelEmitter:
             origin = [math("mul", *pair) for pair in zip(block, self.block, strict=True)]
             yield Seat(self.answers(block=block, **{"global": origin}), ["0"] * 3, number, ALL_ON)
 
+    def _block_extents(self) -> list[str]:
+        if self.geometry.walk is Walk.FLAT:
+            return [self.math("mul", self.math("mul", *self.block[:2]), self.block[2]), "1", "1"]
+        return self.block
+
+    def gangs_in_block(self) -> str:
+        math, extents, lanes = self.math, self._block_extents(), self.geometry.lanes
+        along, inner, outer = (extents[axis] for axis in self.geometry.axes)
+        return math("mul", math("mul", math("udiv", math("add", along, lanes - 1), lanes), inner), outer)
+
     @contextmanager
     def each_gang(self, block: Seat, arena: str) -> Iterator[tuple[Seat, str]]:
         """Loop over the gangs of a block, giving the seat and the frame of each."""
         writer, math = self.writer, self.math
         along, inner, outer = self.geometry.axes
-        extents = self.block
-        if self.geometry.walk is Walk.FLAT:
-            extents = [math("mul", math("mul", *self.block[:2]), self.block[2]), "1", "1"]
+        extents = self._block_extents()
         # One loop with three counters is less code than three loops, and LLVM hoists out of it just as well.
         counters = [writer.variable(I64, "0") for _ in range(3)]
-        per_row = math("udiv", math("add", extents[along], self.geometry.lanes - 1), self.geometry.lanes)
-        with writer.counting(
-            "0", math("mul", math("mul", per_row, extents[inner]), extents[outer])
-        ) as number:
+        with writer.counting("0", self.gangs_in_block()) as number:
             position = [counter.get() for counter in counters]
             step = str(self.geometry.lanes)
             for axis in (along, inner, outer):

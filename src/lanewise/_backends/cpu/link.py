@@ -31,7 +31,7 @@ class Link:
         pointer = self.writer.at_entry(f"getelementptr i64, ptr %job, i64 {index:d}")
         return self.writer.at_entry(f"load {form}, ptr {pointer}, !invariant.load !{{}}")
 
-    def spend(self, work: int) -> None:
+    def spend(self, work: int | str) -> None:
         """Count work done, and poll when the fuel is gone."""
         writer = self.writer
         left = writer.value(f"sub nsw i64 {self.fuel.get()}, {work}")

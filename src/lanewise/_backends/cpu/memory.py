@@ -13,8 +13,6 @@ from lanewise._ir import nodes as ir
 from lanewise._ir.nodes import Value
 from lanewise._types.scalars import ScalarType, int64
 
-_LINE = 64  # bytes in a cache line
-_MAX_PREFETCHED = 16  # bytes from lane to lane
 _MAX_SPARSENESS = 4  # elements that a wide access passes over, for each one that it is after
 
 
@@ -101,22 +99,6 @@ class Memory:
                 gang.stored_form(type, gang.lanes),
             )
         return [Wide(type, vector=gang.from_memory(type, vector, gang.lanes)) for vector in vectors]
-
-    def prefetch(self, address: ir.Address) -> None:
-        """Ask for what a later gang will load here.
-
-        In a grid-stride loop each trip reads far from the last, which makes more streams than the
-        processor can follow.
-        """
-        root, offset = self.roots.get(address.base), self.gang[address.offset]
-        if root is not None and not root.private and offset.is_exact and 0 < offset.stride <= _MAX_PREFETCHED:
-            gang_bytes = offset.stride * self.gang.lanes
-            for line in range(0, gang_bytes, _LINE):
-                ahead = max(2 * gang_bytes, 4 * _LINE) + line
-                pointer = self.pointer(Place(root, offset, address.displacement), offset.scalar, ahead)
-                self.writer.call(
-                    "void", "llvm.prefetch.p0", ("ptr", pointer), ("i32", 0), ("i32", 2), ("i32", 1)
-                )
 
     def store(self, address: ir.Address, values: Sequence[Wide]) -> None:
         gang, type, count = self.gang, values[0].type, len(values)

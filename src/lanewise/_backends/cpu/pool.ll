@@ -52,6 +52,8 @@ entry:
   %negated = sub i64 0, %address
   %skip = and i64 %negated, 63
   %arena = getelementptr i8, ptr %memory, i64 %skip
+  %before_frames = call i64 @get(ptr %job, i64 $job_frames)
+  %frames = getelementptr i8, ptr %arena, i64 %before_frames
   %state = call ptr @word(ptr %job, i64 $job_state)
   %next = call ptr @word(ptr %job, i64 $job_next)
   br i1 %missing, label %fail, label %look
@@ -75,7 +77,7 @@ claim:
 run:
   %end = add i64 %first, %count
   %last = call i64 @llvm.umin.i64(i64 %end, i64 %items)
-  call void %kernel(ptr %context, ptr %job, ptr %arena, i64 %first, i64 %last)
+  call void %kernel(ptr %context, ptr %job, ptr %arena, ptr %frames, i64 %first, i64 %last)
   br label %look
 done:
   call void @free(ptr %memory)

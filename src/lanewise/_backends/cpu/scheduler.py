@@ -2,6 +2,7 @@
 
 A gang's frame starts with a word for each cut, whose bits are the lanes that wait there. Threads at pauses
 go first. When none is left, all threads that have not ended must wait at one barrier, which then opens.
+A block that is in lockstep needs no such words.
 """
 
 from __future__ import annotations
@@ -10,9 +11,11 @@ from dataclasses import replace
 from functools import partial
 
 from lanewise._backends.cpu import costs
+from lanewise._backends.cpu.divergence import Divergence
 from lanewise._backends.cpu.gang import I1, I32, I64
 from lanewise._backends.cpu.job import Job, Report, State
 from lanewise._backends.cpu.kernel import KernelEmitter
+from lanewise._backends.cpu.lockstep import in_lockstep
 from lanewise._backends.cpu.pauses import Pause, WarpPause
 from lanewise._backends.cpu.statements import Seat
 from lanewise._backends.llvm.writer import Form
@@ -21,8 +24,10 @@ from lanewise._ir import walk
 
 
 class Scheduler:
-    def __init__(self, kernel: KernelEmitter, gangs_stay_whole: bool) -> None:
-        self.gangs_stay_whole = gangs_stay_whole
+    def __init__(self, kernel: KernelEmitter, body: ir.Block) -> None:
+        strides = kernel.regions.strides
+        self.gangs_stay_whole = Divergence(body, lambda value: strides.get(value, 0) != 0).stays_whole
+        self.lockstep = self.gangs_stay_whole and in_lockstep(body)
         self.kernel, self.writer, self.gang, self.link = kernel, kernel.writer, kernel.gang, kernel.link
         self.regions, self.cuts = kernel.regions, kernel.regions.cuts
         self.pauses = [cut for cut in self.cuts if isinstance(cut, Pause)]
@@ -104,28 +109,31 @@ class Scheduler:
 
     def _sweep(self, block: Seat, cut: ir.Barrier | None) -> None:
         """Run the region after a cut, or the first one, for every gang of the block."""
-        writer, gang, bits = self.writer, self.gang, self.gang.bits_form
-        number = self.cuts[cut] if cut else 0
+        writer, kernel, number = self.writer, self.kernel, self.cuts[cut] if cut else 0
         may_differ = bool(self.pauses) or len(self._reached(number)) > 1
-        with self.kernel.each_gang(block, self.arena) as (seat, frame):
+        with kernel.each_gang(block, self.arena) as (seat, frame):
             skip = writer.label()
-            if cut is None:
-                for each in self.cuts:
-                    writer.do(f"store {bits} 0, ptr {self._waiting(frame, each)}")
-            else:
-                lanes = writer.value(f"load {bits}, ptr {self._waiting(frame, cut)}")
-                writer.go_on_if(writer.value(f"icmp ne {bits} {lanes}, 0"), skip, odds=50)
-                if not self.gangs_stay_whole:
-                    seat = replace(seat, mask=writer.value(f"bitcast {bits} {lanes} to {gang.mask_form}"))
-                if isinstance(cut, WarpPause):
-                    self._wait_for_members(cut, frame, seat.mask, skip)
-                writer.do(f"store {bits} 0, ptr {self._waiting(frame, cut)}")
-            self.kernel.region(
-                number, seat, self.arena, frame, partial(self._suspend, block, frame, may_differ)
-            )
+            if not self.lockstep:
+                seat = self._take_waiting(seat, frame, cut, skip)
+            kernel.region(number, seat, self.arena, frame, partial(self._suspend, block, frame, may_differ))
             writer.jump(skip)
             writer.start(skip)
-            self.link.spend(costs.work(self.regions.bodies[number], self.regions.trips))
+        work = costs.work(self.regions.bodies[number], self.regions.trips)
+        self.link.spend(kernel.math("mul", kernel.gangs_in_block(), work))
+
+    def _take_waiting(self, seat: Seat, frame: str, cut: ir.Barrier | None, skip: str) -> Seat:
+        """Return the seat of the lanes that wait at a cut, and go to `skip` if there are none."""
+        writer, bits = self.writer, self.gang.bits_form
+        if cut is not None:
+            lanes = writer.value(f"load {bits}, ptr {self._waiting(frame, cut)}")
+            writer.go_on_if(writer.value(f"icmp ne {bits} {lanes}, 0"), skip, odds=50)
+            if not self.gangs_stay_whole:
+                seat = replace(seat, mask=writer.value(f"bitcast {bits} {lanes} to {self.gang.mask_form}"))
+            if isinstance(cut, WarpPause):
+                self._wait_for_members(cut, frame, seat.mask, skip)
+        for each in [cut] if cut else self.cuts:
+            writer.do(f"store {bits} 0, ptr {self._waiting(frame, each)}")
+        return seat
 
     def _wait_for_members(self, cut: WarpPause, frame: str, mask: str, skip: str) -> None:
         """Hold a warp back while threads that the operation names are spinning, or are yet to catch up."""
@@ -151,6 +159,9 @@ class Scheduler:
         writer.go_on_if(writer.value(f"xor i1 {missing}, true"), skip)
 
     def _suspend(self, block: Seat, frame: str, may_differ: bool, cut: ir.Barrier) -> None:
+        if self.lockstep:
+            self.barrier.set(str(self.cuts[cut]))
+            return
         writer, gang, word = self.writer, self.gang, self._waiting(frame, cut)
         before = writer.value(f"load {gang.bits_form}, ptr {word}")
         after = writer.value(f"or {gang.bits_form} {before}, {gang.bits(gang.mask)}")

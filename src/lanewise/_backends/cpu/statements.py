@@ -15,6 +15,7 @@ from lanewise._backends.cpu.geometry import Geometry
 from lanewise._backends.cpu.job import Report, State
 from lanewise._backends.cpu.link import Link
 from lanewise._backends.cpu.memory import Memory
+from lanewise._backends.cpu.prefetch import find_streams, prefetch
 from lanewise._backends.cpu.regions import Regions
 from lanewise._backends.cpu.shapes import query_stride
 from lanewise._backends.cpu.warps import emit_warp
@@ -51,12 +52,7 @@ class RegionEmitter:
             for node in (*block.statements, block.end)
             for value in walk.operands(node)
         }
-        self.strided = {
-            inner
-            for loop in walk.statements(body)
-            if isinstance(loop, ir.Loop) and any(self.regions.strides[value] for value in loop.carried)
-            for inner in walk.statements(loop.body)
-        }
+        self.streams = find_streams(body, self.regions.strides) if self.geometry.band == 1 else {}
         done, self.failed = self.writer.label(), self.writer.label()
         Control(self.gang, body, self.regions.strides, self._statement, self._end_trip).block(
             body, mask, done, None
@@ -73,6 +69,8 @@ class RegionEmitter:
 
     def _statement(self, statement: ir.Statement) -> None:
         gang = self.gang
+        if isinstance(statement, ir.Load | ir.Store) and statement in self.streams:
+            prefetch(self.memory, statement.address, self.streams[statement])
         match statement:
             case ir.Operation():
                 compute(gang, statement, self.regions.strides[statement.result])
@@ -84,8 +82,6 @@ class RegionEmitter:
             case ir.Store(address, (value,)) if address.base in self.regions.slots:
                 self._keep(address.base, gang[value])
             case ir.Load(address, results):
-                if statement in self.strided:
-                    self.memory.prefetch(address)
                 gang.values.update(
                     zip(results, self.memory.load(address, results[0].type, len(results)), strict=True)
                 )
