@@ -32,6 +32,7 @@ class Span:
             f"    {number} | {text}",
             f"    {' ' * len(number)} | {' ' * start}{carets} {label}".rstrip(),
         ]
+        lines = lines if text else lines[:1]  # a function with no source may have no text to show
         caller = self.caller
         while caller is not None:
             lines.append(f"  called from {caller.place}: {caller.text.strip()}")

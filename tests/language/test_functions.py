@@ -177,10 +177,9 @@ def test_a_file_edited_after_decoration_is_not_compiled(tmp_path):
     assert out[0] == 1
 
 
-def test_a_file_edited_before_decoration_is_refused(tmp_path):
+def test_a_file_edited_before_decoration_is_not_compiled(tmp_path):
     path = tmp_path / "stale.py"
     path.write_text("def function(x):\n    return x + 1\n")
     function = runpy.run_path(str(path))["function"]
     path.write_text("def function(x):\n    return x - 1\n")
-    with pytest.raises(TypingError, match="not the code that is loaded"):
-        evaluate(function, 1)
+    assert evaluate(function, 1) == 2

@@ -30,3 +30,10 @@ def folded(syntax: ast.AST, *operands: Any) -> Literal | None:
     except (ArithmeticError, TypeError, ValueError):
         return None
     return result
+
+
+def exact(constant: object) -> object:
+    """Return a key that tells 1 from 1.0, and 0.0 from -0.0."""
+    if isinstance(constant, frozenset | tuple):
+        return type(constant)(map(exact, constant))
+    return hex(constant) if type(constant) is int else repr(constant)

@@ -48,6 +48,9 @@ _OTHERS: dict[type[ast.AST], tuple[str, str]] = {
 OPERATORS: dict[type[ast.AST], Operator] = {
     syntax: getattr(operator, name) for syntax, (_, name) in (_BINARY | _OTHERS).items()
 }
+SYNTAX: dict[str, Any] = {
+    sign: syntax for syntax, (sign, _) in (_OTHERS | _BINARY).items()
+}  # of two operands
 IN_PLACE: dict[type[ast.AST], Operator] = {
     syntax: getattr(operator, f"i{name.rstrip('_')}") for syntax, (_, name) in _BINARY.items()
 }

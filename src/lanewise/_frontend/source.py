@@ -9,8 +9,10 @@ from collections.abc import Iterator
 from functools import lru_cache
 from types import CodeType, FunctionType, ModuleType
 
+from lanewise._frontend.literals import exact
 from lanewise._frontend.snapshots import Lines, snapshots
 from lanewise._frontend.syntax import Definition, Source
+from lanewise._span import Span
 from lanewise.errors import TypingError
 
 # These vary with what surrounds a function: whether a name was imported, and how far a jump goes.
@@ -26,15 +28,26 @@ def source_of(function: FunctionType, known: tuple[Lines, ...] = ()) -> Source:
     for lines in versions:
         if source := _find(code, code.co_filename, lines, modules):
             return source
-    if versions:
-        raise TypingError(
-            f"the text of `{code.co_name}` in {code.co_filename} is not the code that is loaded",
-            hint="if the file was edited, reload its module or restart Python",
-        )
-    raise TypingError(
-        f"cannot find the source of `{code.co_name}`, which was defined in {code.co_filename}",
-        hint="define it in a file or a notebook cell",
-    )
+    return _from_bytecode(code, is_edited=bool(versions))
+
+
+def _from_bytecode(code: CodeType, is_edited: bool) -> Source:
+    from lanewise._frontend.rebuild.function import rebuilt
+    from lanewise._frontend.rebuild.steps import Unreadable
+
+    try:
+        return rebuilt(code, code.co_filename)
+    except Unreadable as problem:
+        line, syntax = problem.line or code.co_firstlineno, problem.syntax
+    span = Span(code.co_filename, line, 0, 0, "", f"function `{code.co_name}`")
+    if syntax:
+        raise TypingError(f"kernels cannot use {syntax}", span=span)
+    if is_edited:
+        missing = f"the text of `{code.co_name}` in its file is not the code that is loaded"
+        hint = "if the file was edited, reload its module or restart Python"
+    else:
+        missing, hint = f"`{code.co_name}` has no source", "define it in a file or a notebook cell"
+    raise TypingError(f"{missing}, and it cannot be rebuilt from its bytecode", span=span, hint=hint)
 
 
 @lru_cache(maxsize=1024)
@@ -131,15 +144,8 @@ def _parameters(code: CodeType) -> tuple[object, ...]:
 
 
 def _bytes(code: CodeType) -> tuple[object, ...]:
-    constants = [_bytes(part) if isinstance(part, CodeType) else _exact(part) for part in code.co_consts]
+    constants = [_bytes(part) if isinstance(part, CodeType) else exact(part) for part in code.co_consts]
     return code.co_code, constants, code.co_names, code.co_varnames, code.co_cellvars, code.co_linetable
-
-
-def _exact(constant: object) -> object:
-    """Return a key that tells 1 from 1.0, and 0.0 from -0.0."""
-    if isinstance(constant, frozenset):
-        return frozenset(map(_exact, constant))
-    return hex(constant) if type(constant) is int else repr(constant)
 
 
 def _steps(code: CodeType, rewritten: frozenset[int]) -> list[tuple[object, ...]]:
@@ -155,5 +161,5 @@ def _steps(code: CodeType, rewritten: frozenset[int]) -> list[tuple[object, ...]
         if isinstance(step.argval, CodeType):
             steps += _steps(step.argval, rewritten)
         else:
-            steps.append((name, None if jumps else _exact(step.argval), step.positions))
+            steps.append((name, None if jumps else exact(step.argval), step.positions))
     return steps

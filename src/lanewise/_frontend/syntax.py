@@ -34,8 +34,11 @@ class Source:
 
     def inner(self, node: Definition) -> Source:
         if node not in self._inner:
-            self._inner[node] = Source(node, self.file, self.lines)
+            self._inner[node] = self._within(node)
         return self._inner[node]
+
+    def _within(self, node: Definition) -> Source:
+        return Source(node, self.file, self.lines)
 
     @cached_property
     def locals(self) -> Names:
