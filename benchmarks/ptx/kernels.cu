@@ -1,4 +1,4 @@
-// The yardstick kernels in CUDA C, for CuPy. The host defines the constants of workloads.py as macros.
+// The benchmark kernels in CUDA C, for CuPy. The host defines the constants of workloads.py as macros.
 // Each takes the workload's arguments, then the first two extents of its first array and of its last.
 #define KERNEL extern "C" __global__ void
 #define EXTENTS int n, int m, int height, int width

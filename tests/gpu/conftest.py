@@ -1,5 +1,3 @@
-import os
-
 import pytest
 from gpu import plugin, toolkit
 
@@ -34,7 +32,7 @@ def driver(install):
 @pytest.fixture
 def gpu(install, request):
     """Run on the real GPU under `make test-gpu`, and else on the stand-in, with ptxas looking on."""
-    if not os.environ.get("LANEWISE_DEVICE", "").startswith("cuda"):
+    if not toolkit.is_on_hardware():
         install(toolkit.ARCHITECTURES, capability=divmod(getattr(request, "param", 75), 10))
     with lanewise.device("cuda"):
         yield

@@ -5,6 +5,7 @@ Every kernel that they launch is also compiled for each architecture, and ptxas 
 
 import os
 import sys
+from pathlib import Path
 
 import pytest
 from gpu import toolkit
@@ -47,6 +48,15 @@ def pytest_configure(config):
 
     architectures = () if config.option.no_ptxas else toolkit.ARCHITECTURES
     install(pytest.MonkeyPatch(), architectures, capability=divmod(config.option.sm, 10))
-    with pytest.MonkeyPatch.context() as patch:  # not for child processes, which have no stand-in
-        patch.setitem(os.environ, "LANEWISE_DEVICE", "cuda")
-        selection.default_device()
+    # As under `make test-gpu`, child processes use the GPU too.
+    paths = [str(Path(__file__).with_name("children")), *filter(None, [os.environ.get("PYTHONPATH")])]
+    os.environ.update(
+        LANEWISE_DEVICE="cuda", LANEWISE_STAND_IN=str(config.option.sm), PYTHONPATH=os.pathsep.join(paths)
+    )
+    selection.default_device()
+
+
+def pytest_runtest_setup():
+    """Forget a kernel's fault, which on a real GPU would fail every later test too."""
+    for gpu in sys.modules["cuda.bindings.driver"].gpus:
+        gpu.error = None

@@ -182,6 +182,15 @@ def test_a_cooperative_launch_that_does_not_fit_is_refused(driver):
         kernel[most + 1, 1024]()
 
 
+@pytest.mark.parametrize(("threads", "registers"), [(256, 200), (288, 168), (640, 96), (1024, 64)])
+def test_a_large_block_of_a_large_kernel_gets_the_most_registers_that_fit(install, threads, registers):
+    driver, a = install(registers=200), np.zeros(threads, np.int32)
+    with lanewise.device("cuda"):
+        add[1, threads, 0, 50000](a, 1)
+    assert a.all()
+    assert driver.objects[int(driver.calls["cuLaunchKernel"][0])].loaded.registers == registers
+
+
 def test_each_gpu_keeps_its_own_arrays(driver):
     first = zeros()
     assert [gpu.retained for gpu in driver.gpus] == [True, False]

@@ -1,7 +1,6 @@
 """Random kernels on the stand-in, or on a real GPU under `make test-gpu`. `make fuzz` runs thousands."""
 
 import itertools
-import os
 
 import pytest
 from fuzz.comparison import compare, configurations
@@ -10,7 +9,7 @@ from gpu import toolkit
 
 toolkit.require()
 
-COUNT = 200 if os.environ.get("LANEWISE_DEVICE", "").startswith("cuda") else 4
+COUNT = 200 if toolkit.is_on_hardware() else 4
 CASES = ((seed, choice) for seed in itertools.count(30) for choice in configurations(seed) if "sm" in choice)
 
 

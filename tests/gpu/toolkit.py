@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib.util
+import os
 import subprocess
 import tempfile
 from pathlib import Path
@@ -15,6 +16,11 @@ ARCHITECTURES = (75, 90, 120)
 
 def is_installed():
     return bool(importlib.util.find_spec("cuda") and importlib.util.find_spec("cuda.bindings"))
+
+
+def is_on_hardware():
+    """Say whether this is `make test-gpu`."""
+    return os.environ.get("LANEWISE_DEVICE", "").startswith("cuda") and "LANEWISE_STAND_IN" not in os.environ
 
 
 def require():

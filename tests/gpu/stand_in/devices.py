@@ -91,7 +91,8 @@ def entry(results=0, context=True):
 
 
 class Devices:
-    def __init__(self, capability=(7, 5), gpus=2, memory=2**33, version=real.CUDA_VERSION):
+    def __init__(self, capability=(7, 5), gpus=2, memory=2**33, version=real.CUDA_VERSION, registers=32):
+        self.registers = registers  # what every kernel takes, unless it is held to fewer
         self.capability, self.capacity, self.version = capability, memory, version
         self.gpus = [Gpu(number) for number in range(gpus)]
         self.memory = GlobalMemory()

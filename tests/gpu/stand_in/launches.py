@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
 from dataclasses import dataclass
 
@@ -15,7 +16,13 @@ from gpu.stand_in.devices import ATTRIBUTES, Devices, Gpu, entry, require
 class Loaded:
     gpu: Gpu
     module: Module
+    registers: int
     unloaded: bool = False
+
+    @property
+    def most_threads(self):
+        """A warp takes registers in units of 256, from one of four files of 16,384."""
+        return min(16384 // (math.ceil(self.registers * 32 / 256) * 256) * 4 * 32, 1024)
 
 
 @dataclass(eq=False)
@@ -23,6 +30,15 @@ class Kernel:
     loaded: Loaded
     name: str
     dynamic_limit: int
+
+
+def _packed(value, c_type):
+    """The bindings are stricter than ctypes, which wraps any integer."""
+    if c_type is ctypes.c_void_p and not (isinstance(value, int) and 0 <= value < 2**64):
+        raise BrokenRule(f"{value!r} is no address")
+    if c_type in (ctypes.c_byte, ctypes.c_int, ctypes.c_longlong) and c_type(value).value != value:
+        raise BrokenRule(f"{value!r} does not fit a {c_type.__name__}")
+    return bytes(c_type(value))
 
 
 class Launches(Devices):
@@ -35,7 +51,8 @@ class Launches(Devices):
         architecture = self.capability[0] * 10 + self.capability[1]
         module = Module(text.decode(), self.memory, self.gpu)
         require(module.source.target <= architecture, "INVALID_PTX")
-        return self._new(real.CUmodule, Loaded(self.gpu, module))
+        limit = dict(zip(options, optionValues, strict=True)).get(real.CUjit_option.CU_JIT_MAX_REGISTERS, 255)
+        return self._new(real.CUmodule, Loaded(self.gpu, module, min(self.registers, limit)))
 
     @entry()
     def cuModuleUnload(self, hmod):
@@ -64,8 +81,8 @@ class Launches(Devices):
 
     @entry(1)
     def cuFuncGetAttribute(self, attrib, hfunc):
-        require(self._kernel(hfunc) and attrib.name == "CU_FUNC_ATTRIBUTE_NUM_REGS", "NOT_SUPPORTED")
-        return 32
+        loaded, name = self._kernel(hfunc).loaded, attrib.name.removeprefix("CU_FUNC_ATTRIBUTE_")
+        return {"NUM_REGS": loaded.registers, "MAX_THREADS_PER_BLOCK": loaded.most_threads}[name]
 
     @entry()
     def cuFuncSetAttribute(self, hfunc, attrib, value):
@@ -77,7 +94,7 @@ class Launches(Devices):
     def _resident(self, kernel, threads, dynamic):
         shared = max(kernel.loaded.module.dynamic_start + dynamic, 1)
         fitting = min(32, 2048 // threads, ATTRIBUTES["MAX_SHARED_MEMORY_PER_MULTIPROCESSOR"] // shared)
-        return fitting * (dynamic <= kernel.dynamic_limit)
+        return fitting * (dynamic <= kernel.dynamic_limit and threads <= kernel.loaded.most_threads)
 
     @entry(1)
     def cuOccupancyMaxActiveBlocksPerMultiprocessor(self, func, blockSize, dynamicSMemSize):
@@ -106,11 +123,12 @@ class Launches(Devices):
             for axis, extent in zip("XYZ", extents, strict=True):
                 require(0 < extent <= ATTRIBUTES[f"MAX_{kind}_DIM_{axis}"])
         require(math.prod(block) <= ATTRIBUTES["MAX_THREADS_PER_BLOCK"] and dynamic <= kernel.dynamic_limit)
+        require(math.prod(block) <= kernel.loaded.most_threads, "LAUNCH_OUT_OF_RESOURCES")
         room = self._resident(kernel, math.prod(block), dynamic) * ATTRIBUTES["MULTIPROCESSOR_COUNT"]
         require(not cooperative or math.prod(grid) <= room, "COOPERATIVE_LAUNCH_TOO_LARGE")
         values, types = kernelParams or ((), ())
         assert type(values) is type(types) is tuple, "the bindings take two tuples"
-        arguments = [bytes(c_type(value)) for value, c_type in zip(values, types, strict=True)]
+        arguments = [_packed(value, c_type) for value, c_type in zip(values, types, strict=True)]
         sizes = [size for _, size in kernel.loaded.module.argument_places[kernel.name]]
         if sizes != [len(argument) for argument in arguments]:
             raise BrokenRule(f"the kernel's parameters have the sizes {sizes}, but it was given {types}")

@@ -29,7 +29,7 @@ _ADVICE = {
     "INVALID_PTX": "This is a bug in lanewise; please report it with the kernel's `inspect_asm()`.",
     "INVALID_HANDLE": "A stream or event was destroyed, or belongs to another GPU.",
     "INVALID_VALUE": "Check the sizes, the launch configuration and any address from another library.",
-    "LAUNCH_OUT_OF_RESOURCES": "Use fewer threads in a block, or set `cuda.jit(max_registers=...)`.",
+    "LAUNCH_OUT_OF_RESOURCES": "Use fewer threads in a block, or lower `cuda.jit(max_registers=...)`.",
     "COOPERATIVE_LAUNCH_TOO_LARGE": "Launch at most `max_cooperative_grid_blocks(block)` blocks.",
     "HOST_MEMORY_ALREADY_REGISTERED": "That memory is pinned already; use it as it is.",
     "LAUNCH_TIMEOUT": f"This GPU drives a display, so split the work into shorter launches. {_RESTART}",

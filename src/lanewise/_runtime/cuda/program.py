@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import ctypes
+import math
 import threading
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -35,6 +37,20 @@ def _c_type(type: ScalarType) -> Any:
     return ctypes.c_ushort if _is_half(type) else np.ctypeslib.as_ctypes_type(type.dtype)
 
 
+def _registers_for(threads: int) -> int:
+    """A multiprocessor deals a block's warps to four schedulers, each with 512 registers for a lane."""
+    return min(512 // math.ceil(threads / 128) // 8 * 8, 255)  # they are handed out in eights
+
+
+@dataclass(slots=True)
+class _Build:
+    """The machine code that the driver has made of the PTX."""
+
+    function: object
+    most_threads: int  # in a block
+    dynamic_limit: int  # a kernel must ask for more shared memory than this
+
+
 class CudaProgram:
     """With `waits`, a launch that can fail raises its error at once rather than at a synchronisation."""
 
@@ -43,7 +59,7 @@ class CudaProgram:
         self._waits = waits and bool(compiled.reports)
         self._c_types = tuple(map(_c_type, compiled.parameters))
         self._halves = [(index, type) for index, type in enumerate(compiled.parameters) if _is_half(type)]
-        self._dynamic_limit = STATIC_SHARED_BYTES - compiled.shared_bytes  # a kernel must ask for more
+        self._builds: dict[int | None, _Build] = {}  # by the limit on registers
         self._lock = mailbox.lock if compiled.reports else threading.RLock()
 
     def assembly(self, launch: Launch | None = None) -> str:
@@ -58,7 +74,7 @@ class CudaProgram:
             values[index] = to_bits(values[index], type)
         arguments = (tuple(values), self._c_types) if values else None
         with self._lock:
-            function = self._allowing(launch.shared_bytes)
+            function = self._function_for(math.prod(launch.block), launch.shared_bytes)
             call = function, *launch.grid, *launch.block, launch.shared_bytes, launch.stream, arguments
             if self._compiled.cooperative:
                 # The grid barrier's state is in the module, so launches on different streams take turns.
@@ -73,38 +89,54 @@ class CudaProgram:
 
     def resident_blocks(self, threads: int, shared_bytes: int) -> int:
         with self._lock:
-            call = self._allowing(shared_bytes), threads, shared_bytes
+            call = self._function_for(threads, shared_bytes), threads, shared_bytes
         return int(self._context.call("cuOccupancyMaxActiveBlocksPerMultiprocessor", *call))
 
     def registers(self) -> int:
-        attribute = self._context.api.CUfunction_attribute.CU_FUNC_ATTRIBUTE_NUM_REGS
         with self._lock:
-            return int(self._context.call("cuFuncGetAttribute", attribute, self._function))
+            return self._attribute(self._build(None).function, "NUM_REGS")
 
-    def _allowing(self, shared_bytes: int) -> object:
-        """Return the function, with leave to use this much dynamic shared memory."""
-        if shared_bytes > self._dynamic_limit:
+    def _function_for(self, threads: int, shared_bytes: int) -> object:
+        """Return a function that fits a block of this size and may use this much dynamic shared memory."""
+        build = self._build(None)
+        if threads > build.most_threads:  # spilling is better than refusing a launch that works on the CPU
+            build = self._build(_registers_for(threads))
+        if shared_bytes > build.dynamic_limit:
             attribute = self._context.api.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
             try:
-                self._context.call("cuFuncSetAttribute", self._function, attribute, shared_bytes)
+                self._context.call("cuFuncSetAttribute", build.function, attribute, shared_bytes)
             except CudaAPIError as error:
                 error.add_note(
                     f"The launch needs {self._compiled.shared_bytes + shared_bytes} bytes of shared memory; "
                     "the limit is the device's MAX_SHARED_MEMORY_PER_BLOCK_OPTIN."
                 )
                 raise
-            self._dynamic_limit = shared_bytes
-        return self._function
+            build.dynamic_limit = shared_bytes
+        return build.function
 
     @cached_property
     def _last_launch(self) -> GpuMarker:
         return GpuMarker(self._context, timing=False)
 
-    @cached_property
-    def _function(self) -> object:
+    def _attribute(self, function: object, name: str) -> int:
+        attribute = getattr(self._context.api.CUfunction_attribute, f"CU_FUNC_ATTRIBUTE_{name}")
+        return int(self._context.call("cuFuncGetAttribute", attribute, function))
+
+    def _build(self, registers: int | None) -> _Build:
+        if registers not in self._builds:
+            function = self._load(registers)
+            most_threads = self._attribute(function, "MAX_THREADS_PER_BLOCK")
+            self._builds[registers] = _Build(
+                function, most_threads, STATIC_SHARED_BYTES - self._compiled.shared_bytes
+            )
+        return self._builds[registers]
+
+    def _load(self, registers: int | None) -> object:
         context, compiled, log = self._context, self._compiled, bytearray(_LOG_BYTES)
         option = context.api.CUjit_option
         options = {option.CU_JIT_ERROR_LOG_BUFFER: log, option.CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES: len(log)}
+        if registers:
+            options[option.CU_JIT_MAX_REGISTERS] = registers
         if compiled.lineinfo:
             options[option.CU_JIT_GENERATE_LINE_INFO] = 1
         image = compiled.ptx.encode() + b"\0"
