@@ -26,6 +26,7 @@ HORIZON, ZENITH = float32x3(1.5, 0.95, 0.6), float32x3(0.1, 0.22, 0.55)
 SUN, SUNLIGHT = vec.normalize(float32x3(-1, 0.75, 0.45)), float32x3(2.3, 1.85, 1.3)
 FAR, NEAR = float32(1e4), float32(2e-3)
 BOUNCES = 8
+BAND = 64  # rows in one launch; progress is shown between launches
 
 
 class Ray(NamedTuple):
@@ -155,8 +156,10 @@ def camera_ray(camera, spot, lens):
 
 
 @cuda.jit
-def render(image, spheres, camera, samples):
+def render(image, top, spheres, camera, samples):
+    """Draw a band of the picture, from the row `top` down."""
     x, y = cuda.grid(2)
+    y += top
     height, width = image.shape
     if x >= width or y >= height:
         return
@@ -213,8 +216,10 @@ def main(width=960, samples=128):
     height = width * 9 // 16
     image = np.zeros((height, width), uint8x3.dtype)
     camera = look_at(float32x3(0.4, 1.9, 8.5), float32x3(0, 0.8, 0.6), zoom=1.9, aperture=0.07)
-    blocks = (math.ceil(width / 16), math.ceil(height / 8))
-    render[blocks, (16, 8)](image, scene(), camera, samples)
+    for top in range(0, height, BAND):
+        if sys.stderr.isatty():
+            print(f"{top / height:.0%}", end="\r", file=sys.stderr, flush=True)
+        render[(math.ceil(width / 16), BAND // 8), (16, 8)](image, top, scene(), camera, samples)
     Path("raytrace.png").write_bytes(png(cuda.as_scalars(image)))
     print(f"wrote raytrace.png: {width} x {height}, {samples} samples per pixel")
 

@@ -105,7 +105,7 @@ def test_every_kind_of_argument_arrives(either_memory):
         (np.ma.zeros(1), "filled"),
         (np.zeros(1, object), "astype"),
         (np.zeros(1, np.dtype("f4").newbyteorder()), "byte-swapped"),
-        (np.zeros(1, "U2"), "dtype"),
+        (np.zeros(1, "V3"), "dtype"),
         (np.broadcast_to(0.0, 1), "read-only"),
         (2**64, "65 bits"),
         ((1, {}), "dict"),

@@ -20,8 +20,9 @@ _VERSION = "0.68.0"  # of the Numba whose behaviour lanewise follows
 
 def module_for(name: str) -> ModuleType | None:
     """Return what `import <name>` should give, or None if lanewise has nothing like it."""
-    if name in _stand_ins():
-        return _stand_ins()[name]
+    stand_in: ModuleType | None = _stand_ins().get(name)
+    if stand_in is not None:
+        return stand_in
     ours = name.replace("numba", "lanewise", 1)
     if not name.startswith("numba.cuda.") or "._" in name:
         return None

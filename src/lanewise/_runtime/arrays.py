@@ -229,7 +229,9 @@ class DeviceNDArray:
         """Do `self[key] = value`, which converts and broadcasts as in NumPy."""
         target = self._part(key)
         dtype = target.geometry.dtype
-        if _is_device_array(value) and (value := _as_array(value)).dtype != dtype:
+        if _is_device_array(value) or hasattr(value, "__dlpack__"):
+            value = _as_array(value)
+        if isinstance(value, DeviceNDArray) and value.dtype != dtype:
             require_same(self._device, value._device, "the array")
             value = value._fetched(stream)
         if not isinstance(value, DeviceNDArray):

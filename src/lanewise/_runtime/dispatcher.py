@@ -287,7 +287,12 @@ class ConfiguredKernel:
         key: list[object] = [device, self._narrow, overload]
         parameters: list[Number] = []
         spans: list[Span] = []
-        if not marshal(arguments, key, parameters, spans):
+        try:
+            is_plain = marshal(arguments, key, parameters, spans)
+        except TypingError:
+            self.dispatcher._adopted(arguments)  # raises the same, with the argument's name
+            raise
+        if not is_plain:
             return self._run(self.dispatcher._adopted(arguments), device)
         launch = self._launch
         if self.stream:

@@ -18,6 +18,7 @@ _CPU, _CUDA, _PINNED, _MANAGED = 1, 2, 3, 13
 _KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
 _BFLOAT = 4
 _READ_ONLY = 1
+_DENSE = "pass an ordinary dense tensor; a sparse one has `to_dense()`"
 _HAS_VERSIONS = np.lib.NumpyVersion(np.__version__) >= "2.1.0"
 
 
@@ -55,19 +56,31 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 def imported(source: Any) -> HostArray | Region:
     """Return a view of a tensor: a NumPy array if it is on the host."""
     try:
-        capsule = source.__dlpack__(max_version=(1, 0))
-    except TypeError:  # from before DLPack 1.0
-        capsule = source.__dlpack__()
+        capsule = _capsule_of(source)
+    except (BufferError, RuntimeError) as error:
+        raise TypingError(
+            f"kernels cannot use this `{type(source).__name__}`, which does not share its memory: {error}",
+            hint=_DENSE,
+        ) from error
     # The capsule stays unconsumed, so it frees the tensor itself when the view lets go of it.
     tensor, readonly = _opened(capsule)
-    kind = _KINDS.get(tensor.code, f"code {tensor.code}, width ")
+    kind = _KINDS.get(tensor.code, "an unknown type of width ")
     element = element_named(kind if kind == "bool" else f"{kind}{tensor.bits}")
     if element is None or tensor.lanes != 1:
-        raise TypingError(f"kernels cannot use a tensor of {kind}{tensor.bits}", hint="convert it to float32")
+        raise TypingError(
+            f"kernels cannot use a tensor of {getattr(source, 'dtype', f'{kind}{tensor.bits}')}",
+            hint=f"convert it to {'complex64' if kind == 'complex' else 'float32'}",
+        )
     geometry = Geometry.dense([tensor.shape[axis] for axis in range(tensor.ndim)], element.dtype)
     if tensor.strides:
         strides = tuple(tensor.strides[axis] * element.itemsize for axis in range(tensor.ndim))
         geometry = geometry._replace(strides=strides)
+    # PyTorch adds a view's offset to the null pointer of storage that has been freed.
+    is_freed = hasattr(source, "untyped_storage") and tensor.data and not source.untyped_storage().nbytes()
+    if geometry.nbytes and (not tensor.data or is_freed):
+        raise TypingError(
+            f"kernels cannot use this `{type(source).__name__}`, which has no memory", hint=_DENSE
+        )
     address = (tensor.data or 0) + tensor.byte_offset
     if tensor.device_type in (_CPU, _PINNED):
         return host_array(address, geometry, capsule, readonly)
@@ -77,6 +90,13 @@ def imported(source: Any) -> HostArray | Region:
         )
     device = current_device().holder(address) if geometry.nbytes else current_device()
     return Region(device, address, geometry, capsule, readonly)
+
+
+def _capsule_of(source: Any) -> object:
+    try:
+        return source.__dlpack__(max_version=(1, 0))
+    except TypeError:  # from before DLPack 1.0
+        return source.__dlpack__()
 
 
 def place(region: Region) -> tuple[int, int]:
@@ -89,8 +109,14 @@ def exported(region: Region, max_version: tuple[int, int] | None) -> object:
     dtype = region.geometry.dtype
     if dtype.names:
         raise BufferError("DLPack carries only scalars; export `cuda.as_scalars(a)`, or a record's fields")
+    # DLPack allows these, but PyTorch aborts the process when it is given one.
+    shape, strides = region.geometry.shape, region.geometry.strides
+    if region.geometry.size and any(s < 0 and n > 1 for n, s in zip(shape, strides, strict=True)):
+        raise BufferError("a reversed view is not exported; export its `copy()`")
     is_bfloat = dtype.name == "bfloat16"
-    geometry = region.geometry._replace(dtype=np.dtype(np.uint16)) if is_bfloat else region.geometry
+    geometry = region.geometry._replace(
+        strides=tuple(map(abs, strides)), dtype=np.dtype(np.uint16) if is_bfloat else dtype
+    )
     stand_in = host_array(region.address, geometry, region, region.readonly)
     capsule = stand_in.__dlpack__(max_version=max_version) if _HAS_VERSIONS else stand_in.__dlpack__()
     tensor, _ = _opened(capsule)

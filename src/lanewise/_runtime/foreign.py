@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lanewise._runtime import dlpack
-from lanewise._runtime.addresses import HostArray
+from lanewise._runtime.addresses import HostArray, address_of
 from lanewise._runtime.arrays import DeviceNDArray
 from lanewise._runtime.device import Device
 from lanewise._runtime.geometry import Geometry
@@ -31,24 +31,43 @@ def find_array(value: Any) -> HostArray | DeviceNDArray | None:
         return mapped if is_on_gpu else np.asarray(value)
     if isinstance(value, np.generic | str | tuple | type):
         return None
-    if getattr(value, "requires_grad", False) is True:
-        raise TypingError(
-            "kernels cannot use a tensor that requires gradients, because they would not be recorded",
-            hint="pass `tensor.detach()`, inside a `torch.autograd.Function` if you need the gradients",
-        )
+    _refuse_unusable_tensor(value)
     if (interface := getattr(value, "__cuda_array_interface__", None)) is not None:
         return from_cuda_array_interface(interface, value)
     if hasattr(value, "__array_interface__") or hasattr(value, "__array_struct__"):
         return find_array(np.asarray(value))
     if hasattr(value, "__dlpack__"):
-        view = dlpack.imported(value)
-        return DeviceNDArray._over(view) if isinstance(view, Region) else view
+        imported = dlpack.imported(value)
+        return DeviceNDArray._over(imported) if isinstance(imported, Region) else imported
     try:
-        # A copy would lose what the kernel writes.
-        view = np.asarray(value if hasattr(value, "__array__") else memoryview(value), copy=False)
+        view = _lent_array(value) if hasattr(value, "__array__") else np.asarray(memoryview(value))
     except (TypeError, ValueError):
         return None
-    return find_array(view)
+    return None if view is None else find_array(view)
+
+
+def _lent_array(value: Any) -> HostArray | None:
+    """Return what `__array__` gives, unless that is a copy, which would lose what a kernel writes."""
+    if hasattr(type(value), "__dask_graph__") and value.__dask_graph__() is not None:
+        return None
+    # Some libraries copy even when told not to, which shows as two addresses.
+    first, second = np.asanyarray(value, copy=False), np.asanyarray(value, copy=False)
+    return first if not first.size or address_of(first) == address_of(second) else None
+
+
+def _refuse_unusable_tensor(value: Any) -> None:
+    """Raise an error for the PyTorch tensors that export their memory although it is not the whole story."""
+    if getattr(value, "requires_grad", False) is True:
+        raise TypingError(
+            "kernels cannot use a tensor that requires gradients, because they would not be recorded",
+            hint="pass `tensor.detach()`, inside a `torch.autograd.Function` if you need the gradients",
+        )
+    for kind, words in (("conj", "conjugated"), ("neg", "negated")):
+        if hasattr(value, f"resolve_{kind}") and getattr(value, f"is_{kind}")():
+            raise TypingError(
+                f"kernels cannot use a tensor that is {words} lazily, because its memory holds other values",
+                hint=f"pass `tensor.resolve_{kind}()`",
+            )
 
 
 def as_array(value: Any) -> HostArray | DeviceNDArray:

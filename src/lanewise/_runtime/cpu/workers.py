@@ -73,7 +73,7 @@ def _prepare_and_launch(job: Any) -> int:
         pool = _pool()
         pool.use(threads.thread_limit() - 1)
         launch = pool.launch
-    return pool.launch(job)
+    return int(pool.launch(job))
 
 
 def _prepare_again() -> None:

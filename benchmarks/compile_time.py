@@ -1,0 +1,125 @@
+"""Compile time against the length of a kernel, and against Numba's `njit` on the same body.
+
+    python benchmarks/compile_time.py [--statements 3000] [--no-numba] [shapes...]
+
+Each shape is compiled at a tenth of the length and at the full length, with an empty disk cache. A time is the
+processor time of the first launch, in a process that has compiled a kernel before. Only lanewise checks bounds.
+Both must give the same answer. Numba has no barriers, so its twin of that shape leaves them out.
+"""
+
+import argparse
+import importlib.util
+import os
+import runpy
+import tempfile
+import textwrap
+import time
+from pathlib import Path
+
+import numpy as np
+
+THREADS = 64
+
+# Each shape repeats a piece, in which `{k}` counts the repeats. The number is of its statements once inlined.
+SHAPES = {
+    "arithmetic": (2, "x = x * float32(0.5) + y * float32({k} % 7 / 16)\ny = y * float32(0.25) - x * float32(0.125)"),
+    "branches": (
+        4,
+        "if x > y:\n    x = x * float32(0.5) + float32({k} % 7)\nelse:\n    y = y / float32(3 + {k} % 7) + x\n"
+        "    out[i] = y",
+    ),
+    "accesses": (2, "x = x * float32(0.5) + a[i + {k}]\nscratch[{k}, i] = x"),
+    "gathers": (2, "j = places[j + {k} % 7]\nx = x * float32(0.5) + a[j]"),
+    "loops": (3, "for j in range(n + {k} % 3):\n    x = x * float32(0.5) + a[j]\ny += x"),
+    "calls": (6, "x, y = mix(x, y, float32({k} % 7))"),
+    "variables": (3, "v{k} = x * float32({k} % 7)\nif v{k} > y:\n    x = x * float32(0.5) - float32(1)"),
+    "barriers": (4, "tile[i] = x\nsync()\nx = tile[i] * float32(0.5) + float32({k} % 7)\nsync()"),
+}
+
+PROGRAM = """
+import numpy as np
+from numpy import float32
+{imports}
+
+@helper
+def mix(x, y, k):
+    z = x * float32(0.5) + k
+    if z > y:
+        return z - y, y * float32(0.5)
+    w = y - z
+    return z, w
+
+def body(i, a, places, scratch, n, out):
+    x, y, j = a[i], a[i + 1], i
+    {tile}
+{pieces}
+    out[i] = x + y
+{entry}
+"""
+LANEWISE = {
+    "imports": "from lanewise import cuda\nhelper, sync = cuda.jit(device=True), cuda.syncthreads",
+    "tile": f"tile = cuda.shared.array({THREADS}, float32)",
+    "entry": f"""
+@cuda.jit(fma=False)
+def kernel(a, places, scratch, n, out):
+    body(cuda.grid(1), a, places, scratch, n, out)
+run = kernel[1, {THREADS}]
+""",
+}
+NUMBA = {
+    "imports": "from numba import njit\nhelper = njit(error_model='numpy')",
+    "tile": f"tile = np.empty({THREADS}, float32)",
+    "entry": f"""
+body = helper(body)
+def run(*arguments):
+    for i in range({THREADS}):
+        body(i, *arguments)
+""",
+}
+
+
+def first_launch(tool, shape, statements):
+    """Return the seconds that the first launch takes, and its answer."""
+    size, piece = SHAPES[shape]
+    count = max(statements // size, 1)
+    pieces = "\n".join(piece.format(k=k) for k in range(count))
+    if tool is NUMBA:
+        pieces = pieces.replace("sync()", "pass")
+    parts = tool if shape == "barriers" else tool | {"tile": ""}
+    rng = np.random.default_rng(0)
+    a, places = rng.random(count + 2 * THREADS, np.float32), rng.integers(0, THREADS, 2 * THREADS)
+    scratch, out = np.zeros((count, THREADS), np.float32), np.zeros(THREADS, np.float32)
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["LANEWISE_CACHE_DIR"] = folder
+        path = Path(folder, "long_kernel.py")
+        path.write_text(PROGRAM.format(pieces=textwrap.indent(pieces, "    "), **parts))
+        run = runpy.run_path(str(path))["run"]
+        start = time.process_time()
+        run(a, places, scratch, 5, out)
+        return time.process_time() - start, out
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("shapes", nargs="*", default=list(SHAPES), help=", ".join(SHAPES))
+    parser.add_argument("--statements", type=int, default=3000)
+    parser.add_argument("--no-numba", action="store_true")
+    options = parser.parse_args()
+    with_numba = not options.no_numba and importlib.util.find_spec("numba") is not None
+    for tool in (LANEWISE, NUMBA)[: 1 + with_numba]:
+        first_launch(tool, "calls", 1)
+    short, long = options.statements // 10, options.statements
+    print(f"| Shape | {short:,} statements, s | {long:,}, s | Growth | njit on {long:,}, s |\n|---|--:|--:|--:|--:|")
+    for shape in options.shapes:
+        small = min(first_launch(LANEWISE, shape, short)[0] for _ in range(2))
+        large, answer = first_launch(LANEWISE, shape, long)
+        theirs = "-"
+        if with_numba:
+            seconds, expected = first_launch(NUMBA, shape, long)
+            np.testing.assert_allclose(answer, expected, rtol=1e-5)
+            theirs = f"{seconds:.3g}"
+        print(f"| {shape} | {small:.3g} | {large:.3g} | {large / small:.1f} | {theirs} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

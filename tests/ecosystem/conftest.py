@@ -1,0 +1,89 @@
+"""One Dask cluster and one IPython kernel serve all these tests. Each starts when it is first needed."""
+
+import os
+import runpy
+from pathlib import Path
+from unittest import mock
+
+import pytest
+
+import lanewise
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+@pytest.fixture(autouse=True)
+def on_the_cpu():
+    """Memory is shared with host libraries only there."""
+    with lanewise.device("cpu"):
+        yield
+
+
+@pytest.fixture
+def example(tmp_path, monkeypatch):
+    """Return a function that loads an example, which then works in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+    return lambda name: runpy.run_path(str(EXAMPLES / name))
+
+
+@pytest.fixture(scope="package")
+def client(tmp_path_factory):
+    distributed = pytest.importorskip("distributed")
+    # The patch also takes back the thread limits that Dask sets in this process.
+    with mock.patch.dict(os.environ, LANEWISE_DEVICE="cpu"):
+        os.environ.pop("LANEWISE_NUM_THREADS", None)
+        cluster = distributed.LocalCluster(
+            n_workers=2,
+            threads_per_worker=2,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+            local_directory=str(tmp_path_factory.mktemp("dask")),
+        )
+    with cluster, distributed.Client(cluster, set_as_default=False) as client:
+        yield client
+
+
+class Notebook:
+    def __init__(self, manager, channels):
+        self.manager, self.channels = manager, channels
+
+    def run(self, cell, interrupt_at=None):
+        """Return what a cell shows: its prints, its value, and the last line of any traceback."""
+        shown = []
+
+        def collect(message):
+            kind, content = message["msg_type"], message["content"]
+            if kind == "stream":
+                shown.append(content["text"])
+                if interrupt_at and interrupt_at in content["text"]:
+                    self.manager.interrupt_kernel()
+            elif kind == "execute_result":
+                shown.append(content["data"]["text/plain"])
+            elif kind == "error":
+                shown.append(f"{content['ename']}: {content['evalue']}")
+
+        self.channels.execute_interactive(cell, output_hook=collect, stop_on_error=False, timeout=120)
+        return "".join(shown)
+
+
+@pytest.fixture(scope="package")
+def notebook(tmp_path_factory):
+    pytest.importorskip("ipykernel")
+    from jupyter_client.kernelspec import KernelSpecManager
+    from jupyter_client.manager import KernelManager
+
+    folder = str(tmp_path_factory.mktemp("notebook"))
+    # With no folders to search, the kernel is this interpreter's, whatever the user has registered.
+    manager = KernelManager(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), ip="127.0.0.1")
+    manager.start_kernel(cwd=folder, env=os.environ | {"IPYTHONDIR": folder, "LANEWISE_DEVICE": "cpu"})
+    channels = manager.client()
+    try:
+        channels.start_channels()
+        channels.wait_for_ready(timeout=120)
+        notebook = Notebook(manager, channels)
+        assert notebook.run("import numpy as np\nfrom lanewise import cuda, vec") == ""
+        yield notebook
+    finally:
+        channels.stop_channels()
+        manager.shutdown_kernel(now=True)

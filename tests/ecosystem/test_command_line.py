@@ -1,0 +1,103 @@
+"""`lanewise info`, `cache` and `demo`. `run` is in host/test_programs.py."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import lanewise
+from lanewise import _cli, cuda
+from lanewise._runtime import disk_cache, selection
+
+
+@pytest.fixture
+def command(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0):
+        try:
+            found = _cli.main(arguments)
+        except SystemExit as exit:
+            found = exit.code
+        output = capsys.readouterr()
+        assert found == status, output
+        return output.err if status else output.out
+
+    return run
+
+
+def test_help_and_version(command):
+    assert command("--version") == f"lanewise {lanewise.__version__}\n"
+    for name in ("run", "info", "cache", "demo"):
+        assert f"\n    {name} " in command("--help")
+        assert command(name, "--help").startswith(f"usage: lanewise {name}")
+
+
+@pytest.mark.parametrize(
+    "arguments", ["", "draw", "cache empty", "demo --width 1", "demo --samples -3", "demo --width 1e9", "run"]
+)
+def test_a_wrong_command_line_gives_status_2(command, arguments):
+    assert "error: " in command(*arguments.split(), status=2)
+
+
+def test_info_says_why_there_is_no_gpu(command, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    output = command("info")
+    assert f"numpy {np.__version__}" in output
+    assert "-bit SIMD" in output
+    assert "none usable: CUDA_VISIBLE_DEVICES hides every GPU" in output
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
+    monkeypatch.setattr(selection, "_has_driver", lambda: False)
+    assert "none usable: NVIDIA's driver is not installed" in command("info")
+
+
+def test_info_lists_a_gpu(command, monkeypatch):
+    pytest.importorskip("cuda.bindings")
+    from gpu.plugin import install
+
+    install(monkeypatch, capability=(8, 6))
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setattr(selection, "_has_driver", lambda: True)
+    monkeypatch.setattr(selection, "default_device", selection.default_device.__wrapped__)
+    assert "compute capability 8.6" in command("info")
+
+
+def test_info_reports_every_bad_setting():
+    settings = {"LANEWISE_NUM_THREADS": "many", "LANEWISE_DEVICE": "abacus"}
+    done = subprocess.run(
+        [sys.executable, "-m", "lanewise", "info"], env=os.environ | settings, capture_output=True, text=True
+    )
+    assert (done.returncode, done.stderr) == (1, "")
+    assert "not 'many'" in done.stdout
+    assert "no device called 'abacus'" in done.stdout
+
+
+def test_the_cache_is_shown_and_cleared(command, monkeypatch, tmp_path):
+    monkeypatch.setenv("LANEWISE_CACHE_DIR", str(folder := tmp_path / "cache"))
+    assert command("cache").startswith("0 entries")
+    assert command("cache", "dir") == f"{folder}\n"
+    cuda.jit(lambda a: a.fill(3))[1, 1](np.zeros(1))
+    assert disk_cache.entries()
+    (folder / "notes.txt").write_text("not ours")
+    assert not command("cache").startswith("0 entries")
+    assert command("cache", "clear").startswith("deleted ")
+    assert [path.name for path in folder.iterdir()] == ["notes.txt"]
+
+
+def test_the_demo_draws_its_scene(command, tmp_path):
+    images = pytest.importorskip("PIL.Image")
+    assert "wrote raytrace.png" in command("demo", "--width", "144", "--samples", "4")
+    with images.open(tmp_path / "raytrace.png") as picture:
+        assert picture.size == (144, 81)
+        red, green, blue = np.asarray(picture.reduce(3), int).transpose(2, 0, 1)
+    assert red[11, 12] > blue[11, 12] + 60  # the red ball
+    assert blue[18, 32] > red[18, 32] + 60  # the blue one
+    assert (red + green + blue)[0].min() > 400  # the sky
+    assert (red + green + blue)[-1].min() > 0  # the last band
+
+
+def test_the_demo_says_when_it_cannot_write(command, tmp_path):
+    (tmp_path / "raytrace.png").mkdir()
+    assert "raytrace.png" in command("demo", "--width", "2", "--samples", "1", status=1)

@@ -1,0 +1,59 @@
+"""The examples that need neither Dask nor PyTorch. The ray tracer is tested as `lanewise demo`."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from lanewise import cuda
+
+
+@pytest.fixture
+def images():
+    return pytest.importorskip("PIL.Image")
+
+
+def test_the_bodies_attract_as_newton_says_and_move(example, images, rng):
+    names = example("nbody.py")
+    bodies, velocity = rng.random((200, 4), np.float32), np.zeros((200, 3), np.float32)
+    names["accelerate"][2, 128](cuda.as_vectors(bodies), cuda.as_vectors(velocity), 1.0)
+    offsets = bodies[None, :, :3].astype(float) - bodies[:, None, :3]
+    strengths = bodies[:, 3] * ((offsets**2).sum(axis=2) + 0.01) ** -1.5
+    assert_allclose(velocity, np.einsum("ij,ijk->ik", strengths, offsets), atol=1e-3)
+
+    names["main"](count=200, frames=3)
+    with images.open("nbody.gif") as animation:
+        assert animation.n_frames == 3  # Pillow would merge frames that are the same
+
+
+def test_the_shadow_matches_pillows_compositing(example, images):
+    names = example("drop_shadow.py")
+    names["main"]()
+    source = names["shapes"]()
+    cover = np.asarray(source, float)[..., 3]
+    for axis, offset in enumerate(names["OFFSET"]):
+        cover = np.apply_along_axis(np.convolve, axis, cover, np.r_[np.zeros(offset), names["BELL"]])
+    shadow = images.new("RGB", source.size, (13, 13, 51))
+    shadow.putalpha(images.fromarray(np.uint8(cover[8:, 8:][: source.height, : source.width] * 0.7 + 0.5)))
+    with images.open("drop_shadow.png") as result:
+        found, expected = result.convert("RGBa"), images.alpha_composite(shadow, source).convert("RGBa")
+    assert_allclose(np.asarray(found, int), np.asarray(expected, int), atol=2)
+
+
+def test_the_port_from_cuda_c(example, capsys):
+    example("cuda_c_port.py")["main"]()  # which compares with NumPy
+    assert capsys.readouterr().out == "256 rows agree with NumPy\n"
+
+
+def test_the_numba_library_passes_its_tests():
+    output = subprocess.check_output(
+        [sys.executable, "-m", "pytest", "--lanewise", "-p", "lanewise._numba.pytest_plugin"],
+        cwd=Path(__file__).parents[2] / "examples/numba_library",
+        env=os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
+        text=True,
+    )
+    assert " 3 passed in " in output
