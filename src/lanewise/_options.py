@@ -15,3 +15,4 @@ class Options:
     lineinfo: bool = False
     max_registers: int | None = None
     weak_literals: bool | None = None  # None: off for a kernel, and as its caller for a device function
+    stack_bytes: int = 32 * 1024  # for each thread of a kernel that uses recursion

@@ -15,10 +15,6 @@ from lanewise.errors import TypingError
 VALUES = [1, 2]
 
 
-def factorial(n):
-    return n * factorial(n - 1) if n else 1
-
-
 def guarded(a):
     try:
         return a[0]
@@ -80,7 +76,6 @@ MISTAKES = [
     (lambda a: factorial(), "needs an argument for `n`"),
     (lambda a: factorial(1, 2), "takes 1 argument, but got 2"),
     (lambda a: factorial(m=1), "no parameter `m`"),
-    (lambda a: factorial(3), "cannot recurse"),
     (lambda a: getattr(a, VALUES), "constant string"),
     (lambda a: setattr(cuda.float32x2(1, 2), "x", 0), "cannot change"),
     (guarded, "`try`"),

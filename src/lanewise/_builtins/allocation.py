@@ -75,14 +75,18 @@ def _allocate(
     place = build.span and (build.span.line, build.span.column, build.span.end_column)
     dynamic = space == "shared" and extents == (0,)
     key = space, owner, place, extents, element
-    base = build.allocate_once(key, space, None if dynamic else size, boundary, build.target or name)
+    if space == "local" and build.on_stack:
+        base, offset = build.on_stack(key, size, boundary)
+    else:
+        base = build.allocate_once(key, space, None if dynamic else size, boundary, build.target or name)
+        offset = ZERO
     sizes: Values = integers(extents)
     if dynamic:
         sizes = (build.op("floordiv", build.query("shared_bytes"), element.itemsize),)
     return Array(
         ArrayType(element, len(sizes), "C"),
         base,
-        ZERO,
+        offset,
         sizes,
         packed_strides(extents, element.itemsize),
         name,

@@ -27,6 +27,8 @@ class KernelBuilder(Builder):
         self.path: tuple[Hashable, ...] = ()  # the calls and unrolled trips that led there
         self.target = ""  # the variable that the expression being read is assigned to
         self.emitted = 0
+        # In a recursive function, (key, size, alignment): the base and offset of a local array
+        self.on_stack: Callable[[Hashable, int, int], tuple[Value, Value]] | None = None
         # The arrays that globals and closure variables hold, by `id`; keeping each keeps its `id` unique.
         self.host_arrays: dict[int, tuple[object, Array]] = {}
         self.device_arrays: dict[int, tuple[object, Any, Array]] = {}  # with its `device_view`

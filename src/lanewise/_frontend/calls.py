@@ -186,10 +186,6 @@ def _typed(variables: Variables) -> Variables:
 
 def _frame(translation: Translation, source: Source, function: FunctionType, variables: Variables) -> Frame:
     instance = function, source, tuple(map(type_key, variables.values()))
-    if any(active.instance == instance for active in translation.frames):
-        raise TypingError(
-            f"`{source.name}` calls itself, and kernels cannot recurse", hint="write it as a loop"
-        )
     literals = frozenset(
         name
         for name, item in variables.items()
@@ -209,6 +205,10 @@ def _frame(translation: Translation, source: Source, function: FunctionType, var
 
 
 def _inline(frame: Frame, options: Options) -> Item:
+    return frame.translation.enter(frame, options, partial(_inline_body, options))
+
+
+def _inline_body(options: Options, frame: Frame) -> Item:
     def body(end: Target) -> None:
         frame.returns = end
         run(frame, options)

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NoReturn, Self
 
 from lanewise._builtins.context import KernelBuilder
 from lanewise._builtins.items import NONE, Item
 from lanewise._builtins.joins import common, conform
-from lanewise._frontend.frame import Edge, Frame, PathEnds, Target, TooLarge, Variables
+from lanewise._frontend.frame import Edge, Frame, PathEnds, Target, TooLarge, Translation, Variables
 from lanewise._frontend.liveness import Names
 from lanewise._ir import nodes as ir
 from lanewise._ir.nodes import Constant, Value, Values
@@ -59,6 +60,17 @@ def attempt(frame: Frame, block: ir.Block, arm: Arm) -> Edge | None:
         build.block = outer
         translation.depth -= 1
     return Edge(block, frame.variables, value or NONE)
+
+
+@contextmanager
+def errors_put_off(translation: Translation) -> Iterator[list[TypingError]]:
+    """Let an error end only its own path: it may be gone once the other paths have settled the types."""
+    errors: list[TypingError] = []
+    outer, translation.put_off = translation.put_off, errors
+    try:
+        yield errors
+    finally:
+        translation.put_off = outer
 
 
 def jump(frame: Frame, target: Target, value: Item = NONE) -> NoReturn:

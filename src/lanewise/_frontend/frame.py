@@ -12,6 +12,7 @@ from lanewise._builtins.context import KernelBuilder
 from lanewise._builtins.items import NONE, Item
 from lanewise._frontend.syntax import Located, Source
 from lanewise._ir import nodes as ir
+from lanewise._options import Options
 from lanewise._span import Span
 from lanewise.errors import TypingError
 
@@ -52,6 +53,8 @@ class Translation:
     build: KernelBuilder
     # Calls lead back to statements, so expressions reach them through here and not by an import.
     call: Callable[[Frame, Located, Item, Sequence[Item], Mapping[str, Item]], Item]
+    # (frame, options, how to inline it): translate a call, which may turn out to be recursive
+    enter: Callable[[Frame, Options, Callable[[Frame], Item]], Item]
     # Numba types both arms of a test on a parameter even if a call passes a literal, so the dead arm may
     # widen a result. We do the same, unless the kernel compiles only without that arm.
     prunes_arguments: bool

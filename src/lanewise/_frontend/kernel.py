@@ -16,6 +16,7 @@ from lanewise._frontend import calls
 from lanewise._frontend.arguments import defaults_of, matched
 from lanewise._frontend.frame import Frame, PathEnds, TooLarge, Translation
 from lanewise._frontend.function import SourceFunction
+from lanewise._frontend.recursion import Recursion
 from lanewise._frontend.source import source_of
 from lanewise._frontend.syntax import Source
 from lanewise._ir import nodes as ir
@@ -29,7 +30,8 @@ from lanewise.errors import LanewiseWarning, TypingError
 def translate(function: SourceFunction, argument_types: Sequence[Type]) -> ir.Function:
     """Type a kernel and inline its calls. Whatever is wrong with it is raised as a `TypingError`."""
     for prunes_arguments in (False, True):
-        translation = Translation(KernelBuilder(function.options), calls.call, prunes_arguments)
+        enter = Recursion(function.options.stack_bytes).enter
+        translation = Translation(KernelBuilder(function.options), calls.call, enter, prunes_arguments)
         translation.build.expand = partial(calls.expand, translation)
         translation.build.device_view = function._device_view
         try:

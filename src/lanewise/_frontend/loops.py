@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TypeAlias
 
@@ -14,12 +13,11 @@ from lanewise._builtins.joins import conform, type_key
 from lanewise._builtins.optionals import present, unwrapped
 from lanewise._frontend.assignment import assign
 from lanewise._frontend.expressions import condition, evaluate_collection
-from lanewise._frontend.flow import Conflict, attempt, joined, jump, meet, scope
+from lanewise._frontend.flow import Conflict, attempt, errors_put_off, joined, jump, meet, scope
 from lanewise._frontend.frame import Frame, Target, Variables
 from lanewise._ir import nodes as ir
 from lanewise._ir.builder import TRUE, fresh
 from lanewise._ir.nodes import Value, Values
-from lanewise.errors import TypingError
 
 Suite: TypeAlias = Callable[[Frame, Sequence[ast.stmt]], None]
 LoopNode: TypeAlias = ast.For | ast.While
@@ -82,7 +80,7 @@ class _Loop:
             state, leave, body = fresh(self.walk.initial), Target(), ir.Block()
             frame.variables = self.invariant | head
             following: list[Value] = []
-            with self._errors_put_off() as errors:
+            with errors_put_off(frame.translation) as errors:
                 back = attempt(frame, body, partial(self._trip, state, leave, following))
             widened = known[key] = self._models(models, back.variables if back else {})
             if _keys(widened) == _keys(models):
@@ -146,17 +144,6 @@ class _Loop:
         return tuple(
             leaf for item, model in carried for leaf in conform(self.frame.build, item, model).leaves()
         )
-
-    @contextmanager
-    def _errors_put_off(self) -> Iterator[list[TypingError]]:
-        """Let an error end only its own path: it may be gone once the other paths have settled the types."""
-        translation = self.frame.translation
-        errors: list[TypingError] = []
-        outer, translation.put_off = translation.put_off, errors
-        try:
-            yield errors
-        finally:
-            translation.put_off = outer
 
 
 def _has_components(item: Item | None) -> bool:

@@ -15,6 +15,7 @@ from lanewise._types.signatures import read_signatures
 from lanewise.errors import UnsupportedError
 
 _OPTIONS = tuple(field.name for field in dataclasses.fields(Options))
+_COUNTS = {"max_registers": 2**31 - 1, "stack_bytes": 500 * 1024}  # and the greatest of each
 # Numba's hints to its own compiler, which change no answer.
 _HINTS = (
     "inline",
@@ -56,6 +57,7 @@ def jit(func_or_sig: Any = None, device: bool = False, **options: Any) -> Any:
     opt            False skips optimisation
     lineinfo       give GPU profilers the Python lines
     max_registers  limit a GPU thread's registers
+    stack_bytes    the room that each thread has for recursive calls
     """
     settings = _read_options(options)
     signatures = () if is_function(func_or_sig) or func_or_sig is None else read_signatures(func_or_sig)
@@ -94,9 +96,9 @@ def _read_options(given: Mapping[str, Any]) -> Options:
 
 
 def _read_option(name: str, value: Any) -> bool | int:
-    if name == "max_registers":
-        if operator.index(value) < 1:
-            raise ValueError(f"`max_registers` must be 1 or more, not {value}")
+    if name in _COUNTS:
+        if not 1 <= operator.index(value) <= _COUNTS[name]:
+            raise ValueError(f"`{name}` must be from 1 to {_COUNTS[name]}, not {value}")
         return operator.index(value)
     if name == "fastmath" and isinstance(value, set | frozenset | dict):  # LLVM's flags, as Numba takes them
         flags = {flag for flag in value if not isinstance(value, dict) or value[flag]}

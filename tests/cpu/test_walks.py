@@ -1,0 +1,66 @@
+"""The orders in which the CPU goes through threads for speed change no answer."""
+
+import numpy as np
+import pytest
+
+from lanewise import cuda, int32
+
+
+@cuda.jit
+def running_sums(a, out, totals):
+    total = 0
+    for i in range(cuda.grid(1), len(a), cuda.gridsize(1)):
+        if a[i] == 7:
+            break
+        total += a[i]
+        out[i] = total
+    totals[cuda.grid(1)] = total
+
+
+@pytest.mark.parametrize(("blocks", "threads"), [(1, 1), (3, 37), (70, 64)])
+def test_a_grid_stride_loop_that_threads_leave_at_different_trips(rng, blocks, threads):
+    a, size = rng.integers(0, 50, 30_011), blocks * threads
+    out, totals = np.full_like(a, -1), np.zeros(size, np.int64)
+    running_sums[blocks, threads](a, out, totals)
+    for first in range(0, size, 1 + size // 200):
+        own = a[first::size]
+        sums = np.cumsum(own[: np.append(np.flatnonzero(own == 7), len(own))[0]]).tolist()
+        assert out[first::size].tolist() == sums + [-1] * (len(own) - len(sums))
+        assert totals[first] == [0, *sums][-1]
+
+
+def test_an_error_in_a_late_trip_names_its_thread():
+    with pytest.raises(IndexError, match=r"(?s)index 999 .*block \(3, 0, 0\), thread \(7, 0, 0\)"):
+        running_sums[4, 32](np.ones(1000, np.int64), np.zeros(999, np.int64), np.zeros(128, np.int64))
+
+
+@cuda.jit
+def add_transposed(a, out):
+    x, y, z = cuda.grid(3)
+    if x < a.shape[2] and y < a.shape[1]:
+        out[z, x, y] += a[z, y, x]
+
+
+@pytest.mark.parametrize("block", [(8, 8, 1), (32, 3, 1), (5, 1, 1)])
+@pytest.mark.parametrize("shape", [(1, 1, 70), (3, 17, 33), (2, 250, 131)])
+def test_a_transpose_visits_each_element_once(rng, shape, block):
+    a = rng.random(shape, np.float32)
+    out = np.zeros((shape[0], shape[2], shape[1]), np.float32)
+    add_transposed[[-(-n // b) for n, b in zip(shape[::-1], block, strict=True)], block](a, out)
+    np.testing.assert_array_equal(out, a.transpose(0, 2, 1))
+
+
+@pytest.mark.parametrize("threads", [5, 64, 100])
+def test_lanes_that_count_in_one_shared_bin_all_count(rng, threads):
+    @cuda.jit
+    def kernel(a, out):
+        bins, t = cuda.shared.array(4, int32), cuda.threadIdx.x
+        bins[t % 4] = 0
+        cuda.syncthreads()
+        cuda.atomic.add(bins, a[t], 1)
+        cuda.syncthreads()
+        out[t % 4] = bins[t % 4]
+
+    a, out = rng.integers(0, 4, threads), np.zeros(4, np.int32)
+    kernel[1, threads](a, out)
+    assert out.tolist() == np.bincount(a, minlength=4).tolist()
