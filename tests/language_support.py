@@ -38,3 +38,8 @@ def pairs(left, right=None):
     """Return two columns that hold every pair."""
     right = left if right is None else right
     return np.repeat(left, len(right)), np.tile(right, len(left))
+
+
+def explanation(error):
+    """Return the words of a `TypingError` without its excerpt, which may hold the words that a test wants."""
+    return " ".join([error.message, error.label, error.hint])

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True, slots=True)
 class Options:
     boundscheck: bool | None = None  # None: on for the CPU, and for a GPU only with `debug`
+    check: bool | None = None  # None: as `LANEWISE_CHECK` says
     debug: bool = False
     fma: bool = True
     fastmath: bool = False
@@ -16,3 +18,10 @@ class Options:
     max_registers: int | None = None
     weak_literals: bool | None = None  # None: off for a kernel, and as its caller for a device function
     stack_bytes: int = 32 * 1024  # for each thread of a kernel that uses recursion
+
+
+def checks_by_default() -> bool:
+    setting = os.environ.get("LANEWISE_CHECK", "").strip()
+    if setting not in ("", "0", "1"):
+        raise ValueError(f"LANEWISE_CHECK must be 0 or 1, not {setting!r}")
+    return setting == "1"

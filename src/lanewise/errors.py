@@ -17,7 +17,9 @@ __all__ = [
     "NumbaPendingDeprecationWarning",
     "NumbaPerformanceWarning",
     "NumbaWarning",
+    "RaceError",
     "TypingError",
+    "UninitializedError",
     "UnsupportedError",
 ]
 
@@ -47,7 +49,15 @@ class TypingError(LanewiseError, TypeError):
 
 
 class BarrierError(LanewiseError, RuntimeError):
-    """The threads of a block wait at different barriers."""
+    """Only some of the threads that a barrier or a warp operation needs reach it."""
+
+
+class RaceError(LanewiseError, RuntimeError):
+    """Two threads use the same memory, one of them writes, and nothing orders them."""
+
+
+class UninitializedError(LanewiseError, RuntimeError):
+    """A kernel reads memory that nothing has written."""
 
 
 class InternalError(LanewiseError, RuntimeError):

@@ -30,6 +30,8 @@ def configurations(seed):
     shared = {"opt": rng.random() < 0.75, "narrow": rng.random() < 0.8}
     cpu = {"cpu": rng.choice([*[None] * 6, *older]), "lanes": rng.choice([None, *WIDTHS])}
     choices = [{"device": "cpu", **shared, **cpu, "verify": rng.random() < 0.2}]
+    if not world.has_warps and rng.random() < 0.1:  # the kernels have no races, so any alarm is false
+        choices[0]["check"] = True
     if not world.has_warps and rng.random() < 0.25 and toolkit.is_installed():
         checked = world.has_faults or rng.random() < 0.25
         sm = rng.choice(toolkit.ARCHITECTURES)

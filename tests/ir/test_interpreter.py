@@ -125,7 +125,7 @@ def test_votes_count_only_the_mask():
 def test_local_memory_is_per_thread_and_constant_memory_has_its_data():
     k = Kernel()
     own = k.allocate("local", 8, 8, "own")
-    table = k.allocate("constant", 24, 8, "table", np.array([7, 8, 9], np.int64).tobytes())
+    table = k.allocate("constant", 24, 8, "table", data=np.array([7, 8, 9], np.int64).tobytes())
     t = k.query("thread")
     k.store(k.slot(0, own), k.load(k.slot(t, table), int64))
     k.emit(ir.Barrier("block", None))

@@ -59,7 +59,7 @@ class Jumps:
             "{n} or\n{n}",
             "min({n}, {n})",
         ]
-        return self.fill(forms, ["x", "y", "a", "b", "0", "-2", "x % 3"], depth)
+        return self.fill(forms, ["x", "y", "a", "b", "y - 2", "x % 3"], depth)
 
     def test(self, depth):
         forms = [

@@ -2,17 +2,22 @@ import colorsys
 import contextlib
 import inspect
 import math
+import re
 import statistics
 import textwrap
 
 import numpy as np
 import pytest
-from language_support import evaluate
+from language_support import evaluate, explanation
 
 from lanewise import cuda, float32
 from lanewise.errors import TypingError
 
 VALUES = [1, 2]
+
+
+def factorial(n):
+    return n * factorial(n - 1) if n else 1
 
 
 def guarded(a):
@@ -57,7 +62,7 @@ MISTAKES = [
     (lambda a: [1, 2][0], "cannot use lists"),
     (lambda a: sum(x for x in a), "generators"),
     (lambda a: np.zeros(3)[0], r"cuda\.local\.array"),
-    (lambda a: np.linalg.norm(a), "cannot call `norm`"),
+    (lambda a: np.linalg.norm(a), "`norm` cannot take"),
     (lambda a: np.sqrt(a), "allocate"),
     (lambda a: 1j, r"`complex128` to `float64`"),
     (lambda a: 2**64, "does not fit in 64 bits"),
@@ -88,8 +93,9 @@ MISTAKES = [
 
 @pytest.mark.parametrize(("function", "words"), MISTAKES, ids=[words for _, words in MISTAKES])
 def test_a_mistake_is_explained(function, words):
-    with pytest.raises(TypingError, match=words) as caught:
+    with pytest.raises(TypingError) as caught:
         evaluate(function, np.zeros(3))
+    assert re.search(words, explanation(caught.value))
     assert "^" in str(caught.value)
 
 

@@ -5,6 +5,7 @@ import re
 
 import numpy as np
 import pytest
+from language_support import explanation
 from vectors.running import compile_only
 
 from lanewise import cuda, vec
@@ -91,8 +92,9 @@ def pattern(words):
 def test_a_mistake_gets_advice(mistake, words):
     with pytest.raises(TypingError, match=pattern(words)):
         mistake()
-    with pytest.raises(TypingError, match=pattern(words)) as caught:
+    with pytest.raises(TypingError) as caught:
         compile_only(mistake)
+    assert re.search(pattern(words), explanation(caught.value))
     assert caught.value.span.file == __file__
 
 
@@ -111,8 +113,9 @@ def test_a_mistake_gets_advice(mistake, words):
     ],
 )
 def test_a_mistake_in_a_kernel_gets_advice(mistake, words):
-    with pytest.raises(TypingError, match=pattern(words)):
+    with pytest.raises(TypingError) as caught:
         compile_only(mistake)
+    assert re.search(pattern(words), explanation(caught.value))
 
 
 def test_an_error_shows_the_line_and_little_else():

@@ -78,7 +78,9 @@ def _allocate(
     if space == "local" and build.on_stack:
         base, offset = build.on_stack(key, size, boundary)
     else:
-        base = build.allocate_once(key, space, None if dynamic else size, boundary, build.target or name)
+        strides = tuple(math.prod(extents[axis + 1 :]) * element.itemsize for axis in range(len(extents)))
+        room = None if dynamic else size
+        base = build.allocate_once(key, space, room, boundary, name, strides=strides)
         offset = ZERO
     sizes: Values = integers(extents)
     if dynamic:

@@ -126,7 +126,7 @@ def _host_array(build: Builder, value: Any, name: str) -> Array:
         layout: Layout = "F" if value.flags.f_contiguous and not value.flags.c_contiguous else "C"
         copy = np.array(value, order=layout)
         data = copy.tobytes(layout) or bytes(1)
-        base = build.allocate_once(id(value), "constant", len(data), 16, name, data)
+        base = build.allocate_once(id(value), "constant", len(data), 16, name, data=data)
         type = ArrayType(element, copy.ndim, layout, readonly=True)
         array = Array(type, base, ZERO, integers(copy.shape), integers(copy.strides), name)
         build.host_arrays[id(value)] = value, array

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from lanewise._builtins.items import Array, Item
@@ -25,7 +26,6 @@ class KernelBuilder(Builder):
         self.options = options  # of the function that is being read
         self.instance: Hashable = None  # that function, with the types of its arguments
         self.path: tuple[Hashable, ...] = ()  # the calls and unrolled trips that led there
-        self.target = ""  # the variable that the expression being read is assigned to
         self.emitted = 0
         # In a recursive function, (key, size, alignment): the base and offset of a local array
         self.on_stack: Callable[[Hashable, int, int], tuple[Value, Value]] | None = None
@@ -42,7 +42,7 @@ class KernelBuilder(Builder):
     def check(
         self, condition: Value, error: type[BaseException], *message: str | Value, bounds: bool = False
     ) -> None:
-        if not bounds or self.options.boundscheck is not False:
+        if not bounds or self.options.check or self.options.boundscheck is not False:
             super().check(condition, error, *message, bounds=bounds)
 
     @contextmanager
@@ -62,12 +62,18 @@ class KernelBuilder(Builder):
             self.options = saved
 
     def allocate_once(
-        self, key: Hashable, space: ir.Space, size: int | None, alignment: int, name: str, data: bytes = b""
+        self, key: Hashable, space: ir.Space, size: int | None, alignment: int, name: str, **details: Any
     ) -> Value:
         """Allocate once for each `key`, since the body of a loop may be read several times."""
         if key not in self._allocated:
-            self._allocated[key] = self.allocate(space, size, alignment, name, data)
+            self._allocated[key] = self.allocate(space, size, alignment, name, **details)
         return self._allocated[key]
+
+    def rename(self, base: Value, old: str, new: str) -> None:
+        """Let an allocation take the name of the first variable that holds it."""
+        for at, allocation in enumerate(self.allocations):
+            if allocation.pointer is base and allocation.name == old:
+                self.allocations[at] = replace(allocation, name=new)
 
     def root(self, value: Value) -> Value:
         """Return a parameter or an allocation that a pointer may equal."""

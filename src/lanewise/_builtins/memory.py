@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
+
+import numpy as np
 
 from lanewise._builtins.bundles import Slice
 from lanewise._builtins.constants import ONE, ZERO, integers
@@ -46,13 +50,25 @@ def load(build: Builder, address: Address, type: ElementType) -> Item:
 def store(build: Builder, address: Address, item: Item) -> None:
     """Write an item that already has the element's type."""
     if isinstance(item, Record):
-        size = item.type.itemsize
-        word = integer_type(8 * min(size & -size, 4) or 8, signed=False)
-        values = [build.load(displaced(item.address, at), word) for at in range(0, size, word.itemsize)]
+        parts = list(_filled(item.type.dtype, 0))
+        size = math.gcd(4, item.type.itemsize, *(end for part in parts for end in (part.start, part.stop)))
+        word = integer_type(8 * size, signed=False)
+        values = {at: build.load(displaced(item.address, at), word) for part in parts for at in part[::size]}
     else:
-        values = list(item.leaves())
-    for index, value in enumerate(values):
-        build.store(displaced(address, index * value.type.itemsize), value)
+        values = {index * value.type.itemsize: value for index, value in enumerate(item.leaves())}
+    for at, value in values.items():
+        build.store(displaced(address, at), value)
+
+
+def _filled(dtype: np.dtype[Any], start: int) -> Iterator[range]:
+    """Yield the bytes of each field. What lies between may be unwritten, or another view's field."""
+    base = dtype.base
+    if not base.names or not base.fields:
+        yield range(start, start + dtype.itemsize)
+        return
+    for first in range(start, start + dtype.itemsize, base.itemsize or 1):
+        for name in base.names:
+            yield from _filled(base.fields[name][0], first + base.fields[name][1])
 
 
 def read(build: Builder, view: Array) -> Item:

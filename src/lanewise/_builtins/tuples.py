@@ -87,7 +87,7 @@ def item_at(build: KernelBuilder, whole: Tuple, position: Value) -> Item:
         table = [to_bits(value.value, type) for value in values if isinstance(value, Constant)]
         if len(table) == len(items):
             data = np.array(table, f"u{type.itemsize}").tobytes()
-            base = build.allocate_once(data, "constant", len(data), 16, "tuple", data)
+            base = build.allocate_once(data, "constant", len(data), 16, "tuple", data=data)
             found = load(build, Address(base, build.op("mul", position, type.itemsize)), type)
             return model.rebuilt(iter(found.leaves()))
     result = items[0]

@@ -12,12 +12,24 @@ import lanewise
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--check", action="store_true", help="look for races and reads of unwritten memory")
+    add_program(parser)
+
+
+def add_program(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-m", dest="is_module", action="store_true", help="run a module, as `python -m` does")
     parser.add_argument("program", help="a script or, with -m, a module")
     parser.add_argument("arguments", nargs=argparse.REMAINDER, help="passed to the program").required = False
 
 
 def main(options: argparse.Namespace) -> int:
+    if options.check:
+        os.environ["LANEWISE_CHECK"] = "1"  # which child processes inherit
+    run_program(options)
+    return 0
+
+
+def run_program(options: argparse.Namespace) -> None:
     program: str = options.program
     sys.argv = [program, *options.arguments]
     if not sys.flags.safe_path:
@@ -31,4 +43,3 @@ def main(options: argparse.Namespace) -> int:
         if not os.path.exists(program):
             options.parser.error(f"there is no file called {program!r}")
         runpy.run_path(os.path.abspath(program), run_name="__main__")
-    return 0

@@ -148,11 +148,7 @@ class _Lowering(Rewriter):
                 among |= {result: [returned] for result, returned in pairs}
             elif isinstance(statement, ir.Operation):
                 among[statement.result] = list(statement.operands[1:])
-        found, pending = {value}, [value]
-        while pending:
-            pending += (new := set(among.get(pending.pop(), ())) - found)
-            found |= new
-        origins = found - among.keys()
+        origins = walk.closure([value], among) - among.keys()
         if len(origins) != 1:
             raise chooses_arrays(self.routine.name)
         return origins.pop()

@@ -111,6 +111,7 @@ def bind(frame: Frame, node: Located, name: str, item: Item) -> None:
     if name not in frame.source.locals:
         raise frame.error(node, f"kernels cannot assign to the global `{name}`", hint="store it in an array")
     if isinstance(item, Array | Record) and not item.name.isidentifier():
+        frame.build.rename(item.base, item.name, name)
         item = replace(item, name=name)
     frame.variables[name] = item
 

@@ -21,17 +21,18 @@ from lanewise._frontend.source import source_of
 from lanewise._frontend.syntax import Source
 from lanewise._ir import nodes as ir
 from lanewise._ir.nodes import Value
+from lanewise._options import Options
 from lanewise._types.base import ArrayType, Type
 from lanewise._types.compounds import MatrixType, RecordType, StaticType, TupleType, VectorType, WeakType
 from lanewise._types.scalars import ComplexType, ScalarType, pointer
 from lanewise.errors import LanewiseWarning, TypingError
 
 
-def translate(function: SourceFunction, argument_types: Sequence[Type]) -> ir.Function:
+def translate(function: SourceFunction, argument_types: Sequence[Type], options: Options) -> ir.Function:
     """Type a kernel and inline its calls. Whatever is wrong with it is raised as a `TypingError`."""
     for prunes_arguments in (False, True):
-        enter = Recursion(function.options.stack_bytes).enter
-        translation = Translation(KernelBuilder(function.options), calls.call, enter, prunes_arguments)
+        enter = Recursion(options.stack_bytes).enter
+        translation = Translation(KernelBuilder(options), calls.call, enter, prunes_arguments)
         translation.build.expand = partial(calls.expand, translation)
         translation.build.device_view = function._device_view
         try:
@@ -69,7 +70,7 @@ def _kernel(translation: Translation, function: SourceFunction, types: Sequence[
     arguments = [parameters.add(type, _name(source, index)) for index, type in enumerate(types)]
     frame.variables = matched(source, arguments, {}, defaults_of(build, source, function.py_func))
     with suppress(PathEnds):
-        calls.run(frame, function.options)
+        calls.run(frame, build.options)
         build.block.end = ir.Yield()
     for _, _, array in build.device_arrays.values():
         parameters.add_memory(array)

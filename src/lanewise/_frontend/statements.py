@@ -43,9 +43,7 @@ def _assign(frame: Frame, node: ast.Assign | ast.AnnAssign) -> None:
         return
     targets = node.targets if isinstance(node, ast.Assign) else [node.target]
     unpacks = all(isinstance(target, ast.Tuple | ast.List) for target in targets)
-    frame.build.target = targets[0].id if isinstance(targets[0], ast.Name) else ""
     value = (evaluate_collection if unpacks else evaluate)(frame, node.value)
-    frame.build.target = ""
     for target in targets:
         assign(frame, node, target, value)
 

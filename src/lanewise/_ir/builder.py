@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 from lanewise._ir import nodes as ir
 from lanewise._ir.evaluate import constant, evaluate
@@ -74,10 +75,8 @@ class Builder:
         self.emit(ir.Query(quantity, axis, result, self.span))
         return result
 
-    def allocate(
-        self, space: ir.Space, size: int | None, alignment: int, name: str, data: bytes = b""
-    ) -> Value:
-        allocation = ir.Allocation(space, size, alignment, Value(pointer), name, self.span, data)
+    def allocate(self, space: ir.Space, size: int | None, alignment: int, name: str, **details: Any) -> Value:
+        allocation = ir.Allocation(space, size, alignment, Value(pointer), name, self.span, **details)
         self.allocations.append(allocation)
         return allocation.pointer
 

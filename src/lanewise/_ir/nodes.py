@@ -99,6 +99,7 @@ class Allocation:
     name: str
     span: Span | None
     data: bytes = b""  # the contents of constant memory
+    strides: tuple[int, ...] | None = None  # in bytes, if it is an array of the user's
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import assert_never
 
 from lanewise._ir import nodes as ir
@@ -100,4 +100,14 @@ def sources(block: ir.Block) -> dict[ir.Value, list[ir.Value]]:
                 flow(yielded, inner.end.values)
             elif isinstance(inner.end, ir.Break) and inner.end.label in targets:
                 flow(targets[inner.end.label], inner.end.values)
+    return found
+
+
+def closure(start: Iterable[ir.Value], edges: Mapping[ir.Value, Sequence[ir.Value]]) -> set[ir.Value]:
+    """Return the values in `start`, and all that `edges` lead to from them."""
+    found, pending = set[ir.Value](), list(start)
+    while pending:
+        if (value := pending.pop()) not in found:
+            found.add(value)
+            pending += edges.get(value, ())
     return found

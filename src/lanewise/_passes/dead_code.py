@@ -27,13 +27,7 @@ def _live_values(body: ir.Block) -> set[Value]:
             needs.update(dict.fromkeys(walk.results(statement), walk.operands(statement)))
         elif not isinstance(statement, ir.Loop):
             pending += walk.operands(statement)
-    live: set[Value] = set()
-    while pending:
-        value = pending.pop()
-        if value not in live:
-            live.add(value)
-            pending += needs.get(value, ())
-    return live
+    return walk.closure(pending, needs)
 
 
 class _Sweep:

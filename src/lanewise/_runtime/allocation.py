@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from lanewise._runtime.arrays import DeviceNDArray, DeviceRecord
+from lanewise._runtime.coverage import Coverage
 from lanewise._runtime.foreign import as_array
 from lanewise._runtime.geometry import Geometry
 from lanewise._runtime.regions import Region
@@ -61,4 +62,7 @@ def geometry_like(array: Any) -> Geometry:
 def _allocated(geometry: Geometry, stream: StreamLike) -> DeviceNDArray:
     device = current_device()
     stream_handle(stream, device)  # refuses a wrong stream now, not at the first copy
-    return DeviceNDArray._over(Region.allocate(device, geometry), stream)
+    region = Region.allocate(device, geometry)
+    if device.is_host:
+        region = region._replace(coverage=Coverage(region.address, geometry))
+    return DeviceNDArray._over(region, stream)

@@ -11,6 +11,7 @@ import numpy as np
 from lanewise._ir.nodes import Number
 from lanewise._runtime.addresses import address_of
 from lanewise._runtime.arrays import DeviceNDArray, DeviceRecord
+from lanewise._runtime.coverage import Coverage
 from lanewise._runtime.foreign import find_array
 from lanewise._runtime.forms import WIDEST_ACCESS, describe
 from lanewise._types.base import ElementType, declared_type
@@ -20,7 +21,7 @@ from lanewise._types.typeof import typeof
 from lanewise._values.views import as_scalars
 from lanewise.errors import TypingError
 
-Span: TypeAlias = tuple[int, int]  # a range of addresses
+Span: TypeAlias = tuple[int, int, Coverage | None]  # a range of addresses, and what is written of it
 
 _LOW_BITS = WIDEST_ACCESS - 1
 _INT64_END = 2**63
@@ -61,7 +62,7 @@ def marshal(arguments: Iterable[Any], key: list[object], parameters: list[Number
             key.append(form)
             parameters.append(address)
             parameters += numbers
-            spans.append((address + low, address + high))
+            spans.append((address + low, address + high, None))
         elif cls is int and -_INT64_END <= argument < _INT64_END:
             key.append(int)
             parameters.append(argument)
@@ -96,7 +97,7 @@ def _marshal_rare(argument: Any, key: list[object], parameters: list[Number], sp
         facts = describe((), (), record.dtype, record.flags.writeable, address & _LOW_BITS, None, True)
         key.append(facts[0])
         parameters.append(address)
-        spans.append((address, address + record.itemsize))
+        spans.append((address, address + record.itemsize, None))
         return True
     key.append(value_type)
     if isinstance(value_type, ComplexType):

@@ -12,6 +12,7 @@ import numpy as np
 
 from lanewise._runtime import dlpack, regions
 from lanewise._runtime.addresses import HostArray
+from lanewise._runtime.coverage import Coverage
 from lanewise._runtime.device import Device
 from lanewise._runtime.forms import WIDEST_ACCESS, Form, describe
 from lanewise._runtime.geometry import Geometry
@@ -80,12 +81,12 @@ class DeviceNDArray:
         return self._region.device
 
     @cached_property
-    def _facts(self) -> tuple[Form, tuple[int, ...], tuple[int, int]]:
+    def _facts(self) -> tuple[Form, tuple[int, ...], tuple[int, int, Coverage | None]]:
         """What a launch needs: the form, the kernel's parameters and the range of bytes."""
-        device, address, geometry, _, readonly = self._region
+        device, address, geometry, _, readonly, coverage = self._region
         misalignment = address % WIDEST_ACCESS
         form, numbers, low, high = describe(*geometry, not readonly, misalignment, device, self._is_record)
-        return form, (address, *numbers), (address + low, address + high)
+        return form, (address, *numbers), (address + low, address + high, coverage)
 
     @property
     def _array_type(self) -> ArrayType:
@@ -110,7 +111,7 @@ class DeviceNDArray:
 
     @property
     def device_ctypes_pointer(self) -> ctypes.c_void_p:
-        return ctypes.c_void_p(self._region.address)
+        return ctypes.c_void_p(self._region.lent().address)
 
     @property
     def ndim(self) -> int:
@@ -155,7 +156,7 @@ class DeviceNDArray:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> HostArray:
         if copy is False and not self._device.is_host:
             raise ValueError("an array in a GPU's memory cannot become a NumPy array without a copy")
-        host = self._region.on_host() if copy is False else self._fetched(0)
+        host = self._region.lent().on_host() if copy is False else self._fetched(0)
         return np.asarray(host, dtype, copy=False if copy is False else None)
 
     @property
@@ -166,7 +167,7 @@ class DeviceNDArray:
             "strides": None if self.is_c_contiguous() else self.strides,
             "typestr": self.dtype.str,
             "descr": self.dtype.descr,
-            "data": (self._region.address if self.size else 0, self._region.readonly),
+            "data": (self._region.lent().address if self.size else 0, self._region.readonly),
             # Work may be pending on the default stream too, which the interface calls 1.
             "stream": None if self._device.is_host else self._handle(0) or 1,
         }
@@ -184,7 +185,7 @@ class DeviceNDArray:
     ) -> object:
         if dl_device is not None and tuple(dl_device) != self.__dlpack_device__():
             raise BufferError(f"the array is on {self._device}; to move it, call `copy_to_host()`")
-        region = (self.copy() if copy else self)._region
+        region = (self.copy() if copy else self)._region.lent()
         if stream != -1:  # the consumer's way to ask for no waiting
             self._device.synchronize(self._handle(0))
         return dlpack.exported(region, max_version)

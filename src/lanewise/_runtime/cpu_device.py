@@ -122,6 +122,10 @@ class CpuDevice:
     def compile(self, function: Function, assumptions: Assumptions, options: Options) -> Program:
         from lanewise._runtime.cpu.program import CpuProgram  # loads LLVM
 
+        if options.check:
+            from lanewise._runtime.cpu.checked import CheckedProgram
+
+            return CheckedProgram(function, assumptions, options)
         return CpuProgram(function, assumptions, options)
 
     def resident_blocks(self, program: Program, threads: int, shared_bytes: int) -> int:

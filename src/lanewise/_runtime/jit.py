@@ -50,6 +50,7 @@ def jit(func_or_sig: Any = None, device: bool = False, **options: Any) -> Any:
     once and takes only those types; one without is checked at its first launch with each set of types.
 
     boundscheck    check every index: by default on the CPU, and on a GPU only with `debug`
+    check          look for races, reads of unwritten memory and missing threads, on the CPU
     debug          report errors on a GPU as on the CPU
     fma            False keeps each multiply and add apart, so that all devices give the same bits
     fastmath       allow approximate float32 functions

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,6 +12,7 @@ from lanewise._frontend.function import SourceFunction
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.assumptions import Assumptions
+from lanewise._options import checks_by_default
 from lanewise._runtime.arguments import Span, adopted, marshal
 from lanewise._runtime.configuration import MAX_STATIC_SHARED_BYTES, checked_launch
 from lanewise._runtime.device import Device, Program
@@ -32,7 +34,9 @@ class Overload:
 
         self.argument_types = argument_types
         self._options = kernel.options
-        self._function = translate(kernel, argument_types)
+        if checks_by_default() if kernel.options.check is None else kernel.options.check:
+            self._options = replace(kernel.options, check=True, boundscheck=True)
+        self._function = translate(kernel, argument_types, self._options)
         self._usages = array_usage(self._function)
         self._written = [index for index, usage in enumerate(self._usages) if usage.is_written]
         self._variants: dict[Device, dict[Assumptions, Program]] = {}

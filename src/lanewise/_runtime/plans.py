@@ -37,10 +37,17 @@ class Plan:
     def program_for(self, spans: list[Span]) -> Program:
         """Return the variant for arrays at these places."""
         overload = self._overload
-        disjoint = are_disjoint(spans + overload._captured_spans, overload._written)
+        everything = spans + overload._captured_spans
+        disjoint = are_disjoint(everything, overload._written)
         program = self._programs.get(disjoint)
         if program is None:
             program = overload._variant(self.device, self._forms, disjoint, self._narrow)
             self._programs[disjoint] = program
+        if overload._options.check and hasattr(program, "over"):
+            program = program.over(everything)
+        else:
+            for index in overload._written:
+                if coverage := everything[index][2]:
+                    coverage.fill()
         self.recent = spans, program
         return program

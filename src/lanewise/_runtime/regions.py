@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lanewise._runtime.addresses import HostArray, address_of, host_array
+from lanewise._runtime.coverage import Coverage
 from lanewise._runtime.device import Device
 from lanewise._runtime.geometry import Geometry
 
@@ -17,6 +18,7 @@ class Region(NamedTuple):
     geometry: Geometry
     owner: object  # keeps the memory alive
     readonly: bool = False
+    coverage: Coverage | None = None  # if it was made without contents
 
     @classmethod
     def allocate(cls, device: Device, geometry: Geometry) -> Region:
@@ -41,6 +43,16 @@ class Region(NamedTuple):
         low, high = self.geometry.bounds
         return self.address + low, self.address + high
 
+    def note_written(self) -> None:
+        if self.coverage:
+            self.coverage.add(self.address, self.geometry)
+
+    def lent(self) -> Region:
+        """Return the region for another library, which may write to it unseen."""
+        if self.coverage:
+            self.coverage.fill()
+        return self
+
     def on_host(self) -> HostArray:
         """Return a NumPy view, which only a device that uses the host's memory allows."""
         assert self.device.is_host
@@ -52,6 +64,7 @@ def upload(target: Region, source: HostArray, stream: int) -> None:
     device, geometry = target.device, target.geometry
     if device.is_host:
         np.copyto(target.on_host(), source)
+        target.note_written()
     elif geometry.nbytes and not geometry.lies_like(geometry.packed()):
         packed = Region.allocate(device, geometry.packed())
         upload(packed, source, stream)
@@ -89,6 +102,7 @@ def copy(target: Region, source: Region, stream: int) -> None:
     (target_low, target_high), (source_low, source_high) = target.span, source.span
     if device.is_host:
         np.copyto(target.on_host(), source.on_host())
+        target.note_written()
     elif target_low < source_high and source_low < target_high:
         spare = Region.allocate(device, geometry.packed())
         copy(spare, source, stream)

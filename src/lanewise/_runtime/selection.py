@@ -11,6 +11,7 @@ from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import cache
 
+from lanewise._options import checks_by_default
 from lanewise._runtime.cpu import thread_control
 from lanewise._runtime.cpu_device import CpuDevice
 from lanewise._runtime.device import Device
@@ -48,7 +49,7 @@ def default_device() -> Device:
     """Return the device that `LANEWISE_DEVICE` names, or else a GPU if one is usable, or else the CPU."""
     if name := os.environ.get("LANEWISE_DEVICE"):
         return device_named(name)
-    if _gpus_are_hidden() or not _has_driver():
+    if checks_by_default() or _gpus_are_hidden() or not _has_driver():
         return CPU
     try:
         return device_named("cuda")

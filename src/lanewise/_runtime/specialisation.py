@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -16,6 +17,8 @@ from lanewise._runtime.usage import Usage
 from lanewise._types.base import ArrayType, ElementType
 from lanewise._types.compounds import RecordType
 from lanewise.errors import TypingError
+
+_LOW = operator.itemgetter(0)
 
 
 def assumptions_for(
@@ -66,7 +69,7 @@ def generic_form(form: Form, type: ArrayType) -> Form:
 def are_disjoint(spans: Sequence[Span], written: Sequence[int]) -> bool:
     """Return whether each of the arrays numbered in `written` is clear of all the other arrays."""
     end = 0
-    for low, high in sorted(spans):
+    for low, high, _ in sorted(spans, key=_LOW):
         if low < end:
             break
         end = high
@@ -75,7 +78,7 @@ def are_disjoint(spans: Sequence[Span], written: Sequence[int]) -> bool:
     return not any(
         other != index and max(low, spans[index][0]) < min(high, spans[index][1])
         for index in written
-        for other, (low, high) in enumerate(spans)
+        for other, (low, high, _) in enumerate(spans)
     )
 
 

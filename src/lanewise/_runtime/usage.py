@@ -63,16 +63,6 @@ def _uniform_bounds(function: ir.Function) -> set[ir.Value]:
     for value, operands in inputs.items():
         for operand in operands:
             users[operand].append(value)
-    varying = _reachable(indices, users)
+    varying = walk.closure(indices, users)
     deciding = {comparison.result for comparison in comparisons} - varying
-    return _reachable(deciding, inputs)
-
-
-def _reachable(start: set[ir.Value], edges: dict[ir.Value, list[ir.Value]]) -> set[ir.Value]:
-    found, pending = set(start), list(start)
-    while pending:
-        for value in edges.get(pending.pop(), ()):
-            if value not in found:
-                found.add(value)
-                pending.append(value)
-    return found
+    return walk.closure(deciding, inputs)

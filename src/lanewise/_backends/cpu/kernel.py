@@ -52,7 +52,7 @@ class KernelEmitter:
             held = self.link.read(Job.PARAMETERS + position, self.gang.stored_form(value.type))
             self.gang.values[value] = Wide(value.type, self.gang.from_memory(value.type, held))
             if value.type is pointer:
-                narrow = assumptions.narrow and position < len(function.parameters)
+                narrow = assumptions.narrow and any(array.pointer == position for array in function.arrays)
                 self.roots[value] = Root(self.link.read(Job.PARAMETERS + position, "ptr"), narrow)
         self.grid = [self.link.read(Job.GRID + axis) for axis in range(3)]
         self.block = [self.link.read(Job.BLOCK + axis) for axis in range(3)]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from lanewise._ir import nodes as ir
@@ -23,17 +22,17 @@ class WarpPause(Pause):
 
 
 def insert_pauses(function: ir.Function, assumptions: Assumptions) -> ir.Function:
-    loops = [each for each in walk.statements(function.body) if isinstance(each, ir.Loop) and _may_spin(each)]
+    loops = [each for each in walk.statements(function.body) if isinstance(each, ir.Loop) and awaited(each)]
     return _Pauser(function, loops).run() if loops else function
 
 
-def _may_spin(loop: ir.Loop) -> bool:
-    """Say whether leaving the loop may depend on what another thread writes meanwhile."""
+def awaited(loop: ir.Loop) -> list[ir.Statement]:
+    """Return the reads by which leaving the loop may depend on what another thread writes meanwhile."""
     inside = list(walk.statements(loop.body))
     if not isinstance(loop.body.end, ir.Yield) or not any(isinstance(s, ir.Atomic | ir.Load) for s in inside):
-        return False
-    if any(isinstance(each, ir.Barrier) for each in loop.body.statements):
-        return False  # every trip lets the others run already
+        return []
+    if any(type(each) is ir.Barrier for each in loop.body.statements):
+        return []  # every trip lets the others run already
     needs = _dependencies(loop, inside)
     labels = {each.label for each in inside if isinstance(each, ir.Loop | ir.Scope)}
     exits = [
@@ -42,16 +41,15 @@ def _may_spin(loop: ir.Loop) -> bool:
         if isinstance(each, ir.If)
         and any(_leaves(block, labels) for arm in walk.blocks(each) for block in walk.all_blocks(arm))
     ]
-    deciding = _closure(exits, needs)
+    deciding = walk.closure(exits, needs)
     reads = [each for each in inside if not deciding.isdisjoint(walk.results(each))]
-    if any(isinstance(each, ir.Atomic) for each in reads):
-        return True
-    if not any(isinstance(each, ir.Load) for each in reads):
-        return False
-    if any(isinstance(each, ir.Fence) for each in inside):
-        return True
+    loads: list[ir.Statement] = [each for each in reads if isinstance(each, ir.Load)]
+    atomics: list[ir.Statement] = [each for each in reads if isinstance(each, ir.Atomic)]
+    if atomics or any(isinstance(each, ir.Fence) for each in inside):
+        return atomics + loads
     # With no fence it is a race, but `while flag[0] == 0: pass` can mean nothing else.
-    return not any(isinstance(each, ir.Store) for each in inside) and deciding.isdisjoint(loop.carried)
+    only_waits = not any(isinstance(each, ir.Store) for each in inside) and deciding.isdisjoint(loop.carried)
+    return loads if only_waits else []
 
 
 def _leaves(block: ir.Block, inner_labels: set[ir.Label]) -> bool:
@@ -74,15 +72,6 @@ def _dependencies(loop: ir.Loop, inside: list[ir.Statement]) -> dict[Value, list
         for result in results:
             needs.setdefault(result, []).extend(deciders)
     return needs
-
-
-def _closure(start: Sequence[Value], needs: dict[Value, list[Value]]) -> set[Value]:
-    found, pending = set[Value](), list(start)
-    while pending:
-        if (value := pending.pop()) not in found:
-            found.add(value)
-            pending += needs.get(value, ())
-    return found
 
 
 class _Pauser(Rewriter):

@@ -67,7 +67,7 @@ class Executable:
 class JobTemplate:
     """All of a job but its arguments."""
 
-    def __init__(self, executable: Executable, launch: Launch) -> None:
+    def __init__(self, executable: Executable, launch: Launch, max_threads: int | None) -> None:
         self.executable, self.launch, module = executable, launch, executable.module
         extents = [blocks * threads for blocks, threads in zip(launch.grid, launch.block, strict=True)]
         if math.prod(extents) > _MAX_THREADS:
@@ -80,7 +80,7 @@ class JobTemplate:
         job = self.blank = executable.job_type()
         job[Job.ENTRY], job[Job.ITEMS] = executable.library[ENTRY], items
         job[Job.LEAST_CLAIM] = max(FIRST_FUEL // 2 // (module.work * gangs), 1) if module.work else 1
-        job[Job.THREADS] = min(thread_count(), items)
+        job[Job.THREADS] = min(max_threads or thread_count(), items)
         if module.cuts and not geometry.by_block:  # a small team would leap about in memory
             gangs = min(TEAM, items)
             job[Job.LEAST_CLAIM] = max(min(TEAM // 2, items // (4 * job[Job.THREADS])), 1)
@@ -126,7 +126,7 @@ class JobTemplate:
             return MemoryError(
                 f"there is no room for the {needed:,} bytes of shared and local memory of a block"
             )
-        block = _unravelled(report[Report.BLOCK], launch.grid)
+        block = unravelled(report[Report.BLOCK], launch.grid)
         if state is State.BARRIERS_DIFFER:
             spans = [module.cuts[number - 1].span for number in report[Report.VALUES :][:2]]
             labels = "some wait here", "others wait here"
@@ -137,7 +137,7 @@ class JobTemplate:
             )
         position = report[Report.POSITION : Report.VALUES]
         position[module.geometry.axis] += report[Report.LANE]
-        thread = _unravelled(position[0], launch.block) if module.geometry.walk is Walk.FLAT else position
+        thread = unravelled(position[0], launch.block) if module.geometry.walk is Walk.FLAT else position
         if not module.geometry.by_block:
             block, thread = zip(*map(divmod, position, launch.block), strict=True)
         check = module.sites[report[Report.SITE]]
@@ -173,7 +173,7 @@ def _numbers(text: ir.Text, report: Any) -> list[Number]:
     return [from_bits(report[Report.VALUES + at], value.type) for at, value in enumerate(text.values)]
 
 
-def _unravelled(number: int, extents: Sequence[int]) -> Sequence[int]:
+def unravelled(number: int, extents: Sequence[int]) -> tuple[int, ...]:
     rest, x = divmod(number, extents[0])
     z, y = divmod(rest, extents[1])
     return x, y, z

@@ -13,7 +13,7 @@ from lanewise._dump import dump_for
 from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.nodes import Function, Number
 from lanewise._options import Options
-from lanewise._passes.pipeline import run_passes
+from lanewise._passes.pipeline import Pass, run_passes
 from lanewise._runtime.cpu import settings
 from lanewise._runtime.cpu.jobs import Executable, JobTemplate
 from lanewise._runtime.device import Dim3, Launch
@@ -34,6 +34,8 @@ class _Optimised:
 
 
 class CpuProgram:
+    max_threads: int | None = None
+
     def __init__(self, function: Function, assumptions: Assumptions, options: Options) -> None:
         self.function, self.assumptions, self.options = function, assumptions, options
         self.settings = settings.current()
@@ -45,7 +47,7 @@ class CpuProgram:
     def run(self, launch: Launch, parameters: Sequence[Number]) -> None:
         latest, template = self.latest
         if latest is not launch or template is None:
-            template = self.templates.get(launch) or self._template(launch)
+            template = self.template(launch)
             self.latest = launch, template
         template.run(parameters)
 
@@ -66,7 +68,7 @@ class CpuProgram:
         assumptions = replace(self.assumptions, block=block if worth_it else None)
         function = run_passes(
             self.function,
-            compiler.PASSES,
+            self.passes(),
             assumptions,
             boundscheck=self.options.boundscheck is not False,
             optimise=self.options.opt,
@@ -81,7 +83,12 @@ class CpuProgram:
         geometry = kernel.planner.choose(launch.grid, launch.block)
         return compiler.generate(kernel.function, kernel.assumptions, geometry, self.target)
 
-    def _template(self, launch: Launch) -> JobTemplate:
+    def passes(self) -> Sequence[Pass]:
+        return compiler.PASSES
+
+    def template(self, launch: Launch) -> JobTemplate:
+        if known := self.templates.get(launch):
+            return known
         with toolchain.LOCK:
             kernel = self._optimised_for(launch.block)
             geometry = kernel.planner.choose(launch.grid, launch.block)
@@ -92,5 +99,7 @@ class CpuProgram:
                     self.dump.write("assembly.s", self.assembly(launch))
             if len(self.templates) >= _MAX_TEMPLATES:
                 self.templates.clear()
-            template = self.templates[launch] = JobTemplate(kernel.executables[geometry], launch)
+            template = self.templates[launch] = JobTemplate(
+                kernel.executables[geometry], launch, self.max_threads
+            )
         return template

@@ -86,6 +86,10 @@ class CudaDevice:
         return major, rest // 10
 
     def compile(self, function: Function, assumptions: Assumptions, options: Options) -> Program:
+        if options.check:
+            raise DeviceError(
+                'checking mode runs on the CPU; set LANEWISE_DEVICE=cpu, or use `lanewise.device("cpu")`'
+            )
         compiled = compile_kernel(function, assumptions, options, self.target)
         return CudaProgram(self._context, self._mailbox, compiled, options.debug or bool(options.boundscheck))
 

@@ -86,7 +86,7 @@ def compile(
     else:
         kernel = SourceFunction(source.py_func, options)
         kernel.snapshots = source.snapshots
-        function, result = translate(kernel, types), none
+        function, result = translate(kernel, types, kernel.options), none
     return ptx_for(function, array_types(types), options, cc, callee), result
 
 
@@ -164,6 +164,6 @@ def _device_function(
     def caller(result: Any, *arguments: Any) -> None:
         _hand_back(outcome, result, source(*arguments))  # type: ignore[operator]
 
-    function = translate(SourceFunction(caller, options), (_RESULT, *signature.args))
+    function = translate(SourceFunction(caller, options), (_RESULT, *signature.args), options)
     scalars = tuple(value.type for value in outcome.item.leaves())
     return replace(function, name=source.py_func.__name__), outcome.item.type, scalars

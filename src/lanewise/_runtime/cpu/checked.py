@@ -1,0 +1,149 @@
+"""Launches in checking mode: gives a kernel its shadow memory, and raises what it has found."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from lanewise._backends.cpu.checking.instrument import instrument
+from lanewise._backends.cpu.checking.probe import ROW_WORDS, THREAD_BITS, THREAD_WORDS, Need, Probe, State
+from lanewise._backends.cpu.checking.unwritten import filler_type
+from lanewise._backends.cpu.expand import expand
+from lanewise._backends.cpu.pauses import insert_pauses
+from lanewise._ir.assumptions import Assumptions
+from lanewise._ir.nodes import Function, Number, Value
+from lanewise._options import Options
+from lanewise._passes.merge_accesses import merge_accesses
+from lanewise._passes.pipeline import COMMON, Pass
+from lanewise._runtime.addresses import HostArray, address_of
+from lanewise._runtime.arguments import Span
+from lanewise._runtime.cpu.findings import Findings
+from lanewise._runtime.cpu.program import CpuProgram
+from lanewise._runtime.device import Dim3, Launch
+
+_LEAST_TIME_BITS = 8
+
+
+class CheckedProgram(CpuProgram):
+    max_threads = 1  # so that no finding depends on timing
+
+    def __init__(self, function: Function, assumptions: Assumptions, options: Options) -> None:
+        super().__init__(function, assumptions, options)
+        self.probes: dict[Dim3 | None, Probe] = {}
+
+    def passes(self) -> Sequence[Pass]:
+        def add_checks(function: Function, assumptions: Assumptions) -> Function:
+            checked, self.probes[assumptions.block] = instrument(function, assumptions)
+            return checked
+
+        common = (each for each in COMMON if each.run is not merge_accesses)  # each access keeps its line
+        return (*common, *(Pass(step, required=True) for step in (insert_pauses, add_checks, expand)))
+
+    def over(self, spans: Sequence[Span]) -> CheckedLaunches:
+        return CheckedLaunches(self, spans)
+
+
+@dataclass(frozen=True)
+class CheckedLaunches:
+    """A checked program, for arrays at certain places."""
+
+    program: CheckedProgram
+    spans: Sequence[Span]
+
+    def run(self, launch: Launch, parameters: Sequence[Number]) -> None:
+        program = self.program
+        program.template(launch)
+        probe = program.probes.get(launch.block) or program.probes[None]
+        shadows = _Shadows(program.function, probe, launch, parameters, self.spans)
+        findings = Findings(program.function, probe, launch, parameters, shadows.time_shift)
+        try:
+            program.run(launch, [*parameters, *(shadows.supply(*need) for need in probe.needs)])
+        except Exception:
+            if not shadows.state[State.FINDING]:  # or else this may be the result of an unwritten read
+                raise
+        if shadows.state[State.FINDING]:
+            raise findings.error(shadows.state.tolist())
+
+    def assembly(self, launch: Launch | None = None) -> str:
+        return self.program.assembly(launch)
+
+    def llvm_ir(self, launch: Launch | None = None) -> str:
+        return self.program.llvm_ir(launch)
+
+
+class _Shadows:
+    """The memory of one checked launch. Pages that are never touched cost nothing."""
+
+    def __init__(
+        self,
+        function: Function,
+        probe: Probe,
+        launch: Launch,
+        parameters: Sequence[Number],
+        spans: Sequence[Span],
+    ) -> None:
+        self.survey, self.blocks, self.threads = probe.survey, math.prod(launch.grid), math.prod(launch.block)
+        self.time_shift = probe.thread_shift + THREAD_BITS + (self.blocks - 1).bit_length()
+        if self.time_shift > 64 - _LEAST_TIME_BITS or self.blocks >= 2**32:
+            raise ValueError(
+                f"checking mode cannot tell {self.blocks:,} blocks apart; check a smaller launch"
+            )
+        self.state = np.zeros(State.SIZE, np.uint64)
+        self.kept: dict[object, HostArray] = {}
+        positions = sorted(array.pointer for array in function.arrays)
+        self.addresses = {function.parameters[at]: int(parameters[at]) for at in positions}
+        self.spans = dict(zip(self.addresses, spans, strict=True))
+        self.shared = {
+            each.pointer: launch.shared_bytes if each.size is None else each.size
+            for each in function.allocations
+        }
+
+    def supply(self, need: Need, root: Value | None) -> int:
+        if root is not None:
+            return self._for_shared(need, root) if root in self.shared else self._for_argument(need, root)
+        if need is Need.TICK:
+            return 1 << self.time_shift
+        if need is Need.STATE:
+            return address_of(self.state)
+        words = {
+            Need.BLOCKS: ROW_WORDS,
+            Need.WARPS: ROW_WORDS * -(-self.threads // 32),
+            Need.THREADS: THREAD_WORDS * self.threads,
+        }
+        return self._zeros(need, 8 * words[need] * self.blocks)
+
+    def _zeros(self, key: object, size: int) -> int:
+        if key not in self.kept:
+            self.kept[key] = np.zeros(size + 64, np.uint8)
+        return (start := address_of(self.kept[key])) + -start % 64
+
+    def _for_shared(self, need: Need, root: Value) -> int:
+        memory = self.survey.memories[root]
+        if need is Need.EXTENT:
+            return self.shared[root]
+        entry = filler_type(memory).itemsize if need is Need.FILLER else 8
+        copies = self.blocks if self.survey.is_grid_wide else 1
+        return self._zeros((need, memory), self.shared[root] * copies * entry // memory.cell)
+
+    def _for_argument(self, need: Need, root: Value) -> int:
+        low, high, coverage = self.spans[root]
+        if need in (Need.IS_WATCHED, Need.WRITTEN):
+            if coverage is None or coverage.is_whole:
+                return 0
+            record = self.kept[root] = coverage.record()
+            return (
+                1 if need is Need.IS_WATCHED else address_of(record) + self.addresses[root] - coverage.start
+            )
+        memory = self.survey.memories[root]
+        for _ in memory.roots:  # grow the range until it holds every array that overlaps it
+            for other_low, other_high, _ in map(self.spans.__getitem__, memory.roots):
+                if other_low < high and low < other_high:
+                    low, high = min(low, other_low), max(high, other_high)
+        scale = 8 // memory.cell
+        return (
+            self._zeros((need, memory, low, high), (high - low) * scale)
+            + (self.addresses[root] - low) * scale
+        )

@@ -1,0 +1,13 @@
+"""Checking mode runs on the CPU, whatever else the machine has."""
+
+import pytest
+
+import lanewise
+from lanewise._runtime.cpu import settings
+
+
+@pytest.fixture(autouse=True)
+def checking(monkeypatch):
+    monkeypatch.setenv("LANEWISE_CHECK", "1")
+    with lanewise.device("cpu"), settings.overridden():
+        yield
