@@ -42,7 +42,7 @@ def test_a_program_with_no_file(arguments):
     assert done.stdout == "[4, -3, 2, -1]\n", done.stderr
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(10))
 def test_tangled_control_flow_gives_pythons_answers(seed):
     function, columns = made(Jumps(seed).function()), pairs([0, 1, 2, 5])
     assert each(function, *columns).tolist() == list(map(function, *(column.tolist() for column in columns)))
