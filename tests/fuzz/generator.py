@@ -240,7 +240,10 @@ class _Generator(Expressions):
         for place in rng.choice([range(count), rng.sample(range(count), count)]):
             column = f"{start} + {min(place, length - 1)}"
             subscript = f"{row}][{column}" if source.as_vectors else f"{row}, {column}" if row else column
-            moves.append(node(f"{target.name}[{target.own.format(place)}] = {source.name}[{subscript}]"))
+            value = f"{source.name}[{subscript}]"
+            if self.world.suits_numba:  # only its explicit casts are made to saturate
+                value = f"{target.type}({value})"
+            moves.append(node(f"{target.name}[{target.own.format(place)}] = {value}"))
         return _wrapper("{}", tuple(moves))
 
     def guarded_load(self, scope):
@@ -257,7 +260,7 @@ class _Generator(Expressions):
     def vector_statement(self, scope):
         name, base, length = self.rng.choice(scope.vectors)
         rows = [
-            array for array in self.world.outputs if array.shape[1:] == (length,) and array.own.endswith("{}")
+            array for array in self.world.outputs if array.shape[1:] == (length,) and array.own.endswith("{}") and array.type != "boolean"
         ]
         value = partial(self.vector, scope, base, length, 2)
 
