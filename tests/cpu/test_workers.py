@@ -113,3 +113,47 @@ def test_launches_from_many_threads():
 
     with ThreadPoolExecutor(6) as pool:
         assert list(pool.map(launches, range(6))) == [{30 * k} for k in range(6)]
+
+
+@posix_only
+def test_spawned_children_and_launches_at_exit(tmp_path):
+    script = """
+        import atexit, multiprocessing
+
+        @cuda.jit
+        def fill(a, k):
+            a[cuda.grid(1)] = k
+
+        def total(k):
+            fill[2**10, 2**8](a := np.zeros(2**18), k)
+            return int(a.mean())
+
+        if __name__ == "__main__":
+            with multiprocessing.get_context("spawn").Pool(1) as pool:
+                print(pool.apply(total, [3]))
+            atexit.register(lambda: print(total(4.0)))
+            threading.Thread(target=meet[9, 1], args=[np.zeros(1, np.int32)], daemon=True).start()
+    """
+    done = run(tmp_path, script, "2")
+    assert (done.returncode, done.stdout, done.stderr) == (0, "3\n4\n", "")
+
+
+@posix_only
+def test_ctrl_c_ends_a_kernel_that_prints(tmp_path):
+    script = """
+        @cuda.jit
+        def chatter(going):
+            while going:
+                print(end="")
+
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        chatter[2, 32](False)
+        for _ in range(5):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, 0.05)
+                chatter[2, 32](True)
+            except KeyboardInterrupt:
+                print("stopped")
+    """
+    done = run(tmp_path, script, "2")
+    assert (done.stdout, done.stderr) == ("stopped\n" * 5, "")

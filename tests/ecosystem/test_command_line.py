@@ -1,4 +1,4 @@
-"""`lanewise info`, `cache` and `demo`. `run` is in host/test_programs.py."""
+"""The `lanewise` command. More of `run` is in host/test_programs.py."""
 
 import os
 import subprocess
@@ -30,7 +30,7 @@ def command(capsys, tmp_path, monkeypatch):
 
 def test_help_and_version(command):
     assert command("--version") == f"lanewise {lanewise.__version__}\n"
-    for name in ("run", "info", "cache", "demo"):
+    for name in ("run", "explain", "info", "cache", "demo"):
         assert f"\n    {name} " in command("--help")
         assert command(name, "--help").startswith(f"usage: lanewise {name}")
 
@@ -101,3 +101,30 @@ def test_the_demo_draws_its_scene(command, tmp_path):
 def test_the_demo_says_when_it_cannot_write(command, tmp_path):
     (tmp_path / "raytrace.png").mkdir()
     assert "raytrace.png" in command("demo", "--width", "2", "--samples", "1", status=1)
+
+
+RACY = """
+import numpy as np
+from numba import cuda
+
+@cuda.jit
+def scale(a):
+    a[cuda.grid(1) // 2] *= 0.1
+
+for _ in range(2):
+    scale[1, 8](np.ones(4, np.float32))
+print("done")
+"""
+
+
+def test_a_script_is_checked_and_explained(tmp_path):
+    def lanewise(*arguments):
+        command = [sys.executable, "-m", "lanewise", *arguments, script]
+        return subprocess.run(command, capture_output=True, text=True)
+
+    (script := tmp_path / "racy.py").write_text(RACY)
+    checked, explained = lanewise("run", "--check"), lanewise("explain")
+    assert checked.returncode == 1
+    assert "RaceError: two threads use `a[0]`" in checked.stderr
+    assert (explained.returncode, explained.stdout.split()[0]) == (0, "done")
+    assert explained.stdout.count("^ float64\n") == 1

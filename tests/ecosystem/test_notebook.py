@@ -91,3 +91,9 @@ def test_a_notebook_sends_its_kernel_to_dask_workers(notebook, client):
             print(client.submit(task, points).result().copy_to_host().tolist())
         """
     assert notebook.run(cell) == "[(12.0, 21.0), (14.0, 23.0)]\n"
+
+
+def test_explain_shows_the_cell(notebook):
+    notebook.run("@cuda.jit\ndef halve(a):\n    a[cuda.grid(1)] *= 0.5")
+    shown = notebook.run("halve.explain(np.ones(8, np.float32))")
+    assert re.search(r"3 \|     a\[cuda.grid\(1\)\] \*= 0.5\n +\| +\^+ float64\n", shown)

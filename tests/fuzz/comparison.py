@@ -30,6 +30,8 @@ def configurations(seed):
     shared = {"opt": rng.random() < 0.75, "narrow": rng.random() < 0.8}
     cpu = {"cpu": rng.choice([*[None] * 6, *older]), "lanes": rng.choice([None, *WIDTHS])}
     choices = [{"device": "cpu", **shared, **cpu, "verify": rng.random() < 0.2}]
+    if rng.random() < 0.1:
+        choices[0]["huge"] = True
     if not world.has_warps and rng.random() < 0.1:  # the kernels have no races, so any alarm is false
         choices[0]["check"] = True
     if not world.has_warps and rng.random() < 0.25 and toolkit.is_installed():
@@ -72,7 +74,7 @@ def compare(source, choices):
             for current in choices:
                 found = run(launch, **current, jit=cuda.jit if current["device"] in used else jit)
                 used.add(current["device"])
-                if complaint := harness.difference(expected, found):
+                if found and (complaint := harness.difference(expected, found)):
                     return current, complaint
         except Exception as error:
             origin = traceback.extract_tb(error.__traceback__)[-1].name

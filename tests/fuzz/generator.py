@@ -260,7 +260,9 @@ class _Generator(Expressions):
     def vector_statement(self, scope):
         name, base, length = self.rng.choice(scope.vectors)
         rows = [
-            array for array in self.world.outputs if array.shape[1:] == (length,) and array.own.endswith("{}") and array.type != "boolean"
+            array
+            for array in self.world.outputs
+            if array.shape[1:] == (length,) and array.own.endswith("{}") and array.type != "boolean"
         ]
         value = partial(self.vector, scope, base, length, 2)
 

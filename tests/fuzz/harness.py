@@ -2,11 +2,13 @@
 
 import math
 import warnings
+from unittest import mock
 
 import numpy as np
 
 import lanewise
 from lanewise import cuda, types, vec
+from lanewise._backends.cpu import compiler
 from lanewise._runtime.cpu import settings
 
 MARGIN = 3  # elements on each side of an array, which catch stray writes
@@ -39,7 +41,16 @@ def array(type, shape, seed, layout="C", zeroed=False):
 
 
 def outcome(
-    launch, device, opt=True, cpu=None, lanes=None, narrow=True, verify=True, jit=cuda.jit, **options
+    launch,
+    device,
+    opt=True,
+    cpu=None,
+    lanes=None,
+    narrow=True,
+    verify=True,
+    jit=cuda.jit,
+    huge=False,
+    **options,
 ):
     """Return the buffers behind the kernel's arrays after a launch, or the class of its `IndexError`."""
     kernel, grid, block, make_arguments = launch
@@ -49,7 +60,8 @@ def outcome(
         configured = jit(kernel, fma=False, opt=opt, **options)[grid, block]
         configured._narrow = narrow  # false gives the variant for huge grids and arrays
         try:
-            configured(*arguments)
+            with mock.patch.object(compiler, "_HUGE", 0 if huge else compiler._HUGE):
+                configured(*arguments)
         except IndexError as error:
             if "in block (" not in str(error):  # the compiler's own, not the kernel's
                 raise

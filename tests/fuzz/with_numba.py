@@ -95,7 +95,7 @@ def _without_cuda(source):
 
 
 def outcome(launch):
-    """Return what `harness.outcome` does."""
+    """Return what `harness.outcome` does, or None if Numba has no answer."""
     kernel, grid, block, make_arguments = launch
     functions = [
         ast.unparse(each)
@@ -114,4 +114,8 @@ def outcome(launch):
                     namespace["kernel"](place, *arguments)
                 except IndexError:
                     return IndexError
+                except numba.TypingError as error:
+                    if "cannot be determined" not in str(error):  # its own trouble with `:=` in a loop's test
+                        raise
+                    return None
     return {name: view.base for name, view in arrays.items()}

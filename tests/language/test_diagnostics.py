@@ -8,6 +8,7 @@ import textwrap
 
 import numpy as np
 import pytest
+from language.sweep import sweep
 from language_support import evaluate, explanation
 
 from lanewise import cuda, float32
@@ -142,3 +143,8 @@ def test_any_python_function_compiles_or_is_explained():
                 calling(function, (0.5,) * function.__code__.co_argcount)[1, 1]()
             explained += caught.value.span is not None
     assert explained > 100
+
+
+@pytest.mark.parametrize("module", ["colorsys", "heapq", "calendar", "statistics", "textwrap"])
+def test_any_function_compiles_or_is_diagnosed(module):
+    assert sweep(module).total() >= 20

@@ -6,10 +6,11 @@ import argparse
 from collections.abc import Sequence
 
 import lanewise
-from lanewise._cli import cache, demo, info, run
+from lanewise._cli import cache, demo, explain, info, run
 
 _COMMANDS = {
     "run": run,
+    "explain": explain,
     "info": info,
     "cache": cache,
     "demo": demo,

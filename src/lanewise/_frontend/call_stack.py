@@ -296,5 +296,4 @@ class _Lowering(Rewriter):
 def _borrowed(run: ir.Block) -> list[Value]:
     """Return what a run uses and does not define."""
     own = {result for statement in run.statements for result in walk.results(statement)}
-    nodes = (node for block in walk.all_blocks(run) for node in (*block.statements, block.end))
-    return [value for node in nodes for value in walk.operands(node) if value not in own]
+    return [value for value in walk.used_values(run) if value not in own]

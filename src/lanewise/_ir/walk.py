@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, KeysView, Mapping, Sequence
 from typing import assert_never
 
 from lanewise._ir import nodes as ir
@@ -75,6 +75,12 @@ def all_blocks(block: ir.Block) -> Iterator[ir.Block]:
     yield block
     for statement in statements(block):
         yield from blocks(statement)
+
+
+def used_values(block: ir.Block) -> KeysView[ir.Value]:
+    """Return every value that a block or those nested in it read, in a fixed order."""
+    nodes = (node for inner in all_blocks(block) for node in (*inner.statements, inner.end))
+    return dict.fromkeys(value for node in nodes for value in operands(node)).keys()
 
 
 def sources(block: ir.Block) -> dict[ir.Value, list[ir.Value]]:

@@ -25,6 +25,7 @@ from lanewise._runtime.matching import Types, best_match
 from lanewise._runtime.overloads import Overload
 from lanewise._runtime.plans import Plan
 from lanewise._runtime.selection import chosen, default_device
+from lanewise._runtime.specialisation import are_disjoint, assumptions_for
 from lanewise._runtime.staging import Staging
 from lanewise._runtime.streams import StreamLike, stream_handle
 from lanewise._types.base import Signature
@@ -37,6 +38,8 @@ _CACHE_SIZE = 512  # of plans, and of configurations, for each kernel
 _FORALL_THREADS = 256
 
 _translating = threading.RLock()
+# Each is told of the first launch of a kernel with each kind of arguments.
+watchers: list[Callable[[ConfiguredKernel, tuple[Any, ...]], None]] = []
 
 
 def _forget_other_threads() -> None:
@@ -138,6 +141,26 @@ class Dispatcher(SourceFunction):
         specialised = Dispatcher(self.py_func, self.options, [Signature(none, types)])
         specialised.overloads[types] = self._overload(types)
         return specialised
+
+    def explain(self, *arguments: Any, **keywords: Any) -> str:
+        """Return the source with what makes it slow on the CPU for these arguments, without running it.
+
+        This takes a typical launch shape; `kernel[blocks, threads].explain(...)` takes yours.
+        """
+        return self._explained(self._bound(arguments, keywords), None)
+
+    def _explained(self, arguments: tuple[Any, ...], launch: Launch | None) -> str:
+        from lanewise._runtime.explanation import explanation  # loads the CPU back end
+
+        key: list[object] = []
+        spans: list[Span] = []
+        marshal(arguments := self._adopted(arguments), key, [], spans)
+        forms = [form for form in key if isinstance(form, Form)]
+        overload = self._resolved(arguments, forms)
+        forms, spans = forms + overload._captured_forms, spans + overload._captured_spans
+        disjoint, narrow = are_disjoint(spans, overload._written), all(form.narrow for form in forms)
+        assumptions = assumptions_for(overload._usages, forms, wide=False, disjoint=disjoint, narrow=narrow)
+        return explanation(self, overload, assumptions, launch)
 
     def inspect_asm(self, signature: object = None, *, cc: tuple[int, int] | None = None) -> Any:
         """Return the PTX for a signature, or a dict of it for all. This needs no GPU.
@@ -278,6 +301,10 @@ class ConfiguredKernel:
     def sharedmem(self) -> int:
         return self._launch.shared_bytes
 
+    def explain(self, *arguments: Any, **keywords: Any) -> str:
+        """As `kernel.explain`, for this launch shape."""
+        return self.dispatcher._explained(self.dispatcher._bound(arguments, keywords), self._launch)
+
     def __call__(self, *arguments: Any, **keywords: Any) -> None:
         if keywords or len(arguments) < self.dispatcher._arity:
             arguments = self.dispatcher._bound(arguments, keywords)
@@ -311,6 +338,8 @@ class ConfiguredKernel:
                 return staging.copy_back(overload._written)
             plan = Plan(overload, tuple(map(typeof, arguments)), forms, device, self._narrow)
             self.dispatcher._keep(tuple(key), plan)
+            for watcher in watchers:
+                watcher(self, arguments)
         if launch.shared_bytes > plan.shared_room:
             raise ValueError(
                 f"the launch asks for {launch.shared_bytes} bytes of dynamic shared memory, and a block of "

@@ -24,6 +24,11 @@ from lanewise._runtime.usage import array_usage
 from lanewise.errors import TypingError
 
 SPECIALISED_VARIANTS = 6  # for each device; later launches share generic variants
+_LIMITS: dict[ir.Space, tuple[int, str]] = {
+    "shared": (MAX_STATIC_SHARED_BYTES, "dynamic shared memory may be larger: `cuda.shared.array(0, dtype)`"),
+    # A gang's copies must fit 32-bit offsets. A GPU allows far less.
+    "local": (32 * 2**20, "pass in an array with a row for each thread"),
+}
 
 
 class Overload:
@@ -53,14 +58,17 @@ class Overload:
         self.shared_mem_per_block = self._static_bytes("shared")
         self.local_mem_per_thread = self._static_bytes("local")
         self.const_mem_size = self._static_bytes("constant")
-        if self.shared_mem_per_block > MAX_STATIC_SHARED_BYTES:
-            shared = [allocation for allocation in self._function.allocations if allocation.space == "shared"]
-            raise TypingError(
-                f"the kernel's shared arrays take {self.shared_mem_per_block} bytes, and the limit is "
-                f"{MAX_STATIC_SHARED_BYTES} (48 KiB)",
-                span=max(shared, key=lambda allocation: allocation.size or 0).span,
-                hint="dynamic shared memory may be larger: `cuda.shared.array(0, dtype)`",
-            )
+        for space, (limit, hint) in _LIMITS.items():
+            if (total := self._static_bytes(space)) > limit:
+                arrays = [
+                    allocation for allocation in self._function.allocations if allocation.space == space
+                ]
+                raise TypingError(
+                    f"the kernel's {space} arrays take {total} bytes, and the limit is "
+                    f"{limit} ({limit // 1024} KiB)",
+                    span=max(arrays, key=lambda allocation: allocation.size or 0).span,
+                    hint=hint,
+                )
 
     @property
     def cooperative(self) -> bool:

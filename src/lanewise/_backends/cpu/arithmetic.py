@@ -6,7 +6,7 @@ Such a result is a guess: a scalar and a stride, with a scalar test of whether t
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from lanewise._backends.cpu.gang import Gang, Wide
@@ -54,7 +54,8 @@ def _result(gang: Gang, operation: ir.Operation, operands: list[Wide], proven: i
         return _emit(gang, operation, [gang.vector(each) for each in operands], gang.lanes)
 
     if any(each.first is None for each in operands):
-        return Wide(type, vector=vector())
+        origin = _origin(gang, operation, operands)
+        return Wide(type, vector=vector(), depth=operands[0].depth + 1 if origin else 0, origin=origin)
     scalars = [each.scalar for each in operands]
     stride = (
         exact_stride(operation, [each.stride for each in operands], gang.lanes) if proven is None else proven
@@ -73,6 +74,23 @@ def _result(gang: Gang, operation: ir.Operation, operands: list[Wide], proven: i
         return Wide(type, vector=vector())
     first, stride, holds = guess
     return Wide(type, first, stride, gang.all_of(holds, *(each.guess for each in operands)), vector, depth)
+
+
+def _origin(
+    gang: Gang, operation: ir.Operation, operands: list[Wide]
+) -> tuple[Wide, Callable[[str], str]] | None:
+    """A scalar address widens and scales an index for free, so a lane best starts from the narrow one."""
+    source, *rest = operands
+    start, earlier = source.origin or (source, lambda scalar: scalar)
+    if not (source.type.is_integer and operation.result.type.is_integer):
+        return None
+    widens = operation.name == "cast" and operation.result.type.bitwidth > start.type.bitwidth
+    scales = (
+        source.origin and operation.name in ("mul", "shl") and isinstance(operation.operands[1], Constant)
+    )
+    if not (widens or scales) or source.depth > _MAX_DEPTH:
+        return None
+    return start, lambda scalar: _emit(gang, operation, [earlier(scalar), *(each.scalar for each in rest)], 0)
 
 
 def _guess(gang: Gang, operation: ir.Operation, operands: list[Wide]) -> tuple[str, int, str | None] | None:

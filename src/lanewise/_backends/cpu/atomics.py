@@ -17,8 +17,9 @@ from lanewise._types.scalars import ScalarType
 def emit_atomic(memory: Memory, atomic: ir.Atomic, wanted: bool) -> Wide:
     """Emit an atomic operation. Unless its result is `wanted`, what is returned means nothing."""
     gang, writer, type = memory.gang, memory.writer, atomic.result.type
-    gang.remark("atomic")
     place = memory.place(atomic.address, type.itemsize)
+    if not place.root.private and not place.offset.is_uniform:
+        gang.remark("atomic")
     operands = [gang[operand] for operand in atomic.operands]
     results = gang.collector(type, len(operands) + 1) if wanted else None
 

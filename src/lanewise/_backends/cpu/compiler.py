@@ -28,6 +28,8 @@ from lanewise._passes.pipeline import COMMON, Pass
 from lanewise._passes.ranges import Ranges
 from lanewise._span import Span
 
+_HUGE = 20_000  # lines of LLVM IR, past which the time of its optimiser grows with the square
+
 PASSES: tuple[Pass, ...] = (
     *COMMON,
     Pass(expand, required=True),  # late, so that the common passes see one operation and not its polynomial
@@ -85,7 +87,8 @@ def generate(function: ir.Function, assumptions: Assumptions, geometry: Geometry
 
 def optimised(text: str, target: Target) -> tuple[Any, Any]:
     """Return LLVM's optimised module, and the machine that turns it into code. Hold `toolchain.LOCK`."""
-    machine = toolchain.target_machine(target.triple, target.cpu, target.features, reloc="pic")
+    is_huge = text.count("\n") > _HUGE
+    machine = toolchain.target_machine(target.triple, target.cpu, target.features, 2 - is_huge, "pic")
     module = toolchain.parse(text, machine)
-    toolchain.optimise(module, machine)
+    (toolchain.tidy if is_huge else toolchain.optimise)(module, machine)
     return module, machine

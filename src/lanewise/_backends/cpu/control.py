@@ -103,8 +103,8 @@ class Control:
         gang, mask = self.gang, self.gang.mask
         divergent, leaky = statement in self.divergence.divergent, statement in self.divergence.leaky
         end = self._junction(statement.results, leaky, divergent)
-        if divergent and isinstance(statement, ir.Loop):
-            gang.remark("divergent loop")
+        if divergent and isinstance(statement, ir.Loop) and not any(map(self.strides.get, statement.carried)):
+            gang.remark("divergent loop")  # lanes that count side by side part only on the last trip
         inner_idle = end.label if divergent else idle
 
         def finish(values: Values) -> None:

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
+from lanewise._ir.primitives import LIBRARY
 from lanewise._passes.ranges import Ranges
 
 _SHORT = 1024  # trips
+_WEIGHTS: dict[type, int] = {ir.Load: 3, ir.Store: 3, ir.Atomic: 100, ir.Print: 20_000}
+_LANE_BY_LANE = 300
 
 
 def short_loops(body: ir.Block, ranges: Ranges) -> dict[ir.Label, int]:
@@ -34,9 +37,16 @@ def short_loops(body: ir.Block, ranges: Ranges) -> dict[ir.Label, int]:
 
 def work(block: ir.Block, trips: dict[ir.Label, int]) -> int:
     """Count the statements that one pass through a block runs, without the loops that count their own."""
-    total = 4 + len(block.statements)
+    total = 4 + sum(map(_weight, block.statements))
     for statement in block.statements:
         times = trips.get(statement.label, 0) if isinstance(statement, ir.Loop) else 1
         if times:
             total += times * sum(work(inner, trips) for inner in walk.blocks(statement))
     return total
+
+
+def _weight(statement: ir.Statement) -> int:
+    if isinstance(statement, ir.Operation):
+        divides = statement.name in ("floordiv", "mod") and not isinstance(statement.operands[1], ir.Constant)
+        return _LANE_BY_LANE if statement.name in LIBRARY else 20 if divides else 1
+    return _WEIGHTS.get(type(statement), 1)

@@ -19,7 +19,6 @@ from lanewise._types.scalars import ScalarType, boolean, int64, uint8
 I1, I32, I64 = Form("i1"), Form("i32"), Form("i64")
 ALL_ON = "splat (i1 true)"
 NONE_ON = "zeroinitializer"
-_UNROLLED = 8
 
 # The slow things that a kernel's usual path can hold.
 Remark: TypeAlias = Literal["gather", "scatter", "divergent loop", "library call", "atomic"]
@@ -38,7 +37,9 @@ class Wide:
     stride: int = 0
     guess: str | None = None
     vector: str | Callable[[], str] | None = None
-    depth: int = 0  # of the calls that `vector` makes
+    depth: int = 0  # of the calls that `vector` makes, or that `origin` does
+    # A narrower value, and how to get from its scalar in any lane to this one's.
+    origin: tuple[Wide, Callable[[str], str]] | None = None
 
     @property
     def is_exact(self) -> bool:
@@ -188,10 +189,8 @@ class Gang:
         writer.go_on_if(self.all_on() or "true", some_off, odds=4)
         with self.scope():
             self._lay_out(wides)
-            with writer.counting("0", str(self.lanes), _UNROLLED) as first:
-                for step in range(min(self.lanes, _UNROLLED)):
-                    lane = writer.value(f"add nuw nsw i64 {first}, {step}")
-                    turn(lane, [self._picked(wide, index, lane) for index, wide in enumerate(wides)])
+            for lane in map(str, range(self.lanes)):
+                turn(lane, [self._picked(wide, index, lane) for index, wide in enumerate(wides)])
         writer.jump(after)
         writer.start(some_off)
         with self.scope(), self.each_lane(*wides) as (lane, scalars):
@@ -200,7 +199,7 @@ class Gang:
         writer.start(after)
 
     def _lay_out(self, wides: Sequence[Wide]) -> None:
-        for index, wide in enumerate(wides):
+        for index, wide in enumerate(each.origin[0] if each.origin else each for each in wides):
             if not wide.is_exact:
                 stored = self.to_memory(wide.type, self.vector(wide), self.lanes)
                 whole = self.stored_form(wide.type, self.lanes)
@@ -209,6 +208,8 @@ class Gang:
     def _picked(self, wide: Wide, index: int, lane: str) -> str:
         if wide.is_exact:
             return self.in_lane(wide, lane)
+        if wide.origin:
+            return wide.origin[1](self._picked(wide.origin[0], index, lane))
         form = self.stored_form(wide.type)
         place = self.writer.value(f"getelementptr {form}, ptr {self.scratch(index)}, i64 {lane}")
         return self.from_memory(wide.type, self.writer.value(f"load {form}, ptr {place}"))

@@ -16,14 +16,16 @@ class Job(IntEnum):
     ARENA_BYTES = 12
     FRAMES = 13  # the offset of the first frame in the arena
     ARENAS = 14  # with grid-wide barriers, an arena for each block; else null
-    PRINT = 15  # void(site, values)
+    PRINT = 15  # void(job, report), which calls the `LISTENER`
     GRID = 16
     BLOCK = 19
     SHARED_BYTES = 22
     STATE = 23
     RESUMING = 24  # whether blocks go on from a grid-wide barrier
     SUSPENDED = 25  # whether any block has stopped at one
-    PARAMETERS = 26  # then the pointers to constant arrays, then a `Report`
+    LISTENER = 26  # a Python function of the address of a `Report`
+    ERROR = 27  # the type, value and traceback of what Python raised meanwhile
+    PARAMETERS = 30  # then the pointers to constant arrays, then a `Report`
 
 
 class State(IntEnum):

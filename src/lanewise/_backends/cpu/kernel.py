@@ -92,16 +92,21 @@ class KernelEmitter:
     ) -> None:
         """Emit a region for the lanes in the seat's mask."""
         roots, body = dict(self.roots), self.regions.bodies[number]
-        for value, offset in self.arena.shared.items():
-            roots[value] = Root(self.offset(arena, offset), narrow=True, private=True, padded=True)
-        own = self.stack | {value: self.offset(frame, offset) for value, offset in self.arena.frame.items()}
-        for value, start in own.items():
-            roots[value] = Root(start, True, private=True, interleaved=value in self.arena.locals.interleaved)
-        for value in (*self.arena.shared, *self.arena.locals.bytes):
-            if not roots[value].interleaved:
+        for value in walk.used_values(body):
+            if value in self.arena.shared:
+                roots[value] = Root(
+                    self.offset(arena, self.arena.shared[value]), True, private=True, padded=True
+                )
+            elif value in self.stack or value in self.arena.frame:
+                start = self.stack.get(value) or self.offset(frame, self.arena.frame[value])
+                roots[value] = Root(
+                    start, True, private=True, interleaved=value in self.arena.locals.interleaved
+                )
+            size = self.arena.locals.bytes.get(value, 0)
+            if value in self.arena.shared or (size and not roots[value].interleaved):
                 address = self.writer.value(f"ptrtoint ptr {roots[value].pointer} to i64")
-                self.gang.values[value] = Wide(pointer, address, self.arena.locals.bytes.get(value, 0))
-                if value in own:  # its lanes have different addresses
+                self.gang.values[value] = Wide(pointer, address, size)
+                if size:  # its lanes have different addresses
                     del roots[value]
         emitter = RegionEmitter(
             self.link, Memory(self.gang, roots), self.regions, self.geometry, seat, suspend

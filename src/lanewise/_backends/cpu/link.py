@@ -42,7 +42,8 @@ class Link:
             writer.go_on_if(writer.value(f"icmp ne i64 {refill}, 0"), self.leave)
 
     def note(self, index: int, word: object) -> None:
-        self.writer.do(f"store i64 {word}, ptr {self.word(self.draft, index)}")
+        """Volatile, since as registers these words would meet from every check, which is slow to compile."""
+        self.writer.do(f"store volatile i64 {word}, ptr {self.word(self.draft, index)}")
 
     def note_site(
         self, site: ir.Check | ir.Print, types: Sequence[ScalarType], scalars: Sequence[str]
@@ -58,7 +59,7 @@ class Link:
 
     def print(self) -> None:
         """Hand the site and values that were just noted to Python."""
-        self.writer.do(f"call void {self.read(Job.PRINT, 'ptr')}(ptr {self.draft})")
+        self.writer.do(f"call void {self.read(Job.PRINT, 'ptr')}(ptr %job, ptr {self.draft})")
 
     def fail(self, state: State) -> None:
         """End the launch with what has been noted, unless another thread was first."""

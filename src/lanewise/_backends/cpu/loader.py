@@ -21,7 +21,17 @@ C_SYMBOLS = frozenset(
 )
 PYTHON_SYMBOLS = frozenset(
     {
+        "PyByteArray_AsString",
         "PyErr_CheckSignals",
+        "PyErr_Clear",
+        "PyErr_Fetch",
+        "PyErr_Occurred",
+        "PyErr_Restore",
+        "PyGILState_Ensure",
+        "PyGILState_Release",
+        "PyObject_CallFunctionObjArgs",
+        "Py_DecRef",
+        "PyLong_FromLongLong",
         "PyEval_RestoreThread",
         "PyEval_SaveThread",
         "PyThread_acquire_lock",

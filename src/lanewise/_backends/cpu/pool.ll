@@ -12,6 +12,16 @@ declare ptr @malloc(i64)
 declare void @free(ptr)
 declare ptr @PyEval_SaveThread()
 declare void @PyEval_RestoreThread(ptr)
+declare ptr @PyByteArray_AsString(ptr)
+declare ptr @PyLong_FromLongLong(i64)
+declare ptr @PyObject_CallFunctionObjArgs(ptr, ...)
+declare void @Py_DecRef(ptr)
+declare i32 @PyGILState_Ensure()
+declare void @PyGILState_Release(i32)
+declare ptr @PyErr_Occurred()
+declare void @PyErr_Clear()
+declare void @PyErr_Fetch(ptr, ptr, ptr)
+declare void @PyErr_Restore(ptr, ptr, ptr)
 declare i32 @PyErr_CheckSignals()
 declare i32 @PyThread_acquire_lock(ptr, i32)
 declare i32 @PyThread_acquire_lock_timed(ptr, i64, i32)
@@ -124,7 +134,32 @@ done:
   ret void
 }
 
-; Let Python run its signal handlers. If one raises, the exception waits for the launch to end.
+; If Python has raised, stop the job. The first exception waits in it until the launch ends. Hold the GIL.
+define internal void @keep_error(ptr %job) {
+entry:
+  %error = call ptr @PyErr_Occurred()
+  %raised = icmp ne ptr %error, null
+  br i1 %raised, label %stop, label %done
+stop:
+  %state = call ptr @word(ptr %job, i64 $job_state)
+  store atomic i64 $state_interrupted, ptr %state seq_cst, align 8
+  %type = call ptr @word(ptr %job, i64 $job_error)
+  %earlier = call i64 @get(ptr %type, i64 0)
+  %is_first = icmp eq i64 %earlier, 0
+  br i1 %is_first, label %keep, label %drop
+keep:
+  %value = call ptr @word(ptr %type, i64 1)
+  %traceback = call ptr @word(ptr %type, i64 2)
+  call void @PyErr_Fetch(ptr %type, ptr %value, ptr %traceback)
+  br label %done
+drop:
+  call void @PyErr_Clear()
+  br label %done
+done:
+  ret void
+}
+
+; Let Python run its signal handlers.
 define internal void @check_signals(ptr %job, ptr %thread) noinline {
 entry:
   %state = call ptr @word(ptr %job, i64 $job_state)
@@ -133,14 +168,26 @@ entry:
   br i1 %already, label %done, label %check
 check:
   call void @PyEval_RestoreThread(ptr %thread)
-  %status = call i32 @PyErr_CheckSignals()
+  call i32 @PyErr_CheckSignals()
+  call void @keep_error(ptr %job)
   call ptr @PyEval_SaveThread()
-  %raised = icmp ne i32 %status, 0
-  br i1 %raised, label %stop, label %done
-stop:
-  store atomic i64 $state_interrupted, ptr %state seq_cst, align 8
   br label %done
 done:
+  ret void
+}
+
+; Hand a report to Python. A callback of ctypes would lose what it raises, Ctrl-C included.
+define void @lanewise_print(ptr %job, ptr %report) {
+entry:
+  %gil = call i32 @PyGILState_Ensure()
+  %listener = call ptr @follow(ptr %job, i64 $job_listener)
+  %address = ptrtoint ptr %report to i64
+  %number = call ptr @PyLong_FromLongLong(i64 %address)
+  %result = call ptr (ptr, ...) @PyObject_CallFunctionObjArgs(ptr %listener, ptr %number, ptr null)
+  call void @keep_error(ptr %job)
+  call void @Py_DecRef(ptr %number)
+  call void @Py_DecRef(ptr %result)
+  call void @PyGILState_Release(i32 %gil)
   ret void
 }
 
@@ -191,10 +238,13 @@ define internal void @begin(ptr %context, ptr %job, ptr %pool, ptr %thread, i64 
   ret void
 }
 
-; Called with the GIL, which it gives up meanwhile. Returns the job's state.
-define i64 @lanewise_launch(ptr %pool, ptr %job) {
+; A built-in function for Python: its `self` is the pool's bytearray and its argument the job's. It gives up
+; the GIL meanwhile, and returns the job's state.
+define ptr @lanewise_launch(ptr %self, ptr %argument) {
 entry:
   %context = alloca [$context_size x i64]
+  %pool = call ptr @PyByteArray_AsString(ptr %self)
+  %job = call ptr @PyByteArray_AsString(ptr %argument)
   %thread = call ptr @PyEval_SaveThread()
   call void @begin(ptr %context, ptr %job, ptr %pool, ptr %thread, i64 $first_fuel)
   call void @work(ptr %context, ptr %job)
@@ -232,7 +282,18 @@ release:
 done:
   call void @PyEval_RestoreThread(ptr %thread)
   %state = call i64 @get(ptr %job, i64 $job_state)
-  ret i64 %state
+  %kept = call ptr @word(ptr %job, i64 $job_error)
+  %type = call ptr @follow(ptr %kept, i64 0)
+  %is_kept = icmp ne ptr %type, null
+  br i1 %is_kept, label %restore, label %answer
+restore:
+  %value = call ptr @follow(ptr %kept, i64 1)
+  %traceback = call ptr @follow(ptr %kept, i64 2)
+  call void @PyErr_Restore(ptr %type, ptr %value, ptr %traceback)
+  ret ptr null
+answer:
+  %number = call ptr @PyLong_FromLongLong(i64 %state)
+  ret ptr %number
 }
 
 ; A worker's life: watch for a new generation for a while, then sleep until woken.

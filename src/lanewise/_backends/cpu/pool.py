@@ -8,13 +8,13 @@ from string import Template
 from lanewise._backends.cpu.job import Context, Job, State
 from lanewise._backends.cpu.target import Target
 
-LAUNCH, WORKER = "lanewise_launch", "lanewise_worker"
+LAUNCH, WORKER, PRINT = "lanewise_launch", "lanewise_worker", "lanewise_print"
 FIRST_FUEL = 12_000  # statements before the workers are asked: about what waking one costs
 
 _TUNING = {
     "first_fuel": FIRST_FUEL,
     "refill": 1_000_000,
-    "polls_per_signal_check": 32,  # each check takes the GIL
+    "polls_per_signal_check": 16,  # each check takes the GIL
     "spins": 4000,  # tens of microseconds, which bridges the gap between launches in a Python loop
 }
 

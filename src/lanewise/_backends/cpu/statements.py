@@ -46,12 +46,7 @@ class RegionEmitter:
 
     def emit(self, body: ir.Block, mask: str) -> None:
         self.gang, self.writer = self.link.gang, self.link.writer
-        self.used = {
-            value
-            for block in walk.all_blocks(body)
-            for node in (*block.statements, block.end)
-            for value in walk.operands(node)
-        }
+        self.used = walk.used_values(body)
         self.streams = find_streams(body, self.regions.strides) if self.geometry.band == 1 else {}
         done, self.failed = self.writer.label(), self.writer.label()
         Control(self.gang, body, self.regions.strides, self._statement, self._end_trip).block(

@@ -53,3 +53,17 @@ def optimise(
     tuning.slp_vectorization, tuning.loop_unrolling = vectorise, unroll
     with llvm.create_pass_builder(machine, tuning) as builder, builder.getModulePassManager() as manager:
         manager.run(module, builder)
+
+
+def tidy(module: Any, machine: Any) -> None:
+    """Run only the passes that no code can do without, which take linear time."""
+    llvm = binding()
+    tuning = llvm.create_pipeline_tuning_options(speed_level=1)
+    with (
+        llvm.create_pass_builder(machine, tuning) as builder,
+        llvm.create_new_module_pass_manager() as manager,
+    ):
+        manager.add_sroa_pass()
+        manager.add_simplify_cfg_pass()
+        manager.add_dead_code_elimination_pass()
+        manager.run(module, builder)

@@ -32,7 +32,6 @@ from lanewise._types.scalars import ScalarType, float32, float64
 from lanewise.errors import BarrierError
 
 _MAX_THREADS = 2**62
-_PRINTER = ctypes.CFUNCTYPE(None, ctypes.POINTER(ctypes.c_uint64))
 _PRINT_BATCH = 1024
 
 
@@ -77,7 +76,7 @@ class JobTemplate:
         geometry = module.geometry
         items = math.prod(launch.grid) if geometry.by_block else geometry.gangs(extents)
         gangs = geometry.gangs(launch.block) if geometry.by_block else 1  # in one item
-        job = self.blank = executable.job_type()
+        job = executable.job_type()
         job[Job.ENTRY], job[Job.ITEMS] = executable.library[ENTRY], items
         job[Job.LEAST_CLAIM] = max(FIRST_FUEL // 2 // (module.work * gangs), 1) if module.work else 1
         job[Job.THREADS] = min(max_threads or thread_count(), items)
@@ -86,9 +85,11 @@ class JobTemplate:
             job[Job.LEAST_CLAIM] = max(min(TEAM // 2, items // (4 * job[Job.THREADS])), 1)
         job[Job.FRAMES] = aligned(module.shared_end + launch.shared_bytes) + PADDING
         job[Job.ARENA_BYTES] = job[Job.FRAMES] + module.frame_bytes * (gangs if module.cuts else 1)
+        job[Job.PRINT] = workers.print_address()
         job[Job.GRID : Job.SHARED_BYTES + 1] = [*launch.grid, *launch.block, launch.shared_bytes]
         first_constant = module.report_start - len(executable.constants)
         job[first_constant : module.report_start] = [array.ctypes.data for array in executable.constants]
+        self.blank = bytearray(job)
         self.plain = not (executable.prints or executable.grid_wide)
 
     def run(self, parameters: Sequence[Number], start: int = 8 * Job.PARAMETERS) -> None:
@@ -98,31 +99,30 @@ class JobTemplate:
             parameters = [
                 to_bits(each, halves[at]) if at in halves else each for at, each in enumerate(parameters)
             ]
-        job = executable.job_type.from_buffer_copy(self.blank)
+        job = self.blank.copy()
         executable.pack(job, start, *parameters)
         state = workers.launch(job) if self.plain else self._run_with_extras(job)
         if state:
-            raise self._failure(State(state), job[executable.module.report_start :])
+            raise self._failure(State(state), executable.job_type.from_buffer(job))
 
-    def _run_with_extras(self, job: Any) -> int:
-        output = _Output(self.executable.module, job)
-        callback = _PRINTER(output.add)
-        job[Job.PRINT] = ctypes.cast(callback, ctypes.c_void_p).value
+    def _run_with_extras(self, memory: bytearray) -> int:
+        job = self.executable.job_type.from_buffer(memory)
+        output = _Output(self.executable.module)
+        job[Job.LISTENER] = id(output)
         arenas = _aligned_bytes(job[Job.ARENA_BYTES] * job[Job.ITEMS] * self.executable.grid_wide)
         job[Job.ARENAS] = arenas.ctypes.data
         try:
-            while not (state := workers.launch(job)) and job[Job.SUSPENDED]:
+            while not (state := workers.launch(memory)) and job[Job.SUSPENDED]:
                 job[Job.NEXT], job[Job.SUSPENDED], job[Job.RESUMING] = 0, 0, 1
         finally:
             output.flush()
-        if output.error is not None:
-            raise output.error
         return state
 
-    def _failure(self, state: State, report: list[int]) -> BaseException:
+    def _failure(self, state: State, job: Any) -> BaseException:
         module, launch = self.executable.module, self.launch
+        report = job[module.report_start :]
         if state is State.NO_MEMORY:
-            needed = self.blank[Job.ARENA_BYTES]
+            needed = job[Job.ARENA_BYTES]
             return MemoryError(
                 f"there is no room for the {needed:,} bytes of shared and local memory of a block"
             )
@@ -146,22 +146,20 @@ class JobTemplate:
 
 
 class _Output:
-    """Collects what a kernel prints. Workers call `add`, and hold the GIL meanwhile."""
+    """Collects what a kernel prints. Workers call it, and hold the GIL meanwhile."""
 
-    def __init__(self, module: Module, job: Any) -> None:
-        self.module, self.job = module, job
+    def __init__(self, module: Module) -> None:
+        self.module = module
         self.texts: list[str] = []
-        self.error: BaseException | None = None
 
-    def add(self, report: Any) -> None:
-        try:
-            site = self.module.sites[report[Report.SITE]]
-            assert isinstance(site, ir.Print)
-            self.texts.append(failures.formatted(site.text, _numbers(site.text, report)))
-            if len(self.texts) >= _PRINT_BATCH:
-                self.flush()
-        except BaseException as error:  # it cannot pass through native code
-            self.error, self.job[Job.STATE] = error, State.INTERRUPTED
+    def __call__(self, address: int) -> None:
+        report = (ctypes.c_uint64 * self.module.report_words).from_address(address)
+        site = self.module.sites[report[Report.SITE]]
+        assert isinstance(site, ir.Print)
+        text = failures.formatted(site.text, _numbers(site.text, report))
+        self.texts.append(text)  # looked up only now, since another worker may have flushed
+        if len(self.texts) >= _PRINT_BATCH:
+            self.flush()
 
     def flush(self) -> None:
         texts, self.texts = self.texts, []

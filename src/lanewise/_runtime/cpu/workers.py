@@ -5,17 +5,18 @@ from __future__ import annotations
 import ctypes
 import os
 from collections.abc import Callable
-from ctypes import c_int, c_int64, c_uint64, c_ulong, c_void_p
-from functools import cache, partial
+from ctypes import c_char_p, c_int, c_uint64, c_ulong, c_void_p
+from functools import cache
 from typing import Any
 
 from lanewise._backends.cpu import loader
-from lanewise._backends.cpu.pool import LAUNCH, WORKER, pool_text
+from lanewise._backends.cpu.pool import LAUNCH, PRINT, WORKER, pool_text
 from lanewise._backends.cpu.target import target_named
 from lanewise._backends.llvm import toolchain
 from lanewise._runtime.cpu import threads
 from lanewise._runtime.cpu.machine_code import machine_code
 
+_METH_O = 8
 _WORKER_WORDS = 4  # as `%worker` in pool.ll
 _WORKER_COUNT = 4  # its place in `%pool`
 
@@ -37,10 +38,27 @@ def _held_lock() -> int:
     return lock
 
 
+class _MethodDefinition(ctypes.Structure):
+    _fields_ = (("name", c_char_p), ("function", c_void_p), ("flags", c_int), ("doc", c_char_p))
+
+
+def _builtin(address: int, owner: object) -> Callable[[bytearray], int]:
+    """Return native code as a function of one object, which is far quicker to call than through ctypes."""
+    definition = _immortal(_MethodDefinition(b"launch", address, _METH_O, None))
+    make = _python("PyCFunction_NewEx", ctypes.py_object, c_void_p, ctypes.py_object, c_void_p)
+    function: Callable[[bytearray], int] = make(ctypes.addressof(definition), owner, None)
+    return function
+
+
 @cache
 def _code() -> Any:
     target = target_named(None)
-    return _immortal(loader.load(machine_code(pool_text(target), target), (LAUNCH, WORKER)))
+    return _immortal(loader.load(machine_code(pool_text(target), target), (LAUNCH, WORKER, PRINT)))
+
+
+def print_address() -> int:
+    with toolchain.LOCK:
+        return int(_code()[PRINT])
 
 
 class _Pool:
@@ -48,9 +66,10 @@ class _Pool:
 
     def __init__(self) -> None:
         self._workers = _immortal((c_uint64 * (_WORKER_WORDS * (threads.thread_count() - 1)))())
-        self._words = _immortal((c_uint64 * 7)(0, 0, 0, 0, 0, _held_lock(), ctypes.addressof(self._workers)))
+        pool = bytearray((c_uint64 * 7)(0, 0, 0, 0, 0, _held_lock(), ctypes.addressof(self._workers)))
+        self._words = _immortal((c_uint64 * 7).from_buffer(pool))
         self._started = 0
-        self.launch = partial(ctypes.PYFUNCTYPE(c_int64)(_code()[LAUNCH]), self._words)
+        self.launch = _builtin(_code()[LAUNCH], pool)
 
     def use(self, count: int) -> None:
         """Let this many workers help. Any others sleep."""
@@ -64,16 +83,16 @@ class _Pool:
 
 
 _pool = cache(_Pool)
-launch: Callable[[Any], int]
+launch: Callable[[bytearray], int]
 
 
-def _prepare_and_launch(job: Any) -> int:
+def _prepare_and_launch(job: bytearray) -> int:
     global launch
     with toolchain.LOCK:
         pool = _pool()
         pool.use(threads.thread_limit() - 1)
         launch = pool.launch
-    return int(pool.launch(job))
+    return pool.launch(job)
 
 
 def _prepare_again() -> None:

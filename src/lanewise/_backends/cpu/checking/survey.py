@@ -52,12 +52,7 @@ class Survey:
         self._intervals: dict[ir.Statement, _Intervals] = {}
         self._exits: dict[ir.Label, _Intervals] = defaultdict(frozenset)
         self._follow(function.body, frozenset({None}))
-        used = {
-            value
-            for block in walk.all_blocks(function.body)
-            for node in (*block.statements, block.end)
-            for value in walk.operands(node)
-        }
+        used = walk.used_values(function.body)
         # Reads by which a thread hears from others. They are taken to be atomic.
         self.listening = {each for each in statements if isinstance(each, ir.Atomic) and each.result in used}
         self.polls = {read for loop in statements if isinstance(loop, ir.Loop) for read in awaited(loop)}

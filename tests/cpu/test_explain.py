@@ -1,0 +1,90 @@
+"""`explain` marks the slow lines, and only those."""
+
+import math
+
+import numpy as np
+import pytest
+
+from lanewise import cuda, float32, float64
+
+SINGLES, INDICES = np.ones(64, np.float32), np.arange(64)
+
+
+def marks(text):
+    """Return the marked stretches of source, each with its remark."""
+    found, source = [], ""
+    for line in text.splitlines():
+        number, bar, rest = line.partition("| ")
+        if bar and not number.strip():
+            start, stop = rest.index("^"), rest.rindex("^") + 1
+            found.append((source[start:stop], rest[stop:].strip()))
+        elif bar:
+            source = rest
+    return found
+
+
+def halvings(n):
+    count = 0
+    while n > 1:
+        n, count = n // 2, count + 1
+    return count
+
+
+def mixed(a, places, out):
+    i = cuda.grid(1)
+    x = a[places[i]]
+    y = x * 0.5 + 1
+    out[places[i]] = math.lgamma(x) + float32(y) + float32(halvings(places[i]))
+    cuda.atomic.add(places, places[i], 1)
+
+
+def test_each_kind_of_remark():
+    text = cuda.jit(mixed).explain(SINGLES, INDICES, out := SINGLES.copy())
+    assert marks(text) == [
+        ("a[places[i]]", "gather"),
+        ("x * 0.5 + 1", "float64"),
+        ("out[places[i]]", "scatter"),
+        ("math.lgamma(x)", "library call"),
+        ("cuda.atomic.add(places, places[i], 1)", "atomic"),
+        ("while n > 1:", "divergent loop"),
+    ]
+    assert "weak_literals=True" in text
+    assert "in function `halvings`" in text
+    assert repr(text) == text
+    assert (out == 1).all()  # it did not run
+
+
+def test_weak_literals_is_the_cure():
+    text = cuda.jit(weak_literals=True)(mixed).explain(SINGLES, INDICES, SINGLES.copy())
+    assert "float64" not in dict(marks(text)).values()
+
+
+@pytest.mark.parametrize(("dtype", "stray"), [(np.float32, True), (np.float64, False)])
+def test_float64_is_stray_only_if_nothing_asked_for_it(dtype, stray):
+    @cuda.jit
+    def kernel(a, out):
+        total, exact = 0.0, float32(0)
+        for i in range(cuda.grid(1), len(a), cuda.gridsize(1)):
+            total += a[i]
+            exact += float32(float64(a[i]) * 3.3)
+        out[cuda.grid(1), 0], out[cuda.grid(1), 1] = total, exact
+
+    assert marks(kernel.explain(SINGLES, np.ones((64, 2), dtype))) == [("total += a[i]", "float64")] * stray
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("block", [(16, 16), (64, 1)])
+def test_the_lanes_follow_the_memory(order, block):
+    @cuda.jit
+    def kernel(a):
+        x, y = cuda.grid(2)
+        a[x, y] += float32(1)
+
+    text = kernel[(64, 64), block].explain(np.ones((99, 99), np.float32, order))
+    assert f"along {'y' if order == 'C' else 'x'}" in text
+    assert text.endswith("Nothing here is known to be slow.")
+
+
+def test_a_kernel_with_no_source():
+    exec("def f(a, b):\n    b[cuda.grid(1)] = a[b[cuda.grid(1)]]", scope := {"cuda": cuda})
+    assert marks(cuda.jit(scope["f"]).explain(INDICES, INDICES.copy())) == [("a[b[cuda.grid(1)]]", "gather")]
