@@ -6,7 +6,7 @@ import ctypes
 import itertools
 import sys
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from lanewise._backends.llvm import toolchain
@@ -40,14 +40,13 @@ PYTHON_SYMBOLS = frozenset(
     }
 )
 _NUMBERS = itertools.count()
+_LOADS_PER_LINKER = 128  # each leaves a few KiB behind in its linker
 
 
-@cache
-def _linker() -> Any:
-    """ORC reports a missing symbol, where MCJIT would crash."""
-    linker = toolchain.binding().create_lljit_compiler()
-    linker.detach = linker.close = lambda: None  # worker threads may still run its code at exit
-    return linker
+@lru_cache(maxsize=1)
+def _linker(generation: int) -> Any:
+    """ORC reports a missing symbol, where MCJIT would crash. A linker lives as long as any of its code."""
+    return toolchain.binding().create_lljit_compiler()
 
 
 @cache
@@ -67,7 +66,8 @@ def load(code: bytes, symbols: Sequence[str]) -> Any:
                 library.import_symbol(name, address)
         for name in symbols:
             library.export_symbol(name)
+        number = next(_NUMBERS)
         try:
-            return library.link(_linker(), f"lanewise{next(_NUMBERS)}")
+            return library.link(_linker(number // _LOADS_PER_LINKER), f"lanewise{number}")
         except RuntimeError as error:
             raise InternalError(f"lanewise could not load the code that it generated: {error}") from None

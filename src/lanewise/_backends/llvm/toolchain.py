@@ -51,19 +51,24 @@ def optimise(
     tuning = llvm.create_pipeline_tuning_options(speed_level=level)
     tuning.loop_vectorization = tuning.loop_interleaving = False
     tuning.slp_vectorization, tuning.loop_unrolling = vectorise, unroll
-    with llvm.create_pass_builder(machine, tuning) as builder, builder.getModulePassManager() as manager:
-        manager.run(module, builder)
+    with llvm.create_pass_builder(machine, tuning) as builder:
+        _run_once(builder.getModulePassManager(), module, builder)
 
 
 def tidy(module: Any, machine: Any) -> None:
     """Run only the passes that no code can do without, which take linear time."""
     llvm = binding()
-    tuning = llvm.create_pipeline_tuning_options(speed_level=1)
-    with (
-        llvm.create_pass_builder(machine, tuning) as builder,
-        llvm.create_new_module_pass_manager() as manager,
-    ):
-        manager.add_sroa_pass()
-        manager.add_simplify_cfg_pass()
-        manager.add_dead_code_elimination_pass()
-        manager.run(module, builder)
+    manager = llvm.create_new_module_pass_manager()
+    manager.add_sroa_pass()
+    manager.add_simplify_cfg_pass()
+    manager.add_dead_code_elimination_pass()
+    with llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=1)) as builder:
+        _run_once(manager, module, builder)
+
+
+def _run_once(manager: Any, module: Any, builder: Any) -> None:
+    manager.run(module, builder)
+    # llvmlite's `close` reaches the wrong base class and frees nothing, which would leak 100 KiB a kernel.
+    if dispose := getattr(getattr(binding(), "NewPassManager", None), "_dispose", None):
+        dispose(manager)
+        manager.detach()
