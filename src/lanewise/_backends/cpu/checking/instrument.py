@@ -102,7 +102,7 @@ class _Checker(Rewriter):
         result, polls = self.load(address, old.results[0].type), old in self.survey.polls
         if polls:
             self.order.signal(address, sends=False, hears=True)
-        else:
+        elif old not in self.survey.rewrites:
             self.races.read(old, address)
         may_race = not polls and ir.Store in self.survey.rivals(old, self.survey.memories[address.base])
         self.unwritten.report(old, address, unwritten, at_once=not may_race)

@@ -24,6 +24,7 @@ _UPDATERS = Need.UPDATER, Need.LATER_UPDATER
 class Races:
     def __init__(self, probe: Probe, order: Order) -> None:
         self.probe, self.order, survey = probe, order, probe.survey
+        self.rewriting = set(survey.rewrites.values())
         mixed = any(
             {ir.Load, ir.Store} <= kinds for each in survey.memories.values() for kinds in each.kinds.values()
         )
@@ -55,6 +56,8 @@ class Races:
         probe, cells = self.probe, self._cells(store, address, ir.Store)
 
         def differs() -> Term:
+            if store in self.rewriting:  # its value may be the same only by a lost update
+                return probe.term(TRUE)
             held = probe.term(probe.build.load(address, value.type))
             return held.bits.differs(value.bits) if value.type.is_float else held.differs(value)
 

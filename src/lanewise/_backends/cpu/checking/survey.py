@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -57,6 +58,8 @@ class Survey:
         self.listening = {each for each in statements if isinstance(each, ir.Atomic) and each.result in used}
         self.polls = {read for loop in statements if isinstance(loop, ir.Loop) for read in awaited(loop)}
         self.polls |= self._guesses(function, statements)
+        # A store to what its thread has just read conflicts with all that the read does, and stands for both.
+        self.rewrites = {} if self.has_fences else dict(_rewrites(function.body))
         for access in (each for each in statements if isinstance(each, Access)):
             for root in self.roots[access.address.base]:
                 self._enter(self.memories[root], access)
@@ -73,7 +76,7 @@ class Survey:
     def _enter(self, memory: Memory, access: Access) -> None:
         memory.cell = min(memory.cell, scalar_of(access).type.itemsize)
         memory.signals |= access in self.listening or access in self.polls
-        if not (isinstance(access, ir.Load) and access in self.polls):
+        if not (isinstance(access, ir.Load) and (access in self.polls or access in self.rewrites)):
             for interval in self._when(access, memory):
                 memory.kinds[interval].add(type(access))
 
@@ -121,6 +124,25 @@ class Survey:
                 and each.address.base is atomic.address.base
             }
         return found
+
+
+def _rewrites(body: ir.Block) -> Iterator[tuple[ir.Load, ir.Store]]:
+    for block in walk.all_blocks(body):
+        loads: dict[object, ir.Load] = {}
+        for each in block.statements:
+            if isinstance(each, ir.Load | ir.Store):
+                place = (
+                    each.address.base,
+                    each.address.offset,
+                    each.address.displacement,
+                    scalar_of(each).type,
+                )
+                if isinstance(each, ir.Load):
+                    loads[place] = each
+                elif place in loads:
+                    yield loads.pop(place), each
+            elif not isinstance(each, ir.Operation | ir.Query | ir.Check):
+                loads.clear()
 
 
 def _is_site(statement: ir.Statement) -> bool:
