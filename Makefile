@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Without --no-compile, most of the time goes on modules that nothing imports.
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile
 
-.PHONY: test lint demo torch check-packages bench test-ptx bench-ptx test-gpu bench-gpu fuzz
+.PHONY: test lint demo torch check-packages bench test-ptx bench-ptx test-gpu bench-gpu fuzz conformance
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -34,15 +34,25 @@ torch: .venv/installed
 check-packages:
 	$(PYTHON) tools/check_packages.py
 
-bench: .venv/installed
+# Every table in docs/performance.md but that of compile time, which takes half an hour.
+bench: .venv/installed-minimal
 	$(INSTALL) --editable ".[bench]"
-	$(BIN)/python benchmarks/run.py
+	mkdir -p build
+	$(BIN)/python benchmarks/run.py --json build/performance.json
+	$(BIN)/python benchmarks/chart.py build/performance.json build/performance.svg
+	for mode in avx2 one-core vectors checked latency; do $(BIN)/python benchmarks/run.py --$$mode || exit; done
+	$(BIN)/python benchmarks/bandwidth.py
+	$(BIN)/python benchmarks/everyday.py
 
-# Takes hours. docs/testing.md explains it; FUZZ passes other options.
+# Takes over an hour. docs/testing.md explains it; FUZZ passes other options.
 FUZZ ?= --kernels 20000
 
 fuzz: .venv/installed
 	PYTHONPATH=tests $(BIN)/python -m fuzz.campaign $(FUZZ)
+
+# Downloads numba-cuda's tests and runs them on lanewise. docs/numba.md gives the results.
+conformance: .venv/installed
+	$(BIN)/python tools/conformance/run.py --why --at-least 90
 
 # The whole suite as PTX, with no GPU. docs/gpu.md explains this and the next three.
 test-ptx: .venv/installed
