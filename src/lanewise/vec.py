@@ -6,14 +6,21 @@ row of an array acts as a vector. Where the result must be a float, integers giv
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar, overload
+from collections.abc import Callable as _Callable
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+from typing import Any as _Any
+from typing import TypeVar as _TypeVar
+from typing import overload as _overload
 
-from lanewise._builtins.registry import Rule, rule
-from lanewise._builtins.vectors import blending, conversions, geometry, linear_algebra
-from lanewise._values.classes import run
+from lanewise._builtins.registry import Rule as _Rule
+from lanewise._builtins.registry import rule as _rule
+from lanewise._builtins.vectors import blending as _blending
+from lanewise._builtins.vectors import conversions as _conversions
+from lanewise._builtins.vectors import geometry as _geometry
+from lanewise._builtins.vectors import linear_algebra as _linear_algebra
+from lanewise._values.classes import run as _run
 
-if TYPE_CHECKING:
+if _TYPE_CHECKING:
     from lanewise.cuda._vector_types import _Floats, _Matrix, _Operand, _Row, _Scalar
 
 __all__ = [
@@ -39,216 +46,216 @@ __all__ = [
     "step",
 ]
 
-_F = TypeVar("_F", bound=Callable[..., Any])
-_S = TypeVar("_S")
-_T = TypeVar("_T")
-_V = TypeVar("_V", bound="_Floats[Any, Any]")
-_M = TypeVar("_M", bound="_Matrix[Any, Any, Any, Any]")
+_F = _TypeVar("_F", bound=_Callable[..., _Any])
+_S = _TypeVar("_S")
+_T = _TypeVar("_T")
+_V = _TypeVar("_V", bound="_Floats[_Any, _Any]")
+_M = _TypeVar("_M", bound="_Matrix[_Any, _Any, _Any, _Any]")
 
 
-def _defined_by(definition: Rule) -> Callable[[_F], _F]:
-    """Make `definition` what the function means, both when a kernel names it and when it calls `run`."""
+def _defined_by(definition: _Rule) -> _Callable[[_F], _F]:
+    """Make `definition` what the function means, both when a kernel names it and when it calls `_run`."""
 
     def declare(function: _F) -> _F:
-        rule(function)(definition)
+        _rule(function)(definition)
         return function
 
     return declare
 
 
-@overload
-def dot(a: _Floats[_S, Any], b: _Row) -> _S: ...
-@overload
-def dot(a: _Row, b: _Row) -> Any: ...
-@_defined_by(geometry.dot)
-def dot(a: _Row, b: _Row) -> Any:
+@_overload
+def dot(a: _Floats[_S, _Any], b: _Row) -> _S: ...
+@_overload
+def dot(a: _Row, b: _Row) -> _Any: ...
+@_defined_by(_geometry.dot)
+def dot(a: _Row, b: _Row) -> _Any:
     """Return `a @ b`: the products of the components, added from first to last. Integers widen to 64 bits."""
-    return run(dot, a, b)
+    return _run(dot, a, b)
 
 
-@overload
+@_overload
 def cross(a: _V, b: _Row) -> _V: ...
-@overload
-def cross(a: _Row, b: _Row) -> Any: ...
-@_defined_by(geometry.cross)
-def cross(a: _Row, b: _Row) -> Any:
+@_overload
+def cross(a: _Row, b: _Row) -> _Any: ...
+@_defined_by(_geometry.cross)
+def cross(a: _Row, b: _Row) -> _Any:
     """Return the right-handed cross product of two vectors of length 3."""
-    return run(cross, a, b)
+    return _run(cross, a, b)
 
 
-@overload
-def length(v: _Floats[_S, Any]) -> _S: ...
-@overload
-def length(v: _Row) -> Any: ...
-@_defined_by(geometry.length)
-def length(v: _Row) -> Any:
+@_overload
+def length(v: _Floats[_S, _Any]) -> _S: ...
+@_overload
+def length(v: _Row) -> _Any: ...
+@_defined_by(_geometry.length)
+def length(v: _Row) -> _Any:
     """Return `sqrt(v @ v)`."""
-    return run(length, v)
+    return _run(length, v)
 
 
-@overload
-def length_squared(v: _Floats[_S, Any]) -> _S: ...
-@overload
-def length_squared(v: _Row) -> Any: ...
-@_defined_by(geometry.length_squared)
-def length_squared(v: _Row) -> Any:
+@_overload
+def length_squared(v: _Floats[_S, _Any]) -> _S: ...
+@_overload
+def length_squared(v: _Row) -> _Any: ...
+@_defined_by(_geometry.length_squared)
+def length_squared(v: _Row) -> _Any:
     """Return `v @ v`, which saves the square root when comparing lengths."""
-    return run(length_squared, v)
+    return _run(length_squared, v)
 
 
-@overload
-def distance(a: _Floats[_S, Any], b: _Row) -> _S: ...
-@overload
-def distance(a: _Row, b: _Row) -> Any: ...
-@_defined_by(geometry.distance)
-def distance(a: _Row, b: _Row) -> Any:
+@_overload
+def distance(a: _Floats[_S, _Any], b: _Row) -> _S: ...
+@_overload
+def distance(a: _Row, b: _Row) -> _Any: ...
+@_defined_by(_geometry.distance)
+def distance(a: _Row, b: _Row) -> _Any:
     """Return the length of `a - b`. Integers become floats first, so the difference does not wrap."""
-    return run(distance, a, b)
+    return _run(distance, a, b)
 
 
-@overload
+@_overload
 def normalize(v: _V) -> _V: ...
-@overload
-def normalize(v: _Row) -> Any: ...
-@_defined_by(geometry.normalize)
-def normalize(v: _Row) -> Any:
+@_overload
+def normalize(v: _Row) -> _Any: ...
+@_defined_by(_geometry.normalize)
+def normalize(v: _Row) -> _Any:
     """Return `v` scaled to length 1, however large or small it is. The zero vector stays zero."""
-    return run(normalize, v)
+    return _run(normalize, v)
 
 
-@overload
+@_overload
 def reflect(incident: _V, normal: _Row) -> _V: ...
-@overload
-def reflect(incident: _Row, normal: _Row) -> Any: ...
-@_defined_by(geometry.reflect)
-def reflect(incident: _Row, normal: _Row) -> Any:
+@_overload
+def reflect(incident: _Row, normal: _Row) -> _Any: ...
+@_defined_by(_geometry.reflect)
+def reflect(incident: _Row, normal: _Row) -> _Any:
     """Return the direction of `incident` after it bounces off a surface. `normal` must have length 1."""
-    return run(reflect, incident, normal)
+    return _run(reflect, incident, normal)
 
 
-@overload
+@_overload
 def refract(incident: _V, normal: _Row, eta: _Scalar) -> _V: ...
-@overload
-def refract(incident: _Row, normal: _Row, eta: _Scalar) -> Any: ...
-@_defined_by(geometry.refract)
-def refract(incident: _Row, normal: _Row, eta: _Scalar) -> Any:
+@_overload
+def refract(incident: _Row, normal: _Row, eta: _Scalar) -> _Any: ...
+@_defined_by(_geometry.refract)
+def refract(incident: _Row, normal: _Row, eta: _Scalar) -> _Any:
     """Return the direction of `incident` after it enters a surface, or zero at total reflection.
 
     Both vectors must have length 1, and `normal` must face the ray. `eta` is the index of refraction that the
     ray leaves over the one that it enters.
     """
-    return run(refract, incident, normal, eta)
+    return _run(refract, incident, normal, eta)
 
 
-@overload
+@_overload
 def lerp(a: _V, b: _Operand, t: _Operand) -> _V: ...
-@overload
-def lerp(a: _Operand, b: _Operand, t: _Operand) -> Any: ...
-@_defined_by(blending.lerp)
-def lerp(a: _Operand, b: _Operand, t: _Operand) -> Any:
+@_overload
+def lerp(a: _Operand, b: _Operand, t: _Operand) -> _Any: ...
+@_defined_by(_blending.lerp)
+def lerp(a: _Operand, b: _Operand, t: _Operand) -> _Any:
     """Return `a * (1 - t) + b * t`: `a` at 0, `b` at 1, and a straight line through both."""
-    return run(lerp, a, b, t)
+    return _run(lerp, a, b, t)
 
 
-@overload
+@_overload
 def clamp(x: _V, low: _Operand, high: _Operand) -> _V: ...
-@overload
-def clamp(x: _Operand, low: _Operand, high: _Operand) -> Any: ...
-@_defined_by(blending.clamp)
-def clamp(x: _Operand, low: _Operand, high: _Operand) -> Any:
+@_overload
+def clamp(x: _Operand, low: _Operand, high: _Operand) -> _Any: ...
+@_defined_by(_blending.clamp)
+def clamp(x: _Operand, low: _Operand, high: _Operand) -> _Any:
     """Return `x` limited to the range from `low` to `high`. As in `np.clip`, a NaN stays."""
-    return run(clamp, x, low, high)
+    return _run(clamp, x, low, high)
 
 
-@overload
+@_overload
 def smoothstep(low: _Operand, high: _Operand, x: _V) -> _V: ...
-@overload
-def smoothstep(low: _Operand, high: _Operand, x: _Operand) -> Any: ...
-@_defined_by(blending.smoothstep)
-def smoothstep(low: _Operand, high: _Operand, x: _Operand) -> Any:
+@_overload
+def smoothstep(low: _Operand, high: _Operand, x: _Operand) -> _Any: ...
+@_defined_by(_blending.smoothstep)
+def smoothstep(low: _Operand, high: _Operand, x: _Operand) -> _Any:
     """Return 0 up to `low`, 1 from `high` on, and the curve `3 * t**2 - 2 * t**3` between."""
-    return run(smoothstep, low, high, x)
+    return _run(smoothstep, low, high, x)
 
 
-@overload
+@_overload
 def step(edge: _Operand, x: _V) -> _V: ...
-@overload
-def step(edge: _Operand, x: _Operand) -> Any: ...
-@_defined_by(blending.step)
-def step(edge: _Operand, x: _Operand) -> Any:
+@_overload
+def step(edge: _Operand, x: _Operand) -> _Any: ...
+@_defined_by(_blending.step)
+def step(edge: _Operand, x: _Operand) -> _Any:
     """Return 0.0 where `x < edge` and 1.0 elsewhere."""
-    return run(step, edge, x)
+    return _run(step, edge, x)
 
 
-@overload
+@_overload
 def fract(x: _V) -> _V: ...
-@overload
-def fract(x: _Operand) -> Any: ...
-@_defined_by(blending.fract)
-def fract(x: _Operand) -> Any:
+@_overload
+def fract(x: _Operand) -> _Any: ...
+@_defined_by(_blending.fract)
+def fract(x: _Operand) -> _Any:
     """Return `x - floor(x)`."""
-    return run(fract, x)
+    return _run(fract, x)
 
 
-@overload
+@_overload
 def select(mask: _Operand, if_true: _V, if_false: _Operand) -> _V: ...
-@overload
-def select(mask: _Operand, if_true: _Operand, if_false: _Operand) -> Any: ...
-@_defined_by(blending.select)
-def select(mask: _Operand, if_true: _Operand, if_false: _Operand) -> Any:
+@_overload
+def select(mask: _Operand, if_true: _Operand, if_false: _Operand) -> _Any: ...
+@_defined_by(_blending.select)
+def select(mask: _Operand, if_true: _Operand, if_false: _Operand) -> _Any:
     """Return each component from `if_true` where `mask` is true, and from `if_false` where it is not."""
-    return run(select, mask, if_true, if_false)
+    return _run(select, mask, if_true, if_false)
 
 
-@overload
+@_overload
 def fma(a: _V, b: _Operand, c: _Operand) -> _V: ...
-@overload
-def fma(a: _Operand, b: _Operand, c: _Operand) -> Any: ...
-@_defined_by(blending.fma)
-def fma(a: _Operand, b: _Operand, c: _Operand) -> Any:
+@_overload
+def fma(a: _Operand, b: _Operand, c: _Operand) -> _Any: ...
+@_defined_by(_blending.fma)
+def fma(a: _Operand, b: _Operand, c: _Operand) -> _Any:
     """Return `a * b + c` rounded once, on every device and whatever the kernel's `fma` option is."""
-    return run(fma, a, b, c)
+    return _run(fma, a, b, c)
 
 
-@overload
+@_overload
 def saturate(v: _Operand, to_type: type[_T]) -> _T: ...
-@overload
-def saturate(v: _Operand, to_type: object) -> Any: ...
-@_defined_by(conversions.saturate)
-def saturate(v: _Operand, to_type: object) -> Any:
+@_overload
+def saturate(v: _Operand, to_type: object) -> _Any: ...
+@_defined_by(_conversions.saturate)
+def saturate(v: _Operand, to_type: object) -> _Any:
     """Convert to the nearest value that `to_type` holds, where calling the type would truncate and wrap.
 
     `to_type` is a vector type of the same length, or just its base. A NaN gives the integer 0.
     """
-    return run(saturate, v, to_type)
+    return _run(saturate, v, to_type)
 
 
-@overload
+@_overload
 def bitcast(v: _Operand, to_type: type[_T]) -> _T: ...
-@overload
-def bitcast(v: _Operand, to_type: object) -> Any: ...
-@_defined_by(conversions.bitcast)
-def bitcast(v: _Operand, to_type: object) -> Any:
+@_overload
+def bitcast(v: _Operand, to_type: object) -> _Any: ...
+@_defined_by(_conversions.bitcast)
+def bitcast(v: _Operand, to_type: object) -> _Any:
     """Read the bits of a vector or scalar as another of the same size. The first component is the lowest."""
-    return run(bitcast, v, to_type)
+    return _run(bitcast, v, to_type)
 
 
-@_defined_by(linear_algebra.det)
-def det(m: _Matrix[_S, Any, Any, Any]) -> _S:
+@_defined_by(_linear_algebra.det)
+def det(m: _Matrix[_S, _Any, _Any, _Any]) -> _S:
     """Return the determinant of a square matrix."""
-    result: _S = run(det, m)
+    result: _S = _run(det, m)
     return result
 
 
-@_defined_by(linear_algebra.inverse)
+@_defined_by(_linear_algebra.inverse)
 def inverse(m: _M) -> _M:
     """Return the inverse of a square matrix. One whose `det` is zero gives infinities or NaN."""
-    result: _M = run(inverse, m)
+    result: _M = _run(inverse, m)
     return result
 
 
-@_defined_by(linear_algebra.outer)
-def outer(a: _Row, b: _Row) -> _Matrix[Any, Any, Any, Any]:
+@_defined_by(_linear_algebra.outer)
+def outer(a: _Row, b: _Row) -> _Matrix[_Any, _Any, _Any, _Any]:
     """Return the matrix whose entry `[i, j]` is `a[i] * b[j]`."""
-    result: _Matrix[Any, Any, Any, Any] = run(outer, a, b)
+    result: _Matrix[_Any, _Any, _Any, _Any] = _run(outer, a, b)
     return result

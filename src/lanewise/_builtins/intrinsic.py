@@ -13,7 +13,7 @@ class Named:
     """Something that lives at `lanewise.cuda.<name>`."""
 
     def __init__(self, name: str, doc: str | None) -> None:
-        self.name = name
+        self._name = name
         self.__name__ = f"cuda.{name}"
         self.__doc__ = doc
 
@@ -21,7 +21,7 @@ class Named:
         return f"<{self.__name__}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return pkgutil.resolve_name, (f"lanewise.cuda:{self.name}",)
+        return pkgutil.resolve_name, (f"lanewise.cuda:{self._name}",)
 
     def _refusal(self) -> RuntimeError:
         return RuntimeError(
@@ -51,7 +51,7 @@ class Namespace(Named):
 
     def __init__(self, name: str, doc: str, *members: Named) -> None:
         super().__init__(name, doc)
-        vars(self).update({member.name.rpartition(".")[2]: member for member in members})
+        vars(self).update({member._name.rpartition(".")[2]: member for member in members})
 
     if TYPE_CHECKING:
 

@@ -56,11 +56,11 @@ def call(
         target = operator.attrgetter("_in_kernels")(target)
     if isinstance(target, SourceFunction):
         source, options = (
-            _source(frame.translation, target.py_func, target.snapshots),
-            _inherited(build.options, target.options),
+            _source(frame.translation, target.py_func, target._snapshots),
+            _inherited(build.options, target._options),
         )
         return _function(
-            frame, source, target.py_func, arguments, keywords, options, target.declared_signatures
+            frame, source, target.py_func, arguments, keywords, options, target._declared_signatures
         )
     if function := _python_function(target):
         source, signatures = _source(frame.translation, function), _numba_signatures(target)

@@ -25,10 +25,10 @@ class SourceFunction:
         if not isinstance(py_func, FunctionType):
             raise TypeError(f"`cuda.jit` takes a Python function, not `{type(py_func).__name__}`")
         self.py_func: FunctionType = py_func
-        self.options = options
-        self.declared_signatures = tuple(signatures)
-        self.is_device = is_device
-        self.snapshots = snapshots(py_func)  # now, since the file may be edited before the first launch
+        self._options = options
+        self._declared_signatures = tuple(signatures)
+        self._is_device = is_device
+        self._snapshots = snapshots(py_func)  # now, since the file may be edited before the first launch
 
     def _device_view(self, array: object) -> Any:
         """Return a device array over the memory of an array that the function captures."""

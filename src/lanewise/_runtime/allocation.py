@@ -39,6 +39,9 @@ def to_device(
     return to
 
 
+to_device.__module__ = "lanewise.cuda"  # pickled device arrays name it
+
+
 def device_array(
     shape: Extents,
     dtype: Any = np.float64,

@@ -72,7 +72,7 @@ class DeviceNDArray:
         return f"<{type(self).__name__} of {element}, shape {self.shape}, on {self._device}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from lanewise.cuda import to_device
+        from lanewise._runtime.allocation import to_device
 
         return to_device, (self.copy_to_host(),)
 

@@ -72,7 +72,7 @@ class Dispatcher(SourceFunction):
         self._configurations: dict[tuple[Any, ...], ConfiguredKernel] = {}
 
     def __repr__(self) -> str:
-        return f"<{'device function' if self.is_device else 'kernel'} {self.__qualname__}>"
+        return f"<{'device function' if self._is_device else 'kernel'} {self.__qualname__}>"
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         from lanewise._runtime.pickling import reduced
@@ -81,7 +81,7 @@ class Dispatcher(SourceFunction):
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         """Run a device function as plain Python. A kernel needs a launch configuration."""
-        if self.is_device:
+        if self._is_device:
             return self.py_func(*arguments, **keywords)
         raise ValueError(f"kernel `{self.__name__}` was called without a launch configuration; write {USAGE}")
 
@@ -123,7 +123,7 @@ class Dispatcher(SourceFunction):
     @property
     def specialized(self) -> bool:
         """Whether the kernel has just one signature, in which case the `get_*` methods need none."""
-        return len(self.declared_signatures) == 1
+        return len(self._declared_signatures) == 1
 
     def compile(self, sig: object) -> Overload:
         """Check the kernel's types for a signature. Machine code is made at the first launch."""
@@ -138,7 +138,7 @@ class Dispatcher(SourceFunction):
     def specialize(self, *arguments: Any) -> Dispatcher:
         """Return a kernel that takes only the types of these arguments."""
         types = self._types(map(adopted, arguments))
-        specialised = Dispatcher(self.py_func, self.options, [Signature(none, types)])
+        specialised = Dispatcher(self.py_func, self._options, [Signature(none, types)])
         specialised.overloads[types] = self._overload(types)
         return specialised
 
@@ -205,7 +205,7 @@ class Dispatcher(SourceFunction):
         raise UnsupportedError("lanewise makes PTX, not SASS; give `inspect_asm()` to ptxas and nvdisasm")
 
     def _resource(self, signature: object, read: Callable[[Overload], int]) -> Any:
-        return self._each(signature or (self.declared_signatures[0] if self.specialized else None), read)
+        return self._each(signature or (self._declared_signatures[0] if self.specialized else None), read)
 
     def _each(self, signature: object, read: Callable[[Overload], Any]) -> Any:
         if signature is not None:
@@ -245,12 +245,12 @@ class Dispatcher(SourceFunction):
             return self.overloads[types]
 
     def _types(self, arguments: Iterable[Any]) -> Types:
-        return tuple(map(weak_typeof if self.options.weak_literals else typeof, arguments))
+        return tuple(map(weak_typeof if self._options.weak_literals else typeof, arguments))
 
     def _resolved(self, arguments: tuple[Any, ...], forms: Sequence[Form]) -> Overload:
         self._bound(arguments, {})
         given = self._types(arguments)
-        declared = [signature.args for signature in self.declared_signatures]
+        declared = [signature.args for signature in self._declared_signatures]
         return self._overload(best_match(self.__name__, given, forms, declared) if declared else given)
 
     def _keep(self, key: tuple[object, ...], plan: Plan) -> None:

@@ -54,7 +54,7 @@ def explanation(
 ) -> Explanation:
     function = remove_dead_code(overload._function, assumptions)
     launch = launch or _typical(function)
-    program = CpuProgram(function, assumptions, replace(kernel.options, check=False))
+    program = CpuProgram(function, assumptions, replace(kernel._options, check=False))
     module = program.module(launch)
     remarks: dict[Span, list[str]] = defaultdict(list)
     for kind, span in (*module.remarks, *(("float64", each.span) for each in stray_doubles(function))):
@@ -67,7 +67,7 @@ def explanation(
         *_listing(kernel, remarks),
         "",
     ]
-    advice = _ADVICE | ({"float64": _WEAK_ADVICE} if kernel.options.weak_literals else {})
+    advice = _ADVICE | ({"float64": _WEAK_ADVICE} if kernel._options.weak_literals else {})
     found = {kind for kinds in remarks.values() for kind in kinds}
     for kind in filter(found.__contains__, advice):
         lines.append(textwrap.fill(f"{kind}: {advice[kind]}", _WIDTH, subsequent_indent="  "))
@@ -83,7 +83,7 @@ def _typical(function: ir.Function) -> Launch:
 
 def _listing(kernel: SourceFunction, remarks: dict[Span, list[str]]) -> Iterator[str]:
     """Yield the whole kernel, then the lines of other functions that have remarks."""
-    source = source_of(kernel.py_func, kernel.snapshots)
+    source = source_of(kernel.py_func, kernel._snapshots)
     own = source.span(source.node, f"kernel `{source.name}`", None)
     by_owner: dict[tuple[str, str], dict[int, list[Span]]] = {(own.file, own.owner): defaultdict(list)}
     for span in sorted(remarks, key=lambda span: (span.line, span.column, -span.end_column)):

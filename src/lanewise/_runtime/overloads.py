@@ -38,9 +38,9 @@ class Overload:
         from lanewise._frontend.kernel import translate  # loads all the builtins
 
         self.argument_types = argument_types
-        self._options = kernel.options
-        if checks_by_default() if kernel.options.check is None else kernel.options.check:
-            self._options = replace(kernel.options, check=True, boundscheck=True)
+        self._options = kernel._options
+        if checks_by_default() if kernel._options.check is None else kernel._options.check:
+            self._options = replace(kernel._options, check=True, boundscheck=True)
         self._function = translate(kernel, argument_types, self._options)
         self._usages = array_usage(self._function)
         self._written = [index for index, usage in enumerate(self._usages) if usage.is_written]

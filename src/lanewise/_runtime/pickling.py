@@ -66,7 +66,7 @@ class _Writer:
     def _record(self, owner: Dispatcher | FunctionType) -> Record:
         function = owner.py_func if isinstance(owner, Dispatcher) else owner
         code, namespace = function.__code__, function.__globals__
-        versions = owner.snapshots if isinstance(owner, Dispatcher) else snapshots(function)
+        versions = owner._snapshots if isinstance(owner, Dispatcher) else snapshots(function)
         with contextlib.suppress(TypingError):  # which is raised again if the function is ever compiled
             versions = (source_of(function, versions).lines,)
         record = {
@@ -84,7 +84,7 @@ class _Writer:
             "keyword defaults": {k: self._encoded(v) for k, v in (function.__kwdefaults__ or {}).items()},
         }
         if isinstance(owner, Dispatcher):
-            record["jit"] = dataclasses.asdict(owner.options), owner.declared_signatures, owner.is_device
+            record["jit"] = dataclasses.asdict(owner._options), owner._declared_signatures, owner._is_device
         return record
 
     def _encoded(self, value: object) -> Encoded:

@@ -58,14 +58,14 @@ class Reduce:
         last = device_array(2 if len(values) else 1, values.dtype, stream=stream)
         last[-1] = np.asarray(init, values.dtype)
         if len(values):
-            last[:1] = self.folded(values, stream)
-        result = self.folded(last, stream)
+            last[:1] = self._folded(values, stream)
+        result = self._folded(last, stream)
         if res is None:
             return result._fetched(stream)[0]
         res[:1].copy_to_device(result, stream)
         return None
 
-    def folded(self, values: HostArray | DeviceNDArray, stream: StreamLike) -> DeviceNDArray:
+    def _folded(self, values: HostArray | DeviceNDArray, stream: StreamLike) -> DeviceNDArray:
         """Return a device array whose one element is the reduction of an array that is not empty."""
         while True:
             partials = device_array(-(-len(values) // _FAN_IN), values.dtype, stream=stream)

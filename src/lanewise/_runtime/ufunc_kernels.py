@@ -37,7 +37,7 @@ def loop_kernel(core: Dispatcher, operands: int, axes: int, stores_result: bool)
     linecache.cache[file] = (0, None, text, file)
     namespace: dict[str, Any] = {"core": core, "grid": grid}
     exec(compile("".join(text), file, "exec", dont_inherit=True), namespace)
-    return Dispatcher(namespace["loop"], core.options)
+    return Dispatcher(namespace["loop"], core._options)
 
 
 def result_type(core: Dispatcher, types: tuple[Type, ...]) -> ElementType:
@@ -47,7 +47,7 @@ def result_type(core: Dispatcher, types: tuple[Type, ...]) -> ElementType:
     def probe(*elements: Any) -> None:
         _note_type(found, core(*elements))
 
-    Dispatcher(probe, core.options).compile(types)
+    Dispatcher(probe, core._options).compile(types)
     if not found or not isinstance(found[-1], ElementType):
         gives = f"`{found[-1]}`" if found else "nothing"
         raise TypingError(f"`{core.__name__}` must return a number or a vector, and it returns {gives}")

@@ -84,14 +84,14 @@ class UniversalFunction:
             raise TypeError(f"`reduce` takes an array with one axis that is not empty, not {values.shape}")
         dtype = _dtype(self._chosen([arg, arg], [values, values])[-1])
         with using(CPU) if self._on_cpu else nullcontext():
-            return self._reducer.folded(_cast(values, dtype, stream), stream)._fetched(stream)[0]
+            return self._reducer._folded(_cast(values, dtype, stream), stream)._fetched(stream)[0]
 
     @cached_property
     def _in_kernels(self) -> Dispatcher:
         """The device function that a kernel gets when it calls this."""
         if not self._is_elementwise:
             raise TypingError(f"kernels cannot call the generalised ufunc `{self.__name__}`")
-        return Dispatcher(self._core.py_func, self._core.options, self._definition[1], is_device=True)
+        return Dispatcher(self._core.py_func, self._core._options, self._definition[1], is_device=True)
 
     @cached_property
     def _reducer(self) -> Reduce:

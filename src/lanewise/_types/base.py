@@ -24,9 +24,9 @@ class Type:
         parameters = [declared_type(argument) for argument in arguments]
         if all(parameters):
             return Signature(self, tuple(filter(None, parameters)))
-        return self.convert(*arguments)
+        return self._convert(*arguments)
 
-    def convert(self, *arguments: Any) -> Any:
+    def _convert(self, *arguments: Any) -> Any:
         raise TypeError(f"`{self}` is called with types, to make a signature")
 
 

@@ -95,14 +95,14 @@ MATRICES = tuple(
 class RecordType(ElementType):
     """An element of a structured array. A record refers to its memory; it is no copy."""
 
-    structure: np.dtype[Any]
+    _structure: np.dtype[Any]
 
     def __str__(self) -> str:
-        return f"record({', '.join(self.structure.names or ())})"
+        return f"record({', '.join(self._structure.names or ())})"
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return self.structure
+        return self._structure
 
 
 @dataclass(frozen=True, repr=False)

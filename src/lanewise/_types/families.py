@@ -17,18 +17,18 @@ from lanewise._types.scalars import ComplexType, ScalarType
 class Family(type):
     """A class whose instances are the types that pass a test."""
 
-    includes: Callable[[object], bool]
-    make: Callable[..., Type]
+    _includes: Callable[[object], bool]
+    _make: Callable[..., Type]
 
     def __instancecheck__(cls, candidate: object) -> bool:
-        return cls.includes(candidate)
+        return cls._includes(candidate)
 
     def __call__(cls, *arguments: Any, **keywords: Any) -> Any:
-        return cls.make(*arguments, **keywords)
+        return cls._make(*arguments, **keywords)
 
 
 def _family(name: str, make: Callable[..., Type], includes: Callable[[Any], bool]) -> Family:
-    members = {"__module__": "lanewise.types", "__doc__": make.__doc__, "make": make, "includes": includes}
+    members = {"__module__": "lanewise.types", "__doc__": make.__doc__, "_make": make, "_includes": includes}
     return Family(name, (), members)
 
 

@@ -62,7 +62,7 @@ class ScalarType(ElementType):
         """The greatest value of an integer or boolean type."""
         return 1 if self.kind == "bool" else (1 << self.bitwidth - self.signed) - 1
 
-    def convert(self, *arguments: Any) -> Any:
+    def _convert(self, *arguments: Any) -> Any:
         (value,) = arguments
         if self.is_integer and isinstance(value, int):
             value = (value - self.minval) % (1 << self.bitwidth) + self.minval  # wraps, as in a kernel
@@ -95,7 +95,7 @@ class ComplexType(ElementType):
     def dtype(self) -> np.dtype[Any]:
         return np.dtype(str(self))
 
-    def convert(self, *arguments: Any) -> Any:
+    def _convert(self, *arguments: Any) -> Any:
         return self.dtype.type(*arguments)
 
 

@@ -57,7 +57,6 @@ if _TYPE_CHECKING:
     from lanewise.cuda import cudadrv, libdevice, random
 
 is_bfloat16_supported = is_float16_supported
-to_device.__module__ = __name__  # pickled device arrays name it
 
 _LAZY = {
     "Reduce": "lanewise._runtime.reduction:Reduce",

@@ -64,7 +64,7 @@ def compile(
         if isinstance(pyfunc, SourceFunction)
         else SourceFunction(getattr(pyfunc, "py_func", pyfunc), Options())
     )
-    own, signature = source.options, read_signature(sig)
+    own, signature = source._options, read_signature(sig)
     options = replace(
         own,
         debug=own.debug if debug is None else bool(debug),
@@ -85,8 +85,8 @@ def compile(
         raise TypingError(f"a kernel's result type must be `void`, not `{signature.return_type}`")
     else:
         kernel = SourceFunction(source.py_func, options)
-        kernel.snapshots = source.snapshots
-        function, result = translate(kernel, types, kernel.options), none
+        kernel._snapshots = source._snapshots
+        function, result = translate(kernel, types, kernel._options), none
     return ptx_for(function, array_types(types), options, cc, callee), result
 
 
