@@ -40,3 +40,19 @@ def test_operators(dtype, tolerance):
 def test_division_neither_overflows_nor_raises():
     assert evaluate(lambda z: z / z, 1e300 + 1e300j, dtype=complex) == 1
     assert cmath.isinf(evaluate(lambda z: (1 + 1j) / z, 0j, dtype=complex))
+
+
+def test_isclose_matches_python():
+    def cases(a, b):
+        return cmath.isclose(a, b), cmath.isclose(a, b, rel_tol=0.5), cmath.isclose(a, b.real, abs_tol=2)
+
+    left, right = pairs(np.array([0, 1j, 1e-10 + 1j, 1.5j, 3 - 4j, np.inf, complex(1, np.inf), np.nan]))
+    expected = [list(cases(a, b)) for a, b in zip(left.tolist(), right.tolist(), strict=True)]
+    assert each(cases, left, right, count=3, dtype=bool).tolist() == expected
+
+
+def test_a_zero_at_an_infinite_angle_has_pythons_signs():
+    def cases(angle):
+        return cmath.rect(0.0, angle), cmath.exp(complex(-np.inf, angle))
+
+    assert repr(evaluate(cases, -np.inf, count=2, dtype=complex)) == repr(list(cases(-np.inf)))

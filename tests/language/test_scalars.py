@@ -217,6 +217,10 @@ def test_fma_false_holds_in_callees():
     assert evaluate(lambda a, b: cuda.fma(a, a, -b), a, a * a, fma=False) == 2.0**-60
 
 
+def test_both_names_of_inversion():
+    assert evaluate(lambda x: (operator.inv(x), operator.invert(x)), 5, count=2) == [-6, -6]
+
+
 def test_half_precision():
     def cases(a, b):
         half = cuda.fp16

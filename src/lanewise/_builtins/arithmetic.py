@@ -141,6 +141,7 @@ def _negative(build: Builder, operand: Scalar) -> Item:
 
 
 @rule(operator.invert, Scalar)
+@rule(operator.inv, Scalar)
 def _invert(build: Builder, operand: Scalar) -> Item:
     if operand.type.is_float:
         return DECLINED

@@ -46,7 +46,15 @@ def polar(z: complex) -> tuple[float, float]:
 def rect(radius: float, angle: float) -> complex:
     if isinf(radius) and not isfinite(angle):
         return complex(inf, nan)
+    if radius == 0 and not isfinite(angle):  # C99 leaves the signs open, and Python makes them positive
+        return complex(0.0, 0.0)
     return complex(_times(radius, math.cos(angle)), _times(radius, math.sin(angle)))
+
+
+def isclose(a: complex, b: complex, relative: float, absolute: float) -> bool:
+    if isinf(a.real) or isinf(a.imag) or isinf(b.real) or isinf(b.imag):
+        return a == b
+    return abs(a - b) <= max(relative * max(abs(a), abs(b)), absolute)
 
 
 def sqrt(z: complex) -> complex:

@@ -12,8 +12,9 @@ from lanewise._builtins.casts import NUMBER, to_complex
 from lanewise._builtins.context import KernelBuilder
 from lanewise._builtins.items import Complex, Item, Scalar
 from lanewise._builtins.promotion import floats_for, real_type
-from lanewise._builtins.registry import call, rule
+from lanewise._builtins.registry import call, convert, rule
 from lanewise._ir.builder import Builder
+from lanewise._ir.evaluate import constant
 from lanewise._types.scalars import complex128, float64
 
 _ONE_ARGUMENT = "phase polar sqrt exp log log10 sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh"
@@ -49,3 +50,17 @@ def _log_to_base(build: KernelBuilder, number: Scalar | Complex, base: Scalar | 
 def _rect(build: KernelBuilder, radius: Scalar, angle: Scalar) -> Item:
     wide = (Scalar(build.cast(operand.value, float64)) for operand in (radius, angle))
     return _narrowed(build, build.expand(complex_formulas.rect, *wide), radius, angle)
+
+
+@rule(cmath.isclose, NUMBER, NUMBER)
+def _is_close(
+    build: KernelBuilder,
+    a: Scalar | Complex,
+    b: Scalar | Complex,
+    *,
+    rel_tol: Item | None = None,
+    abs_tol: Item | None = None,
+) -> Item:
+    tolerances = rel_tol or Scalar(constant(float64, 1e-9)), abs_tol or Scalar(constant(float64, 0))
+    wide = (to_complex(build, operand, complex128) for operand in (a, b))
+    return build.expand(complex_formulas.isclose, *wide, *(convert(build, t, float64) for t in tolerances))

@@ -28,7 +28,7 @@ from lanewise._frontend.syntax import Located, Source
 from lanewise._ir.nodes import Constant
 from lanewise._options import Options
 from lanewise._types.base import Signature
-from lanewise._types.numba import from_numba
+from lanewise._types.numba import from_numba, has_numba_overload
 from lanewise.errors import TypingError
 
 _ALLOCATORS = {"array", "empty", "zeros", "ones", "full", "empty_like", "zeros_like", "arange", "list"}
@@ -61,6 +61,11 @@ def call(
         )
         return _function(
             frame, source, target.py_func, arguments, keywords, options, target._declared_signatures
+        )
+    if has_numba_overload(target):  # its Python body is often a stub, or gives another answer
+        raise TypingError(
+            f"`{callee.type}` is defined with `numba.extending.overload`, which lanewise leaves out",
+            hint="call the implementation itself; branches on `isinstance` and `a.ndim` can choose by type",
         )
     if function := _python_function(target):
         source, signatures = _source(frame.translation, function), _numba_signatures(target)

@@ -1,7 +1,9 @@
-"""From Numba's type objects to ours, by their looks: Numba is never imported."""
+"""Reads Numba's objects by their looks: Numba is never imported."""
 
 from __future__ import annotations
 
+import sys
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -25,6 +27,21 @@ def from_numba(candidate: Any) -> Type | None:
         items = tuple(filter(None, map(from_numba, candidate.types)))
         return TupleType(items, getattr(candidate, "instance_class", None))
     return _element(candidate)
+
+
+def has_numba_overload(function: object) -> bool:
+    """Return whether the program gave Numba other code to compile in place of a plain function."""
+    registry = getattr(sys.modules.get("numba.core.typing.templates"), "builtin_registry", None)
+    if registry is None or not isinstance(function, FunctionType):
+        return False
+    choosers = (
+        getattr(template, "_overload_func", None)
+        for key, type in registry.globals
+        if key is function
+        for template in getattr(type, "templates", ())
+    )
+    # Numba's own choosers include that of `register_jitable`, which picks the function itself.
+    return any(chooser and not str(chooser.__module__).startswith("numba.") for chooser in choosers)
 
 
 def _element(candidate: Any) -> ElementType:
