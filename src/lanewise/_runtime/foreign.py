@@ -51,7 +51,7 @@ def _lent_array(value: Any) -> HostArray | None:
     if hasattr(type(value), "__dask_graph__") and value.__dask_graph__() is not None:
         return None
     # Some libraries copy even when told not to, which shows as two addresses.
-    first, second = np.asanyarray(value, copy=False), np.asanyarray(value, copy=False)
+    first, second = (np.array(value, copy=False, subok=True) for _ in range(2))
     return first if not first.size or address_of(first) == address_of(second) else None
 
 
