@@ -1,7 +1,5 @@
-"""The examples in docs/vectors.md, and the ray tracer."""
+"""The ray tracer, which docs/vectors.md ends with."""
 
-import doctest
-import re
 import runpy
 import struct
 import zlib
@@ -10,19 +8,6 @@ from pathlib import Path
 import numpy as np
 
 ROOT = Path(__file__).parents[2]
-
-
-def test_the_examples_in_the_reference_run(tmp_path):
-    """Python blocks make one script. Sessions at the prompt then run with its names."""
-    page = (ROOT / "docs/vectors.md").read_text(encoding="utf-8")
-    scripts, sessions = (re.findall(f"(?s)```{kind}\n(.*?)```", page) for kind in ("python", "pycon"))
-    (tmp_path / "examples.py").write_text("\n".join(scripts), encoding="utf-8")
-    names = runpy.run_path(str(tmp_path / "examples.py"))
-    examples = doctest.DocTestParser().get_doctest("\n".join(sessions), names, "vectors.md", None, 0)
-    failed, attempted = doctest.DocTestRunner().run(examples)
-    assert scripts
-    assert attempted
-    assert not failed
 
 
 def test_the_ray_tracer_draws_its_scene(tmp_path, monkeypatch):

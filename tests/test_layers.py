@@ -1,0 +1,119 @@
+"""What may import what. docs/architecture.md gives each layer's job."""
+
+import ast
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+SOURCE = Path(__file__).parents[1] / "src"
+
+# A part imports from itself and from earlier rows, and never from its own row.
+LAYERS = (
+    ("_dump", "_lazy", "_options", "_span", "_version"),
+    ("errors",),
+    ("_types",),
+    ("_ir",),
+    ("_builtins",),
+    ("_values",),
+    ("_frontend", "_passes"),
+    ("_backends.llvm",),
+    ("_backends.cpu", "_backends.cuda"),
+    ("_runtime",),
+    ("cuda", "types"),
+    ("vec",),
+    ("_numba", "__init__"),  # each names the other, but the package does so lazily
+    ("_cli",),
+    ("__main__",),
+)
+ROWS = {part: row for row, parts in enumerate(LAYERS) for part in parts}
+EXCEPTIONS = {("_numba", "__init__"), ("__init__", "_numba")}
+# These meet the rest of the compiler only at the IR.
+IR_ONLY = ("_passes", "_backends")
+LANGUAGE = ("_builtins", "_values", "_frontend")
+
+
+def part_of(module):
+    path = module.removeprefix("lanewise.") + "."
+    return next((part for part in ROWS if path.startswith(f"{part}.")), None)
+
+
+def imported_by(node):
+    if isinstance(node, ast.Import):
+        return [alias.name for alias in node.names]
+    if isinstance(node, ast.ImportFrom):
+        assert not node.level, "imports are absolute"
+        return [f"{node.module}.{alias.name}" for alias in node.names]
+    return []
+
+
+@cache
+def imports():
+    """Return the place, the importer and the name of every import, those inside functions included."""
+    found = []
+    for path in sorted(SOURCE.glob("lanewise/**/*.py")):
+        relative = path.relative_to(SOURCE)
+        module = ".".join(relative.with_suffix("").parts)
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            found += [(f"{relative}:{node.lineno}", module, name) for name in imported_by(node)]
+    return found
+
+
+def breaks_layers(module, name):
+    importer, imported = part_of(module), part_of(name) or "__init__"
+    if importer == imported or (importer, imported) in EXCEPTIONS:
+        return False
+    return ROWS[imported] >= ROWS[importer] or (importer.startswith(IR_ONLY) and imported in LANGUAGE)
+
+
+def importers_of(package):
+    return {module for _, module, name in imports() if name.partition(".")[0] == package}
+
+
+def test_imports_follow_the_layers():
+    assert {part_of(module) for _, module, _ in imports()} == ROWS.keys() - {"_version"}
+    ours = [entry for entry in imports() if entry[2].partition(".")[0] == "lanewise"]
+    assert [f"{place} imports {name}" for place, module, name in ours if breaks_layers(module, name)] == []
+
+
+@pytest.mark.parametrize(
+    ("module", "name"),
+    [
+        ("_ir.nodes", "_runtime.arrays"),
+        ("_runtime.arrays", "typeof"),
+        ("_backends.cpu.gang", "_backends.cuda"),
+        ("_passes.narrow", "_builtins.items"),
+    ],
+)
+def test_a_wrong_import_would_be_noticed(module, name):
+    assert breaks_layers(f"lanewise.{module}", f"lanewise.{name}")
+
+
+def test_only_the_shared_back_end_imports_llvmlite():
+    assert set(map(part_of, importers_of("llvmlite"))) == {"_backends.llvm"}
+
+
+def test_nothing_imports_numba():
+    assert importers_of("numba") == set()
+
+
+def test_llvm_loads_at_the_first_launch_and_numba_never(tmp_path):
+    """This sees what the syntax does not show, such as `importlib`, and a `try` around the import."""
+    (tmp_path / "numba.py").write_text("import os; os._exit(9)")
+    (tmp_path / "program.py").write_text("""
+import sys
+import numpy as np
+from lanewise import cuda, vec
+
+@cuda.jit
+def measure(out):
+    out[0] = vec.length(cuda.float2(3, 4))
+
+print("llvmlite" in sys.modules)
+measure[1, 1](out := np.zeros(1))
+print("llvmlite" in sys.modules, out[0])
+""")
+    output = subprocess.check_output([sys.executable, tmp_path / "program.py"], text=True)
+    assert output.split() == ["False", "True", "5.0"]
