@@ -32,8 +32,8 @@ def configurations(seed):
     choices = [{"device": "cpu", **shared, **cpu, "verify": rng.random() < 0.2}]
     if rng.random() < 0.1:
         choices[0]["huge"] = True
-    if not world.has_warps and rng.random() < 0.1:  # the kernels have no races, so any alarm is false
-        choices[0]["check"] = True
+    if not world.has_warps and rng.random() < 0.03:  # the kernels have no races, so any alarm is false
+        choices[0] |= {"check": True, "cpu": None, "lanes": None}  # a wide gang on SSE2 takes minutes
     if not world.has_warps and rng.random() < 0.25 and toolkit.is_installed():
         checked = world.has_faults or rng.random() < 0.25
         sm = rng.choice(toolkit.ARCHITECTURES)
