@@ -28,10 +28,10 @@ def lanewise_compiler(capability):
 
     def compile_ptx(kernel, arguments):
         """Build the variant that a launch on separate, newly allocated device arrays gets."""
-        function = translate(kernel, [typeof(argument) for argument in arguments])
+        function = translate(kernel, [typeof(argument) for argument in arguments], kernel._options)
         forms = [describe(a.shape, a.strides, a.dtype, True, 0)[0] for a in arguments if isinstance(a, np.ndarray)]
         assumptions = assumptions_for(array_usage(function), forms, wide=True, disjoint=True, narrow=True)
-        return compile_kernel(function, assumptions, kernel.options, Target.for_capability(capability)).ptx
+        return compile_kernel(function, assumptions, kernel._options, Target.for_capability(capability)).ptx
 
     return compile_ptx
 

@@ -1,0 +1,38 @@
+"""The bytes that memory-bound kernels read and write in a second, beside a parallel copy in Numba's `njit`."""
+
+import cuda_kernels
+import everyday
+import numpy as np
+from workloads import WORKLOADS
+
+ROUNDS = 15
+
+
+def workload(name, passes):
+    arguments = WORKLOADS[name].arguments(tiny=False)
+    size = sum(each.nbytes for each in arguments.values() if isinstance(each, np.ndarray))
+    return cuda_kernels.prepare(name, arguments)[0], (), passes * size
+
+
+def case(name, side=0):
+    *sides, arguments = everyday.CASES[name]()
+    return sides[side], arguments, sum(each.nbytes for each in arguments)
+
+
+def main():
+    runs = {
+        "parallel copy in njit": case("copy", side=1),
+        "copy": case("copy"),
+        "grid_stride": case("grid_stride"),
+        "particles": workload("particles", passes=2),
+        "reduce": workload("reduce", passes=1),
+    }
+    rounds = [[everyday.seconds(run, arguments) for run, arguments, _ in runs.values()] for _ in range(ROUNDS)]
+    rates = np.array([size for *_, size in runs.values()]) / np.min(rounds, axis=0)
+    print("| Kernel | GB/s | Share of the copy |\n|---|--:|--:|")
+    for name, rate in zip(runs, rates, strict=True):
+        print(f"| {name} | {rate / 1e9:.1f} | {rate / rates[0]:.0%} |")
+
+
+if __name__ == "__main__":
+    main()
