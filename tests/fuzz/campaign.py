@@ -5,6 +5,7 @@ From the repository's root: `make fuzz`, or `PYTHONPATH=tests python -m fuzz.cam
 
 import argparse
 import contextlib
+import gc
 import multiprocessing
 import os
 import signal
@@ -25,6 +26,7 @@ PROGRESS_STEP = 50
 def serve(connection, fault):
     # Signed overflow is undefined in Numba, and wraps as long as LLVM does not optimise.
     os.environ["NUMBA_OPT"] = "0"
+    gc.set_threshold(200_000)  # a tenth of the time would go on collecting
     if fault:
         FAULTS[fault]()
     with contextlib.suppress(EOFError):
