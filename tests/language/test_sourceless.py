@@ -48,6 +48,15 @@ def test_tangled_control_flow_gives_pythons_answers(seed):
     assert each(function, *columns).tolist() == list(map(function, *(column.tolist() for column in columns)))
 
 
+@pytest.mark.parametrize("outer", ["while a[0] < 3:", "while True:\n        if a[0] == 3: return"])
+def test_a_function_that_ends_in_nested_while_loops(outer):
+    inner = "while a[1] < 2 * a[0]:\n            a[1] += 1"
+    kernel = cuda.jit(made(f"def f(a):\n    {outer}\n        a[0] += 1\n        {inner}"))
+    a = np.zeros(2)
+    kernel[1, 1](a)
+    assert a.tolist() == [3, 6]
+
+
 def test_a_tree_that_a_program_rewrote():
     tree = ast.parse("def f(x):\n    for k in range(3):\n        x += k if x > 1 else 5\n    return x")
     tree.body[0].body.insert(0, ast.parse("x *= 2").body[0])

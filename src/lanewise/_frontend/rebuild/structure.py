@@ -181,7 +181,7 @@ class _Nester:
         self, head: Node, first: Node, spent: Node, last: int, region: _Region
     ) -> tuple[list[ast.stmt], list[ast.stmt], Node]:
         """Return the body, the `else` clause and what follows, for a loop that ends by going to `spent`."""
-        stop = spent.index if spent in region else last + 1
+        stop = spent.index if spent in region else self._past_inner_loops(head, last)
         stop, after = self._extent(head, head.index + 1, stop, region, spent)
         after = after or spent
         body = self.suite(first, _Region(head.index + 1, stop, head, head, after, region.depth + 1))
@@ -192,7 +192,8 @@ class _Nester:
         )
 
     def _endless(self, feet: list[int], node: Node, region: _Region) -> Piece:
-        stop, after = self._extent(node, node.index, max(feet, default=node.index) + 1, region, None)
+        stop = self._past_inner_loops(node, max(feet, default=node.index))
+        stop, after = self._extent(node, node.index, stop, region, None)
         inside = _Region(node.index, stop, node, node, after, region.depth + 1)
 
         def readings() -> Iterator[Callable[..., Piece]]:
@@ -208,6 +209,14 @@ class _Nester:
             ], after
 
         return _first_of(*(partial(read, opening) for opening in readings()))
+
+    def _past_inner_loops(self, head: Node, last: int) -> int:
+        """Return where a loop ends at the earliest. Its last jump back may leave the top of an inner loop."""
+        index = head.index + 1
+        while index <= last:
+            last = max([last, *self.feet[self.nodes[index]]])
+            index += 1
+        return index
 
     def _extent(
         self, head: Node, start: int, stop: int, region: _Region, spent: Node | None
