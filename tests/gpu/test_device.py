@@ -109,9 +109,39 @@ def test_pinned_mapped_and_managed_memory(gpu):
     for _ in range(2):  # the second time only works if the first has let go
         with cuda.mapped(host) as mapped:
             add[1, 8](mapped, 1)
-            cuda.synchronize()
-        del mapped
     assert host.tolist() == [3] * 8
+
+
+def test_pinning_ends_with_its_block_however_that_ends(gpu):
+    host = np.arange(8, dtype=np.int32)
+    with pytest.raises(KeyError), cuda.mapped(host[:4], host[:0]) as views:
+        raise KeyError
+    # The driver refuses a copy from memory of which only a part is pinned.
+    assert cuda.to_device(host).copy_to_host().tolist() == list(range(8))
+    assert [len(view) for view in views] == [4, 0]
+
+
+def test_a_pinned_array_can_be_refilled_once_it_is_copied_without_a_stream(gpu):
+    batch = cuda.pinned_array(8, np.int32)
+    batch[:] = 1
+    first, second = cuda.to_device(batch), cuda.device_array_like(batch)
+    batch[:] = 2
+    second.copy_to_device(batch)
+    batch[:] = 3
+    assert (first[0], second[0]) == (1, 2)
+
+
+def test_a_callback_leaves_a_kernels_error_for_the_next_synchronisation(driver):
+    @cuda.jit
+    def fail():
+        raise KeyError("kept")
+
+    stream, called = cuda.stream(), threading.Event()
+    fail[1, 1, stream]()
+    stream.add_callback(lambda *_: called.set())
+    assert called.wait(5)
+    with pytest.raises(KeyError, match="kept"):
+        stream.synchronize()
 
 
 def test_strided_arrays_copy_both_ways(gpu):

@@ -15,7 +15,7 @@ from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.nodes import Function
 from lanewise._options import Options
 from lanewise._runtime.addresses import address_of
-from lanewise._runtime.device import ALIGNMENT, Device, Marker, MemoryKind, Program
+from lanewise._runtime.device import ALIGNMENT, Device, Marker, Memory, MemoryKind, Program
 from lanewise.errors import DeviceError
 
 # Programs derive their launch shapes from these, so they are those of a GPU of compute capability 9.0.
@@ -78,7 +78,7 @@ class _Marker:
     def is_reached(self) -> bool:
         return True
 
-    def synchronize(self) -> None:
+    def synchronize(self, report: bool = True) -> None:
         pass
 
     def hold(self, stream: int) -> None:
@@ -154,6 +154,9 @@ class CpuDevice:
         memory = HostMemory(host_address, size)
         self._memories[id(memory)] = memory
         return memory
+
+    def unregister(self, memory: Memory) -> None:
+        pass
 
     def holder(self, address: int) -> Device:
         # A real GPU address would crash the process, so only memory that this device knows of is taken.

@@ -73,8 +73,8 @@ class Marker(Protocol):
 
     def is_reached(self) -> bool: ...
 
-    def synchronize(self) -> None:
-        """Wait on the host until that work is done."""
+    def synchronize(self, report: bool = True) -> None:
+        """Wait on the host until that work is done. With `report`, pass on kernels' errors and output."""
 
     def hold(self, stream: int) -> None:
         """Make later work on `stream` wait for it."""
@@ -122,6 +122,9 @@ class Device(Protocol):
 
     def register(self, host_address: int, size: int) -> Memory:
         """Pin host memory and map it for kernels."""
+
+    def unregister(self, memory: Memory) -> None:
+        """Undo `register` before `memory` is dropped."""
 
     def holder(self, address: int) -> Device:
         """Return the device of this kind that holds the memory which another library says is on a GPU."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
 import numpy as np
@@ -121,13 +121,18 @@ def pinned(*arylist: HostArray) -> Iterator[None]:
 
 @contextmanager
 def mapped(*arylist: HostArray, stream: StreamLike = 0) -> Iterator[Any]:
-    """Give device arrays over the memory of NumPy arrays: one, or a list if there are several."""
-    device = current_device()
-    views = [DeviceNDArray._over(Region.register(device, array), stream) for array in arylist]
-    try:
+    """Give device arrays over the memory of NumPy arrays: one, or a list if there are several.
+
+    They are valid until the `with` block ends.
+    """
+    device, views = current_device(), []
+    with ExitStack() as at_end:
+        for array in arylist:
+            region = Region.register(device, array)
+            at_end.callback(region.unregister)  # the name after `as` outlives the block
+            views.append(DeviceNDArray._over(region, stream))
+        at_end.callback(device.synchronize)
         yield views[0] if len(views) == 1 else views
-    finally:
-        device.synchronize()
 
 
 def _allocated(cls: type[_Mapped], geometry: Geometry, kind: MemoryKind, stream: StreamLike) -> _Mapped:

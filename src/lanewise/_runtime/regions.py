@@ -38,6 +38,11 @@ class Region(NamedTuple):
         memory = device.register(address_of(array) + low, high - low)
         return cls(device, memory.address - low, geometry, (memory, array), not array.flags.writeable)
 
+    def unregister(self) -> None:
+        """Undo `register` now, though arrays over this region may live on."""
+        if isinstance(self.owner, tuple):  # an empty array was never registered
+            self.device.unregister(self.owner[0])
+
     @property
     def span(self) -> tuple[int, int]:
         low, high = self.geometry.bounds
@@ -60,7 +65,7 @@ class Region(NamedTuple):
 
 
 def upload(target: Region, source: HostArray, stream: int) -> None:
-    """Copy a host array into a region of the same shape and dtype."""
+    """Copy a host array into a region of the same shape and dtype. On the default stream, wait for it."""
     device, geometry = target.device, target.geometry
     if device.is_host:
         np.copyto(target.on_host(), source)
@@ -75,6 +80,8 @@ def upload(target: Region, source: HostArray, stream: int) -> None:
             np.copyto(source, original)
         device.upload(target.address, address_of(source), geometry.nbytes, stream)
         device.retain((target, source), stream)
+        if stream == 0:  # a pinned source is read later, and the caller may refill it at once
+            device.synchronize(stream)
 
 
 def download(target: HostArray, source: Region, stream: int) -> None:

@@ -53,7 +53,7 @@ class Stream:
         marker.record(self.handle)
 
         def call() -> None:
-            marker.synchronize()
+            marker.synchronize(report=False)  # on another thread, a kernel's error would be lost
             callback(self, 0, arg)
 
         if marker.is_reached():

@@ -18,7 +18,7 @@ from lanewise._runtime.cuda.driver import OUT_OF_MEMORY, Context, Driver
 from lanewise._runtime.cuda.mailbox import Mailbox
 from lanewise._runtime.cuda.program import CudaProgram
 from lanewise._runtime.cuda.resources import GpuMarker, GpuMemory, GpuQueue, InFlight
-from lanewise._runtime.device import Device, MemoryKind, Program
+from lanewise._runtime.device import Device, Memory, MemoryKind, Program
 from lanewise.errors import CudaAPIError, CudaSupportError, DeviceError
 
 _NUMBA_SPELLINGS = {"MAX_THREADS_PER_MULTI_PROCESSOR": "MAX_THREADS_PER_MULTIPROCESSOR"}
@@ -124,6 +124,10 @@ class CudaDevice:
     def register(self, host_address: int, size: int) -> GpuMemory:
         self._in_flight.drop_finished()
         return GpuMemory.register(self._context, host_address, size)
+
+    def unregister(self, memory: Memory) -> None:
+        assert isinstance(memory, GpuMemory)
+        memory.release()
 
     def holder(self, address: int) -> Device:
         attribute = self._driver.api.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL

@@ -108,11 +108,13 @@ class Context:
         self.call(name, handle)
 
 
-def when_dropped(owner: object, action: Callable[..., object], *arguments: object) -> None:
-    """Clean up after `owner`, unless the process is ending."""
+def when_dropped(owner: object, action: Callable[..., object], *arguments: object) -> Callable[[], object]:
+    """Clean up after `owner`, unless the process is ending. Return a function that does it early instead."""
 
     def clean_up() -> None:
         with suppress(CudaAPIError):  # a context that has failed says so again at the next call
             action(*arguments)
 
-    weakref.finalize(owner, clean_up).atexit = False
+    finalizer = weakref.finalize(owner, clean_up)
+    finalizer.atexit = False
+    return finalizer

@@ -14,7 +14,7 @@ from lanewise.errors import CudaAPIError
 class GpuMemory:
     def __init__(self, context: Context, address: int, release: str) -> None:
         self.address = self.host_address = address
-        when_dropped(self, context.release, release, address)
+        self.release = when_dropped(self, context.release, release, address)
 
     @classmethod
     def allocate(cls, context: Context, size: int, kind: MemoryKind) -> GpuMemory:
@@ -45,7 +45,7 @@ class GpuQueue:
 
 
 class GpuMarker:
-    """An event. `after_waiting` is called each time the host has waited for it."""
+    """An event. `after_waiting` reports what kernels have sent, once the host has waited for it."""
 
     def __init__(
         self, context: Context, timing: bool, after_waiting: Callable[[], None] | None = None
@@ -69,9 +69,9 @@ class GpuMarker:
             return False
         return True
 
-    def synchronize(self) -> None:
+    def synchronize(self, report: bool = True) -> None:
         self._context.call("cuEventSynchronize", self._handle)
-        if self._after_waiting:
+        if report and self._after_waiting:
             self._after_waiting()
 
     def hold(self, stream: int) -> None:
