@@ -106,6 +106,7 @@ def test_a_mistake_gets_advice(mistake, words):
         (lambda: round(A), "np.rint"),
         (lambda: float(A), "float32x3"),
         (lambda: np.sqrt(M), "float32x3x3"),
+        (lambda: A if cuda.grid(1) else B, "one length on every path"),
         (lambda: A[: cuda.grid(1)], "known while compiling"),
         (lambda: float32x3(cuda.local.array(4, np.float32)), "a vector of 3: its shape is (4,)"),
         (lambda: A + cuda.local.array((3, 3), np.float32), "1-D array"),

@@ -136,6 +136,8 @@ def _shown(item: Item) -> str:
 def _advice(first: Item, second: Item) -> str:
     if isinstance(first, Vector) and isinstance(second, Scalar):
         return f"give it a vector on every path, as in `{first.type}.splat(0)`"
+    if isinstance(first, Vector) and isinstance(second, Vector) and first.type.length != second.type.length:
+        return "give it one length on every path, or use two variables"
     if isinstance(first, Vector | Matrix) and isinstance(second, Vector | Matrix | Array):
         return f"convert one to the type of the other, as in `{first.type}(v)`"
     if isinstance(first, Static) and isinstance(second, Static):
