@@ -1,6 +1,7 @@
 """What may import what. docs/architecture.md gives each layer's job."""
 
 import ast
+import re
 import subprocess
 import sys
 from functools import cache
@@ -117,3 +118,10 @@ print("llvmlite" in sys.modules, out[0])
 """)
     output = subprocess.check_output([sys.executable, tmp_path / "program.py"], text=True)
     assert output.split() == ["False", "True", "5.0"]
+
+
+def test_the_architecture_page_has_these_layers():
+    page = (SOURCE.parent / "docs/architecture.md").read_text(encoding="utf-8")
+    section = page.partition("## Layers")[2].partition("\n## ")[0]
+    cells = re.findall(r"^\| (`.*?) \|", section, re.MULTILINE)
+    assert tuple(tuple(re.findall(r"`(.*?)`", cell)) for cell in cells) == LAYERS
