@@ -210,7 +210,7 @@ def test_mistakes_in_a_declaration_show_at_once():
         a[0, 0] = 1
 
     for signature, words in {
-        "void(float32[:])": r"a\[0, 0\]",
+        "void(float32[:])": r"(?s)too many indices.*a\[0, 0\]",
         "int32(float32[:, :])": "void",
         "void(flaot32[:])": "flaot32",
         "void(__import__('os'))": "cannot read",
