@@ -63,3 +63,62 @@ def test_threads_that_have_ended_or_do_not_exist_are_not_missed(threads):
 
     kernel[1, threads](out := np.zeros(37, np.int64))
     assert out.tolist() == [t // 32 * 32 + 1 if t % 2 else (t + 1) * (t % 32 < 3) for t in range(37)]
+
+
+def branch_round_it(t, count):
+    if t < count:
+        cuda.syncthreads()
+
+
+def return_from_a_callee(t, count):
+    if t >= count:
+        return
+    cuda.syncthreads_count(t)
+
+
+def leave_its_loop_early(t, count):
+    for _ in range(t, cuda.blockDim.x + count, cuda.blockDim.x):
+        cuda.syncthreads()
+
+
+@pytest.mark.parametrize("threads", [8, 70])
+@pytest.mark.parametrize("body", [branch_round_it, return_from_a_callee, leave_its_loop_early])
+def test_a_thread_goes_round_the_last_barrier(body, threads):
+    @cuda.jit
+    def kernel(out, count):
+        body(cuda.threadIdx.x, count)
+        out[cuda.grid(1)] = 1
+
+    with pytest.raises(BarrierError, match=r"(?s)syncthreads.*waits here.*out\[.*has gone on"):
+        kernel[2, threads](np.zeros(2 * threads), 5)
+    kernel[2, threads](out := np.zeros(2 * threads), threads)
+    assert out.all()
+
+
+def test_threads_may_work_and_then_return_while_others_wait():
+    @cuda.jit
+    def kernel(out, first):
+        t = cuda.threadIdx.x
+        for trip in range(5):
+            if trip >= first:
+                cuda.syncthreads()
+            out[cuda.grid(1)] += 1
+            if trip == t % 7:
+                return
+        out[cuda.grid(1)] += 10
+
+    kernel[2, 70](out := np.zeros(140), 2)
+    assert out.tolist() == [1, 2, 3, 4, 5, 15, 15] * 20
+
+
+def test_lanes_do_not_meet_at_different_calls():
+    @cuda.jit
+    def kernel(out):
+        t = cuda.threadIdx.x
+        if t % 2:
+            out[t] = cuda.shfl_xor_sync(FULL, t, 1)
+        else:
+            out[t] = cuda.shfl_xor_sync(FULL, -t, 1)
+
+    with pytest.raises(BarrierError, match="move it out of the branch"):
+        kernel[1, 32](np.zeros(32))

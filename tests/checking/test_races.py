@@ -254,3 +254,43 @@ def test_the_option_overrides_the_environment():
     assert a[0] >= 1
     with pytest.raises(IndexError):
         cuda.jit(boundscheck=False)(kernel)[1, 1](a[:0])
+
+
+def test_one_thread_signals_for_its_block_only_after_a_barrier():
+    @cuda.jit
+    def kernel(mended, parts, count, out):
+        t, ticket = cuda.threadIdx.x, 0
+        parts[cuda.grid(1)] = t
+        cuda.threadfence()
+        if mended:
+            cuda.syncthreads()
+        if t == 0:
+            ticket = cuda.atomic.add(count, 0, 1)
+        if cuda.syncthreads_or(ticket == cuda.gridDim.x - 1):
+            out[t] = parts[t::4].sum()
+
+    assert twins(kernel, 3, 4, zeros(12, 1, 4), "parts.*only then signal")[2].tolist() == [0, 3, 6, 9]
+
+
+def step_of_a_sum(a, keys, t):
+    a[t] += a[t + 1]
+
+
+def count_in_a_hash_table(a, keys, t):
+    slot = 0
+    while keys[slot] != t // 2 + 1 and cuda.atomic.cas(keys, slot, 0, t // 2 + 1) not in (0, t // 2 + 1):
+        slot += 1
+    a[slot] += 1
+
+
+@pytest.mark.parametrize(
+    ("body", "blocks", "hint"),
+    [
+        (step_of_a_sum, 1, r"syncthreads\(\)` between the two$"),
+        (step_of_a_sum, 2, "two launches"),
+        (count_in_a_hash_table, 1, "use a `cuda.atomic`"),
+    ],
+)
+def test_the_hint_fits_the_race(body, blocks, hint):
+    with pytest.raises(RaceError, match=f"hint: .*{hint}"):
+        cuda.jit(lambda a, keys: body(a, keys, cuda.grid(1)))[blocks, 4](*zeros(9, 9)())

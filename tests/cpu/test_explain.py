@@ -88,3 +88,15 @@ def test_the_lanes_follow_the_memory(order, block):
 def test_a_kernel_with_no_source():
     exec("def f(a, b):\n    b[cuda.grid(1)] = a[b[cuda.grid(1)]]", scope := {"cuda": cuda})
     assert marks(cuda.jit(scope["f"]).explain(INDICES, INDICES.copy())) == [("a[b[cuda.grid(1)]]", "gather")]
+
+
+def test_the_stack_of_a_recursive_function_is_no_gather():
+    def chain(links, at):
+        return 0 if at == 0 else chain(links, links[at]) + at
+
+    def kernel(links, out):
+        out[cuda.grid(1)] = chain(links, out[cuda.grid(1)])
+
+    found = marks(cuda.jit(kernel).explain(INDICES, INDICES.copy()))
+    assert ("chain(links, out[cuda.grid(1)])", "recursion") in found
+    assert [mark for mark in found if mark[1] in ("gather", "scatter")] == [("links[at]", "gather")]

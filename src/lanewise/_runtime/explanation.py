@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import textwrap
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from lanewise._frontend.function import SourceFunction
@@ -32,6 +32,8 @@ _ADVICE = {
     "and the trigonometric functions, which run on all lanes.",
     "atomic": "Lanes take turns, and cores fight for the memory. Gather each block's updates in a shared "
     "array, and add that once.",
+    "recursion": "Each call saves its variables on a stack, and lanes at different depths do so one by one. "
+    "Write a loop if you can.",
 }
 _WEAK_ADVICE = "Half as many lanes fit a register. Convert the integers, as in `float32(i)`."
 _TYPICAL = {
@@ -57,7 +59,10 @@ def explanation(
     program = CpuProgram(function, assumptions, replace(kernel._options, check=False))
     module = program.module(launch)
     remarks: dict[Span, list[str]] = defaultdict(list)
-    for kind, span in (*module.remarks, *(("float64", each.span) for each in stray_doubles(function))):
+    for kind, span in (
+        *_without_stack(function, module.remarks),
+        *(("float64", each.span) for each in stray_doubles(function)),
+    ):
         if span is not None:
             remarks[replace(span, caller=None)].append(kind)
     types, geometry = ", ".join(map(str, overload.argument_types)), module.geometry
@@ -72,6 +77,27 @@ def explanation(
     for kind in filter(found.__contains__, advice):
         lines.append(textwrap.fill(f"{kind}: {advice[kind]}", _WIDTH, subsequent_indent="  "))
     return Explanation("\n".join(lines if found else [*lines, "Nothing here is known to be slow."]))
+
+
+def _without_stack(
+    function: ir.Function, remarks: Iterable[tuple[str, Span | None]]
+) -> Iterator[tuple[str, Span | None]]:
+    """Put one remark on a recursive call for all its use of the stack, whose layout no user can mend."""
+    stacks = {each.pointer for each in function.allocations if each.name == "stack" and each.strides is None}
+    statements = list(walk.statements(function.body))
+    accesses = [
+        ("gather" if isinstance(each, ir.Load) else "scatter", each.span, each.address.base in stacks)
+        for each in statements
+        if isinstance(each, ir.Load | ir.Store)
+    ]
+    hidden = {(kind, span) for kind, span, on_stack in accesses if on_stack}
+    hidden -= {(kind, span) for kind, span, on_stack in accesses if not on_stack}
+    loops = {each.span for each in statements if isinstance(each, ir.Loop)}
+    for kind, span in remarks:
+        if (kind, span) not in hidden:
+            yield kind, span
+        elif span in loops:
+            yield "recursion", span
 
 
 def _typical(function: ir.Function) -> Launch:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from lanewise._backends.cpu.checking.probe import THREAD_BITS, Finding, Probe, State
+from lanewise._backends.cpu.checking.survey import Access
 from lanewise._ir import nodes as ir
 from lanewise._runtime.cpu.jobs import unravelled
 from lanewise._runtime.device import Launch
@@ -50,15 +52,22 @@ class Findings:
             problem = f"the mask of a warp operation names lanes that do not reach it: {other:#010x}"
             hint = "move it out of the branch, or take its mask from a `cuda.ballot_sync` before the branch"
             return BarrierError(_lines(problem, deed.shown("waits for them here"), hint=hint))
+        if finding is Finding.BYPASSED:
+            problem = "a thread goes round a barrier at which others of its block wait"
+            places = deed.shown("waits here"), self._deed(other).shown("has gone on to here")
+            hint = "move the barrier out of the branch, or give every thread's loop the same number of trips"
+            return BarrierError(_lines(problem, *places, hint=hint))
         root = list(self.probe.root_numbers)[state[State.ROOT]]
         element = self._element(root, (state[State.OFFSET] + 2**63) % 2**64 - 2**63)
+        space = self.probe.survey.memories[root].space
         if finding is Finding.UNWRITTEN:
-            hint = _FILLING[self.probe.survey.memories[root].space]
             problem = f"{element} is read before anything is written to it"
-            return UninitializedError(_lines(problem, deed.shown(), hint=hint))
+            return UninitializedError(_lines(problem, deed.shown(), hint=_FILLING[space]))
         earlier = self._deed(other)
         problem = f"two threads use {element} with nothing to order them"
-        return RaceError(_lines(problem, earlier.shown(), deed.shown(), hint=self._cure(earlier, deed)))
+        return RaceError(
+            _lines(problem, earlier.shown(), deed.shown(), hint=self._cure(earlier, deed, space))
+        )
 
     def _deed(self, stamp: int) -> _Deed:
         number, site = divmod(stamp % (1 << self.time_shift), 1 << self.probe.thread_shift)
@@ -77,17 +86,21 @@ class Findings:
             array.name, offset, shape, [step * (n > 1) for n, step in zip(shape, steps, strict=True)]
         )
 
-    def _cure(self, earlier: _Deed, later: _Deed) -> str:
-        spans = [deed.statement.span for deed in (earlier, later)]
-        if any(map(_is_lock, self.probe.survey.polls)):
+    def _cure(self, earlier: _Deed, later: _Deed, space: ir.Space) -> str:
+        survey, in_block = self.probe.survey, earlier.block == later.block
+        if _has_lock(survey.polls):
             return (
                 "hold the same lock for both, and call `cuda.threadfence()` before a lock or flag is released"
             )
-        if len({span and (span.file, span.line) for span in spans}) == 1:
+        if _are_one_update(earlier.statement, later.statement):
             return "give each thread its own element, or use a `cuda.atomic` operation"
-        if earlier.block == later.block:
-            return "put `cuda.syncthreads()` between the two"
-        return "blocks run in any order; use `cuda.atomic` operations, two arrays, or two launches"
+        if not in_block and survey.has_fences:
+            return "to pass data between blocks, write it, call `cuda.threadfence()`, and only then signal"
+        if not in_block:
+            return "blocks run in any order; use `cuda.atomic` operations, two arrays, or two launches"
+        if space == "global" and math.prod(self.launch.grid) > 1:
+            return "put `cuda.syncthreads()` between the two; if other blocks use it too, make two launches"
+        return "put `cuda.syncthreads()` between the two"
 
 
 def _indexed(name: str, offset: int, shape: Sequence[int], strides: Sequence[int]) -> str:
@@ -101,8 +114,23 @@ def _indexed(name: str, offset: int, shape: Sequence[int], strides: Sequence[int
     return f"`{name}[{', '.join(map(str, indices))}]`" if indices else f"`{name}`"
 
 
-def _is_lock(poll: ir.Statement) -> bool:
-    return not isinstance(poll, ir.Atomic) or poll.name != "cas" or isinstance(poll.operands[1], ir.Constant)
+def _are_one_update(first: ir.Statement, second: ir.Statement) -> bool:
+    """Return whether one line makes both accesses with one index. `a[t] += a[t + step]` has two."""
+    assert isinstance(first, Access)
+    assert isinstance(second, Access)
+    lines = {each.span and (each.span.file, each.span.line) for each in (first, second)}
+    places = {(each.address.offset, each.address.displacement) for each in (first, second)}
+    return len(lines) == len(places) == 1
+
+
+def _has_lock(polls: Collection[ir.Statement]) -> bool:
+    """A `cas` that stores data is no lock, and nor is a read of the array that it settles."""
+    atomics = [each for each in polls if isinstance(each, ir.Atomic)]
+    lock_free = [
+        each for each in atomics if each.name == "cas" and not isinstance(each.operands[1], ir.Constant)
+    ]
+    settled = {each.address.base for each in lock_free}
+    return any(isinstance(each, Access) and each.address.base not in settled for each in polls)
 
 
 def _lines(*lines: str, hint: str) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import partial
 
+from lanewise._backends.cpu.checking.barriers import Barriers
 from lanewise._backends.cpu.checking.order import Order
 from lanewise._backends.cpu.checking.probe import Probe
 from lanewise._backends.cpu.checking.races import Races
@@ -42,6 +43,7 @@ class _Checker(Rewriter):
             Races(self.probe, self.order),
             Unwritten(self.probe, function.allocations),
         )
+        self.barriers = Barriers(self.probe, function.body)
         self.warps = Warps(self.probe) if survey.uses_warps else None
         self.loops = {each.body for each in walk.statements(function.body) if isinstance(each, ir.Loop)}
 
@@ -56,12 +58,14 @@ class _Checker(Rewriter):
     def statement(self, old: ir.Statement) -> ir.Terminator | None:
         if self.warps and old in self.survey.sites and not isinstance(old, ir.Load | ir.Warp):
             self.warps.act()
+        self.barriers.act(old)
         if isinstance(old, Access):
             roots = sorted(self.survey.roots[old.address.base], key=self.probe.root_numbers.__getitem__)
             self.bind(walk.results(old), self._among(old, roots))
             return None
         end = super().statement(old)
         if is_barrier(old):
+            self.barriers.barrier(old)
             self.order.barrier(old)
             self.races.barrier()
         elif isinstance(old, ir.Fence):

@@ -38,6 +38,7 @@ class _Row(IntEnum):
     HEARD = 3
     HEARD_AT = 4
     BARRIER = 5
+    SENT_AFTER = 6  # the barrier before its latest signal, which speaks for all that came before that
 
 
 class Order:
@@ -88,7 +89,9 @@ class Order:
 
         near, far, sent = (words(field) for field in (_Row.BLOCK_FENCE, _Row.DEVICE_FENCE, _Row.SENT))
         fence = in_block.choose(near[0].apply("max", near[-1]), far[0].apply("max", far[-1]))
-        has_heard = ((sent[0] | sent[-1]) & self.heard.get()).differs(0) & (stamp < self.heard_at.get())
+        if self.survey.has_barriers:
+            sent[0] |= (stamp < self._of_block(_Row.SENT_AFTER, block).get()).choose(sent[1], probe.term(0))
+        has_heard = (sent[0] & self.heard.get()).differs(0) & (stamp < self.heard_at.get())
         return (stamp < fence) & has_heard
 
     def _of_block(self, field: _Row, block: Term | None = None) -> Cell:
@@ -158,6 +161,8 @@ class Order:
             channel.merge("or", self.heard.get() | bit)
             self._of_thread(_Row.SENT, probe.block, probe.thread).merge("or", bit)
             self._of_block(_Row.SENT).merge("or", bit)
+            if self.survey.has_barriers and self.block_time:
+                self._of_block(_Row.SENT_AFTER).set(self.block_time.get())
         if hears:
             heard, time = self.heard.get() | channel.get(), probe.word(Need.STATE, State.CLOCK).get()
             self.heard.set(heard)

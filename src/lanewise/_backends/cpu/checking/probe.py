@@ -21,6 +21,7 @@ THREAD_BITS = 10
 ROW_WORDS = 8  # in a table of blocks or warps
 THREAD_WORDS = 3
 CHANNELS = 64
+WATCHED_BARRIERS = 64
 
 
 class Need(Enum):
@@ -52,7 +53,8 @@ class State(IntEnum):
     CLOCK = 6
     GRID_TIME = 7
     CHANNELS = 8
-    SIZE = 8 + 64
+    BYPASSES = 8 + 64  # two stamps for each watched barrier
+    SIZE = BYPASSES + 2 * WATCHED_BARRIERS
 
 
 class Finding(IntEnum):
@@ -61,6 +63,7 @@ class Finding(IntEnum):
     ABSENT = 3  # lanes that a warp operation needs
     UNNAMED = 4  # the thread is not in its own mask
     OUT_OF_TIME = 5
+    BYPASSED = 6  # a barrier
 
 
 class Stop(Exception):
