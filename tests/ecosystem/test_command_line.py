@@ -120,7 +120,9 @@ print("done")
 def test_a_script_is_checked_and_explained(tmp_path):
     def lanewise(*arguments):
         command = [sys.executable, "-m", "lanewise", *arguments, script]
-        return subprocess.run(command, capture_output=True, text=True)
+        return subprocess.run(
+            command, env=os.environ | {"LANEWISE_DEVICE": "cpu"}, capture_output=True, text=True
+        )
 
     (script := tmp_path / "racy.py").write_text(RACY)
     checked, explained = lanewise("run", "--check"), lanewise("explain")

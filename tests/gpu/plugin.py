@@ -18,6 +18,8 @@ def pytest_addoption(parser):
 
 def install(patch, architectures=(), **settings):
     """Put a new stand-in in the driver's place, and return it."""
+    # These need the real driver module as they load. PyTorch loads them both.
+    from cuda.bindings import nvrtc, runtime  # noqa: F401
     from gpu.stand_in import StandIn
 
     from lanewise._backends.cuda.compiler import compile_kernel
