@@ -1,8 +1,9 @@
 """The bytes that memory-bound kernels read and write in a second, beside a parallel copy in Numba's `njit`."""
 
+import numpy as np
+
 import cuda_kernels
 import everyday
-import numpy as np
 from workloads import WORKLOADS
 
 ROUNDS = 15

@@ -207,7 +207,10 @@ class _Generator(Expressions):
             (5 * may_nest, lambda: self.branch(scope)),
             (4 * may_nest * (len(scope.counters) < 2), lambda: self.loop(scope)),
             (6 * scope.may_synchronise, lambda: self.synchronisation(scope)),
-            (0.3 * world.has_warps, lambda: node("cuda.syncwarp()")),
+            (
+                0.3 * world.has_warps,
+                lambda: node(f"cuda.syncwarp({'' if scope.may_synchronise else 'cuda.activemask()'})"),
+            ),
         )
 
     def assign(self, scope, template, *parts):

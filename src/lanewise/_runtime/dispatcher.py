@@ -152,6 +152,8 @@ class Dispatcher(SourceFunction):
     def _explained(self, arguments: tuple[Any, ...], launch: Launch | None) -> str:
         from lanewise._runtime.explanation import explanation  # loads the CPU back end
 
+        if self._is_device:
+            raise TypeError(f"`{self.__name__}` is a device function; explain a kernel that calls it")
         key: list[object] = []
         spans: list[Span] = []
         marshal(arguments := self._adopted(arguments), key, [], spans)

@@ -19,6 +19,7 @@ from lanewise._backends.cpu.regions import split_at_barriers
 from lanewise._backends.cpu.scheduler import Scheduler
 from lanewise._backends.cpu.shapes import find_strides
 from lanewise._backends.cpu.target import Target
+from lanewise._backends.cpu.warp_barriers import join_warp_barriers
 from lanewise._backends.llvm import toolchain
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
@@ -32,6 +33,7 @@ _HUGE = 20_000  # lines of LLVM IR, past which the time of its optimiser grows w
 
 PASSES: tuple[Pass, ...] = (
     *COMMON,
+    Pass(join_warp_barriers, required=True),  # after unrolling, which brings calls out of loops
     Pass(expand, required=True),  # late, so that the common passes see one operation and not its polynomial
     Pass(insert_pauses, required=True),  # after the last pass that could unroll a loop
 )

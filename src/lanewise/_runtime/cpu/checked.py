@@ -13,6 +13,7 @@ from lanewise._backends.cpu.checking.probe import ROW_WORDS, THREAD_BITS, THREAD
 from lanewise._backends.cpu.checking.unwritten import filler_type
 from lanewise._backends.cpu.expand import expand
 from lanewise._backends.cpu.pauses import insert_pauses
+from lanewise._backends.cpu.warp_barriers import join_warp_barriers
 from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.nodes import Function, Number, Value
 from lanewise._options import Options
@@ -40,7 +41,10 @@ class CheckedProgram(CpuProgram):
             return checked
 
         common = (each for each in COMMON if each.run is not merge_accesses)  # each access keeps its line
-        return (*common, *(Pass(step, required=True) for step in (insert_pauses, add_checks, expand)))
+        return (
+            *common,
+            *(Pass(step, required=True) for step in (join_warp_barriers, insert_pauses, add_checks, expand)),
+        )
 
     def over(self, spans: Sequence[Span]) -> CheckedLaunches:
         return CheckedLaunches(self, spans)
