@@ -108,4 +108,14 @@ def _widest_gang(statements: list[ir.Statement], target: Target) -> int:
     """Two registers to a value hide the latency of dependent operations."""
     floats = [value.type for each in statements for value in walk.results(each) if value.type.is_float]
     doubles = sum(type.bitwidth == 64 for type in floats) * 2 > len(floats)
-    return target.register_bytes // (4 if doubles or len(statements) > _LARGE else 2)
+    if doubles or len(statements) > _LARGE:
+        return target.register_bytes // 4
+    if "avx2" in target.enabled and any(map(_only_computes, statements)):
+        return WARP  # without mask registers, each trip waits long for its mask
+    return target.register_bytes // 2
+
+
+def _only_computes(statement: ir.Statement) -> bool:
+    return isinstance(statement, ir.Loop) and not any(
+        isinstance(each, ir.Load | ir.Store | ir.Atomic) for each in walk.statements(statement.body)
+    )

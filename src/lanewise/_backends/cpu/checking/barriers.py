@@ -17,6 +17,7 @@ from lanewise._backends.cpu.checking.probe import (
     State,
 )
 from lanewise._backends.cpu.checking.survey import is_barrier
+from lanewise._backends.cpu.terms import Term
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 
@@ -49,19 +50,27 @@ class Barriers:
                 inside = (each for inner in walk.blocks(statement) for each in walk.statements(inner))
                 behind = [*behind, *filter(is_barrier, inside)][-_NEAREST:]
 
-    def _place(self, barrier: ir.Statement) -> Cell:
+    def _places(self, barrier: ir.Statement) -> tuple[Term, Cell, Cell]:
+        """Return whether to use the first place. Choosing by address would cost a gather."""
         assert self.is_odd
-        return self.probe.word(Need.STATE, self.is_odd.get() + 2 * self.numbers[barrier], State.BYPASSES)
+        odd, even = (
+            self.probe.word(Need.STATE, 2 * self.numbers[barrier] + k, State.BYPASSES) for k in (1, 0)
+        )
+        return self.is_odd.get().differs(0), odd, even
 
     def act(self, statement: ir.Statement) -> None:
         for barrier in filter(self.numbers.__contains__, self.behind.get(statement, ())):
-            self._place(barrier).set(self.probe.stamp(statement))
+            is_odd, odd, even = self._places(barrier)
+            for condition, place in ((is_odd, odd), (~is_odd, even)):
+                with self.probe.when(condition):
+                    place.set(self.probe.stamp(statement))
 
     def barrier(self, barrier: ir.Statement) -> None:
         """Follow a barrier that has just been emitted."""
         probe = self.probe
         if barrier in self.numbers:
-            other = self._place(barrier).get()
+            is_odd, odd, even = self._places(barrier)
+            other = is_odd.choose(odd.get(), even.get())
             in_block = (other >> (probe.thread_shift + THREAD_BITS)).equals(probe.block)
             probe.stop_if(other.differs(0) & in_block, Finding.BYPASSED, probe.stamp(barrier), other)
         if self.is_odd:
