@@ -314,3 +314,16 @@ def test_unoptimised_code_gives_the_same_answer():
         a = np.float32([5, 0, 0])
         cuda.jit(opt=opt, lineinfo=True)(kernel)[1, 1](a)
         assert a[0] == 4
+
+
+@every_architecture
+def test_pairs_of_float32_which_newer_gpus_compute_in_one_instruction(rng):
+    @cuda.jit
+    def kernel(a, b):
+        i = cuda.grid(1)
+        a[i] = a[i] * b[i] - b[i]
+
+    a, b = rng.integers(-99, 99, (2, 8, 4)).astype(np.float32)
+    expected = a * b - b
+    kernel[1, 8](cuda.as_vectors(a), cuda.as_vectors(b))
+    np.testing.assert_array_equal(a, expected)

@@ -6,7 +6,7 @@ import operator
 from functools import partial
 
 import numpy as np
-from gpu.ptx.decoding import DTYPES, is_float, opcode, unsigned
+from gpu.ptx.decoding import DTYPES, STORAGE, is_float, opcode, unsigned
 from gpu.ptx.parser import Literal, Register
 from gpu.ptx.rounding import TO_WHOLE, flush, fma64, integer_parts, narrow, odd_sum, widen
 
@@ -21,11 +21,16 @@ def _saturate(values):
     return np.where(values > 0, np.minimum(values, 1), 0.0)
 
 
-def _each_half(function):
+def _each_half(function, type="f16"):
     def packed(*operands):
-        low = function(*(values.astype(np.uint16) for values in operands))
-        high = function(*((values >> 16).astype(np.uint16) for values in operands))
-        return high.astype(np.uint32) << 16 | low
+        bits, whole = _width(type), operands[0].dtype
+        low, high = (
+            unsigned(
+                function(*((values >> shift).astype(STORAGE[bits]).view(DTYPES[type]) for values in operands))
+            )
+            for shift in (0, bits)
+        )
+        return high.astype(whole) << bits | low
 
     return packed
 
@@ -45,7 +50,7 @@ def _floating(code, function, mode="rn"):
         result = narrow(_saturate(result) if saturates else result, type, mode)
         return narrow(flush(widen(result, type), type), type) if flushes else result
 
-    return code.compute(rounded if type == whole else _each_half(rounded), whole, sources)
+    return code.compute(rounded if type == whole else _each_half(rounded, type), whole, sources)
 
 
 def _float_arithmetic(code):

@@ -11,6 +11,7 @@ DTYPES = {
     **{f"s{bits}": np.dtype(f"int{bits}") for bits in (8, 16, 32, 64)},
     "f32": np.dtype(np.float32),
     "f64": np.dtype(np.float64),
+    "f32x2": np.dtype(np.uint64),
     # Halves travel as their bits.
     **dict.fromkeys(("f16", "bf16"), np.dtype(np.uint16)),
     **dict.fromkeys(("f16x2", "bf16x2"), np.dtype(np.uint32)),
