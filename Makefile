@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Without --no-compile, most of the time goes on modules that nothing imports.
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile
 
-.PHONY: test lint demo torch check-packages bench test-ptx bench-ptx test-gpu bench-gpu fuzz conformance
+.PHONY: test lint demo torch check-packages bench test-vectors test-ptx bench-ptx test-gpu bench-gpu fuzz conformance
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -53,6 +53,9 @@ fuzz: .venv/installed
 # Downloads numba-cuda's tests and runs them on lanewise. docs/numba.md gives the results.
 conformance: .venv/installed
 	$(BIN)/python tools/conformance/run.py --why --at-least 90
+
+test-vectors: .venv/installed
+	LANEWISE_EVERY_LENGTH=1 $(BIN)/python -m pytest --quiet --numprocesses auto tests/vectors/test_agreement.py
 
 # The whole suite as PTX, with no GPU. docs/gpu.md explains this and the next three.
 test-ptx: .venv/installed

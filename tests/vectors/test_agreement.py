@@ -1,8 +1,10 @@
 """Every operator and function gives NumPy's answer and type, in kernels and on the host.
 
 Host values meet every base at every length. In kernels each function meets every base at one length, which
-changes from base to base, because the whole product would take minutes to compile.
+changes from base to base, because the whole product takes minutes to compile. `make test-vectors` runs it.
 """
+
+import os
 
 import numpy as np
 import pytest
@@ -141,6 +143,15 @@ def test_kernels_agree_with_numpy(base, tmp_path):
 @pytest.mark.parametrize("base", ["int16", *FLOATS])
 def test_library_functions_in_kernels_agree_with_numpy(base, tmp_path):
     check_kernel(base, [(case, 1 + (turn % 8 == 0)) for turn, case in enumerate(LIBRARY)], tmp_path)
+
+
+if os.environ.get("LANEWISE_EVERY_LENGTH"):
+
+    @pytest.mark.parametrize("length", LENGTHS)
+    @pytest.mark.parametrize("base", BASES)
+    def test_every_length_in_kernels(base, length, tmp_path):
+        cases = (case for case in (*CASES, *LIBRARY) if base in case.bases and length in case.lengths)
+        check_kernel(base, [(case, length) for case in cases], tmp_path)
 
 
 @pytest.mark.parametrize("base", BASES)
