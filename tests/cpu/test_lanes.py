@@ -310,3 +310,17 @@ def test_integer_division_in_lanes_matches_python(instruction_set):
         assert out.T.tolist() == [
             list(divmod(x, y)) if y else [0, 0] for x, y in zip(a.tolist(), b.tolist(), strict=True)
         ]
+
+
+def test_halves_in_a_gang_of_one_lane():
+    @cuda.jit(fma=False)
+    def kernel(a, out):
+        t, i = cuda.threadIdx.x, cuda.grid(1)
+        first, second = a[t], a[(3 * t + 2) // 3]
+        out[i, 4] = first.sum()
+        out[i, 5] = second.sum()
+
+    a, out = np.arange(28, dtype=np.float16).reshape(7, 4), np.zeros((7, 8))
+    with settings.overridden(lanes=1):
+        kernel[1, 7](cuda.as_vectors(a), out)
+    assert out[:, 4].tolist() == out[:, 5].tolist() == a.sum(axis=1).tolist()

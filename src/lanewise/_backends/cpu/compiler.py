@@ -89,8 +89,9 @@ def generate(function: ir.Function, assumptions: Assumptions, geometry: Geometry
 
 def optimised(text: str, target: Target) -> tuple[Any, Any]:
     """Return LLVM's optimised module, and the machine that turns it into code. Hold `toolchain.LOCK`."""
-    is_huge = text.count("\n") > _HUGE
-    machine = toolchain.target_machine(target.triple, target.cpu, target.features, 2 - is_huge, "pic")
+    # The full pipeline can abort on vectors of one element. No processor gets a gang that narrow by itself.
+    is_light = text.count("\n") > _HUGE or "<1 x i1>" in text
+    machine = toolchain.target_machine(target.triple, target.cpu, target.features, 2 - is_light, "pic")
     module = toolchain.parse(text, machine)
-    (toolchain.tidy if is_huge else toolchain.optimise)(module, machine)
+    (toolchain.tidy if is_light else toolchain.optimise)(module, machine)
     return module, machine
