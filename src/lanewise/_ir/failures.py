@@ -6,8 +6,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from lanewise._ir import nodes as ir
+from lanewise._ir.evaluate import from_bits
 from lanewise._ir.nodes import Number
 from lanewise._types.scalars import ScalarType
+
+
+def numbers(text: ir.Text, words: Sequence[int]) -> list[Number]:
+    """Return the values of a text, from the words in which a device has sent their bits."""
+    return [from_bits(word, value.type) for value, word in zip(text.values, words, strict=True)]
 
 
 def formatted(text: ir.Text, values: Sequence[Number]) -> str:

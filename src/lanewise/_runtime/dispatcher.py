@@ -347,10 +347,9 @@ class ConfiguredKernel:
                 f"the launch asks for {launch.shared_bytes} bytes of dynamic shared memory, and a block of "
                 f"this kernel can have at most {plan.shared_room} on {device}"
             )
-        if plan.adjusts:
-            for place, convert in plan.conversions:
-                parameters[place] = convert(parameters[place])
-            parameters += plan.captured_parameters
+        for place, convert in plan.conversions:
+            parameters[place] = convert(parameters[place])
+        parameters += plan.captured_parameters
 
         recent_spans, program = plan.recent
         if program is None or spans != recent_spans:

@@ -21,7 +21,6 @@ class Plan:
         self.device = device
         self.conversions = conversions(given, overload.argument_types)
         self.captured_parameters = overload._captured_parameters
-        self.adjusts = bool(self.conversions or self.captured_parameters)
         self.latest = overload._latest
         self._forms = [*forms, *overload._captured_forms]
         self._narrow = narrow_grid and all(form.narrow for form in self._forms)

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 from lanewise._runtime.device import Device
-from lanewise._runtime.selection import chosen, current_device, default_device, require_same
+from lanewise._runtime.selection import current_device, require_same
 from lanewise.errors import DeviceError
 
 if TYPE_CHECKING:
@@ -122,9 +122,7 @@ def external_stream(ptr: int) -> Stream:
 
 def synchronize() -> None:
     """Wait until all the work on the current device is done."""
-    device = chosen.get() or default_device()  # programs call this after every launch
-    if not device.is_host:
-        device.synchronize()
+    current_device().synchronize()
 
 
 class Event:

@@ -18,6 +18,8 @@ from lanewise.errors import BarrierError
 
 
 def join_warp_barriers(function: ir.Function, assumptions: Assumptions) -> ir.Function:
+    if not any(map(_is_sync, walk.statements(function.body))):
+        return function
     while any(map(_places, walk.statements(function.body))):
         function = _Joiner(function).run()  # which may bring a call to the top of an arm further out
     return (

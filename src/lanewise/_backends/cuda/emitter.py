@@ -206,10 +206,7 @@ class Emitter:
 
 def _waiting_loops(function: ir.Function) -> set[ir.Loop]:
     """Return the loops in which a thread may be waiting for another: those that fence, or read an atomic."""
-    blocks = walk.all_blocks(function.body)
-    used = {
-        value for block in blocks for node in (*block.statements, block.end) for value in walk.operands(node)
-    }
+    used = walk.used_values(function.body)
     found = set()
 
     def waits(statement: ir.Statement) -> bool:

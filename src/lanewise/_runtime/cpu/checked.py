@@ -12,13 +12,11 @@ from lanewise._backends.cpu.checking.instrument import instrument
 from lanewise._backends.cpu.checking.probe import ROW_WORDS, THREAD_BITS, THREAD_WORDS, Need, Probe, State
 from lanewise._backends.cpu.checking.unwritten import filler_type
 from lanewise._backends.cpu.expand import expand
-from lanewise._backends.cpu.pauses import insert_pauses
-from lanewise._backends.cpu.warp_barriers import join_warp_barriers
 from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.nodes import Function, Number, Value
 from lanewise._options import Options
 from lanewise._passes.merge_accesses import merge_accesses
-from lanewise._passes.pipeline import COMMON, Pass
+from lanewise._passes.pipeline import Pass
 from lanewise._runtime.addresses import HostArray, address_of
 from lanewise._runtime.arguments import Span
 from lanewise._runtime.cpu.findings import Findings
@@ -40,11 +38,9 @@ class CheckedProgram(CpuProgram):
             checked, self.probes[assumptions.block] = instrument(function, assumptions)
             return checked
 
-        common = (each for each in COMMON if each.run is not merge_accesses)  # each access keeps its line
-        return (
-            *common,
-            *(Pass(step, required=True) for step in (join_warp_barriers, insert_pauses, add_checks, expand)),
-        )
+        # Without merging, each access keeps its line. The checks go in before the expansion.
+        early = [each for each in super().passes() if each.run not in (merge_accesses, expand)]
+        return (*early, Pass(add_checks, required=True), Pass(expand, required=True))
 
     def over(self, spans: Sequence[Span]) -> CheckedLaunches:
         return CheckedLaunches(self, spans)

@@ -22,7 +22,7 @@ from lanewise._backends.cpu.pool import FIRST_FUEL
 from lanewise._backends.cpu.target import Target
 from lanewise._ir import failures
 from lanewise._ir import nodes as ir
-from lanewise._ir.evaluate import from_bits, to_bits
+from lanewise._ir.evaluate import to_bits
 from lanewise._ir.nodes import Number
 from lanewise._runtime.cpu import workers
 from lanewise._runtime.cpu.machine_code import machine_code
@@ -168,7 +168,7 @@ class _Output:
 
 
 def _numbers(text: ir.Text, report: Any) -> list[Number]:
-    return [from_bits(report[Report.VALUES + at], value.type) for at, value in enumerate(text.values)]
+    return failures.numbers(text, report[Report.VALUES : Report.VALUES + len(text.values)])
 
 
 def unravelled(number: int, extents: Sequence[int]) -> tuple[int, ...]:

@@ -16,7 +16,6 @@ from typing import Any
 from lanewise._backends.cuda import reports
 from lanewise._ir import failures
 from lanewise._ir import nodes as ir
-from lanewise._ir.evaluate import from_bits
 from lanewise._runtime.cuda.driver import Context
 from lanewise._runtime.cuda.resources import GpuMemory
 from lanewise.errors import LanewiseWarning
@@ -125,13 +124,9 @@ class Mailbox:
 
     def _line(self, statement: ir.Check | ir.Print, words: Sequence[int]) -> str:
         assert isinstance(statement, ir.Print)
-        return failures.formatted(statement.text, _numbers(statement.text, words))
+        return failures.formatted(statement.text, failures.numbers(statement.text, words))
 
     def _error(self, statement: ir.Check | ir.Print, words: Sequence[int]) -> BaseException:
         assert isinstance(statement, ir.Check)
         place, values = words[: reports.PLACE_WORDS], words[reports.PLACE_WORDS :]
-        return failures.failure(statement, _numbers(statement.message, values), place[:3], place[3:])
-
-
-def _numbers(text: ir.Text, words: Sequence[int]) -> list[ir.Number]:
-    return [from_bits(word, value.type) for value, word in zip(text.values, words, strict=True)]
+        return failures.failure(statement, failures.numbers(statement.message, values), place[:3], place[3:])

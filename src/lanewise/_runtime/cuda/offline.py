@@ -84,9 +84,7 @@ def compile(
     elif signature.return_type not in (None, none):
         raise TypingError(f"a kernel's result type must be `void`, not `{signature.return_type}`")
     else:
-        kernel = SourceFunction(source.py_func, options)
-        kernel._snapshots = source._snapshots
-        function, result = translate(kernel, types, kernel._options), none
+        function, result = translate(source, types, options), none
     return ptx_for(function, array_types(types), options, cc, callee), result
 
 

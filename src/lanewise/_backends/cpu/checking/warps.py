@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from lanewise._backends.cpu.checking.probe import ROW_WORDS, Cell, Finding, Need, Probe
 from lanewise._backends.cpu.terms import Term
+from lanewise._backends.cpu.warps import SHUFFLE_STEPS
 from lanewise._ir import nodes as ir
 from lanewise._ir.nodes import Value
 from lanewise._types.scalars import uint32, uint64
@@ -59,5 +60,5 @@ class Warps:
                 warp_word(probe, NAMED).merge("or", mask)
 
     def _source(self, warp: ir.Warp, amount: Term) -> Term:
-        name = {"shuffle_up": "sub", "shuffle_down": "add", "shuffle_xor": "xor"}.get(warp.name)
+        name = SHUFFLE_STEPS.get(warp.name)
         return self.lane.apply(name, amount) if name else amount
