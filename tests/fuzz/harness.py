@@ -8,7 +8,7 @@ import numpy as np
 
 import lanewise
 from lanewise import cuda, types, vec
-from lanewise._backends.cpu import compiler
+from lanewise._limits import LIMITS
 from lanewise._runtime.cpu import settings
 
 MARGIN = 3  # elements on each side of an array, which catch stray writes
@@ -60,7 +60,9 @@ def outcome(
         configured = jit(kernel, fma=False, opt=opt, **options)[grid, block]
         configured._narrow = narrow  # false gives the variant for huge grids and arrays
         try:
-            with mock.patch.object(compiler, "_HUGE", 0 if huge else compiler._HUGE):
+            with mock.patch.object(
+                LIMITS, "fully_optimised_lines", 0 if huge else LIMITS.fully_optimised_lines
+            ):
                 configured(*arguments)
         except IndexError as error:
             if "in block (" not in str(error):  # the compiler's own, not the kernel's

@@ -9,10 +9,10 @@ from lanewise._ir.builder import FALSE, TRUE
 from lanewise._ir.nodes import Constant, Value, Values
 from lanewise._ir.rewrite import Rewriter
 from lanewise._ir.scoped import Scoped
+from lanewise._limits import LIMITS
 from lanewise._types.scalars import ScalarType, boolean, float32, float64, int64
 
 _COMMUTATIVE = frozenset({"add", "mul", "and", "or", "xor", "eq", "ne"})
-_MAX_DISPLACEMENT = 2**24
 
 
 def holds_all(wide: ScalarType, narrow: ScalarType) -> bool:
@@ -44,7 +44,7 @@ class Algebra(Rewriter):
 
     def address(self, old: ir.Address) -> ir.Address:
         offset, step = self._split(self.value(old.offset))
-        if abs(old.displacement + step) > _MAX_DISPLACEMENT:
+        if abs(old.displacement + step) > LIMITS.displacement:
             return super().address(old)
         return ir.Address(self.value(old.base), offset, old.displacement + step)
 

@@ -14,10 +14,9 @@ from lanewise._ir import pointers
 from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.nodes import Value
 from lanewise._ir.rewrite import Rewriter
+from lanewise._limits import LIMITS
 from lanewise._types.scalars import ScalarType
 
-_MAX_COUNT = 16
-_MAX_TRACKED = 48  # bounds the work for each access
 _Key: TypeAlias = tuple[Value, Value, ScalarType]  # base, offset, element type
 
 
@@ -87,7 +86,7 @@ class _Forwarder(Rewriter):
             return
         super().statement(old)
         self.contents[place] = self.value(scalar)
-        if len(self.contents) > _MAX_TRACKED:
+        if len(self.contents) > LIMITS.tracked_accesses:
             del self.contents[next(iter(self.contents))]
 
 
@@ -132,12 +131,12 @@ def _merged(block: ir.Block, aliases: _Aliases) -> ir.Block:
         if (
             group is None
             or at in group.members
-            or len(group.members) >= _MAX_COUNT
+            or len(group.members) >= LIMITS.merged_scalars
             or not group.blocked.isdisjoint(range(at, at + key[2].itemsize))
         ):
             group = table[key] = _Group(position)
             groups.append(group)
-            if len(table) > _MAX_TRACKED:
+            if len(table) > LIMITS.tracked_accesses:
                 del table[next(iter(table))]
         group.members[at] = statement
         if isinstance(statement, ir.Store):

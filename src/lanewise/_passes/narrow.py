@@ -13,6 +13,7 @@ from lanewise._ir import walk
 from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.nodes import Value, Values
 from lanewise._ir.primitives import PRIMITIVES
+from lanewise._limits import LIMITS
 from lanewise._passes.algebra import Algebra
 from lanewise._passes.intervals import Interval
 from lanewise._passes.ranges import Ranges
@@ -22,7 +23,6 @@ from lanewise._types.scalars import ScalarType, boolean, int32, uint32
 _MODULAR = frozenset({"add", "sub", "mul", "neg", "and", "or", "xor", "not", "select", "shl"})
 _EXACT = frozenset({"min", "max", "abs", "floordiv", "mod", "shr", "eq", "ne", "lt", "le"})
 _INDEXING = frozenset({"wrap_index", "in_range"})
-_MAX_DEPTH = 8
 
 
 def narrow_integers(function: ir.Function, assumptions: Assumptions) -> ir.Function:
@@ -108,7 +108,7 @@ class _Narrower(Algebra):
     def _low(self, old: Value, type: ScalarType, depth: int = 0) -> Value:
         """Return the low half of an old value; if nothing else needs the value, never compute the rest."""
         definition = self.old_operations.get(old)
-        if definition and self.uses[old] == 1 and depth < _MAX_DEPTH and old not in self.narrowed:
+        if definition and self.uses[old] == 1 and depth < LIMITS.narrowing_depth and old not in self.narrowed:
             if definition.name == "cast" and _is_wide(definition.operands[0]):
                 return self._low(definition.operands[0], type, depth + 1)
             if self._is_modular(definition):

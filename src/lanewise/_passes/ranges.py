@@ -9,13 +9,12 @@ from lanewise._ir import nodes as ir
 from lanewise._ir.assumptions import NARROW_COUNT, Assumptions
 from lanewise._ir.nodes import Constant, Value, Values
 from lanewise._ir.scoped import Scoped
+from lanewise._limits import LIMITS
 from lanewise._passes.intervals import Interval, result_interval, whole
 from lanewise._types.scalars import int64
 
 # A carried value that grows jumps to the next of these, so that loops settle in a few rounds.
 _STEPS = (0, 2**30, 2**31 - 1, 2**32 - 1, 2**62, 2**64)
-_MAX_ROUNDS = 8
-_MAX_BOUNDS = 6  # symbolic upper bounds kept for one value
 _UNKNOWN, _NO, _YES = Interval(0, 1), Interval(0, 0), Interval(1, 1)
 
 
@@ -139,7 +138,7 @@ class Ranges:
 
     def _trip(self, loop: ir.Loop) -> None:
         for value, first in zip(loop.carried, loop.initial, strict=True):
-            start = self._here(first) if self._rounds < _MAX_ROUNDS else whole(value.type)
+            start = self._here(first) if self._rounds < LIMITS.range_rounds else whole(value.type)
             self.defined[value] = self._carried[value] = start.hull(self._carried.get(value, start))
         edges = self._breaks[loop.label] = []
         with self._scope():
@@ -249,7 +248,7 @@ class Ranges:
         bounds = dict(self._bounds.get(a) or {})
         for other, gap in ({b: 0} | (self._bounds.get(b) or {})).items():
             gap += b_step + slack - a_step
-            if other in bounds or len(bounds) < _MAX_BOUNDS:
+            if other in bounds or len(bounds) < LIMITS.symbolic_bounds:
                 bounds[other] = min(gap, bounds.get(other, gap))
         self._bounds[a] = bounds
 

@@ -9,10 +9,10 @@ from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.builder import FALSE, TRUE
 from lanewise._ir.nodes import Constant, Value, Values
 from lanewise._ir.primitives import LIBRARY
+from lanewise._limits import LIMITS
 from lanewise._passes.algebra import Algebra
 
 _SLOW = frozenset({"div", "sqrt", "floordiv", "mod", "fma", *LIBRARY})
-_MAX_SPECULATED = 10  # operations; about what testing a mask and a mispredicted jump cost
 
 
 def simplify(function: ir.Function, assumptions: Assumptions) -> ir.Function:
@@ -101,7 +101,7 @@ class Simplifier(Algebra):
 
 
 def _cheap(statements: list[ir.Statement]) -> bool:
-    return len(statements) <= _MAX_SPECULATED and all(
+    return len(statements) <= LIMITS.speculated_operations and all(
         isinstance(statement, ir.Query)
         or (isinstance(statement, ir.Operation) and statement.name not in _SLOW)
         for statement in statements

@@ -9,12 +9,8 @@ from lanewise._ir import walk
 from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.evaluate import evaluate
 from lanewise._ir.nodes import Constant, Value
+from lanewise._limits import LIMITS
 from lanewise._passes.simplify import Simplifier
-
-_MAX_TRIPS = 32
-_BUDGET = 300  # statements after unrolling
-_LOCAL_BUDGET = 1500  # constant indices let a local array live in registers, which is worth more code
-_TOTAL_BUDGET = 4000
 
 
 def unroll_loops(function: ir.Function, assumptions: Assumptions) -> ir.Function:
@@ -51,7 +47,10 @@ class _Unroller(Simplifier):
             for statement in inside
         )
         size = trips * _weight(loop.body)
-        if size > min(_LOCAL_BUDGET if uses_local else _BUDGET, _TOTAL_BUDGET - self.spent):
+        if size > min(
+            LIMITS.unrolled_size_with_local_array if uses_local else LIMITS.unrolled_size,
+            LIMITS.unrolled_total - self.spent,
+        ):
             return False
         self.spent += trips * len(inside)
         return True
@@ -79,7 +78,7 @@ def _count_trips(loop: ir.Loop, outer: Callable[[Value], Value]) -> int | None:
         return known.get(value, value) if value in inner else outer(value)
 
     state = [outer(value) for value in loop.initial]
-    for trips in range(_MAX_TRIPS + 1):
+    for trips in range(LIMITS.unrolled_trips + 1):
         known, decided = dict(zip(loop.carried, state, strict=True)), False
         for statement in loop.body.statements:
             if isinstance(statement, ir.Operation):

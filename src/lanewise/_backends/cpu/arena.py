@@ -13,10 +13,10 @@ from lanewise._backends.cpu.regions import Regions
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.nodes import Value
+from lanewise._limits import LIMITS
 
 PADDING = 1024
 ALIGNMENT = 64
-_STACK_BYTES = 16384
 
 
 def aligned(size: int, alignment: int = ALIGNMENT) -> int:
@@ -64,7 +64,7 @@ class Arena:
         for slot, value in regions.slots.items():
             self._place(slot, value.type.itemsize * (lanes if regions.strides[value] is None else 1))
         for pointer, size in sorted(locals_.bytes.items(), key=lambda item: item[1]):
-            if not regions.cuts and sum(self.stack.values()) + size * lanes <= _STACK_BYTES:
+            if not regions.cuts and sum(self.stack.values()) + size * lanes <= LIMITS.stack_bytes:
                 self.stack[pointer] = size * lanes
             else:
                 self._place(pointer, size * lanes)

@@ -17,9 +17,8 @@ from lanewise._ir import nodes as ir
 from lanewise._ir.builder import Builder
 from lanewise._ir.nodes import Constant
 from lanewise._ir.primitives import LIBRARY
+from lanewise._limits import LIMITS
 from lanewise._types.scalars import float32
-
-_MAX_DEPTH = 16  # of guesses that rest on guesses
 
 
 @contextmanager
@@ -63,7 +62,7 @@ def _result(gang: Gang, operation: ir.Operation, operands: list[Wide], proven: i
     if stride is not None and all(each.is_exact for each in operands):
         return Wide(type, _emit(gang, operation, scalars, 0), stride)
     depth = 1 + max(each.depth for each in operands)
-    if type.is_float or depth > _MAX_DEPTH:
+    if type.is_float or depth > LIMITS.guess_depth:
         return Wide(type, vector=vector())
     guess = (
         (_emit(gang, operation, scalars, 0), stride, None)
@@ -88,7 +87,7 @@ def _origin(
     scales = (
         source.origin and operation.name in ("mul", "shl") and isinstance(operation.operands[1], Constant)
     )
-    if not (widens or scales) or source.depth > _MAX_DEPTH:
+    if not (widens or scales) or source.depth > LIMITS.guess_depth:
         return None
     return start, lambda scalar: _emit(gang, operation, [earlier(scalar), *(each.scalar for each in rest)], 0)
 

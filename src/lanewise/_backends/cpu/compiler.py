@@ -24,12 +24,11 @@ from lanewise._backends.llvm import toolchain
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.assumptions import Assumptions
+from lanewise._limits import LIMITS
 from lanewise._passes.dead_code import remove_dead_code
 from lanewise._passes.pipeline import COMMON, Pass
 from lanewise._passes.ranges import Ranges
 from lanewise._span import Span
-
-_HUGE = 20_000  # lines of LLVM IR, past which the time of its optimiser grows with the square
 
 PASSES: tuple[Pass, ...] = (
     *COMMON,
@@ -90,7 +89,7 @@ def generate(function: ir.Function, assumptions: Assumptions, geometry: Geometry
 def optimised(text: str, target: Target) -> tuple[Any, Any]:
     """Return LLVM's optimised module, and the machine that turns it into code. Hold `toolchain.LOCK`."""
     # The full pipeline can abort on vectors of one element. No processor gets a gang that narrow by itself.
-    is_light = text.count("\n") > _HUGE or "<1 x i1>" in text
+    is_light = text.count("\n") > LIMITS.fully_optimised_lines or "<1 x i1>" in text
     machine = toolchain.target_machine(target.triple, target.cpu, target.features, 2 - is_light, "pic")
     module = toolchain.parse(text, machine)
     (toolchain.tidy if is_light else toolchain.optimise)(module, machine)

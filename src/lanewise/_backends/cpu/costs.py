@@ -5,9 +5,9 @@ from __future__ import annotations
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.primitives import LIBRARY
+from lanewise._limits import LIMITS
 from lanewise._passes.ranges import Ranges
 
-_SHORT = 1024  # trips
 _WEIGHTS: dict[type, int] = {ir.Load: 3, ir.Store: 3, ir.Atomic: 100, ir.Print: 20_000}
 _LANE_BY_LANE = 300
 
@@ -28,8 +28,8 @@ def short_loops(body: ir.Block, ranges: Ranges) -> dict[ir.Label, int]:
                 low, high = ranges.of(step.result)
                 if (
                     counts
-                    and high - low < min(_SHORT, step.result.type.maxval)
-                    and counter.high - counter.low < _SHORT
+                    and high - low < min(LIMITS.unpolled_trips, step.result.type.maxval)
+                    and counter.high - counter.low < LIMITS.unpolled_trips
                 ):
                     trips[loop.label] = high - low + 1
     return trips

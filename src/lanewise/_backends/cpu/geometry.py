@@ -10,10 +10,9 @@ from lanewise._backends.cpu.lane_axis import Movement
 from lanewise._backends.cpu.target import Target
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
+from lanewise._limits import LIMITS
 
 WARP = 32
-_BAND = 16  # rows; a cache line holds this many float32
-_LARGE = 1200  # statements, beyond which a gang is one register wide: it would spill, and compile slowly
 
 
 class Walk(Enum):
@@ -89,7 +88,9 @@ class Planner:
             order = Walk.GRID_ALIGNED
         elif axis in self.sees_blocks and block[axis] == 1:
             order = Walk.GRID_SINGLE
-        return Geometry(order, axis, lanes, _BAND if self.movement.favours_bands(axis, int(axis == 0)) else 1)
+        return Geometry(
+            order, axis, lanes, LIMITS.band_rows if self.movement.favours_bands(axis, int(axis == 0)) else 1
+        )
 
     def _axis(self, extents: Sequence[int]) -> int:
         """Return the best axis among those that are long enough to fill much of a gang."""
@@ -108,7 +109,7 @@ def _widest_gang(statements: list[ir.Statement], target: Target) -> int:
     """Two registers to a value hide the latency of dependent operations."""
     floats = [value.type for each in statements for value in walk.results(each) if value.type.is_float]
     doubles = sum(type.bitwidth == 64 for type in floats) * 2 > len(floats)
-    if doubles or len(statements) > _LARGE:
+    if doubles or len(statements) > LIMITS.wide_gang_statements:
         return target.register_bytes // 4
     if "avx2" in target.enabled and any(map(_only_computes, statements)):
         return WARP  # without mask registers, each trip waits long for its mask

@@ -10,9 +10,9 @@ from lanewise._backends.cpu import costs
 from lanewise._backends.cpu.gang import ALL_ON, I1, I64
 from lanewise._backends.cpu.geometry import Walk
 from lanewise._backends.cpu.kernel import KernelEmitter
-from lanewise._backends.cpu.laps import TEAM
 from lanewise._backends.cpu.statements import Seat
 from lanewise._ir import nodes as ir
+from lanewise._limits import LIMITS
 
 
 class GridWalk:
@@ -78,8 +78,8 @@ class GridWalk:
     def _run_teams(self, origin: list[str], first: str, stop: str) -> None:
         """Start a team of gangs, then take it round the loop. A frame begins with the lanes that wait."""
         writer, bits = self.writer, self.gang.bits_form
-        with writer.counting(first, stop, TEAM) as leader:
-            size = writer.intrinsic("umin", I64, self.math("sub", stop, leader), str(TEAM))
+        with writer.counting(first, stop, LIMITS.team_gangs) as leader:
+            size = writer.intrinsic("umin", I64, self.math("sub", stop, leader), str(LIMITS.team_gangs))
             with writer.counting("0", size) as member:
                 frame = self.kernel.frame("%arena", member)
                 writer.do(f"store {bits} 0, ptr {frame}")

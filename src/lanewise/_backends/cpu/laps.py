@@ -11,9 +11,7 @@ from dataclasses import dataclass
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.rewrite import Rewriter
-
-TEAM = 128  # gangs that take their trips together
-_MAX_BODY = 400  # statements; a longer trip does not wait for memory
+from lanewise._limits import LIMITS
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -32,7 +30,7 @@ def insert_lap(function: ir.Function, axis: int) -> ir.Function:
 def _strides_over_grid(body: ir.Block, loop: ir.Loop, axis: int) -> bool:
     """Say whether some access in a short loop moves by a multiple of the grid's size from trip to trip."""
     inside = list(walk.statements(loop.body))
-    if not isinstance(loop.body.end, ir.Yield) or len(inside) > _MAX_BODY:
+    if not isinstance(loop.body.end, ir.Yield) or len(inside) > LIMITS.team_loop_statements:
         return False
     sizes = {
         each.result

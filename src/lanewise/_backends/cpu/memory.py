@@ -11,9 +11,8 @@ from lanewise._backends.cpu.gang import ALL_ON, Gang, Wide
 from lanewise._backends.llvm.writer import Form
 from lanewise._ir import nodes as ir
 from lanewise._ir.nodes import Value
+from lanewise._limits import LIMITS
 from lanewise._types.scalars import ScalarType, int64
-
-_MAX_SPARSENESS = 4  # elements that a wide access passes over, for each one that it is after
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,7 +71,7 @@ class Memory:
         spacing, misfit = divmod(place.offset.stride, size)
         return (
             None
-            if place.offset.first is None or misfit or abs(spacing) > _MAX_SPARSENESS * count
+            if place.offset.first is None or misfit or abs(spacing) > LIMITS.sparseness * count
             else spacing
         )
 

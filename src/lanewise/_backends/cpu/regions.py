@@ -15,9 +15,9 @@ from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.nodes import Constant, Value
 from lanewise._ir.rewrite import Rewriter
+from lanewise._limits import LIMITS
 from lanewise._types.scalars import int64, pointer
 
-_MAX_RECOMPUTED = 12  # operations for one value
 _ZERO = Constant(int64, 0)
 _Path = tuple[tuple[ir.Block, int], ...]  # blocks and positions in them, from the function's body to a cut
 
@@ -119,8 +119,8 @@ class _Survey:
 
     def _price(self, statement: ir.Operation | ir.Query) -> None:
         inputs = (value for value in walk.operands(statement) if value in self._born)
-        cost = 1 + sum(self._costs.get(value, _MAX_RECOMPUTED) for value in inputs)
-        if cost <= _MAX_RECOMPUTED:
+        cost = 1 + sum(self._costs.get(value, LIMITS.recomputed_operations) for value in inputs)
+        if cost <= LIMITS.recomputed_operations:
             self._costs[statement.result] = cost
             self.recipes[statement.result] = statement
 

@@ -17,13 +17,13 @@ from lanewise._backends.cpu.compiler import Module
 from lanewise._backends.cpu.geometry import Walk
 from lanewise._backends.cpu.job import Job, Report, State
 from lanewise._backends.cpu.kernel import ENTRY
-from lanewise._backends.cpu.laps import TEAM
 from lanewise._backends.cpu.pool import FIRST_FUEL
 from lanewise._backends.cpu.target import Target
 from lanewise._ir import failures
 from lanewise._ir import nodes as ir
 from lanewise._ir.evaluate import to_bits
 from lanewise._ir.nodes import Number
+from lanewise._limits import LIMITS
 from lanewise._runtime.cpu import workers
 from lanewise._runtime.cpu.machine_code import machine_code
 from lanewise._runtime.cpu.threads import thread_count
@@ -81,8 +81,8 @@ class JobTemplate:
         job[Job.LEAST_CLAIM] = max(FIRST_FUEL // 2 // (module.work * gangs), 1) if module.work else 1
         job[Job.THREADS] = min(max_threads or thread_count(), items)
         if module.cuts and not geometry.by_block:  # a small team would leap about in memory
-            gangs = min(TEAM, items)
-            job[Job.LEAST_CLAIM] = max(min(TEAM // 2, items // (4 * job[Job.THREADS])), 1)
+            gangs = min(LIMITS.team_gangs, items)
+            job[Job.LEAST_CLAIM] = max(min(LIMITS.team_gangs // 2, items // (4 * job[Job.THREADS])), 1)
         job[Job.FRAMES] = aligned(module.shared_end + launch.shared_bytes) + PADDING
         job[Job.ARENA_BYTES] = job[Job.FRAMES] + module.frame_bytes * (gangs if module.cuts else 1)
         job[Job.PRINT] = workers.print_address()

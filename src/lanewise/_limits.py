@@ -1,0 +1,46 @@
+"""The limits on the compiler's effort. Each trades the speed of a kernel against the time to compile it.
+
+No answer may depend on one. The fuzzer shows that by setting them all to between 1 and 3, so that small
+kernels reach them. Limits that end in an error for the user are not here; each stands beside its error.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(slots=True)
+class Limits:
+    # Simplifying
+    speculated_operations: int = 10  # in a branch that becomes selects; about what a mispredicted jump costs
+    displacement: int = 2**24  # bytes that an address holds as a constant
+    narrowing_depth: int = 8  # operations to look through for the low half of an integer
+
+    # The analysis of ranges
+    range_rounds: int = 8  # times round a nest of loops, after which its carried values may be anything
+    symbolic_bounds: int = 6  # facts `a <= b + c` that are kept for one `a`
+
+    # Unrolling, where sizes count the statements afterwards
+    unrolled_trips: int = 32
+    unrolled_size: int = 300
+    unrolled_size_with_local_array: int = 1500  # constant indices let the array live in registers
+    unrolled_total: int = 4000
+
+    # Merging accesses
+    merged_scalars: int = 16  # in one wide access
+    tracked_accesses: int = 48  # that each new access is compared with
+
+    # The CPU back end
+    guess_depth: int = 16  # of guesses that rest on other guesses
+    recomputed_operations: int = 12  # to get one value back after a barrier, in place of a spill
+    sparseness: int = 4  # elements that a wide access passes over, for each one that it needs
+    stack_bytes: int = 16384  # of a gang's local arrays; the rest go into the arena
+    unpolled_trips: int = 1024  # of a loop that does not look for Ctrl-C
+    wide_gang_statements: int = 1200  # in a kernel with two registers to a value; more would spill
+    band_rows: int = 16  # of a transpose that are walked together; a cache line holds 16 float32
+    team_gangs: int = 128  # that take each trip of a grid-stride loop together
+    team_loop_statements: int = 400  # in such a loop; a longer trip does not wait for memory
+    fully_optimised_lines: int = 20_000  # of LLVM IR, past which the optimiser's time grows with the square
+
+
+LIMITS = Limits()
