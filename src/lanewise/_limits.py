@@ -11,6 +11,14 @@ from dataclasses import dataclass
 
 @dataclass(slots=True)
 class Limits:
+    # The front end
+    selected_items: int = 16  # of a tuple that is indexed at run time; more constants go into a table
+
+    # Variants
+    specialised_variants: int = 6  # for each device; later launches share generic variants
+    block_shapes: int = 3  # for which the CPU specialises a kernel whose threads cooperate
+    small_extent: int = 16  # of a last axis whose length is built in
+
     # Simplifying
     speculated_operations: int = 10  # in a branch that becomes selects; about what a mispredicted jump costs
     displacement: int = 2**24  # bytes that an address holds as a constant
@@ -37,6 +45,7 @@ class Limits:
     stack_bytes: int = 16384  # of a gang's local arrays; the rest go into the arena
     unpolled_trips: int = 1024  # of a loop that does not look for Ctrl-C
     wide_gang_statements: int = 1200  # in a kernel with two registers to a value; more would spill
+    prefetched_streams: int = 4  # in one array
     band_rows: int = 16  # of a transpose that are walked together; a cache line holds 16 float32
     team_gangs: int = 128  # that take each trip of a grid-stride loop together
     team_loop_statements: int = 400  # in such a loop; a longer trip does not wait for memory

@@ -22,6 +22,7 @@ from lanewise._builtins.registry import DECLINED, Method, call, convert, rule
 from lanewise._ir.builder import FALSE, TRUE, Builder
 from lanewise._ir.evaluate import to_bits
 from lanewise._ir.nodes import Address, Constant, Value
+from lanewise._limits import LIMITS
 from lanewise._types.compounds import TupleType
 from lanewise.errors import TypingError
 
@@ -81,7 +82,7 @@ def _item(build: KernelBuilder, whole: Tuple, index: Scalar) -> Item:
 def item_at(build: KernelBuilder, whole: Tuple, position: Value) -> Item:
     """Return the item at a place that is in range, but known only at run time."""
     model, items = common(whole.items), whole.items
-    if isinstance(model, Scalar) and len(items) > LONGEST_UNROLLED:
+    if isinstance(model, Scalar) and len(items) > LIMITS.selected_items:
         type = model.type
         values = [convert(build, item, type).leaves()[0] for item in items]
         table = [to_bits(value.value, type) for value in values if isinstance(value, Constant)]

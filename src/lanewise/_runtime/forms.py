@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from lanewise._ir.assumptions import NARROW_BYTES, NARROW_COUNT
+from lanewise._limits import LIMITS
 from lanewise._runtime.device import Device
 from lanewise._runtime.geometry import Geometry
 from lanewise._types.base import ArrayType, Layout
@@ -17,7 +18,6 @@ from lanewise._types.dtypes import from_dtype
 from lanewise._types.typeof import refuse_unusable_dtype
 
 WIDEST_ACCESS = 16  # in bytes: more alignment than this gains nothing
-SMALL_EXTENT = 16
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -60,7 +60,7 @@ def describe(
         strides = Geometry.dense(shape, dtype, layout).strides
     ends = (0,) if layout == "F" else (len(shape) - 1, 0)
     dense_axis = next((axis for axis in ends if shape and strides[axis] == dtype.itemsize), None)
-    is_small = len(shape) > 1 and dense_axis == len(shape) - 1 and 0 < shape[-1] <= SMALL_EXTENT
+    is_small = len(shape) > 1 and dense_axis == len(shape) - 1 and 0 < shape[-1] <= LIMITS.small_extent
     low, high = geometry.bounds
     form = _shared_form(
         ArrayType(from_dtype(dtype), len(shape), layout, not writeable),

@@ -12,6 +12,7 @@ from lanewise._frontend.function import SourceFunction
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.assumptions import Assumptions
+from lanewise._limits import LIMITS
 from lanewise._options import checks_by_default
 from lanewise._runtime.arguments import Span, adopted, marshal
 from lanewise._runtime.configuration import MAX_STATIC_SHARED_BYTES, checked_launch
@@ -23,7 +24,6 @@ from lanewise._runtime.specialisation import assumptions_for, declared_form, gen
 from lanewise._runtime.usage import array_usage
 from lanewise.errors import TypingError
 
-SPECIALISED_VARIANTS = 6  # for each device; later launches share generic variants
 _LIMITS: dict[ir.Space, tuple[int, str]] = {
     "shared": (MAX_STATIC_SHARED_BYTES, "dynamic shared memory may be larger: `cuda.shared.array(0, dtype)`"),
     # A gang's copies must fit 32-bit offsets. A GPU allows far less.
@@ -110,7 +110,7 @@ class Overload:
         assume = partial(assumptions_for, self._usages, disjoint=disjoint, narrow=narrow)
         assumptions = assume(forms, wide=not device.is_host)
         variants = self._variants.setdefault(device, {})
-        if assumptions not in variants and len(variants) >= SPECIALISED_VARIANTS:
+        if assumptions not in variants and len(variants) >= LIMITS.specialised_variants:
             assumptions = assume(list(map(generic_form, forms, self._array_types)), wide=False)
         if assumptions not in variants:
             variants.setdefault(assumptions, device.compile(self._function, assumptions, self._options))

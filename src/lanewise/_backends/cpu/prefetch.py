@@ -11,12 +11,12 @@ from lanewise._backends.cpu.memory import Memory, Place
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.nodes import Value
+from lanewise._limits import LIMITS
 
 _LINE = 64  # bytes in a cache line
 _MAX_STRIDE = 32  # bytes from lane to lane
 _AHEAD = 1536  # bytes
 _AHEAD_IN_LOOPS = 256  # each trip is a stream of its own, and all must fit the cache
-_MAX_STREAMS = 4  # in one array
 
 
 def find_streams(body: ir.Block, strides: dict[Value, int | None]) -> dict[ir.Statement, int]:
@@ -39,8 +39,8 @@ def find_streams(body: ir.Block, strides: dict[Value, int | None]) -> dict[ir.St
     search(body, _AHEAD)
     streams: dict[ir.Statement, int] = {}
     for accesses in by_array.values():
-        found = list(accesses.values())
-        streams.update(found[: _MAX_STREAMS // 2] + found[-_MAX_STREAMS // 2 :])  # a stencil's outer rows
+        found, most = list(accesses.values()), LIMITS.prefetched_streams
+        streams.update(found[: most // 2] + found[-most // 2 :])  # a stencil's outer rows
     return streams
 
 

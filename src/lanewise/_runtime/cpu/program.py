@@ -12,6 +12,7 @@ from lanewise._backends.llvm import toolchain
 from lanewise._dump import dump_for
 from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.nodes import Function, Number
+from lanewise._limits import LIMITS
 from lanewise._options import Options
 from lanewise._passes.pipeline import Pass, run_passes
 from lanewise._runtime.cpu import settings
@@ -20,7 +21,6 @@ from lanewise._runtime.device import Dim3, Launch
 
 _TYPICAL = Launch((1024, 1, 1), (256, 1, 1))
 _MAX_TEMPLATES = 64
-_MAX_BLOCK_SHAPES = 3
 
 
 @dataclass
@@ -64,7 +64,9 @@ class CpuProgram:
         """Threads that cooperate index by their place in the block, so they gain from knowing its shape."""
         if (found := self.optimised.get(block) or self.optimised.get(None)) is not None:
             return found
-        worth_it = self.options.opt and len(self.optimised) < _MAX_BLOCK_SHAPES and cooperates(self.function)
+        worth_it = (
+            self.options.opt and len(self.optimised) < LIMITS.block_shapes and cooperates(self.function)
+        )
         assumptions = replace(self.assumptions, block=block if worth_it else None)
         function = run_passes(
             self.function,
