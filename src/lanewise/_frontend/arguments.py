@@ -8,14 +8,13 @@ from types import FunctionType
 from lanewise._builtins.constants import item_of
 from lanewise._builtins.items import Item, Tuple
 from lanewise._builtins.optionals import plain
-from lanewise._builtins.promotion import join_numbers
 from lanewise._builtins.registry import convert
 from lanewise._frontend.frame import Variables
 from lanewise._frontend.syntax import Source
 from lanewise._ir import nodes as ir
 from lanewise._ir.builder import Builder
 from lanewise._types.base import Signature, Type
-from lanewise._types.scalars import ComplexType, ScalarType
+from lanewise._types.ranking import ranked, ufunc_loop
 from lanewise.errors import TypingError
 
 Defaults = Callable[[str], Item | None]
@@ -70,19 +69,32 @@ def matched(
 
 
 def converted(
-    build: Builder, name: str, variables: Variables, signatures: Sequence[Signature]
+    build: Builder, name: str, variables: Variables, signatures: Sequence[Signature], is_ufunc: bool
 ) -> tuple[Variables, Type | None]:
     """Convert the arguments for the signature that suits them best, and return its result type too."""
     items = [plain(build, item) for item in variables.values()]
-    fitting = [signature for signature in signatures if _fits(build, items, signature)]
-    if not fitting:
-        given = ", ".join(str(item.type) for item in items)
-        raise TypingError(
-            f"`{name}` cannot take `({given})`", hint=f"it takes {' or '.join(map(repr, signatures))}"
-        )
-    best = min(fitting, key=lambda signature: sorted(map(_distance, items, signature.args), reverse=True))
+    best = _chosen(build, name, items, signatures, is_ufunc)
     results = (convert(build, item, type) for item, type in zip(items, best.args, strict=True))
     return dict(zip(variables, results, strict=True)), best.return_type
+
+
+def _chosen(
+    build: Builder, name: str, items: Sequence[Item], signatures: Sequence[Signature], is_ufunc: bool
+) -> Signature:
+    given, candidates = tuple(item.type for item in items), [signature.args for signature in signatures]
+    if is_ufunc and (loop := ufunc_loop(given, candidates)) is not None:
+        return signatures[loop]
+    for place in ranked(given, candidates):
+        if _fits(build, items, signatures[place]):
+            return signatures[place]
+    raise no_signature(name, given, signatures)
+
+
+def no_signature(name: str, given: Sequence[Type], signatures: Sequence[Signature]) -> TypingError:
+    return TypingError(
+        f"`{name}` cannot take `({', '.join(map(str, given))})`",
+        hint=f"it takes {' or '.join(map(repr, signatures))}",
+    )
 
 
 def _fits(build: Builder, items: Sequence[Item], signature: Signature) -> bool:
@@ -93,12 +105,3 @@ def _fits(build: Builder, items: Sequence[Item], signature: Signature) -> bool:
         except TypingError:
             return False
     return len(items) == len(signature.args)
-
-
-def _distance(item: Item, target: Type) -> tuple[bool, bool, int]:
-    """Rank a conversion: those that may lose something last, then those to another kind of number."""
-    given = item.type
-    if not (isinstance(given, ScalarType | ComplexType) and isinstance(target, ScalarType | ComplexType)):
-        return False, False, int(given != target)
-    other_kind = given.dtype.kind.replace("u", "i") != target.dtype.kind.replace("u", "i")
-    return join_numbers(given, target) != target, other_kind, abs(target.itemsize - given.itemsize)

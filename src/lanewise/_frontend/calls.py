@@ -21,10 +21,10 @@ from lanewise._frontend.frame import CALL_WORK, Frame, Target, Translation, Vari
 from lanewise._frontend.function import SourceFunction
 from lanewise._frontend.liveness import NOTHING
 from lanewise._frontend.operators import apply, try_apply
-from lanewise._frontend.snapshots import Lines
 from lanewise._frontend.source import source_of
 from lanewise._frontend.statements import suite
 from lanewise._frontend.syntax import Located, Source
+from lanewise._frontend.text import Lines
 from lanewise._ir.nodes import Constant
 from lanewise._options import Options
 from lanewise._types.base import Signature
@@ -52,15 +52,15 @@ def call(
     target = callee.value
     if has_rules(target):
         return _builtin(frame, node, target, arguments, keywords)
-    if hasattr(type(target), "_in_kernels"):  # a ufunc
+    if is_ufunc := hasattr(type(target), "_in_kernels"):
         target = operator.attrgetter("_in_kernels")(target)
     if isinstance(target, SourceFunction):
         source, options = (
-            _source(frame.translation, target.py_func, target._snapshots),
+            _source(frame.translation, target.py_func, target._lines),
             _inherited(build.options, target._options),
         )
         return _function(
-            frame, source, target.py_func, arguments, keywords, options, target._declared_signatures
+            frame, source, target.py_func, arguments, keywords, options, target._declared_signatures, is_ufunc
         )
     if has_numba_overload(target):  # its Python body is often a stub, or gives another answer
         raise TypingError(
@@ -124,8 +124,11 @@ def _builtin(
     return result
 
 
-def _source(translation: Translation, function: FunctionType, known: tuple[Lines, ...] = ()) -> Source:
+def _source(translation: Translation, function: FunctionType, known: Lines = ()) -> Source:
+    """A plain function's file may have been edited since a decorator beside it read the text."""
     if function not in translation.sources:
+        file = function.__code__.co_filename
+        known = known or next((one.source.lines for one in translation.frames if one.source.file == file), ())
         translation.sources[function] = source_of(function, known)
     return translation.sources[function]
 
@@ -169,6 +172,7 @@ def _function(
     keywords: Mapping[str, Item],
     options: Options,
     signatures: Sequence[Signature],
+    is_ufunc: bool = False,
 ) -> Item:
     build, result_type = frame.build, None
     with build.under(options):
@@ -176,7 +180,7 @@ def _function(
     if signatures or (build.options.weak_literals and not options.weak_literals):
         variables = _typed(variables)
     if signatures:
-        variables, result_type = converted(build, source.name, variables, signatures)
+        variables, result_type = converted(build, source.name, variables, signatures, is_ufunc)
     result = _inline(_frame(frame.translation, source, function, variables), options)
     if options.weak_literals and (result_type or not build.options.weak_literals):
         result = marked(result, False)

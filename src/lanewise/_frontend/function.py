@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any
 
-from lanewise._frontend.snapshots import snapshots
+from lanewise._frontend.text import file_lines
 from lanewise._options import Options
 from lanewise._types.base import Signature
 from lanewise.errors import UnsupportedError
@@ -28,7 +28,7 @@ class SourceFunction:
         self._options = options
         self._declared_signatures = tuple(signatures)
         self._is_device = is_device
-        self._snapshots = snapshots(py_func)  # now, since the file may be edited before the first launch
+        self._lines = file_lines(py_func)  # now, since the file may be edited before the first launch
 
     def _device_view(self, array: object) -> Any:
         """Return a device array over the memory of an array that the function captures."""

@@ -63,7 +63,7 @@ def _too_large(message: str, translation: Translation) -> TypingError:
 
 
 def _kernel(translation: Translation, function: SourceFunction, types: Sequence[Type]) -> ir.Function:
-    source = source_of(function.py_func, function._snapshots)
+    source = source_of(function.py_func, function._lines)
     frame = Frame(translation, source, function.py_func, f"kernel `{source.name}`")
     build = frame.at(source.node)
     span, parameters = build.span, _Parameters(build)

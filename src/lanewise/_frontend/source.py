@@ -10,8 +10,9 @@ from functools import lru_cache
 from types import CodeType, FunctionType, ModuleType
 
 from lanewise._frontend.literals import exact
-from lanewise._frontend.snapshots import Lines, snapshots
+from lanewise._frontend.mangling import has_private_names, mangle
 from lanewise._frontend.syntax import Definition, Source
+from lanewise._frontend.text import Lines, file_lines
 from lanewise._span import Span
 from lanewise.errors import TypingError
 
@@ -20,15 +21,14 @@ _PADDING = {"NOP", "RESUME", "PUSH_NULL", "EXTENDED_ARG", "NOT_TAKEN"}
 _PROLOGUE = {"RESUME", "COPY_FREE_VARS", "MAKE_CELL", "RETURN_VALUE"}
 
 
-def source_of(function: FunctionType, known: tuple[Lines, ...] = ()) -> Source:
-    """Return the source of a function. `known` are the texts its file had when it was decorated."""
+def source_of(function: FunctionType, known: Lines = ()) -> Source:
+    """Return the source of a function. `known` is a text that its file had earlier."""
     code = function.__code__
     modules = tuple(name for name in code.co_names if isinstance(function.__globals__.get(name), ModuleType))
-    versions = known or snapshots(function)
-    for lines in versions:
-        if source := _find(code, code.co_filename, lines, modules):
-            return source
-    return _from_bytecode(code, is_edited=bool(versions))
+    if known and (source := _find(code, code.co_filename, known, modules)):
+        return source
+    lines = file_lines(function)
+    return _find(code, code.co_filename, lines, modules) or _from_bytecode(code, is_edited=bool(lines))
 
 
 def _from_bytecode(code: CodeType, is_edited: bool) -> Source:
@@ -60,6 +60,8 @@ def _find(code: CodeType, file: str, lines: Lines, modules: tuple[str, ...]) -> 
         if parsed is None:
             continue
         tree, module = parsed
+        if text is not texts[-1] and has_private_names(tree):
+            continue  # the excerpt lacks the class that they belong to
         for twin in _codes(module):
             if (twin.co_name, twin.co_firstlineno) != (code.co_name, code.co_firstlineno):
                 continue
@@ -84,9 +86,11 @@ def _parse(text: str, file: str) -> tuple[ast.Module, CodeType] | None:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Python gave these when it first read the file
         try:
-            return ast.parse(text, file), compile(text, file, "exec", flags, dont_inherit=True)
+            tree, module = ast.parse(text, file), compile(text, file, "exec", flags, dont_inherit=True)
         except (SyntaxError, ValueError):
             return None
+    mangle(tree)
+    return tree, module
 
 
 def _codes(module: CodeType) -> Iterator[CodeType]:
@@ -100,7 +104,8 @@ def _definition(tree: ast.Module, code: CodeType) -> Definition | None:
     """Return the node that `code` was compiled from."""
     line, lambdas = code.co_firstlineno, []
     for node in ast.walk(tree):
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name == code.co_name:
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name.endswith(code.co_name):
+            # Only the end of a private name is in the code's name.
             if min(part.lineno for part in (node, *node.decorator_list)) == line:
                 return node
         elif isinstance(node, ast.Lambda) and node.lineno == line and code.co_name == "<lambda>":

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TypeAlias
 
 from lanewise._frontend.liveness import Liveness, Names
-from lanewise._frontend.snapshots import Lines
+from lanewise._frontend.text import Lines
 from lanewise._span import Span
 
 Definition: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda

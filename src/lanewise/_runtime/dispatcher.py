@@ -81,6 +81,10 @@ class Dispatcher(SourceFunction):
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         """Run a device function as plain Python. A kernel needs a launch configuration."""
+        if self._is_device and self._declared_signatures:
+            from lanewise._runtime.host_calls import call_on_host  # loads all the builtins
+
+            return call_on_host(self, arguments, keywords)
         if self._is_device:
             return self.py_func(*arguments, **keywords)
         raise ValueError(f"kernel `{self.__name__}` was called without a launch configuration; write {USAGE}")

@@ -109,7 +109,7 @@ def _typical(function: ir.Function) -> Launch:
 
 def _listing(kernel: SourceFunction, remarks: dict[Span, list[str]]) -> Iterator[str]:
     """Yield the whole kernel, then the lines of other functions that have remarks."""
-    source = source_of(kernel.py_func, kernel._snapshots)
+    source = source_of(kernel.py_func, kernel._lines)
     own = source.span(source.node, f"kernel `{source.name}`", None)
     by_owner: dict[tuple[str, str], dict[int, list[Span]]] = {(own.file, own.owner): defaultdict(list)}
     for span in sorted(remarks, key=lambda span: (span.line, span.column, -span.end_column)):

@@ -6,32 +6,26 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import TypeAlias
 
-import numpy as np
-
 from lanewise._ir.evaluate import convert
 from lanewise._ir.nodes import Number
 from lanewise._runtime.forms import Form
 from lanewise._types.base import ArrayType, Type
-from lanewise._types.compounds import MatrixType, RecordType, StaticType, TupleType, VectorType, WeakType
-from lanewise._types.scalars import ComplexType, ScalarType, int64
+from lanewise._types.compounds import MatrixType, RecordType, StaticType, TupleType, VectorType
+from lanewise._types.ranking import Step, held, paired, ranked, step
+from lanewise._types.scalars import ComplexType, ScalarType
 from lanewise.errors import TypingError
 
 Types: TypeAlias = tuple[Type, ...]
 # The parameters that one argument gave, and what turns them into those of the declared type.
 Conversion: TypeAlias = tuple[slice, Callable[[list[Number]], list[Number]]]
 
-_KIND_ORDER = {"bool": 0, "uint": 1, "int": 1, "float": 2}
-
 
 def best_match(name: str, given: Types, forms: Sequence[Form], candidates: Sequence[Types]) -> Types:
-    """Return the candidate that needs the mildest conversions; among equals, the first."""
-    ranked: list[tuple[list[int], int, Types]] = []
-    for candidate in candidates:
-        costs = list(_costs(TupleType(given), TupleType(candidate), iter(forms)))
-        if None not in costs:
-            ranked.append((sorted(filter(None, costs), reverse=True), len(ranked), candidate))
-    if ranked:
-        return min(ranked)[-1]
+    """Return the best candidate of those that a launch can convert its arguments for."""
+    for place in ranked(given, candidates):
+        remaining = iter(forms)
+        if all(_fits(*pair, remaining) for pair in paired(given, candidates[place])):
+            return candidates[place]
     wanted = " or ".join(f"`({', '.join(map(str, candidate))})`" for candidate in candidates)
     raise TypingError(
         f"kernel `{name}` is declared for {wanted}, and was given `({', '.join(map(str, given))})`",
@@ -62,45 +56,17 @@ def array_types(types: Types) -> list[ArrayType]:
 
 
 def _flattened(types: Types) -> Iterator[Type]:
-    for type in types:
-        yield from _flattened(type.items) if isinstance(type, TupleType) else [_held(type)]
+    for type in map(held, types):
+        yield from _flattened(type.items) if isinstance(type, TupleType) else [type]
 
 
-def _held(type: Type) -> Type:
-    return type.held if isinstance(type, WeakType) else type
-
-
-def _costs(given: Type, declared: Type, forms: Iterator[Form]) -> Iterator[int | None]:
-    """Yield how far each part of an argument is from its declared type: 0 if equal, None if out of reach."""
-    given, declared = _held(given), _held(declared)
-    if isinstance(given, TupleType) and isinstance(declared, TupleType):
-        if len(given.items) != len(declared.items):
-            yield None
-        for item, declared_item in zip(given.items, declared.items, strict=False):
-            yield from _costs(item, declared_item, forms)
-    elif isinstance(given, ArrayType | RecordType):
-        form = next(forms)
+def _fits(given: Type, declared: Type, forms: Iterator[Form]) -> bool:
+    if isinstance(given, ArrayType | RecordType):
+        orders = next(forms).orders  # a single row or column has both
         if isinstance(given, ArrayType) and isinstance(declared, ArrayType):
-            fits = (given.dtype, given.ndim) == (declared.dtype, declared.ndim)
-            yield int(given != declared) if fits and declared.layout in f"A{form.orders}" else None
-        else:
-            yield 0 if given == declared else None
-    elif given == declared:
-        yield 0
-    elif isinstance(given, StaticType) and isinstance(given.value, int):  # a member of an `IntEnum`
-        yield from _costs(int64, declared, forms)
-    elif isinstance(given, ScalarType | ComplexType) and isinstance(declared, ScalarType | ComplexType):
-        given_kind, declared_kind = _kind_order(given), _kind_order(declared)
-        if given_kind > max(declared_kind, 1):  # would drop a fraction or an imaginary part
-            yield None
-        else:
-            yield (1 if given_kind == declared_kind else 3) + (not np.can_cast(given.dtype, declared.dtype))
-    else:
-        yield None
-
-
-def _kind_order(type: ScalarType | ComplexType) -> int:
-    return _KIND_ORDER[type.kind] if isinstance(type, ScalarType) else 3
+            alike = (given.dtype, given.ndim) == (declared.dtype, declared.ndim)
+            return alike and declared.layout in f"A{orders}"
+    return step(given, declared) < Step.FORCED
 
 
 def _parameter_count(type: Type) -> int:

@@ -22,8 +22,8 @@ from collections.abc import Iterator
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any, TypeAlias
 
-from lanewise._frontend.snapshots import snapshots
 from lanewise._frontend.source import source_of
+from lanewise._frontend.text import file_lines
 from lanewise._options import Options
 from lanewise._runtime.dispatcher import Dispatcher
 from lanewise.errors import TypingError
@@ -66,16 +66,16 @@ class _Writer:
     def _record(self, owner: Dispatcher | FunctionType) -> Record:
         function = owner.py_func if isinstance(owner, Dispatcher) else owner
         code, namespace = function.__code__, function.__globals__
-        versions = owner._snapshots if isinstance(owner, Dispatcher) else snapshots(function)
+        lines = owner._lines if isinstance(owner, Dispatcher) else file_lines(function)
         with contextlib.suppress(TypingError):  # which is raised again if the function is ever compiled
-            versions = (source_of(function, versions).lines,)
+            lines = source_of(function, lines).lines
         record = {
             "module": function.__module__,
             "qualname": function.__qualname__,
             "python": importlib.util.MAGIC_NUMBER,
             "code": marshal.dumps(code),
             "place": (code.co_filename, code.co_name, code.co_firstlineno),
-            "lines": versions[0] if versions else (),
+            "lines": lines,
             "globals": {
                 name: self._encoded(namespace[name]) for name in _global_names(code) if name in namespace
             },

@@ -23,15 +23,16 @@ from lanewise._runtime.streams import StreamLike
 from lanewise._runtime.ufunc_kernels import loop_kernel, result_type
 from lanewise._runtime.ufunc_shapes import CoreLayout, Shape
 from lanewise._types.base import ArrayType, ElementType, Signature, Type, declared_type
-from lanewise._types.compounds import none
+from lanewise._types.compounds import WeakType, none
 from lanewise._types.dtypes import from_dtype
+from lanewise._types.ranking import ufunc_loop
 from lanewise._types.signatures import read_signatures
 from lanewise.errors import TypingError
 
 Array: TypeAlias = HostArray | DeviceNDArray
 Types: TypeAlias = tuple[Type, ...]
 
-_WEAK_KINDS = {bool: "biufc", int: "iufc", float: "fc", complex: "c"}  # what a Python number may become
+_PYTHON_NUMBERS = (bool, int, float, complex)
 
 
 class UniversalFunction:
@@ -129,17 +130,16 @@ class UniversalFunction:
 
     def _chosen(self, given: Sequence[Any], arrays: Sequence[Array]) -> Types:
         """Return the first loop that matches exactly, or else one that needs only safe casts."""
+        elements = tuple(from_dtype(array.dtype) for array in arrays)
         if not self._loops:
-            types = tuple(from_dtype(array.dtype) for array in arrays)
-            return *types, self._result_type(types)
-        for casting, weak in (("no", False), ("no", True), ("safe", True)):
-            for loop in self._loops:
-                if all(
-                    np.can_cast(array.dtype, _dtype(declared), casting)  # type: ignore[arg-type]
-                    or (weak and _dtype(declared).kind in _WEAK_KINDS.get(type(value), ""))
-                    for value, array, declared in zip(given, arrays, loop, strict=False)
-                ):
-                    return loop
+            return *elements, self._result_type(elements)
+        types = tuple(
+            WeakType(element) if type(value) in _PYTHON_NUMBERS else element
+            for value, element in zip(given, elements, strict=True)
+        )
+        inputs = [tuple(from_dtype(_dtype(type)) for type in loop[: self.nin]) for loop in self._loops]
+        if (place := ufunc_loop(types, inputs)) is not None:
+            return self._loops[place]
         offered = " or ".join(f"({', '.join(map(str, loop[: self.nin]))})" for loop in self._loops)
         raise TypingError(
             f"`{self.__name__}` takes {offered}, and was given ({', '.join(str(a.dtype) for a in arrays)})",
@@ -166,7 +166,7 @@ class UniversalFunction:
             results.append(allocate(loop + core, dtype) if target is None else _cast(target, dtype, stream))
         operands = []
         for value, array, declared in zip(given, inputs, types, strict=False):
-            array = _cast(value if type(value) in _WEAK_KINDS else array, _dtype(declared), stream)
+            array = _cast(value if type(value) in _PYTHON_NUMBERS else array, _dtype(declared), stream)
             is_clobbered = any(self._clobbers(result, array) for result in results)
             operands.append(array.copy() if is_clobbered else array)
         self._launch([*operands, *results], types, loop, cores, stream)

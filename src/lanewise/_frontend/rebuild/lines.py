@@ -6,8 +6,8 @@ import ast
 from collections import defaultdict
 from dataclasses import replace
 
-from lanewise._frontend.snapshots import Lines
 from lanewise._frontend.syntax import Definition, Located, Source
+from lanewise._frontend.text import Lines
 from lanewise._span import Span
 
 _WIDEST_LINE = 2000

@@ -1,0 +1,67 @@
+"""Calling a device function that has signatures from the host, where its body runs as plain Python."""
+
+from __future__ import annotations
+
+import inspect
+from contextlib import suppress
+from typing import Any
+
+from lanewise._builtins.constants import item_of
+from lanewise._builtins.optionals import plain
+from lanewise._builtins.registry import convert
+from lanewise._frontend.arguments import no_signature
+from lanewise._frontend.function import SourceFunction
+from lanewise._ir.builder import Builder
+from lanewise._ir.nodes import Constant
+from lanewise._runtime.arguments import adopted
+from lanewise._types.base import ArrayType, Type
+from lanewise._types.compounds import MatrixType, TupleType, VectorType, none
+from lanewise._types.ranking import held, ranked
+from lanewise._types.scalars import ComplexType, ScalarType, int64, uint64
+from lanewise._types.typeof import typeof
+from lanewise._values import bridge
+from lanewise.errors import TypingError
+
+
+def call_on_host(function: SourceFunction, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    """Convert the arguments and the result, as a call from a kernel does."""
+    bound = inspect.signature(function.py_func, follow_wrapped=False).bind(*arguments, **keywords)
+    bound.apply_defaults()
+    values, signatures = tuple(bound.arguments.values()), function._declared_signatures
+    given = tuple(typeof(adopted(value)) for value in values)
+    for place in ranked(given, [signature.args for signature in signatures]):
+        with suppress(TypingError):
+            converted = _converted(values, TupleType(signatures[place].args))
+            break
+    else:
+        raise no_signature(function.py_func.__name__, given, signatures)
+    bound.arguments.update(zip(list(bound.arguments), converted, strict=True))
+    result, declared = function.py_func(*bound.args, **bound.kwargs), signatures[place].return_type
+    return result if declared is None or declared == none else _converted(result, declared)
+
+
+def _converted(value: Any, type: Type) -> Any:
+    if isinstance(type, ScalarType | ComplexType):
+        return _number(value, type)
+    if isinstance(type, VectorType | MatrixType):
+        return bridge.run(convert, value, type)
+    if isinstance(type, TupleType) and isinstance(value, tuple) and len(value) == len(type.items):
+        return tuple.__new__(type.named or tuple, map(_converted, value, type.items))
+    given = held(typeof(adopted(value)))
+    if isinstance(given, ArrayType) and isinstance(type, ArrayType):
+        fits = (given.dtype, given.ndim) == (type.dtype, type.ndim)
+    else:
+        fits = given == type
+    if not fits:
+        raise TypingError(f"cannot convert `{given}` to `{type}`")
+    return value
+
+
+def _number(value: Any, type: ScalarType | ComplexType) -> Any:
+    """Return a Python number, since NumPy's narrow integers overflow where those of a kernel do not."""
+    if isinstance(value, int) and not int64.minval <= value <= uint64.maxval:
+        value = type(value) if isinstance(type, ScalarType) and type.is_integer else float(value)
+    build = Builder()
+    leaves = convert(build, plain(build, item_of(build, value)), type).leaves()
+    parts = [leaf.value for leaf in leaves if isinstance(leaf, Constant)]
+    return complex(*parts) if isinstance(type, ComplexType) else parts[0]

@@ -1,0 +1,140 @@
+"""The order in which a function's signatures suit the types of some arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from enum import IntEnum
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from lanewise._types.base import ArrayType, ElementType, Type
+from lanewise._types.compounds import MatrixType, StaticType, TupleType, VectorType, WeakType
+from lanewise._types.scalars import ComplexType, ScalarType, int64
+
+Types: TypeAlias = tuple[Type, ...]
+_Casting: TypeAlias = Literal["no", "safe"]
+
+_UFUNC_ROUNDS: tuple[tuple[_Casting, bool], ...] = ("no", False), ("no", True), ("safe", True)
+
+
+class Step(IntEnum):
+    """What a conversion does to a value, from the mildest. The first four are Numba's ranks."""
+
+    EXACT = 0
+    WIDENS = 1  # within one kind of number
+    SAFE = 2
+    NARROWS = 3
+    FORCED = 4  # drops a fraction or changes what the value is; a call may do this, and a launch may not
+
+
+class _Distance(NamedTuple):
+    step: Step
+    changes_kind: bool = False
+    size: int = 0
+
+
+def ranked(given: Types, candidates: Sequence[Types]) -> list[int]:
+    """Return the places of the candidates, the best first. The harshest conversions count the most."""
+
+    def rank(place: int) -> tuple[list[Step], int, int]:
+        distances = [_distance(*pair) for pair in paired(given, candidates[place])]
+        return (
+            sorted(filter(None, (distance.step for distance in distances)), reverse=True),
+            sum(distance.changes_kind for distance in distances),
+            sum(distance.size for distance in distances),
+        )
+
+    return sorted(range(len(candidates)), key=rank)
+
+
+def ufunc_loop(given: Types, candidates: Sequence[Types]) -> int | None:
+    """Return the place of the loop that NumPy would pick: an exact one, or else the first that is safe.
+
+    A weak number suits any loop of its own kind or a higher one.
+    """
+    for casting, yields in _UFUNC_ROUNDS:
+        for place, candidate in enumerate(candidates):
+            if len(given) == len(candidate) and all(
+                _can_cast(held(type), declared, casting) or (yields and _gives_way(type, declared))
+                for type, declared in zip(given, candidate, strict=True)
+            ):
+                return place
+    return None
+
+
+def step(given: Type, declared: Type) -> Step:
+    return _distance(given, declared).step
+
+
+def paired(given: Types, declared: Types) -> Iterator[tuple[Type, Type]]:
+    """Yield each type with the one that is declared for it. Tuples of one length go item by item."""
+    if len(given) != len(declared):
+        yield TupleType(given), TupleType(declared)
+        return
+    for type, wanted in zip(map(held, given), map(held, declared), strict=True):
+        if isinstance(type, TupleType) and isinstance(wanted, TupleType):
+            yield from paired(type.items, wanted.items)
+        else:
+            yield type, wanted
+
+
+def held(type: Type) -> Type:
+    """Return the type of the value that an argument passes."""
+    return type.held if isinstance(type, WeakType) else type
+
+
+def _distance(given: Type, declared: Type) -> _Distance:
+    given = held(given)
+    if given == declared:
+        return _Distance(Step.EXACT)
+    if isinstance(given, StaticType) and isinstance(given.value, int):  # a member of an `IntEnum`
+        return _distance(int64, declared)
+    if isinstance(given, ScalarType | ComplexType) and isinstance(declared, ScalarType | ComplexType):
+        return _between_numbers(given, declared)
+    if isinstance(given, VectorType | MatrixType) and isinstance(declared, VectorType | MatrixType):
+        between_bases = _between_numbers(given.base, declared.base)
+        return _Distance(Step.FORCED, between_bases.step > Step.SAFE, between_bases.size)
+    if isinstance(given, ArrayType) and isinstance(declared, ArrayType):
+        has_layout = declared.layout in ("A", given.layout) or (given.ndim < 2 and given.layout != "A")
+        if (given.dtype, given.ndim) == (declared.dtype, declared.ndim) and has_layout:
+            return _Distance(Step.SAFE, size=given.layout != declared.layout)
+    return _Distance(Step.FORCED)
+
+
+def _between_numbers(given: ScalarType | ComplexType, declared: ScalarType | ComplexType) -> _Distance:
+    if _kind_order(given) > max(_kind_order(declared), 1):
+        step = Step.FORCED
+    elif not np.can_cast(given.dtype, declared.dtype):
+        step = Step.NARROWS
+    else:
+        step = Step.WIDENS if _kind(given) == _kind(declared) else Step.SAFE
+    return _Distance(
+        step, _kind_order(given) != _kind_order(declared), abs(declared.itemsize - given.itemsize)
+    )
+
+
+def _can_cast(given: Type, declared: Type, casting: _Casting) -> bool:
+    return (
+        isinstance(given, ElementType)
+        and isinstance(declared, ElementType)
+        and np.can_cast(given.dtype, declared.dtype, casting)
+    )
+
+
+def _gives_way(given: Type, declared: Type) -> bool:
+    number = held(given)
+    return (
+        isinstance(given, WeakType)
+        and isinstance(number, ScalarType | ComplexType)
+        and isinstance(declared, ScalarType | ComplexType)
+        and _kind_order(number) <= _kind_order(declared)
+    )
+
+
+def _kind(type: ScalarType | ComplexType) -> str:
+    return type.kind if isinstance(type, ScalarType) else "complex"
+
+
+def _kind_order(type: ScalarType | ComplexType) -> int:
+    return {"bool": 0, "uint": 1, "int": 1, "float": 2, "complex": 3}[_kind(type)]
