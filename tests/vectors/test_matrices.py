@@ -1,6 +1,7 @@
 """Small matrices, against NumPy."""
 
 import itertools
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -100,6 +101,53 @@ def test_inverse_does_not_overflow_on_the_way(scale):
     turn = np.array([[0, -2, 0, 1], [1, 0, 0, 2], [0, 0, 4, 3], [0, 0, 0, 1]])
     for matrix in (turn * scale, turn * [1, 1, 1, scale], turn * [[scale], [scale], [1], [1]]):
         np.testing.assert_allclose(vec.inverse(float32x4x4(matrix)), np.linalg.inv(matrix), rtol=1e-6)
+
+
+def exact_det(rows):
+    rests = ([row[:j] + row[j + 1 :] for row in rows[1:]] for j in range(len(rows)))
+    return (
+        sum((-1) ** j * Fraction(rows[0][j]) * exact_det(rest) for j, rest in enumerate(rests)) if rows else 1
+    )
+
+
+def exact_inverse(a):
+    places = range(len(a))
+    minors = [[exact_det(np.delete(np.delete(a, j, 0), i, 1).tolist()) for j in places] for i in places]
+    return (np.array(minors) * (-1) ** np.add.outer(places, places) / exact_det(a.tolist())).astype(float)
+
+
+@pytest.mark.parametrize(("side", "base"), [(2, "float32"), (3, "float32"), (4, "float32"), (4, "float64")])
+def test_ill_conditioned_matrices_keep_their_digits(side, base, rng):
+    @cuda.jit
+    def kernel(a, inverses, determinants):
+        m = kind(a[cuda.grid(1)])
+        inverses[cuda.grid(1)], determinants[cuda.grid(1)] = vec.inverse(m), vec.det(m)
+
+    kind, eps = getattr(cuda, f"{base}x{side}x{side}"), float(np.finfo(base).eps)
+    u, v = np.linalg.qr(rng.normal(size=(2, 30, side, side)))[0]
+    small = np.arange(side) >= rng.integers(1, side, (30, 1, 1))
+    a = (u * np.where(small, eps ** np.linspace(0, 0.6, 30)[:, None, None], 1) @ v).astype(base)
+    inverses, determinants = np.zeros_like(a), np.zeros(30, base)
+    kernel[1, 30](a, inverses, determinants)
+    for matrix, inverse, determinant in zip(a, inverses, determinants, strict=True):
+        expected, bound = exact_inverse(matrix), 100 * eps + (eps * np.linalg.cond(matrix)) ** 2
+        assert abs(inverse - expected).max() <= bound * abs(expected).max()
+        assert abs(float(determinant) / exact_det(matrix.tolist()) - 1) <= bound
+    assert (vec.inverse(kind(a[-1])), vec.det(kind(a[-1]))) == (kind(inverses[-1]), determinants[-1])
+
+
+@pytest.mark.parametrize(
+    ("matrix", "expected"),
+    [
+        (float32x3x3(1, 2, 3, 4, 5, 6, 7, 8, 9), 0),
+        (float32x2x2(4097, 4096, 4098, 4097), 1),
+        (float32x3x3(np.diag([2.0**-100, 2.0**100, 2.0**100])), 2.0**100),
+        (float32x3x3(np.diag([2.0**100, 3 * 2.0**-75, 2.0**-75])), 3 * 2.0**-50),
+        (float32x2x2(np.inf, 0, 0, -1), -np.inf),
+    ],
+)
+def test_det_survives_cancellation_and_extreme_scales(matrix, expected):
+    check_both(lambda: float32x2.splat(vec.det(matrix)), float32x2.splat(expected))
 
 
 def test_matrices_are_values_in_kernels():

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 
 from lanewise._builtins.context import unfused
+from lanewise._builtins.float_bits import frexp, ldexp
 from lanewise._builtins.items import Array, Item, Matrix, Scalar, Vector
 from lanewise._builtins.promotion import join_scalars
+from lanewise._builtins.vectors.minors import Bounded, Doubled, Plain
 from lanewise._builtins.vectors.operands import as_float, at_least_float32, cast_all
 from lanewise._builtins.vectors.products import rows_of
 from lanewise._builtins.vectors.reductions import fold
@@ -14,10 +17,10 @@ from lanewise._ir.builder import Builder
 from lanewise._ir.evaluate import FLOAT_FORMATS
 from lanewise._ir.nodes import Value, Values
 from lanewise._types.compounds import MATRIX_SIDES
-from lanewise._types.scalars import boolean, integer_type
+from lanewise._types.scalars import boolean, int64, integer_type
 from lanewise.errors import TypingError
 
-Places = tuple[int, ...]
+_MOST_CANCELLATION = 32  # how far a determinant may lie below its terms, before their errors matter
 
 
 def outer(build: Builder, a: Item, b: Item) -> Item:
@@ -32,50 +35,55 @@ def outer(build: Builder, a: Item, b: Item) -> Item:
 
 
 def det(build: Builder, m: Item) -> Item:
-    rows = _square_rows("vec.det", m)
-    everything = tuple(range(len(rows)))
+    op, rows = build.op, _square_rows("vec.det", m)
+
+    def carefully() -> Values:
+        row_scales, column_scales, scaled = _equilibrated(build, rows)
+        exponents = [frexp(build, scale)[1] for scale in (*row_scales, *column_scales)]
+        count = build.cast(op("sub", len(exponents), fold(build, "add", exponents)), int64)
+        precise = ldexp(build, Doubled(build, scaled).determinant(), count)
+        return (op("select", op("eq", precise, precise), precise, quick),)  # an infinite entry gives a NaN
+
     with unfused(build):  # a fused `a * b - b * a` is not zero, which would hide a singular matrix
-        return Scalar(_Minors(build, rows).of(everything, everything))
+        quick = Plain(build, rows).determinant()
+        return Scalar(*build.branch(_is_accurate(build, quick, rows), lambda: [quick], carefully))
 
 
 def inverse(build: Builder, m: Item) -> Item:
     """The adjugate over the determinant, of the matrix scaled so that products of entries stay in range."""
-    op = build.op
-    rows = _square_rows("vec.inverse", m)
-    everything = tuple(range(len(rows)))
+    op, rows = build.op, _square_rows("vec.inverse", m)
+    places = list(itertools.product(range(len(rows)), repeat=2))
+
+    def expanded(minors: Plain | Doubled) -> Values:
+        return minors.determinant(), *(minors.without(j, i) for i, j in places)
+
     with unfused(build):
-        row_scales, rows = _balanced(build, rows)
-        column_scales, columns = _balanced(build, list(zip(*rows, strict=True)))
-        minors = _Minors(build, list(zip(*columns, strict=True)))
-        determinant = minors.of(everything, everything)
+        row_scales, column_scales, rows = _equilibrated(build, rows)
+        plain = Plain(build, rows)
+        determinant, *minors = build.branch(
+            _is_accurate(build, plain.determinant(), rows),
+            lambda: expanded(plain),
+            lambda: expanded(Doubled(build, rows)),
+        )
         entries = []
-        for i in everything:
-            for j in everything:
-                minor = minors.of(_without(everything, j), _without(everything, i))
-                entry = op("div", op("sub", 0, minor) if (i + j) % 2 else minor, determinant)
-                entries.append(op("mul", op("mul", entry, column_scales[i]), row_scales[j]))
+        for (i, j), minor in zip(places, minors, strict=True):
+            entry = op("div", op("sub", 0, minor) if (i + j) % 2 else minor, determinant)
+            entries.append(op("mul", op("mul", entry, column_scales[i]), row_scales[j]))
     return Matrix(tuple(entries), len(rows))
 
 
-class _Minors:
-    """Determinants of parts of a square matrix. Each is expanded along its first row, and only once."""
+def _is_accurate(build: Builder, determinant: Value, rows: Sequence[Values]) -> Value:
+    """Return whether plain expansion gave this determinant with little cancellation, and no overflow."""
+    op = build.op
+    size, terms = op("abs", determinant), Bounded(build, rows).determinant()
+    return op("lt", op("mul", terms, 1 / _MOST_CANCELLATION), size)
 
-    def __init__(self, build: Builder, rows: Sequence[Values]) -> None:
-        self.build, self.rows = build, rows
-        self.known: dict[tuple[Places, Places], Value] = {}
 
-    def of(self, rows: Places, columns: Places) -> Value:
-        if len(rows) == 1:
-            return self.rows[rows[0]][columns[0]]
-        if (rows, columns) not in self.known:
-            total, *terms = (
-                self.build.op("mul", self.rows[rows[0]][column], self.of(rows[1:], _without(columns, column)))
-                for column in columns
-            )
-            for place, term in enumerate(terms):
-                total = self.build.op("add" if place % 2 else "sub", total, term)
-            self.known[rows, columns] = total
-        return self.known[rows, columns]
+def _equilibrated(build: Builder, rows: Sequence[Values]) -> tuple[Values, Values, list[Values]]:
+    """Return the scales of the rows and of the columns, and the rows with both applied."""
+    row_scales, rows = _balanced(build, rows)
+    column_scales, columns = _balanced(build, list(zip(*rows, strict=True)))
+    return row_scales, column_scales, list(zip(*columns, strict=True))
 
 
 def _balanced(build: Builder, lines: Sequence[Values]) -> tuple[Values, list[Values]]:
@@ -104,7 +112,3 @@ def _square_rows(name: str, m: Item) -> list[Values]:
 
 def _is_side(vector: Vector) -> bool:
     return vector.type.length in MATRIX_SIDES and vector.type.base is not boolean
-
-
-def _without(places: Places, left_out: int) -> Places:
-    return tuple(place for place in places if place != left_out)
