@@ -89,7 +89,7 @@ def length(v: _Floats[_S, _Any]) -> _S: ...
 def length(v: _Row) -> _Any: ...
 @_defined_by(_geometry.length)
 def length(v: _Row) -> _Any:
-    """Return `sqrt(v @ v)`."""
+    """Return `sqrt(v @ v)`, even where `v @ v` would overflow or underflow."""
     return _run(length, v)
 
 

@@ -65,8 +65,8 @@ UFUNCS = [
 FUNCTIONS = [
     Case("vec.dot(a, b)", NUMBERS, "dot(wide(a), wide(b))"),
     Case("vec.length_squared(a)", NUMBERS, "dot(wide(a), wide(a))"),
-    Case("vec.length(a)", NUMBERS, "real(np.sqrt(dot(work(a), work(a))))"),
-    Case("vec.distance(a, b)", NUMBERS, "real(np.sqrt(dot(work(a) - work(b), work(a) - work(b))))"),
+    Case("vec.length(a)", NUMBERS, "real(norm(work(a)))"),
+    Case("vec.distance(a, b)", NUMBERS, "real(norm(work(a) - work(b)))"),
     Case(
         "vec.cross(a, b)",
         NUMBERS,
@@ -95,7 +95,7 @@ FUNCTIONS = [
         NUMBERS,
         "real((t := np.clip((work(c) - work(a)) / (work(b) - work(a)), 0, 1)) * t * (3 - 2 * t))",
     ),
-    Case("vec.step(a, b)", NUMBERS, "real(~(real(b) < real(a)))"),
+    Case("vec.step(a, b)", NUMBERS, "real(~(b < a))"),
     Case("vec.fract(a)", NUMBERS, "real(a) - np.floor(real(a))"),
     Case("vec.select(a < b, c, s)", BASES, "np.where(a < b, c, s)"),
     Case("vec.fma(a, b, c)", FLOATS[:3], "real(exact(a) * exact(b) + exact(c))", ulps=1),

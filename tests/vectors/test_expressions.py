@@ -147,6 +147,22 @@ def test_refraction_obeys_snells_law():
         assert bent.y < 0
 
 
+@pytest.mark.parametrize(
+    ("base", "powers"), [("float32", range(-149, 125)), ("float64", range(-1074, 1021, 3))]
+)
+def test_length_and_distance_hold_at_every_scale(base, powers):
+    @cuda.jit
+    def kernel(a, out):
+        i = cuda.grid(1)
+        out[i] = vec.length(a[i]), vec.distance(a[i].zyx * 0, a[i]), np.linalg.norm(a[i])
+
+    scales = np.ldexp(1.0, powers)[:, None]
+    a, out = cuda.as_vectors((scales * [2, -3, 6]).astype(base)), np.zeros((len(scales), 3), base)
+    kernel[1, len(a)](a, out)
+    assert (out == 7 * scales).all()
+    assert [vec.length(a[0]), vec.length(a[-1])] == out[[0, -1], 0].tolist()
+
+
 def test_min_and_max_take_vectors_in_kernels():
     @cuda.jit
     def kernel(a, out):

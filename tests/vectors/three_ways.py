@@ -72,6 +72,13 @@ def arrays(data, length):
     return {"a": a, "b": b, "c": c, "s": s[:, :1]}
 
 
+def norm(rows):
+    """Return the length of each row. A power of two keeps its squares in range, and changes no rounding."""
+    exponents = np.frexp(abs(rows).max(axis=1))[1]
+    scaled = np.ldexp(rows, -exponents[:, None])
+    return np.ldexp(np.sqrt(reduce(np.add, (scaled * scaled).T)), exponents)
+
+
 def by_numpy(case, data, length):
     """Return the expected answers, with a row for each vector or a number for each scalar."""
     base = data.dtype
@@ -85,6 +92,7 @@ def by_numpy(case, data, length):
         "wide": lambda x: x if is_float(base) else x.astype("uint64" if base.kind == "u" else "int64"),
         "fold": lambda ufunc, x: reduce(ufunc, x.T),
         "dot": lambda x, y: reduce(np.add, (x * y).T),
+        "norm": norm,
     }
     with np.errstate(all="ignore"):
         return eval(case.reference or case.text, {**helpers, **arrays(data, length)})

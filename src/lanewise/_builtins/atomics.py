@@ -9,6 +9,7 @@ from lanewise._builtins.intrinsic import Intrinsic, Namespace, intrinsic
 from lanewise._builtins.items import Array, Item, Scalar, Vector
 from lanewise._builtins.memory import address_of, locate, require_writable
 from lanewise._builtins.registry import convert, rule
+from lanewise._builtins.vectors.atomics import atomic_extreme, is_whole
 from lanewise._builtins.vectors.rows import element_addresses
 from lanewise._ir.builder import Builder
 from lanewise._ir.nodes import AtomicName
@@ -57,6 +58,8 @@ class _Operation:
         primitive = self.primitive
         if not base.is_float and primitive in ("nanmin", "nanmax"):
             primitive = "min" if primitive == "nanmin" else "max"
+        if primitive in ("min", "max") and isinstance(element, VectorType) and is_whole(base, operands[0]):
+            return Vector(atomic_extreme(build, primitive, addresses, base, *operands[0].leaves()))
         old = tuple(
             build.atomic(primitive, address, *values)
             for address, *values in zip(addresses, *columns, strict=True)

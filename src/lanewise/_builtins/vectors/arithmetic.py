@@ -6,15 +6,17 @@ import operator
 from collections.abc import Callable
 from functools import partial, reduce
 
+import numpy as np
+
 from lanewise._builtins.arithmetic import check_divisor
 from lanewise._builtins.items import Scalar
 from lanewise._builtins.promotion import join_scalars
 from lanewise._builtins.registry import call
-from lanewise._builtins.vectors.operands import at_least_float32
+from lanewise._builtins.vectors.operands import at_least_float32, cast_all
 from lanewise._ir.builder import Builder
 from lanewise._ir.evaluate import constant
 from lanewise._ir.nodes import Constant, Value
-from lanewise._types.scalars import boolean, uint8, uint64
+from lanewise._types.scalars import boolean, integer_type, uint8, uint64
 
 Compute = Callable[..., Value]  # takes a builder and one component of each operand, all of one type
 
@@ -60,6 +62,24 @@ def floored(name: str) -> Compute:
     return compute
 
 
+fmod = as_for_scalars(np.fmod)
+
+
+def gcd(build: Builder, first: Value, second: Value) -> Value:
+    """The scalars' rule is written in the kernel language, which host values cannot run."""
+    unsigned = integer_type(first.type.bitwidth, signed=False)
+    start = cast_all(build, [absolute(build, value) for value in (first, second)], unsigned)
+    divisor, _ = build.repeat(
+        start, lambda a, b: build.op("ne", b, 0), lambda a, b: (b, build.op("mod", a, b))
+    )
+    return build.cast(divisor, first.type)
+
+
+def lcm(build: Builder, first: Value, second: Value) -> Value:
+    first, second = (absolute(build, value) for value in (first, second))
+    return build.op("mul", build.op("floordiv", first, gcd(build, first, second)), second)
+
+
 def power(build: Builder, base: Value, exponent: Value) -> Value:
     if isinstance(exponent, Constant) and exponent.value in range(5):  # as accurate as `pow`, and far quicker
         working = at_least_float32(base.type) if base.type.is_float else base.type
@@ -99,8 +119,12 @@ def extreme(which: str, build: Builder, first: Value, second: Value) -> Value:
     return build.op("select", beats(which, build, second, first), second, first)
 
 
-def extreme_number(which: str, build: Builder, first: Value, second: Value) -> Value:
+def clamp(build: Builder, x: Value, low: Value, high: Value) -> Value:
+    return extreme("min", build, extreme("max", build, x, low), high)
+
+
+def extreme_number(which: str, build: Builder, first: Value, *others: Value) -> Value:
     """Return the "min" or the "max", where a NaN loses to a number."""
     if first.type is boolean:
         which = "and" if which == "min" else "or"
-    return build.op(which, first, second)
+    return reduce(partial(build.op, which), others, first)

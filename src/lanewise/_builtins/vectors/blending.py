@@ -5,14 +5,16 @@ from __future__ import annotations
 from functools import partial
 
 from lanewise._builtins.items import Array, Item, Scalar, Vector
-from lanewise._builtins.vectors.arithmetic import Compute, extreme, primitive
+from lanewise._builtins.vectors import arithmetic
+from lanewise._builtins.vectors.arithmetic import Compute, compare, primitive
 from lanewise._builtins.vectors.componentwise import Componentwise, floats, numbers
-from lanewise._builtins.vectors.operands import Operands, at_least_float32, cast_all
+from lanewise._builtins.vectors.exact import CLAMP
+from lanewise._builtins.vectors.operands import Operands, as_float, at_least_float32, cast_all
 from lanewise._builtins.vectors.rows import read_block
 from lanewise._ir.builder import Builder
 from lanewise._ir.evaluate import constant
-from lanewise._ir.nodes import Value
-from lanewise._types.scalars import boolean
+from lanewise._ir.nodes import Value, Values
+from lanewise._types.scalars import boolean, float64
 from lanewise.errors import TypingError
 
 
@@ -21,7 +23,7 @@ def lerp(build: Builder, a: Item, b: Item, t: Item) -> Item:
 
 
 def clamp(build: Builder, x: Item, low: Item, high: Item) -> Item:
-    return Componentwise("vec.clamp", 3, numbers, _clamp)(build, x, low, high)
+    return Componentwise("vec.clamp", 3, numbers, CLAMP)(build, x, low, high)
 
 
 def smoothstep(build: Builder, low: Item, high: Item, x: Item) -> Item:
@@ -29,7 +31,7 @@ def smoothstep(build: Builder, low: Item, high: Item, x: Item) -> Item:
 
 
 def step(build: Builder, edge: Item, x: Item) -> Item:
-    return Componentwise("vec.step", 2, floats, _step)(build, edge, x)
+    return Componentwise("vec.step", 2, _steps, _step)(build, edge, x)
 
 
 def fract(build: Builder, x: Item) -> Item:
@@ -37,7 +39,7 @@ def fract(build: Builder, x: Item) -> Item:
 
 
 def fma(build: Builder, a: Item, b: Item, c: Item) -> Item:
-    return Componentwise("vec.fma", 3, floats, primitive("fma"))(build, a, b, c)
+    return Componentwise("vec.fma", 3, partial(floats, wider=float64), primitive("fma"))(build, a, b, c)
 
 
 def select(build: Builder, mask: Item, if_true: Item, if_false: Item) -> Item:
@@ -70,19 +72,22 @@ def _lerp(build: Builder, a: Value, b: Value, t: Value) -> Value:
     return build.op("add", build.op("mul", a, build.op("sub", 1, t)), build.op("mul", b, t))
 
 
-def _clamp(build: Builder, x: Value, low: Value, high: Value) -> Value:
-    return extreme("min", build, extreme("max", build, x, low), high)
-
-
 def _smoothstep(build: Builder, low: Value, high: Value, x: Value) -> Value:
     op = build.op
     t = op("div", op("sub", x, low), op("sub", high, low))
-    t = _clamp(build, t, constant(t.type, 0), constant(t.type, 1))
+    t = arithmetic.clamp(build, t, constant(t.type, 0), constant(t.type, 1))
     return op("mul", op("mul", t, t), op("sub", 3, op("mul", t, 2)))
 
 
+def _steps(compute: Compute, operands: Operands) -> Values:
+    """Integers are compared as they are, since float64 cannot tell large neighbours apart."""
+    base = operands.number_base()
+    columns = operands.working(base) if base.is_float else operands.values
+    return cast_all(operands.build, map(partial(compute, operands.build), *columns), as_float(base))
+
+
 def _step(build: Builder, edge: Value, x: Value) -> Value:
-    return build.op("select", build.op("lt", x, edge), constant(x.type, 0), 1)
+    return build.op("not", compare("lt", build, x, edge))
 
 
 def _fract(build: Builder, x: Value) -> Value:

@@ -13,10 +13,19 @@ from typing import TypeAlias
 from lanewise._builtins.items import Item, Scalar, Vector
 from lanewise._builtins.registry import DECLINED, Pattern, rule
 from lanewise._builtins.vectors.arithmetic import Compute, compare
-from lanewise._builtins.vectors.operands import OPERAND, Operands, as_float, cast_all, fits, literal_value
+from lanewise._builtins.vectors.exact import Exact
+from lanewise._builtins.vectors.operands import (
+    OPERAND,
+    Operands,
+    as_float,
+    cast_all,
+    fits,
+    literal_value,
+    outgrows,
+)
 from lanewise._ir.builder import Builder
-from lanewise._ir.nodes import Values
-from lanewise._types.scalars import ScalarType, boolean, float64, int8
+from lanewise._ir.nodes import Value, Values
+from lanewise._types.scalars import ScalarType, boolean, float32, float64, int8, int64
 
 Family: TypeAlias = Callable[[Compute, Operands], Values]
 
@@ -43,8 +52,18 @@ def declare(key: Hashable, function: Callable[..., Item], arity: int, pattern: P
         rule(key, *[OPERAND] * place, pattern)(function)
 
 
-def mapped(compute: Compute, operands: Operands, base: ScalarType) -> Values:
-    return tuple(map(partial(compute, operands.build), *operands.converted(base)))
+def mapped(compute: Compute, operands: Operands, base: ScalarType, wider: ScalarType = float32) -> Values:
+    """Apply `compute` in `base`. An integer scalar that does not fit keeps its value where that matters."""
+    if isinstance(compute, Exact) and not base.is_float:
+        return compute.mapped(operands, base)
+    operands.require_fit(base)
+    return _rounded_last(compute, operands, base, wider)
+
+
+def _rounded_last(compute: Compute, operands: Operands, base: ScalarType, wider: ScalarType) -> Values:
+    build = operands.build
+    results = map(partial(compute, build), *operands.working(base, wider))
+    return tuple(build.cast(result, base) if result.type is wider else result for result in results)
 
 
 def any_base(compute: Compute, operands: Operands) -> Values:
@@ -55,19 +74,33 @@ def numbers(compute: Compute, operands: Operands) -> Values:
     return mapped(compute, operands, operands.number_base())
 
 
-def floats(compute: Compute, operands: Operands) -> Values:
-    return mapped(compute, operands, as_float(operands.number_base()))
+def floats(compute: Compute, operands: Operands, wider: ScalarType = float32) -> Values:
+    return mapped(compute, operands, as_float(operands.number_base()), wider)
+
+
+def doubles(compute: Compute, operands: Operands) -> Values:
+    """As `floats`, but the result is float64."""
+    build, columns = operands.build, operands.working(as_float(operands.number_base()), float64)
+    return tuple(map(partial(compute, build), *(cast_all(build, part, float64) for part in columns)))
+
+
+def neighbours(compute: Compute, operands: Operands) -> Values:
+    """As `floats`, for a function of the spacing of the base, which no wider type can work out."""
+    columns = operands.converted(as_float(operands.number_base()))
+    return tuple(map(partial(compute, operands.build), *columns))
 
 
 def quotients(compute: Compute, operands: Operands) -> Values:
-    """As `floats`, but an integer literal that is too large for the base keeps its value."""
-    base = as_float(operands.number_base())
-    working = base if all(fits(scalar, base) for scalar in operands.loose) else float64
-    return cast_all(operands.build, mapped(compute, operands, working), base)
+    """As `floats`, but an integer literal may be too large for the base."""
+    return _rounded_last(compute, operands, as_float(operands.number_base()), float32)
 
 
 def bits(compute: Compute, operands: Operands) -> Values:
-    return mapped(compute, operands, _bit_base(operands))
+    base = _bit_base(operands)
+    if base is boolean and any(scalar.type is not boolean for scalar in operands.loose):
+        operands.require_fit(base)  # a bool is not the low bit of an integer, so only the result becomes one
+        return cast_all(operands.build, mapped(compute, operands, int64), base)
+    return mapped(compute, operands, base)
 
 
 def integers(compute: Compute, operands: Operands) -> Values:
@@ -82,16 +115,12 @@ def truths(compute: Compute, operands: Operands) -> Values:
 
 
 def comparisons(compute: Compute, operands: Operands) -> Values:
-    """A scalar takes the base of a float vector. Everything else is compared by its exact value."""
-    build, columns = operands.build, []
-    base = operands.bases[0]
-    for part, values in zip(operands.parts, operands.values, strict=True):
-        if isinstance(part, tuple):
-            values = tuple(
-                build.cast(scalar.value, base) if _takes_base(scalar, base) else scalar.value
-                for scalar in part
-            )
-        columns.append(values)
+    """A scalar rounds to the base of a float vector as in arithmetic. The rest compare by exact value."""
+    build, base = operands.build, operands.bases[0]
+    columns = [
+        tuple(_comparable(build, scalar, base) for scalar in part) if isinstance(part, tuple) else values
+        for part, values in zip(operands.parts, operands.values, strict=True)
+    ]
     return tuple(map(partial(compute, build), *columns))
 
 
@@ -101,9 +130,12 @@ def comparing(name: str, swapped: bool = False) -> Compute:
     return partial(compare, name)
 
 
-def _takes_base(scalar: Scalar, base: ScalarType) -> bool:
-    exact = isinstance(literal_value(scalar), int)  # narrowing it changes no answer, and saves time
-    return (base.is_float or exact) and fits(scalar, base)
+def _comparable(build: Builder, scalar: Scalar, base: ScalarType) -> Value:
+    if base.is_float:
+        return build.cast(scalar.value, float32 if outgrows(scalar.value, base) else base)
+    if isinstance(literal_value(scalar), int) and fits(scalar, base):
+        return build.cast(scalar.value, base)  # narrowing it changes no answer, and saves time
+    return scalar.value
 
 
 def _bit_base(operands: Operands) -> ScalarType:

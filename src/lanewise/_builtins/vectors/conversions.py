@@ -23,7 +23,7 @@ def saturate(build: Builder, v: Item, to_type: Item) -> Item:
             resizing_hint(v.type, target) if isinstance(v, Vector) else f"write `{target}.splat(...)` of it"
         )
         raise TypingError(f"`vec.saturate` cannot turn `{v.type}` into `{target}`", hint=hint)
-    values = tuple(_saturated(build, value, base) for value in v.leaves())
+    values = tuple(saturated(build, value, base) for value in v.leaves())
     return Vector(values) if isinstance(v, Vector) or isinstance(target, VectorType) else Scalar(*values)
 
 
@@ -56,7 +56,7 @@ def _target(name: str, v: Item, to_type: Item) -> tuple[VectorType | ScalarType,
     return target, base
 
 
-def _saturated(build: Builder, value: Value, base: ScalarType) -> Value:
+def saturated(build: Builder, value: Value, base: ScalarType) -> Value:
     source = value.type
     if base.is_float:  # rounding first is safe, as only what overflowed is then out of range
         precision, _, greatest = FLOAT_FORMATS[base]

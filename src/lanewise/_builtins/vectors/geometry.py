@@ -10,7 +10,7 @@ from lanewise._builtins.vectors.products import dot_product, vector_operands
 from lanewise._builtins.vectors.reductions import fold, inner
 from lanewise._builtins.vectors.rows import read_block
 from lanewise._ir.builder import Builder
-from lanewise._ir.evaluate import FLOAT_FORMATS
+from lanewise._ir.evaluate import FLOAT_FORMATS, constant
 from lanewise._ir.nodes import Value, Values
 from lanewise._types.scalars import ScalarType
 from lanewise.errors import TypingError
@@ -24,7 +24,9 @@ def cross(build: Builder, a: Item, b: Item) -> Item:
     if isinstance(a, Array):  # the length is known, so two rows need no vector to meet
         a = Vector(read_block(build, a, (3,)))
     operands = vector_operands(build, "vec.cross", a, b)
-    left, right = operands.converted(operands.number_base())
+    base = operands.number_base()
+    operands.require_fit(base)
+    left, right = operands.working(base)
     if len(left) != 3:
         hint = (
             "in two dimensions, write `a.x * b.y - a.y * b.x`" if len(left) == 2 else "take `v[:3]` of each"
@@ -32,9 +34,8 @@ def cross(build: Builder, a: Item, b: Item) -> Item:
         raise operands.error("it takes 3 components", hint if len(left) > 1 else "")
     op = build.op
     pairs = ((1, 2), (2, 0), (0, 1))
-    return operands.packed(
-        op("sub", op("mul", left[i], right[j]), op("mul", left[j], right[i])) for i, j in pairs
-    )
+    areas = [op("sub", op("mul", left[i], right[j]), op("mul", left[j], right[i])) for i, j in pairs]
+    return operands.packed(cast_all(build, areas, base))
 
 
 def length_squared(build: Builder, v: Item) -> Item:
@@ -44,13 +45,13 @@ def length_squared(build: Builder, v: Item) -> Item:
 
 def length(build: Builder, v: Item) -> Item:
     base, (components,) = _as_floats(vector_operands(build, "vec.length", v))
-    return Scalar(build.cast(build.op("sqrt", inner(build, components, components)), base))
+    return Scalar(build.cast(_norm(build, components), base))
 
 
 def distance(build: Builder, a: Item, b: Item) -> Item:
     base, (left, right) = _as_floats(vector_operands(build, "vec.distance", a, b))
     step = tuple(build.op("sub", *pair) for pair in zip(left, right, strict=True))
-    return Scalar(build.cast(build.op("sqrt", inner(build, step, step)), base))
+    return Scalar(build.cast(_norm(build, step), base))
 
 
 def normalize(build: Builder, v: Item) -> Item:
@@ -67,9 +68,7 @@ def normalize(build: Builder, v: Item) -> Item:
         scaled = tuple(op("div", value, one_if_zero(largest)) for value in components)
         return *scaled, one_if_zero(inner(build, scaled, scaled))
 
-    precision, least, greatest = FLOAT_FORMATS[squared.type]
-    is_safe = op("and", op("le", 2.0 ** (least + precision), squared), op("le", squared, 2.0**greatest))
-    *direction, squared = build.branch(is_safe, lambda: (*components, squared), rescaled)
+    *direction, squared = build.branch(_is_safe(build, squared), lambda: (*components, squared), rescaled)
     size = op("sqrt", squared)
     return Vector(cast_all(build, [op("div", value, size) for value in direction], base))
 
@@ -97,7 +96,27 @@ def refract(build: Builder, incident: Item, normal: Item, eta: Item) -> Item:
     return Vector(cast_all(build, [op("select", is_total, 0, value) for value in bent], base))
 
 
+def _is_safe(build: Builder, squared: Value) -> Value:
+    """Return whether a sum of squares has neither overflowed nor lost bits to underflow."""
+    op, (precision, least, greatest) = build.op, FLOAT_FORMATS[squared.type]
+    return op("and", op("le", 2.0 ** (least + precision), squared), op("le", squared, 2.0**greatest))
+
+
+def _norm(build: Builder, components: Values) -> Value:
+    op, squared = build.op, inner(build, components, components)
+
+    def rescaled() -> Values:
+        """Serve the rare vector whose square is out of range. A power of two scales it without rounding."""
+        precision, least, _ = FLOAT_FORMATS[squared.type]
+        factor, is_small = 2.0 ** ((precision - least) * 2 // 3), op("lt", squared, 1)
+        scale = op("select", is_small, constant(squared.type, factor), 1 / factor)
+        scaled = tuple(op("mul", value, scale) for value in components)
+        return (op("div", op("sqrt", inner(build, scaled, scaled)), scale),)
+
+    return build.branch(_is_safe(build, squared), lambda: [op("sqrt", squared)], rescaled)[0]
+
+
 def _as_floats(operands: Operands) -> tuple[ScalarType, Sequence[Values]]:
     """Return the base of the result, and the operands in the type that it is worked out in."""
     base = as_float(operands.number_base())
-    return base, [cast_all(operands.build, part, at_least_float32(base)) for part in operands.converted(base)]
+    return base, [cast_all(operands.build, part, at_least_float32(base)) for part in operands.working(base)]

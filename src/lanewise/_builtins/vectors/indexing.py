@@ -7,6 +7,8 @@ import operator
 from collections.abc import Hashable, Sequence
 from functools import partial
 
+import numpy as np
+
 from lanewise._builtins.bundles import Slice
 from lanewise._builtins.constants import integer, known_integer
 from lanewise._builtins.items import Item, Matrix, Scalar, Static, Tuple, Vector
@@ -14,6 +16,7 @@ from lanewise._builtins.memory import index_parts
 from lanewise._builtins.registry import call, convert, rule
 from lanewise._builtins.vectors.operands import SHAPED, Shaped
 from lanewise._builtins.vectors.products import columns_of, rows_of
+from lanewise._builtins.vectors.reductions import fold
 from lanewise._builtins.vectors.swizzles import with_components
 from lanewise._ir.builder import Builder
 from lanewise._ir.nodes import Constant, Value, Values
@@ -45,8 +48,15 @@ def _as_for_tuples(key: Hashable, build: Builder, vector: Vector, *others: Item)
     return call(build, key, _components(build, vector), *others)
 
 
-for _key in (sum, any, all, math.prod, operator.contains):
+for _key in (sum, any, all, math.prod):
     rule(_key, Vector)(partial(_as_for_tuples, _key))
+
+
+@rule(operator.contains, Vector)
+def _contains(build: Builder, vector: Vector, wanted: Item) -> Item:
+    if not isinstance(wanted, Scalar):
+        return _as_for_tuples(operator.contains, build, vector, wanted)
+    return Scalar(fold(build, "or", call(build, np.equal, vector, wanted).leaves()))
 
 
 @rule(operator.getitem, Vector)

@@ -9,10 +9,10 @@ from functools import reduce
 from typing import TypeAlias
 
 from lanewise._builtins.items import Array, Item, Matrix, Scalar, Tuple, Vector
-from lanewise._builtins.promotion import join_scalars
+from lanewise._builtins.promotion import is_half, join_scalars
 from lanewise._builtins.vectors.rows import read_block
 from lanewise._ir.builder import Builder
-from lanewise._ir.evaluate import convert
+from lanewise._ir.evaluate import FLOAT_FORMATS, convert
 from lanewise._ir.nodes import Constant, Value, Values
 from lanewise._types.compounds import VectorType
 from lanewise._types.scalars import (
@@ -53,6 +53,15 @@ def fits(scalar: Scalar, base: ScalarType) -> bool:
     if not isinstance(number, int):
         return True
     return math.isfinite(convert(number, base)) if base.is_float else base.minval <= number <= base.maxval
+
+
+def outgrows(value: Value, base: ScalarType) -> bool:
+    """Say whether `value` is an integer that `base` may not hold exactly, where that is a 16-bit float."""
+    if not (value.type.is_integer and is_half(base)):
+        return False
+    if isinstance(value, Constant):
+        return convert(value.value, base) != value.value
+    return bool(value.type.maxval > 2 ** FLOAT_FORMATS[base][0])
 
 
 def as_float(base: ScalarType) -> ScalarType:
@@ -140,15 +149,32 @@ class Operands:
 
     def converted(self, base: ScalarType) -> list[Values]:
         """Return the components of each operand, as `base`."""
+        self.require_fit(base)
+        return [cast_all(self.build, values, base) for values in self.values]
+
+    def working(self, base: ScalarType, wider: ScalarType = float32) -> list[Values]:
+        """Return the components of each operand as `base`, or as `wider` if a scalar `outgrows` that."""
+        kept = [scalar.value for scalar in self.loose if outgrows(scalar.value, base)]
+        if not kept:
+            return [cast_all(self.build, values, base) for values in self.values]
+        cast = self.build.cast
+        return [
+            tuple(cast(value if value in kept else cast(value, base), wider) for value in values)
+            for values in self.values
+        ]
+
+    def require_fit(self, base: ScalarType) -> None:
         for scalar in self.loose:
             if not fits(scalar, base):
-                span = "" if base.is_float else f", which holds {base.minval} to {base.maxval}"
-                raise TypingError(
-                    f"{literal_value(scalar)} does not fit `{base}`{span}",
-                    label=f"a scalar takes the vector's base before `{self.name}`",
-                    hint=f"convert the vector to a wider type first, as in `{self._wider(base)}(v)`",
-                )
-        return [cast_all(self.build, values, base) for values in self.values]
+                raise self.misfit(scalar, base)
+
+    def misfit(self, scalar: Scalar, base: ScalarType) -> TypingError:
+        span = "" if base.is_float else f", which holds {base.minval} to {base.maxval}"
+        return TypingError(
+            f"{literal_value(scalar)} does not fit `{base}`{span}",
+            label=f"the result of `{self.name}` has the vector's base",
+            hint=f"convert the vector to a wider type first, as in `{self._wider(base)}(v)`",
+        )
 
     def packed(self, values: Iterable[Value]) -> Item:
         """Return the result that has these components and the operands' shape."""

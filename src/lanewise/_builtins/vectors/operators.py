@@ -8,7 +8,7 @@ from functools import partial
 
 from lanewise._builtins.items import Array, Item, Matrix, Scalar, Tuple, Vector
 from lanewise._builtins.registry import rule
-from lanewise._builtins.vectors import arithmetic, componentwise
+from lanewise._builtins.vectors import arithmetic, componentwise, exact
 from lanewise._builtins.vectors.arithmetic import primitive
 from lanewise._builtins.vectors.componentwise import Componentwise, comparing, declare
 from lanewise._builtins.vectors.construction import assemble
@@ -25,14 +25,14 @@ ARITHMETIC = {
     "sub": Componentwise("-", 2, componentwise.numbers, primitive("sub")),
     "mul": Componentwise("*", 2, componentwise.numbers, primitive("mul")),
     "truediv": Componentwise("/", 2, componentwise.quotients, arithmetic.divide),
-    "floordiv": Componentwise("//", 2, componentwise.numbers, arithmetic.floored("floordiv")),
-    "mod": Componentwise("%", 2, componentwise.numbers, arithmetic.floored("mod")),
-    "pow": Componentwise("**", 2, componentwise.numbers, arithmetic.power),
+    "floordiv": Componentwise("//", 2, componentwise.numbers, exact.DIVISIONS["floordiv"]),
+    "mod": Componentwise("%", 2, componentwise.numbers, exact.DIVISIONS["mod"]),
+    "pow": Componentwise("**", 2, componentwise.numbers, exact.POWER),
     "and_": Componentwise("&", 2, componentwise.bits, primitive("and")),
     "or_": Componentwise("|", 2, componentwise.bits, primitive("or")),
     "xor": Componentwise("^", 2, componentwise.bits, primitive("xor")),
-    "lshift": Componentwise("<<", 2, componentwise.integers, primitive("shl")),
-    "rshift": Componentwise(">>", 2, componentwise.integers, primitive("shr")),
+    "lshift": Componentwise("<<", 2, componentwise.integers, exact.SHIFT_LEFT),
+    "rshift": Componentwise(">>", 2, componentwise.integers, exact.SHIFT_RIGHT),
     "pos": Componentwise("+", 1, componentwise.numbers, arithmetic.unchanged),
     "neg": Componentwise("-", 1, componentwise.numbers, primitive("neg")),
     "abs": Componentwise("abs", 1, componentwise.numbers, arithmetic.absolute),

@@ -37,9 +37,9 @@ def vector_operands(build: Builder, name: str, *items: Item) -> Operands:
 
 
 def dot_product(operands: Operands) -> Item:
-    base = operands.number_base()
-    left, right = (cast_all(operands.build, part, total_type(base)) for part in operands.converted(base))
-    return Scalar(inner(operands.build, left, right))
+    build, total = operands.build, total_type(operands.number_base())
+    operands.require_fit(total)
+    return Scalar(build.cast(inner(build, *operands.working(total)), total))
 
 
 def matmul(build: Builder, left: Item, right: Item) -> Item:

@@ -12,7 +12,7 @@ from lanewise._builtins.float_bits import nextafter
 from lanewise._builtins.items import Item, Scalar, Tuple, Vector
 from lanewise._builtins.optionals import is_none
 from lanewise._builtins.registry import call, rule
-from lanewise._builtins.vectors import arithmetic, blending, componentwise, geometry
+from lanewise._builtins.vectors import arithmetic, blending, componentwise, exact, geometry
 from lanewise._builtins.vectors.arithmetic import Compute, as_for_scalars, extreme, extreme_number, primitive
 from lanewise._builtins.vectors.componentwise import Componentwise, Family, comparing, declare
 from lanewise._builtins.vectors.operands import SHAPED, Operands, as_float, at_least_float32, cast_all
@@ -21,7 +21,7 @@ from lanewise._builtins.vectors.products import matmul
 from lanewise._builtins.vectors.reductions import REDUCTIONS
 from lanewise._ir.builder import Builder
 from lanewise._ir.nodes import Value
-from lanewise._types.scalars import float64, int32, integer_type, uint8
+from lanewise._types.scalars import int32, uint8
 from lanewise.errors import TypingError
 
 # The number of operands that each function's rule takes, and the functions that take matrices too.
@@ -66,7 +66,6 @@ _ON_FLOATS = (
     ),
     *("sinh", "cosh", "tanh", "arcsinh", "arccosh", "arctanh", "heaviside", "signbit"),
 )
-_ON_NUMBERS = ("sign", "fmod")
 _ON_ANY = ("isnan", "isinf", "isfinite")
 
 
@@ -96,25 +95,6 @@ def _reciprocal(build: Builder, value: Value) -> Value:
     return build.op("select", build.op("eq", arithmetic.absolute(build, value), 1), value, 0)
 
 
-def _gcd(build: Builder, first: Value, second: Value) -> Value:
-    """The scalars' rule is written in the kernel language, which host values cannot run."""
-    unsigned = integer_type(first.type.bitwidth, signed=False)
-    start = cast_all(build, [arithmetic.absolute(build, value) for value in (first, second)], unsigned)
-    divisor, _ = build.repeat(
-        start, lambda a, b: build.op("ne", b, 0), lambda a, b: (b, build.op("mod", a, b))
-    )
-    return build.cast(divisor, first.type)
-
-
-def _lcm(build: Builder, first: Value, second: Value) -> Value:
-    first, second = (arithmetic.absolute(build, value) for value in (first, second))
-    return build.op("mul", build.op("floordiv", first, _gcd(build, first, second)), second)
-
-
-def _float_power(build: Builder, base: Value, exponent: Value) -> Value:
-    return build.op("pow", build.cast(base, float64), build.cast(exponent, float64))
-
-
 def _bitwise_count(build: Builder, value: Value) -> Value:
     return build.cast(build.op("popcount", arithmetic.absolute(build, value)), uint8)
 
@@ -142,6 +122,9 @@ def _in_two_parts(ufunc: np.ufunc, build: Builder, vector: Item) -> Item:
 
 
 def _clip(build: Builder, a: Item, a_min: Item, a_max: Item) -> Item:
+    is_float = isinstance(a_min, Scalar) and a_min.type.is_float
+    if not (is_float or is_none(a_min) or is_none(a_max)):  # in one step, so that nothing wraps in between
+        return Componentwise("np.clip", 3, componentwise.any_base, exact.CLAMP)(build, a, a_min, a_max)
     for ufunc, bound in ((np.maximum, a_min), (np.minimum, a_max)):
         a = a if is_none(bound) else call(build, ufunc, a, bound)
     return a
@@ -150,12 +133,7 @@ def _clip(build: Builder, a: Item, a_min: Item, a_max: Item) -> Item:
 def _extreme_of_many(which: str, build: Builder, *items: Item) -> Item:
     if len(items) == 1:
         return call(build, min if which == "min" else max, call(build, tuple, items[0]))
-
-    def compute(build: Builder, first: Value, *others: Value) -> Value:
-        for other in others:
-            first = extreme_number(which, build, first, other)
-        return first
-
+    compute = exact.extreme(which, extreme_number)
     return Componentwise(which, len(items), componentwise.any_base, compute)(build, *items)
 
 
@@ -174,28 +152,29 @@ def _declare_ufuncs() -> None:
     for name in ("and", "or", "xor", "not"):
         _ufunc(f"logical_{name}", componentwise.truths, primitive(name))
     for which in ("min", "max"):
-        _ufunc(f"{which}imum", componentwise.any_base, partial(extreme, which))
-        _ufunc(f"f{which}", componentwise.any_base, partial(extreme_number, which))
+        _ufunc(f"{which}imum", componentwise.any_base, exact.extreme(which, extreme))
+        _ufunc(f"f{which}", componentwise.any_base, exact.extreme(which, extreme_number))
     for name in ("floor", "ceil", "trunc"):
         _ufunc(name, componentwise.any_base, partial(_whole, name))
     for name in ("sqrt", "rint", "copysign"):
         _ufunc(name, componentwise.floats, primitive(name))
     _ufunc("fabs", componentwise.floats, primitive("abs"))
-    _ufunc("nextafter", componentwise.floats, nextafter)
-    _ufunc("float_power", componentwise.floats, _float_power)
-    _ufunc("gcd", componentwise.integers, _gcd)
-    _ufunc("lcm", componentwise.integers, _lcm)
+    _ufunc("nextafter", componentwise.neighbours, nextafter)
+    _ufunc("float_power", componentwise.doubles, primitive("pow"))
+    _ufunc("gcd", componentwise.integers, exact.GCD)
+    _ufunc("lcm", componentwise.integers, exact.LCM)
     _ufunc("bitwise_count", componentwise.integers, _bitwise_count)
     _declare(np.ldexp, _ldexp, 2)
     _declare(np.divmod, quotient_and_remainder, 2)
     for ufunc in (np.modf, np.frexp):
         _declare(ufunc, partial(_in_two_parts, ufunc), 1)
+    _ufunc("sign", componentwise.numbers, as_for_scalars(np.sign))
+    _ufunc("fmod", componentwise.numbers, exact.FMOD)
     _ufunc("square", componentwise.numbers, _square)
     _ufunc("reciprocal", componentwise.numbers, _reciprocal)
     _ufunc("conjugate", componentwise.numbers, arithmetic.unchanged)
     for family, names in (
         (componentwise.floats, _ON_FLOATS),
-        (componentwise.numbers, _ON_NUMBERS),
         (componentwise.any_base, _ON_ANY),
     ):
         for name in names:
