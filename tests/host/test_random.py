@@ -67,3 +67,34 @@ def test_draws_in_a_kernel():
         assert row[:2].tolist() == [u[0], float(np.float32(u[1]))]
         assert_allclose(row[2], normals[0], atol=1e-14)
         assert_allclose(row[3], normals[1], atol=1e-5)
+
+
+@cuda.jit
+def draw_each_kind(states, out):
+    i = cuda.grid(1)
+    out[i, 0] = random.xoroshiro128p_uniform_float32(states[0], i)
+    out[i, 1] = random.xoroshiro128p_uniform_float64(states[1], i)
+    out[i, 2] = random.xoroshiro128p_normal_float32(states[2], i)
+    out[i, 3] = random.xoroshiro128p_normal_float64(states[3], i)
+
+
+def draws_from(words):
+    """Return a number of each kind from generators whose next outputs are these words."""
+    states, out = np.zeros((4, len(words)), random.xoroshiro128p_dtype), np.zeros((len(words), 4))
+    states["s0"], states["s1"] = np.array(words, np.uint64) - np.uint64(1), 1  # the output is their sum
+    draw_each_kind[1, len(words)](states, out)
+    return out.T
+
+
+def test_uniform_numbers_stay_below_one_and_are_otherwise_rounded_to_nearest():
+    words = [WORD - gap for gap in (1, 2**20, 2**39, 2**39 + 2**11, 2**40, 3 * 2**39, 2**41, 2**63)] + [0]
+    singles, doubles, normal_singles, _ = draws_from(words)
+    assert doubles.tolist() == [(word >> 11) / 2**53 for word in words]
+    assert singles[:3].tolist() == [1 - 2**-24] * 3
+    assert singles[3:].tolist() == doubles[3:].astype(np.float32).tolist()
+    assert not normal_singles[:3].any()  # as in Numba, these take the logarithm of 1
+
+
+def test_normal_numbers_are_finite_when_the_uniform_one_is_zero():
+    normals = draws_from([0, 1, 2**11 - 1])[2:]
+    assert (abs(normals) <= math.sqrt(2 * 53 * math.log(2)) + 1e-5).all()

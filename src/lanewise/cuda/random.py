@@ -30,6 +30,9 @@ __all__ = [
 xoroshiro128p_dtype = _np.dtype([("s0", _np.uint64), ("s1", _np.uint64)], align=True)
 xoroshiro128p_type = _from_dtype(xoroshiro128p_dtype)
 
+_SPACING = 2.0**-53  # between uniform float64 numbers
+_BELOW_ONE = _np.float32(1 - 2.0**-24)  # the greatest such float32
+
 
 def create_xoroshiro128p_states(
     n: int, seed: int, subsequence_start: int = 0, stream: _StreamLike = 0
@@ -76,13 +79,13 @@ def xoroshiro128p_jump(states: _Any, index: _Any) -> None:
 @_jit(device=True)
 def xoroshiro128p_uniform_float64(states: _Any, index: _Any) -> _Any:
     """Return a float64 in [0, 1)."""
-    return _np.float64(xoroshiro128p_next(states, index) >> 11) * 2.0**-53
+    return _np.float64(xoroshiro128p_next(states, index) >> 11) * _SPACING
 
 
 @_jit(device=True)
 def xoroshiro128p_uniform_float32(states: _Any, index: _Any) -> _Any:
-    """Return the uniform float64 rounded to float32. As in Numba, one in 2**25 rounds up to 1."""
-    return _np.float32(xoroshiro128p_uniform_float64(states, index))
+    """Return a float32 in [0, 1): the uniform float64 rounded to nearest, but never up to 1."""
+    return min(_np.float32(xoroshiro128p_uniform_float64(states, index)), _BELOW_ONE)
 
 
 @_jit(device=True)
@@ -95,9 +98,10 @@ def xoroshiro128p_normal_float64(states: _Any, index: _Any) -> _Any:
 @_jit(device=True)
 def xoroshiro128p_normal_float32(states: _Any, index: _Any) -> _Any:
     """Return a float32 from the standard normal distribution. It takes two steps."""
-    radial = xoroshiro128p_uniform_float32(states, index)
-    return _box_muller(radial, xoroshiro128p_uniform_float32(states, index), _np.float32)
+    radial = xoroshiro128p_uniform_float64(states, index)
+    return _box_muller(radial, xoroshiro128p_uniform_float64(states, index), _np.float32)
 
 
 def _box_muller(radial: _Any, angular: _Any, real: _Any) -> _Any:
-    return _math.sqrt(real(-2) * _math.log(radial)) * _math.cos(real(_math.tau) * angular)
+    positive = real(max(radial, _SPACING))  # the logarithm of 0 is infinite
+    return _math.sqrt(real(-2) * _math.log(positive)) * _math.cos(real(_math.tau) * real(angular))
