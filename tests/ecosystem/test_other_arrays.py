@@ -54,20 +54,12 @@ def test_a_broadcast_view_is_read_and_not_written():
         inverted(rows, rows)
 
 
-class Copying:
-    """Like some libraries, this ignores `copy=False`."""
-
-    def __array__(self, dtype=None, copy=None):
-        return np.zeros((2, 2), np.int32)
-
-
 @pytest.mark.parametrize(
     ("value", "message"),
     [
         (np.ma.masked_equal([[1, 2]], 2), "masked array.*filled"),
         ([[1, 2]], "`list`.*np.array"),
         (np.array([[1, None]]), "Python objects.*astype"),
-        (Copying(), "`Copying`.*only copies"),
     ],
 )
 def test_what_is_no_plain_memory_is_refused_with_the_fix(value, message):

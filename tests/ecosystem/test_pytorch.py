@@ -30,6 +30,16 @@ def test_a_strided_tensor_is_changed_in_place(torch, name):
     assert torch.equal(tensor, expected)
 
 
+def test_a_tensor_from_before_dlpack_had_versions_is_writable(torch):
+    class Older(torch.Tensor):
+        def __dlpack__(self, stream=None):
+            return super().__dlpack__()
+
+    tensor = torch.ones(1, 1)
+    double[1, (1, 1)](tensor.as_subclass(Older))
+    assert tensor.item() == 2
+
+
 def test_views_share_the_tensor_and_keep_it_alive(torch):
     tensor = torch.ones(2, 2, 4, dtype=torch.bfloat16)
     vectors, device = cuda.as_vectors(tensor), cuda.as_cuda_array(tensor)

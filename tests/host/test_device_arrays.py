@@ -1,6 +1,9 @@
 import gc
+import os
 import pickle
+import sys
 import weakref
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -171,3 +174,34 @@ def test_pinned_memory_streams_and_events(either_memory):
     with cuda.mapped(plain) as view:
         double[1, 4](view)
     assert plain.tolist() == [2] * 4
+
+
+PADDED = np.dtype([("small", np.uint8), ("large", np.int64)], align=True)
+NEW_MEMORY = {
+    "device_array": lambda count: cuda.device_array(count, np.int64),
+    "device_array_like": lambda count: cuda.device_array_like(np.ones(count)),
+    "to_device without a copy": lambda count: cuda.to_device(np.ones(count), copy=False),
+    "the padding of records": lambda count: cuda.to_device(np.zeros(count // 2, PADDED)).view(np.uint8),
+    "the constructor": lambda count: cuda.devicearray.DeviceNDArray(count, None, np.int64),
+    "pinned_array": cuda.pinned_array,
+    "mapped_array": cuda.mapped_array,
+    "managed_array": cuda.managed_array,
+}
+
+
+@pytest.mark.parametrize("kind", NEW_MEMORY)
+def test_new_memory_on_the_cpu_holds_nothing_of_earlier_arrays(cpu, kind):
+    for count in (16, 5000) * 10:
+        cuda.to_device(np.full(count, -1))
+        assert not np.asarray(NEW_MEMORY[kind](count)).any()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_large_new_array_takes_no_memory_until_it_is_used(cpu):
+    def resident_bytes():
+        return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+    before = resident_bytes()
+    large = cuda.device_array(2**29, np.uint8)
+    assert large[2**28] == 0
+    assert resident_bytes() - before < 2**26

@@ -22,9 +22,11 @@ def showing(source, *names):
     return SimpleNamespace(source=source, **{name: getattr(source, name) for name in names})
 
 
-@pytest.mark.parametrize(
-    "name", ["__dlpack__", "__array_interface__", "__array_struct__", "__array__", "data"]
-)
+OLD_NUMPY = np.lib.NumpyVersion(np.__version__) < "2.1.0"
+DLPACK = pytest.param("__dlpack__", marks=pytest.mark.skipif(OLD_NUMPY, reason="cannot say it is writable"))
+
+
+@pytest.mark.parametrize("name", [DLPACK, "__array_interface__", "__array_struct__", "__array__", "data"])
 def test_each_protocol_is_used_in_place(name):
     host = np.ones(8, np.float32)
     foreign = host[::-2].data if name == "data" else showing(host[::-2], name)
@@ -43,7 +45,7 @@ def test_buffers_and_memory_maps(tmp_path):
         double[1, 2](b"ab")
 
 
-@pytest.mark.parametrize("name", ["__dlpack__", "__cuda_array_interface__"])
+@pytest.mark.parametrize("name", [DLPACK, "__cuda_array_interface__"])
 def test_device_arrays_pass_out_and_back(name):
     device = cuda.to_device(np.arange(6, dtype=ml_dtypes.bfloat16))
     double[1, 3](showing(device[::2], name, "dtype"))

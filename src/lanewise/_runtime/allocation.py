@@ -31,7 +31,7 @@ def to_device(
             if source._device is current_device():
                 return source
             source = source._fetched(0)
-        to = _allocated(Geometry.of(source).packed(), stream)
+        to = _allocated(Geometry.of(source).packed(), stream, for_copy=copy)
         if isinstance(obj, np.void) and isinstance(typeof(obj), RecordType):
             to = DeviceRecord._over(to._region, stream)
     if copy:
@@ -49,7 +49,7 @@ def device_array(
     order: str = "C",
     stream: StreamLike = 0,
 ) -> DeviceNDArray:
-    """Return a new array on the current device. As with `np.empty`, its contents are not set."""
+    """Return a new array on the current device. It is zero on the CPU, and holds junk on a GPU."""
     return _allocated(requested_geometry(shape, dtype, strides, order), stream)
 
 
@@ -62,10 +62,10 @@ def geometry_like(array: Any) -> Geometry:
     return Geometry.of(as_array(array)).packed()
 
 
-def _allocated(geometry: Geometry, stream: StreamLike) -> DeviceNDArray:
+def _allocated(geometry: Geometry, stream: StreamLike, for_copy: bool = False) -> DeviceNDArray:
     device = current_device()
     stream_handle(stream, device)  # refuses a wrong stream now, not at the first copy
-    region = Region.allocate(device, geometry)
+    region = Region.allocate(device, geometry, for_copy)
     if device.is_host:
         region = region._replace(coverage=Coverage(region.address, geometry))
     return DeviceNDArray._over(region, stream)

@@ -221,7 +221,9 @@ class DeviceNDArray:
             return part
         if part.dtype.names and isinstance(from_dtype(part.dtype), RecordType):
             return DeviceRecord._over(part._region, part.stream)
-        return part._fetched(0)[()]
+        element = part._fetched(0)
+        element.flags.writeable = False  # or a store to a vector's field would be lost in this copy
+        return element[()]
 
     def __setitem__(self, key: object, value: Any) -> None:
         self.setitem(key, value)
@@ -287,7 +289,8 @@ class DeviceNDArray:
 
     def copy(self, order: str = "C", stream: StreamLike = 0) -> DeviceNDArray:
         """Return a contiguous copy on the same device."""
-        target = Region.allocate(self._device, Geometry.dense(self.shape, self.dtype, self._order(order)))
+        geometry = Geometry.dense(self.shape, self.dtype, self._order(order))
+        target = Region.allocate(self._device, geometry, for_copy=True)
         regions.copy(target, self._region, self._handle(stream))
         return type(self)._over(target, stream or self.stream)
 

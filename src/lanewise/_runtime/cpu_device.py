@@ -143,8 +143,9 @@ class CpuDevice:
         page_size = _system_value("SC_PAGE_SIZE") or 4096
         return (_system_value("SC_AVPHYS_PAGES") or pages) * page_size, pages * page_size
 
-    def allocate(self, size: int, kind: MemoryKind = "device") -> HostMemory:
-        storage = np.empty(size + ALIGNMENT, np.uint8)
+    def allocate(self, size: int, kind: MemoryKind = "device", overwritten: bool = False) -> HostMemory:
+        # Large blocks come from the system as zero pages, which cost nothing until they are touched.
+        storage = (np.empty if overwritten else np.zeros)(size + ALIGNMENT, np.uint8)
         start = address_of(storage)
         memory = self.register(start + -start % ALIGNMENT, size)
         memory.owner = storage

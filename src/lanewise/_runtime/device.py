@@ -117,8 +117,11 @@ class Device(Protocol):
     def memory_info(self) -> tuple[int, int]:
         """Return the free and the total bytes."""
 
-    def allocate(self, size: int, kind: MemoryKind = "device") -> Memory:
-        """Return new memory, aligned to `ALIGNMENT` or more."""
+    def allocate(self, size: int, kind: MemoryKind = "device", overwritten: bool = False) -> Memory:
+        """Return new memory, aligned to `ALIGNMENT` or more.
+
+        On the CPU it is zero, unless the caller says that every byte will be `overwritten`.
+        """
 
     def register(self, host_address: int, size: int) -> Memory:
         """Pin host memory and map it for kernels."""

@@ -17,7 +17,7 @@ from lanewise.errors import TypingError
 _CPU, _CUDA, _PINNED, _MANAGED = 1, 2, 3, 13
 _KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
 _BFLOAT = 4
-_READ_ONLY = 1
+_READ_ONLY, _IS_COPIED = 1, 2  # flags
 _DENSE = "pass an ordinary dense tensor; a sparse one has `to_dense()`"
 _HAS_VERSIONS = np.lib.NumpyVersion(np.__version__) >= "2.1.0"
 
@@ -54,16 +54,19 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 
 
 def imported(source: Any) -> HostArray | Region:
-    """Return a view of a tensor: a NumPy array if it is on the host."""
+    """Return a view of a tensor: a NumPy array if it is on the host.
+
+    The view is read-only unless the source lends its own memory and says that it may be written.
+    """
     try:
-        capsule = _capsule_of(source)
+        capsule, writable = _capsule_of(source)
     except (BufferError, RuntimeError) as error:
         raise TypingError(
             f"kernels cannot use this `{type(source).__name__}`, which does not share its memory: {error}",
             hint=_DENSE,
         ) from error
     # The capsule stays unconsumed, so it frees the tensor itself when the view lets go of it.
-    tensor, readonly = _opened(capsule)
+    tensor, _ = _opened(capsule)
     kind = _KINDS.get(tensor.code, "an unknown type of width ")
     element = element_named(kind if kind == "bool" else f"{kind}{tensor.bits}")
     if element is None or tensor.lanes != 1:
@@ -76,27 +79,46 @@ def imported(source: Any) -> HostArray | Region:
         strides = tuple(tensor.strides[axis] * element.itemsize for axis in range(tensor.ndim))
         geometry = geometry._replace(strides=strides)
     # PyTorch adds a view's offset to the null pointer of storage that has been freed.
-    is_freed = hasattr(source, "untyped_storage") and tensor.data and not source.untyped_storage().nbytes()
+    is_freed = _is_pytorch(source) and tensor.data and not source.untyped_storage().nbytes()
     if geometry.nbytes and (not tensor.data or is_freed):
         raise TypingError(
             f"kernels cannot use this `{type(source).__name__}`, which has no memory", hint=_DENSE
         )
     address = (tensor.data or 0) + tensor.byte_offset
     if tensor.device_type in (_CPU, _PINNED):
-        return host_array(address, geometry, capsule, readonly)
+        return host_array(address, geometry, capsule, not writable)
     if tensor.device_type not in (_CUDA, _MANAGED):
         raise TypingError(
             "the tensor is neither on the host nor on an NVIDIA GPU", hint="move it to the host"
         )
     device = current_device().holder(address) if geometry.nbytes else current_device()
-    return Region(device, address, geometry, capsule, readonly)
+    return Region(device, address, geometry, capsule, not writable)
 
 
-def _capsule_of(source: Any) -> object:
+def _capsule_of(source: Any) -> tuple[object, bool]:
+    """Return a capsule, and whether a store through it is allowed and reaches the source."""
     try:
-        return source.__dlpack__(max_version=(1, 0))
-    except TypeError:  # from before DLPack 1.0
-        return source.__dlpack__()
+        capsule = _requested(source, copy=False)
+    except (BufferError, ValueError):  # it can only give a copy
+        return _requested(source), False
+    tensor, writable = _opened(capsule)
+    if _is_pytorch(source):  # which never copies, and whose older releases cannot say that they are writable
+        return capsule, writable is not False
+    # Some libraries copy even when told not to, which shows as two addresses.
+    again = _requested(source, copy=False) if writable else capsule
+    return capsule, bool(writable) and tensor.data == _opened(again)[0].data
+
+
+def _requested(source: Any, **options: bool) -> object:
+    """Call `__dlpack__` with as many of the arguments of DLPack 1.0 as it takes."""
+    try:
+        return source.__dlpack__(max_version=(1, 0), **options)
+    except TypeError:
+        return _requested(source) if options else source.__dlpack__()
+
+
+def _is_pytorch(source: object) -> bool:
+    return hasattr(source, "untyped_storage")
 
 
 def place(region: Region) -> tuple[int, int]:
@@ -126,13 +148,13 @@ def exported(region: Region, max_version: tuple[int, int] | None) -> object:
     return capsule
 
 
-def _opened(capsule: object) -> tuple[_Tensor, bool]:
-    """Return the tensor in a capsule, and whether it is read-only."""
+def _opened(capsule: object) -> tuple[_Tensor, bool | None]:
+    """Return the tensor in a capsule, and whether it is writable and no copy: None if it cannot say."""
     name = _capsule_name(capsule)
     address = _capsule_pointer(capsule, name)
     if name == b"dltensor":
-        return _Tensor.from_address(address), False
+        return _Tensor.from_address(address), None
     if name != b"dltensor_versioned":
         raise BufferError("the DLPack capsule has been consumed already")
     versioned = _VersionedTensor.from_address(address)
-    return versioned.tensor, bool(versioned.flags & _READ_ONLY)
+    return versioned.tensor, not versioned.flags & (_READ_ONLY | _IS_COPIED)

@@ -21,7 +21,10 @@ from lanewise.errors import DeviceError, TypingError, UnsupportedError
 
 
 def find_array(value: Any) -> HostArray | DeviceNDArray | None:
-    """Return a NumPy or device array over the memory of `value`, or None if it is no array."""
+    """Return a NumPy or device array over the memory of `value`, or None if it is no array.
+
+    If `value` gives only copies, the result is a read-only copy, so that no store to it is lost.
+    """
     if isinstance(value, DeviceNDArray):
         return value
     if isinstance(value, np.ndarray):
@@ -35,24 +38,33 @@ def find_array(value: Any) -> HostArray | DeviceNDArray | None:
     if (interface := getattr(value, "__cuda_array_interface__", None)) is not None:
         return from_cuda_array_interface(interface, value)
     if hasattr(value, "__array_interface__") or hasattr(value, "__array_struct__"):
-        return find_array(np.asarray(value))
+        return find_array(_lent_array(value))
     if hasattr(value, "__dlpack__"):
         imported = dlpack.imported(value)
         return DeviceNDArray._over(imported) if isinstance(imported, Region) else imported
+    if hasattr(type(value), "__dask_graph__") and value.__dask_graph__() is not None:
+        return None  # a copy would compute all of it
     try:
         view = _lent_array(value) if hasattr(value, "__array__") else np.asarray(memoryview(value))
     except (TypeError, ValueError):
         return None
-    return None if view is None else find_array(view)
+    return find_array(view)
 
 
-def _lent_array(value: Any) -> HostArray | None:
-    """Return what `__array__` gives, unless that is a copy, which would lose what a kernel writes."""
-    if hasattr(type(value), "__dask_graph__") and value.__dask_graph__() is not None:
-        return None
-    # Some libraries copy even when told not to, which shows as two addresses.
-    first, second = (np.array(value, copy=False, subok=True) for _ in range(2))
-    return first if not first.size or address_of(first) == address_of(second) else None
+def _lent_array(value: Any) -> HostArray:
+    """Return what NumPy's protocols give, as a read-only view if that is a copy."""
+    try:
+        array: HostArray = np.array(value, copy=False, subok=True)
+    except ValueError:  # it can only give a copy
+        array = np.asanyarray(value)
+    else:
+        # Some libraries copy even when told not to, which shows as two addresses.
+        again = np.array(value, copy=False) if array.size and array.flags.writeable else array
+        if address_of(again) == address_of(array):
+            return array
+    view = array.view()
+    view.flags.writeable = False
+    return view
 
 
 def _refuse_unusable_tensor(value: Any) -> None:

@@ -128,6 +128,8 @@ def mapped(*arylist: HostArray, stream: StreamLike = 0) -> Iterator[Any]:
     device, views = current_device(), []
     with ExitStack() as at_end:
         for array in arylist:
+            if not isinstance(array, np.ndarray):
+                raise TypeError(f"only a NumPy array can be pinned or mapped, not a `{type(array).__name__}`")
             region = Region.register(device, array)
             at_end.callback(region.unregister)  # the name after `as` outlives the block
             views.append(DeviceNDArray._over(region, stream))

@@ -21,11 +21,13 @@ class Region(NamedTuple):
     coverage: Coverage | None = None  # if it was made without contents
 
     @classmethod
-    def allocate(cls, device: Device, geometry: Geometry) -> Region:
+    def allocate(cls, device: Device, geometry: Geometry, for_copy: bool = False) -> Region:
+        """Return new memory. With `for_copy`, the caller copies into every element before any is read."""
         low, high = geometry.bounds
         if low == high:
             return cls(device, 0, geometry, None)
-        memory = device.allocate(high - low)
+        # A copy skips the padding between a record's fields.
+        memory = device.allocate(high - low, overwritten=for_copy and not geometry.dtype.names)
         return cls(device, memory.address - low, geometry, memory)
 
     @classmethod
@@ -34,7 +36,7 @@ class Region(NamedTuple):
         geometry = Geometry.of(array)
         low, high = geometry.bounds
         if low == high:
-            return cls(device, 0, geometry, None)
+            return cls(device, 0, geometry, None, not array.flags.writeable)
         memory = device.register(address_of(array) + low, high - low)
         return cls(device, memory.address - low, geometry, (memory, array), not array.flags.writeable)
 

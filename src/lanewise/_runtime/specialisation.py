@@ -87,7 +87,7 @@ def check_usage(usage: Usage, form: Form) -> None:
     name = usage.array.name
     if usage.is_written and form.type.readonly:
         raise TypingError(
-            f"the kernel writes to `{name}`, which is read-only", hint="pass a copy, `a.copy()`"
+            f"the kernel writes to `{name}`, which is read-only", hint="pass a writable copy, `np.array(a)`"
         )
     for size in usage.atomic_sizes:
         if not _allows_atomics(form.type.dtype, min(form.alignments), size):

@@ -88,5 +88,5 @@ def _alternative(value: object) -> str:
     if hasattr(type(value), "__dask_graph__"):
         return "launch the kernel on each chunk with `map_blocks`, or on the result of `compute()`"
     if hasattr(value, "__array__"):
-        return "it gives only copies of its values; make one yourself with `np.array(...)` and pass that"
+        return "make it a NumPy array with `np.array(...)`"
     return "kernels take arrays, numbers, vectors, records and tuples of these"

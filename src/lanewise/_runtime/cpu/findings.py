@@ -15,7 +15,7 @@ from lanewise.errors import BarrierError, RaceError, UninitializedError
 
 _VERBS: dict[type, str] = {ir.Load: "reads it", ir.Store: "writes it", ir.Atomic: "updates it atomically"}
 _FILLING = {
-    "global": "a new device array holds junk; fill it first, as with `a[:] = 0`",
+    "global": "on a GPU, a new device array holds junk; fill it first, as with `a[:] = 0`",
     "shared": "shared memory starts as junk in every block; fill it, then call `cuda.syncthreads()`",
     "local": "a local array starts as junk; fill it first, as with `a[:] = 0`",
 }

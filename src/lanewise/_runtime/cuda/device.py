@@ -106,7 +106,7 @@ class CudaDevice:
         free, total = self._context.call("cuMemGetInfo")
         return free, total
 
-    def allocate(self, size: int, kind: MemoryKind = "device") -> GpuMemory:
+    def allocate(self, size: int, kind: MemoryKind = "device", overwritten: bool = False) -> GpuMemory:
         # LLVM may widen an aligned load, and the bindings take no size past 64 bits.
         size = min(size + -size % WIDEST, 2**63)
         self._in_flight.drop_finished()
