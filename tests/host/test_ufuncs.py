@@ -98,3 +98,84 @@ def test_a_ufunc_without_signatures_takes_any_types_and_kernels_call_ufuncs():
 
     kernel[1, 1](singles)
     assert singles[0] == 7
+
+
+def running_total(x, out):
+    for j in range(1, len(x)):
+        x[j] += x[j - 1]
+    out[0] += x[-1]
+
+
+@pytest.mark.parametrize("target", ["cuda", "cpu"])
+def test_host_inputs_stay_whole(either_memory, target):
+    @guvectorize(["void(i8[:], i8, i8[:])"], "(n),()->()", target=target)
+    def total(x, start, out):
+        out[0] = start
+        running_total(x, out)
+
+    @vectorize(target=target)
+    def taken(record):
+        record.count -= 1
+        return record.count
+
+    a, records = np.ones((2, 4), np.int64), np.ones(3, [("count", np.int32)])
+    assert total(a, 0).tolist() == total(np.broadcast_to(1, (2, 4)), 0).tolist() == [4, 4]
+    assert total(a[0], np.arange(99)).tolist() == list(range(4, 103))  # the threads share one row
+    assert taken(records).tolist() == [0, 0, 0]
+    assert (a == 1).all() and (records["count"] == 1).all()
+
+
+def test_inputs_that_are_changed_in_place(either_memory):
+    def total(x, out):
+        out[0] = 0
+        running_total(x, out)
+
+    signature = ["void(i8[:], i8[:])"]
+    plain = guvectorize(signature, "(n)->()")(total)
+    declared = pickle.loads(pickle.dumps(guvectorize(signature, "(n)->()", writable_args=["x"])(total)))
+    without_outputs = guvectorize(signature, "(n),()->")(total)
+    for call, a in (
+        (plain, cuda.to_device(np.ones((2, 3), np.int64))),
+        (declared, np.ones((2, 3), np.int64)),
+        (declared, np.ones((2, 3), np.int16)),
+        (lambda a: without_outputs(a, np.zeros(2, np.int64)), np.ones((2, 3), np.int64)),
+    ):
+        call(a)
+        assert np.asarray(a).tolist() == [[1, 2, 3]] * 2
+    for lost in ([1, 2], np.broadcast_to(1, 2)):
+        with pytest.raises(TypingError, match="changes operand 1"):
+            declared(lost)
+    with pytest.raises(ValueError, match="'y', which is no parameter"):
+        guvectorize(signature, "(n)->()", writable_args=["y"])(total)
+
+
+def test_new_outputs_are_zero_on_the_cpu(cpu):
+    total = guvectorize(["void(i8[:], i8[:])"], "(n)->()")(running_total)
+    for convert in (np.asarray, cuda.to_device) * 5:
+        assert np.asarray(total(convert(np.ones((16, 4), np.int64)))).tolist() == [4] * 16
+
+
+@pytest.mark.parametrize("target", ["cpu", "parallel"])
+def test_a_cpu_ufunc_reduces_from_left_to_right(target, rng):
+    subtract = vectorize(["i8(i8, i8)", "f4(f4, f4)"], target=target)(lambda a, b: a - b)
+    digits = vectorize(target=target)(lambda a, b: 10 * a + b)
+    for a in (np.arange(1, 101), np.arange(5, 6), np.arange(40)[::-3], rng.random(999, np.float32)):
+        assert_array_equal(subtract.reduce(a), np.subtract.reduce(a), strict=True)
+    assert digits.reduce(np.array([1, 2, 3, 4, 5], np.uint8)) == 12345
+
+
+def test_a_cpu_ufunc_reduces_from_its_identity():
+    subtract = vectorize(["i8(i8, i8)"], target="cpu", identity=1)(lambda a, b: a - b)
+    for a in (np.arange(0), np.arange(50)):
+        assert pickle.loads(pickle.dumps(subtract)).reduce(a) == np.subtract.reduce(a, initial=1)
+
+
+@pytest.mark.parametrize("target", ["cuda", "cpu"])
+def test_a_result_that_cannot_hold_the_elements_does_not_reduce(target):
+    with pytest.raises(TypingError, match="cannot reduce"):
+        vectorize(["b1(i8, i8)"], target=target)(lambda a, b: a == b).reduce(np.array([2, 3]))
+
+
+def test_a_reduction_keeps_its_functions_signature():
+    whole_sum = cuda.jit("i8(i8, i8)", device=True)(lambda a, b: a + b + 0.5)
+    assert cuda.reduce(whole_sum)(np.arange(100.0)) == 4950

@@ -31,7 +31,7 @@ def to_device(
             if source._device is current_device():
                 return source
             source = source._fetched(0)
-        to = _allocated(Geometry.of(source).packed(), stream, for_copy=copy)
+        to = new_array(Geometry.of(source).packed(), stream, overwritten=copy)
         if isinstance(obj, np.void) and isinstance(typeof(obj), RecordType):
             to = DeviceRecord._over(to._region, stream)
     if copy:
@@ -50,22 +50,22 @@ def device_array(
     stream: StreamLike = 0,
 ) -> DeviceNDArray:
     """Return a new array on the current device. It is zero on the CPU, and holds junk on a GPU."""
-    return _allocated(requested_geometry(shape, dtype, strides, order), stream)
+    return new_array(requested_geometry(shape, dtype, strides, order), stream)
 
 
 def device_array_like(ary: Any, stream: StreamLike = 0) -> DeviceNDArray:
     """Return a new array on the current device with the shape, dtype and axis order of `ary`."""
-    return _allocated(geometry_like(ary), stream)
+    return new_array(geometry_like(ary), stream)
 
 
 def geometry_like(array: Any) -> Geometry:
     return Geometry.of(as_array(array)).packed()
 
 
-def _allocated(geometry: Geometry, stream: StreamLike, for_copy: bool = False) -> DeviceNDArray:
+def new_array(geometry: Geometry, stream: StreamLike, overwritten: bool = False) -> DeviceNDArray:
     device = current_device()
     stream_handle(stream, device)  # refuses a wrong stream now, not at the first copy
-    region = Region.allocate(device, geometry, for_copy)
+    region = Region.allocate(device, geometry, overwritten)
     if device.is_host:
         region = region._replace(coverage=Coverage(region.address, geometry))
     return DeviceNDArray._over(region, stream)

@@ -290,7 +290,7 @@ class DeviceNDArray:
     def copy(self, order: str = "C", stream: StreamLike = 0) -> DeviceNDArray:
         """Return a contiguous copy on the same device."""
         geometry = Geometry.dense(self.shape, self.dtype, self._order(order))
-        target = Region.allocate(self._device, geometry, for_copy=True)
+        target = Region.allocate(self._device, geometry, overwritten=True)
         regions.copy(target, self._region, self._handle(stream))
         return type(self)._over(target, stream or self.stream)
 

@@ -11,6 +11,7 @@ from lanewise._builtins.threads import grid
 from lanewise._runtime.addresses import HostArray
 from lanewise._runtime.allocation import device_array
 from lanewise._runtime.arrays import DeviceNDArray
+from lanewise._runtime.dispatcher import Dispatcher
 from lanewise._runtime.foreign import as_array
 from lanewise._runtime.jit import jit
 from lanewise._runtime.streams import StreamLike
@@ -25,7 +26,8 @@ class Reduce:
     """
 
     def __init__(self, functor: Callable[[Any, Any], Any]) -> None:
-        self._combine = combine = jit(functor, device=True)
+        is_ready = isinstance(functor, Dispatcher) and functor._is_device  # with its options and signatures
+        self._combine = combine = functor if is_ready else jit(functor, device=True)
 
         @jit
         def fold(values: Any, partials: Any) -> None:

@@ -21,13 +21,13 @@ class Region(NamedTuple):
     coverage: Coverage | None = None  # if it was made without contents
 
     @classmethod
-    def allocate(cls, device: Device, geometry: Geometry, for_copy: bool = False) -> Region:
-        """Return new memory. With `for_copy`, the caller copies into every element before any is read."""
+    def allocate(cls, device: Device, geometry: Geometry, overwritten: bool = False) -> Region:
+        """Return new memory. With `overwritten`, the caller sets every element before any is read."""
         low, high = geometry.bounds
         if low == high:
             return cls(device, 0, geometry, None)
-        # A copy skips the padding between a record's fields.
-        memory = device.allocate(high - low, overwritten=for_copy and not geometry.dtype.names)
+        # Setting a record skips the padding between its fields.
+        memory = device.allocate(high - low, overwritten=overwritten and not geometry.dtype.names)
         return cls(device, memory.address - low, geometry, memory)
 
     @classmethod

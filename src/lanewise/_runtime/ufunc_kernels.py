@@ -11,7 +11,8 @@ from lanewise._builtins.registry import rule
 from lanewise._builtins.threads import grid
 from lanewise._ir.builder import Builder
 from lanewise._runtime.dispatcher import Dispatcher
-from lanewise._types.base import ElementType, Type
+from lanewise._types.base import ArrayType, ElementType, Type
+from lanewise._types.compounds import RecordType
 from lanewise.errors import TypingError
 
 
@@ -38,6 +39,31 @@ def loop_kernel(core: Dispatcher, operands: int, axes: int, stores_result: bool)
     namespace: dict[str, Any] = {"core": core, "grid": grid}
     exec(compile("".join(text), file, "exec", dont_inherit=True), namespace)
     return Dispatcher(namespace["loop"], core._options)
+
+
+def fold_kernel(core: Dispatcher) -> Dispatcher:
+    """Return a kernel for one thread, which combines `total[0]` with each of the values in turn."""
+
+    def fold(total: Any, values: Any) -> None:
+        for index in range(len(values)):
+            total[0] = core(total[0], values[index])
+
+    return Dispatcher(fold, core._options)
+
+
+def written_inputs(core: Dispatcher, types: tuple[Type, ...], inputs: int) -> set[int]:
+    """Return the positions of those among the first `inputs` arguments that a function may write to."""
+    by_reference = [number for number, type in enumerate(types) if isinstance(type, ArrayType | RecordType)]
+    if not by_reference or by_reference[0] >= inputs:
+        return set()
+
+    def probe(*operands: Any) -> None:
+        core(*operands)
+
+    # A contiguous array allows all that any other does.
+    lenient = [ArrayType(t.dtype, t.ndim, "C") if isinstance(t, ArrayType) else t for t in types]
+    written = Dispatcher(probe, core._options).compile(tuple(lenient))._written
+    return {number for index, number in enumerate(by_reference) if index in written and number < inputs}
 
 
 def result_type(core: Dispatcher, types: tuple[Type, ...]) -> ElementType:

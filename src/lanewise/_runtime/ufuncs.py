@@ -11,16 +11,17 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from lanewise._runtime.addresses import HostArray, address_of, host_array
-from lanewise._runtime.allocation import device_array
+from lanewise._runtime.allocation import device_array, new_array
 from lanewise._runtime.arrays import DeviceNDArray
 from lanewise._runtime.dispatcher import Dispatcher
 from lanewise._runtime.foreign import as_array, find_array
 from lanewise._runtime.geometry import Geometry
+from lanewise._runtime.host_memory import MappedNDArray
 from lanewise._runtime.jit import is_function, jit
 from lanewise._runtime.reduction import Reduce
 from lanewise._runtime.selection import CPU, using
 from lanewise._runtime.streams import StreamLike
-from lanewise._runtime.ufunc_kernels import loop_kernel, result_type
+from lanewise._runtime.ufunc_kernels import fold_kernel, loop_kernel, result_type, written_inputs
 from lanewise._runtime.ufunc_shapes import CoreLayout, Shape
 from lanewise._types.base import ArrayType, ElementType, Signature, Type, declared_type
 from lanewise._types.compounds import WeakType, none
@@ -39,18 +40,28 @@ class UniversalFunction:
     """What `vectorize` and `guvectorize` return. Its results are device arrays if any operand is one."""
 
     def __init__(
-        self, core: Dispatcher, signatures: Sequence[Signature], layout: str | None, target: str
+        self,
+        core: Dispatcher,
+        signatures: Sequence[Signature],
+        layout: str | None,
+        target: str,
+        identity: Any = None,
+        writable_args: Sequence[int | str] = (),
     ) -> None:
         self.__name__, self.__doc__ = core.__name__, core.__doc__
-        self._definition = core, tuple(signatures), layout, target
+        self._definition = core, tuple(signatures), layout, target, identity, tuple(writable_args)
         self._core = core
         self._on_cpu = target != "cuda"
+        self._identity = None if isinstance(identity, str) else identity  # Numba's "reorderable" is no value
         self._is_elementwise = layout is None
         arity = len(signatures[0].args) if signatures else core.py_func.__code__.co_argcount
         self._layout = CoreLayout(((),) * arity, ((),)) if layout is None else CoreLayout.read(layout)
         self.nin, self.nout = map(len, self._layout)
         self._loops = [self._operand_types(signature) for signature in signatures]
+        # The inputs that the function changes for its caller. With no outputs, that is all it can be for.
+        self._in_place = _positions(core, writable_args) if self.nout else range(self.nin)
         self._result_type = cache(partial(result_type, core))
+        self._written_inputs = cache(partial(written_inputs, core, inputs=self.nin))
         self._kernel = cache(partial(loop_kernel, core, self.nin + self.nout, stores_result=layout is None))
 
     def __repr__(self) -> str:
@@ -77,15 +88,29 @@ class UniversalFunction:
         return results[0] if self.nout == 1 else tuple(results) or None
 
     def reduce(self, arg: Any, stream: StreamLike = 0) -> Any:
-        """Reduce a 1-D array with this function of two, which must be associative and commutative."""
+        """Reduce a 1-D array with this function of two.
+
+        For the targets "cpu" and "parallel" it goes from left to right, as in NumPy. For "cuda" it combines
+        the elements in a tree, so the function must be associative and commutative.
+        """
         values = as_array(arg)
+        start = self._identity if self._on_cpu else None
         if not self._is_elementwise or self.nin != 2:
             raise TypeError("only a function of two elements can reduce")
-        if values.ndim != 1 or not values.size:
+        if values.ndim != 1 or (not values.size and start is None):
             raise TypeError(f"`reduce` takes an array with one axis that is not empty, not {values.shape}")
-        dtype = _dtype(self._chosen([arg, arg], [values, values])[-1])
-        with using(CPU) if self._on_cpu else nullcontext():
+        *taken, dtype = map(_dtype, self._chosen([values, values], [values, values]))
+        if not all(np.can_cast(each, dtype) for each in taken):
+            raise TypingError(
+                f"`{self.__name__}` cannot reduce, because its result `{dtype}` cannot hold its arguments",
+                hint="add a signature whose arguments and result have one type",
+            )
+        if not self._on_cpu:
             return self._reducer._folded(_cast(values, dtype, stream), stream)._fetched(stream)[0]
+        with using(CPU):
+            total = np.array(values[:1] if start is None else _as_operand(start)[None], dtype)
+            self._fold[1, 1, stream](total, _cast(values[1:] if start is None else values, taken[1], stream))
+        return total[0]
 
     @cached_property
     def _in_kernels(self) -> Dispatcher:
@@ -97,6 +122,10 @@ class UniversalFunction:
     @cached_property
     def _reducer(self) -> Reduce:
         return Reduce(self._core)
+
+    @cached_property
+    def _fold(self) -> Dispatcher:
+        return fold_kernel(self._core)
 
     def _operand_types(self, signature: Signature) -> Types:
         """Return the types of the inputs and then the outputs, checked against the layout."""
@@ -152,7 +181,6 @@ class UniversalFunction:
         types = self._chosen(given, inputs)
         loop, cores = self._layout.shapes([None if a is None else a.shape for a in (*inputs, *targets)])
         on_device = any(isinstance(array, DeviceNDArray) for array in (*inputs, *targets))
-        allocate: Callable[..., Array] = partial(device_array, stream=stream) if on_device else np.empty
 
         results: list[Array] = []
         for target, declared, core in zip(targets, types[self.nin :], cores[self.nin :], strict=True):
@@ -162,22 +190,46 @@ class UniversalFunction:
                 raise TypingError(
                     f"cannot store `{_dtype(declared)}` results in an array of `{target.dtype}`"
                 )
-            dtype = _dtype(declared)
-            results.append(allocate(loop + core, dtype) if target is None else _cast(target, dtype, stream))
-        operands = []
-        for value, array, declared in zip(given, inputs, types, strict=False):
-            array = _cast(value if type(value) in _PYTHON_NUMBERS else array, _dtype(declared), stream)
-            is_clobbered = any(self._clobbers(result, array) for result in results)
-            operands.append(array.copy() if is_clobbered else array)
+            if target is None:
+                results.append(self._new_output(loop + core, _dtype(declared), on_device, stream))
+            else:
+                results.append(_cast(target, _dtype(declared), stream))
+        written = self._written_inputs(types[: self.nin] if self._is_elementwise else types)
+        operands, destinations = [], list(zip(targets, results, strict=True))
+        for number, (value, array) in enumerate(zip(given, inputs, strict=True)):
+            operand = _cast(value if type(value) in _PYTHON_NUMBERS else array, _dtype(types[number]), stream)
+            shape = loop + cores[number]
+            if any(self._clobbers(result, operand) for result in results):
+                operand = _copied(operand, operand.shape, stream)
+            if number in written and number in self._in_place:
+                self._require_changeable(number, value, shape)
+                destinations.insert(0, (array, operand))
+            elif number in written and not (_is_on_device(value, array) and array.shape == shape):
+                operand = _copied(operand, shape, stream)  # each thread changes a copy of its own
+            operands.append(operand)
         self._launch([*operands, *results], types, loop, cores, stream)
 
-        for target, result in zip(targets, results, strict=True):
-            if target is not None and target is not result:
-                target[...] = result
+        for destination, result in destinations:
+            if destination is not None and destination is not result:
+                destination[...] = result
         return [
             output if output is not None else result if on_device else result[()]
             for output, result in zip(outputs, results, strict=True)
         ]
+
+    def _new_output(self, shape: Shape, dtype: np.dtype[Any], on_device: bool, stream: StreamLike) -> Array:
+        """A function of elements fills its output, but one of subarrays may skip a part or add to it."""
+        if on_device:
+            return new_array(Geometry.dense(shape, dtype), stream, overwritten=self._is_elementwise)
+        return np.empty(shape, dtype) if self._is_elementwise else np.zeros(shape, dtype)
+
+    def _require_changeable(self, number: int, value: Any, shape: Shape) -> None:
+        array = find_array(value)
+        if array is None or not array.flags["WRITEABLE"] or array.size != math.prod(shape):
+            raise TypingError(
+                f"`{self.__name__}` changes operand {number + 1}, which is read-only, broadcast or no array",
+                hint=f"pass a writable array of the shape {shape}",
+            )
 
     def _clobbers(self, result: Array, operand: Array) -> bool:
         """Whether one thread's result may overwrite what another has yet to read."""
@@ -206,9 +258,9 @@ class UniversalFunction:
 def vectorize(signatures: Any = None, target: str = "cuda", **options: Any) -> Any:
     """Make a function of scalars or vectors apply to arrays: for the given signatures, or else for any types.
 
-    With the target "cuda" it runs on the current device; with "cpu" or "parallel", on the CPU.
+    With the target "cuda" it runs on the current device. With "cpu" or "parallel" it runs on the CPU, and
+    its `reduce` starts from the option `identity` if that is given.
     """
-    options.pop("identity", None)  # only NumPy's own reductions use it
     if is_function(signatures):
         return _decorator(None, None, target, options)(signatures)
     return _decorator(signatures, None, target, options)
@@ -217,8 +269,10 @@ def vectorize(signatures: Any = None, target: str = "cuda", **options: Any) -> A
 def guvectorize(
     signatures: Any, layout: str, target: str = "cuda", **options: Any
 ) -> Callable[[Any], UniversalFunction]:
-    """Make a function that fills subarrays apply to stacks of them. A layout reads like "(m,n),(n)->(m)"."""
-    options.pop("writable_args", None)  # every argument is
+    """Make a function that fills subarrays apply to stacks of them. A layout reads like "(m,n),(n)->(m)".
+
+    A function that writes to a host input gets a copy, unless the option `writable_args` names that input.
+    """
     return _decorator(signatures, layout, target, options)
 
 
@@ -231,8 +285,18 @@ def _decorator(
         )
     if target not in ("cuda", "cpu", "parallel"):
         raise ValueError(f"a ufunc's target is 'cuda', 'cpu' or 'parallel', not {target!r}")
+    own = options.pop("identity", None), options.pop("writable_args", ())
     declared, make_core = read_signatures(signatures or []), jit(device=True, **options)
-    return lambda function: UniversalFunction(make_core(function), declared, layout, target)
+    return lambda function: UniversalFunction(make_core(function), declared, layout, target, *own)
+
+
+def _positions(core: Dispatcher, parameters: Sequence[int | str]) -> Sequence[int]:
+    """Return the positions of parameters that are given by name or by position."""
+    code = core.py_func.__code__
+    names = code.co_varnames[: code.co_argcount]
+    if unknown := [each for each in parameters if each not in (*names, *range(len(names)))]:
+        raise ValueError(f"`writable_args` has {unknown[0]!r}, which is no parameter of `{core.__name__}`")
+    return [names.index(each) if isinstance(each, str) else each for each in parameters]
 
 
 def _dtype(declared: Type) -> np.dtype[Any]:
@@ -250,7 +314,13 @@ def _as_output(value: object) -> Array:
     array = find_array(value)
     if array is None:
         raise TypeError(f"an output must be an array, not a `{type(value).__name__}`")
+    if not array.flags["WRITEABLE"]:
+        raise TypingError("the output is read-only", hint="pass a writable array, or leave the output out")
     return array
+
+
+def _is_on_device(value: object, array: Array) -> bool:
+    return isinstance(array, DeviceNDArray) or isinstance(value, MappedNDArray)
 
 
 def _cast(array: Any, dtype: np.dtype[Any], stream: StreamLike) -> Array:
@@ -261,6 +331,12 @@ def _cast(array: Any, dtype: np.dtype[Any], stream: StreamLike) -> Array:
     converted = device_array(array.shape, dtype, stream=stream)
     converted[...] = array
     return converted
+
+
+def _copied(array: Array, shape: Shape, stream: StreamLike) -> Array:
+    """Return a copy of an array, broadcast to a shape."""
+    spread = _viewed(array, Geometry.of(array).broadcast(shape))
+    return spread.copy(stream=stream) if isinstance(spread, DeviceNDArray) else spread.copy()
 
 
 def _placement(array: Array) -> tuple[int, Geometry]:
