@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from lanewise import cuda
+from lanewise._backends.llvm import toolchain
+from lanewise._limits import LIMITS
 from lanewise._runtime import disk_cache
 from lanewise._runtime.cpu import machine_code
 
@@ -59,3 +61,12 @@ def test_the_cap_spares_other_files(folder, monkeypatch):
         scaled(factor)
     assert 0 < sum(entry.stat().st_size for entry in disk_cache.entries()) <= 6000
     assert (folder / "notes.txt").exists()
+
+
+def test_other_settings_of_the_optimiser_share_no_entry(folder, monkeypatch):
+    scaled(2)
+    monkeypatch.setattr(LIMITS, "fully_optimised_lines", 1)
+    scaled(2)
+    monkeypatch.setattr(toolchain, "fingerprint", lambda: "another checkout")
+    scaled(2)
+    assert len(list(folder.iterdir())) == 3

@@ -120,7 +120,7 @@ def everything(a, halves, counts):
         Target("aarch64-unknown-linux-gnu", "generic", "+neon"),
         Target("arm64-apple-macosx14.0.0", "apple-m1", "+neon"),
         Target("x86_64-unknown-linux-gnu", "x86-64"),
-        Target("x86_64-pc-windows-msvc", "x86-64"),
+        Target("x86_64-pc-windows-msvc-elf", "x86-64"),
     ],
     ids=lambda target: target.triple,
 )
@@ -130,7 +130,7 @@ def test_other_systems_need_only_known_symbols(monkeypatch, target):
     )
     module, machine = compiler.optimised(pool_text(target), target)
     code += machine.emit_assembly(module)
-    called = set(re.findall(r"^\s+(?:callq?|bl)\s+\*?([A-Za-z_]\w*)", code, re.MULTILINE))
+    called = set(re.findall(r"^\s+(?:callq?\s+\*?|bl\s+|movabsq\s+\$)([A-Za-z_]\w*)", code, re.MULTILINE))
     defined = set(re.findall(r"^(\w+):", code, re.MULTILINE))
     needed = {name.removeprefix("_" * ("apple" in target.triple)) for name in called - defined}
     assert {"lgammaf", "PyErr_CheckSignals"} <= needed <= loader.C_SYMBOLS | loader.PYTHON_SYMBOLS

@@ -208,3 +208,37 @@ def test_what_cannot_be_compiled_is_refused():
         cuda.compile(scale_and_add, signature, abi_info={"abi_name": "a b"})
     with pytest.raises(TypingError, match="local arrays take 4194304 bytes"):
         cuda.compile_ptx(huge, signature[:1])
+
+
+def test_a_sleeping_wait_reads_its_flag_on_every_trip():
+    def wait(flag, out):
+        while flag[0] == 0:
+            cuda.nanosleep(100)
+        out[0] = 1
+
+    ptx = ptx_of(wait, int32[::1], int32[::1])
+    assert re.search(r"(\$\w+):[^$]*nanosleep[^$]*ld\.volatile\.global[^$]*\1;", ptx)
+    assert "ld.global" not in ptx
+
+
+@pytest.mark.parametrize("type", [types.boolean, types.int8, types.float16, float32, float64, float32x3])
+def test_cache_operators_reach_the_ptx(type):
+    def relay(a, b):
+        cuda.stcg(b, 0, cuda.ldca(a, 0))
+        cuda.stcs(b, 1, cuda.ldcg(a, 0))
+        cuda.stwb(b, 2, cuda.ldcs(a, 1))
+        cuda.stwt(b, 3, cuda.ldlu(a, 2))
+        b[4] = cuda.ldcv(a, 3)
+
+    found = set(re.findall(r"\b(ld|st)\.global\.([clw][a-z])\.", ptx_of(relay, type[::1], type[::1])))
+    assert sorted(map("".join, found)) == [
+        "ldca",
+        "ldcg",
+        "ldcs",
+        "ldcv",
+        "ldlu",
+        "stcg",
+        "stcs",
+        "stwb",
+        "stwt",
+    ]

@@ -7,7 +7,7 @@ from lanewise._builtins.intrinsic import Namespace, intrinsic
 from lanewise._builtins.items import NONE, Item, Scalar, Static
 from lanewise._ir import nodes as ir
 from lanewise._ir.builder import Builder
-from lanewise._types.scalars import int32
+from lanewise._types.scalars import int32, uint32
 
 
 def _emit(build: Builder, statement: ir.Statement) -> Item:
@@ -66,8 +66,8 @@ def threadfence_system(build: Builder) -> Item:
 
 @intrinsic("nanosleep", Scalar)
 def nanosleep(build: Builder, ns: Scalar) -> Item:
-    """Return at once, which CUDA allows: it promises only a sleep of between 0 and `2 * ns` nanoseconds."""
-    return NONE
+    """Rest for between 0 and `2 * ns` nanoseconds. A loop that calls it reads memory again on each trip."""
+    return _emit(build, ir.Sleep(build.cast(ns.value, uint32), build.span))
 
 
 @intrinsic("cg.GridGroup.sync")

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 import operator
+from dataclasses import replace
 
-from lanewise._builtins.barriers import threadfence
 from lanewise._builtins.comparisons import truth
 from lanewise._builtins.context import KernelBuilder
 from lanewise._builtins.float_bits import nextafter
@@ -14,6 +14,7 @@ from lanewise._builtins.items import Array, Item, Scalar
 from lanewise._builtins.joins import choose
 from lanewise._builtins.promotion import floats_for, is_half
 from lanewise._builtins.registry import call, rule
+from lanewise._ir import nodes as ir
 from lanewise._ir.builder import Builder
 from lanewise._ir.nodes import Value
 from lanewise._types.scalars import integer_type, uint32
@@ -82,24 +83,35 @@ def selp(build: KernelBuilder, predicate: Item, a: Item, b: Item) -> Item:
     return choose(build, truth(build, predicate), a, b)
 
 
-def _load(name: str) -> Intrinsic:
-    key = Intrinsic(name, "Given `(array, i)`, return `array[i]`. The cache hint is ignored.")
-    rule(key, Array)(lambda build, array, i: call(build, operator.getitem, array, i))
+def _access(build: Builder, caching: ir.Caching, function: object, array: Array, *rest: Item) -> Item:
+    """Index an array, and give the accesses to it a cache operator."""
+    start = len(build.block.statements)
+    result = call(build, function, array, *rest)
+    build.block.statements[start:] = [
+        replace(each, caching=caching)
+        if isinstance(each, ir.Load | ir.Store) and each.address.base is array.base
+        else each
+        for each in build.block.statements[start:]
+    ]
+    return result
+
+
+def _load(caching: ir.Caching) -> Intrinsic:
+    key = Intrinsic(
+        f"ld{caching}", f"Given `(array, i)`, read `array[i]` with the cache operator `.{caching}`."
+    )
+    rule(key, Array)(lambda build, array, i: _access(build, caching, operator.getitem, array, i))
     return key
 
 
-@intrinsic("ldcv", Array)
-def ldcv(build: Builder, array: Array, i: Item) -> Item:
-    """Return `array[i]`, fetched again each time. A loop may wait for another thread with it."""
-    call(build, threadfence)
-    return call(build, operator.getitem, array, i)
-
-
-def _store(name: str) -> Intrinsic:
-    key = Intrinsic(name, "Given `(array, i, value)`, do `array[i] = value`. The cache hint is ignored.")
-    rule(key, Array)(lambda build, array, i, value: call(build, operator.setitem, array, i, value))
+def _store(caching: ir.Caching) -> Intrinsic:
+    summary = f"Given `(array, i, value)`, do `array[i] = value` with the cache operator `.{caching}`."
+    key = Intrinsic(f"st{caching}", summary)
+    rule(key, Array)(
+        lambda build, array, i, value: _access(build, caching, operator.setitem, array, i, value)
+    )
     return key
 
 
-ldca, ldcg, ldcs, ldlu = map(_load, ("ldca", "ldcg", "ldcs", "ldlu"))
-stcg, stcs, stwb, stwt = map(_store, ("stcg", "stcs", "stwb", "stwt"))
+ldca, ldcg, ldcs, ldlu, ldcv = _load("ca"), _load("cg"), _load("cs"), _load("lu"), _load("cv")
+stcg, stcs, stwb, stwt = _store("cg"), _store("cs"), _store("wb"), _store("wt")

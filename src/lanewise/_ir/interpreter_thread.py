@@ -122,7 +122,7 @@ class Thread:
                 yield Pause(loop, tuple(self.trips), spinning=spinning)
 
     def perform(
-        self, statement: ir.Query | ir.Load | ir.Store | ir.Atomic | ir.Fence | ir.Check | ir.Print
+        self, statement: ir.Query | ir.Load | ir.Store | ir.Atomic | ir.Fence | ir.Sleep | ir.Check | ir.Print
     ) -> None:
         machine = self.machine
         match statement:
@@ -142,7 +142,7 @@ class Thread:
                 known = tuple(Constant(type, number) for number in self.get(operands))
                 (new,) = self.get((updated(Builder(), name, Constant(type, old), known),))
                 machine.write(start, type, new)
-            case ir.Fence():
+            case ir.Fence() | ir.Sleep():
                 pass  # one thread runs at a time, so all see one order
             case ir.Check(condition, _, message):
                 if not self.get((condition,))[0]:

@@ -62,7 +62,7 @@ class Operation:
     operands: Values
     result: Value
     span: Span | None
-    fuse: bool = False  # whether a float `mul` and `add` or `sub` that both say so may become one `fma`
+    fuse: bool = False  # a float `mul` and an `add` or `sub` that both say so may become one `fma`
 
 
 Quantity: TypeAlias = Literal["thread", "block", "block_size", "grid_size", "global", "lane", "shared_bytes"]
@@ -111,13 +111,21 @@ class Address:
     displacement: int = 0
 
 
+# PTX's cache operators, and "volatile" for a read that a wait repeats.
+Caching: TypeAlias = Literal["ca", "cg", "cs", "lu", "cv", "wb", "wt", "volatile"]
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Load:
-    """Read adjacent scalars of one type. A bool takes a byte, and any but zero is true."""
+    """Read adjacent scalars of one type. A bool takes a byte, and any but zero is true.
+
+    An access that names its `caching` is made just as it is written: no pass merges, moves or reuses it.
+    """
 
     address: Address
     results: Values
     span: Span | None
+    caching: Caching | None = None
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -127,6 +135,7 @@ class Store:
     address: Address
     values: Values
     span: Span | None
+    caching: Caching | None = None
 
 
 AtomicName: TypeAlias = Literal[
@@ -150,6 +159,14 @@ class Fence:
     """Order this thread's accesses before the fence ahead of those after it, as seen within `scope`."""
 
     scope: Literal["block", "device", "system"]
+    span: Span | None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Sleep:
+    """Rest for up to twice this long, or not at all. A loop that sleeps is waiting for another thread."""
+
+    nanoseconds: Value  # uint32
     span: Span | None
 
 
@@ -291,6 +308,7 @@ Statement: TypeAlias = (
     | Store
     | Atomic
     | Fence
+    | Sleep
     | Barrier
     | BlockCount
     | Warp

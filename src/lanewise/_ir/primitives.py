@@ -33,6 +33,7 @@ LIBRARY: dict[str, int] = {
     **dict.fromkeys(("erf", "erfc", "tgamma", "lgamma"), 1),
     **dict.fromkeys(("atan2", "pow", "hypot", "fmod", "remainder"), 2),
 }
+APPROXIMATE = LIBRARY.keys() - {"fmod", "remainder"}
 
 PRIMITIVES: dict[str, Primitive] = {
     **dict.fromkeys(("add", "sub", "mul"), Primitive(2, _NUMBER)),

@@ -14,6 +14,10 @@ def show(function: ir.Function) -> str:
     return "".join(f"{line}\n" for line in _Printer().function(function))
 
 
+def _caching(access: ir.Load | ir.Store) -> str:
+    return f".{access.caching}" if access.caching else ""
+
+
 class _Printer:
     def __init__(self) -> None:
         self.values: dict[ir.Value, int] = {}
@@ -56,13 +60,15 @@ class _Printer:
             case ir.Query(quantity, axis):
                 return f"query {quantity} {axis}"
             case ir.Load(address):
-                return f"load {self.address(address)}"
+                return f"load{_caching(statement)} {self.address(address)}"
             case ir.Store(address, values):
-                return f"store {self.address(address)}, {self.used(values)}"
+                return f"store{_caching(statement)} {self.address(address)}, {self.used(values)}"
             case ir.Atomic(name, address, operands):
                 return f"atomic.{name} {self.address(address)}, {self.used(operands)}"
             case ir.Fence(scope):
                 return f"fence {scope}"
+            case ir.Sleep(nanoseconds):
+                return f"sleep {self.value(nanoseconds)}"
             case ir.Barrier(scope):
                 return f"barrier {scope}"
             case ir.BlockCount(predicate):

@@ -9,6 +9,9 @@ from typing import assert_never
 from lanewise._ir import nodes as ir
 from lanewise._ir.builder import Builder, fresh
 from lanewise._ir.nodes import Value, Values
+from lanewise._ir.primitives import APPROXIMATE
+from lanewise._span import Span
+from lanewise._types.scalars import ScalarType
 
 
 class Rewriter(Builder):
@@ -78,6 +81,12 @@ class Rewriter(Builder):
     def text(self, old: ir.Text) -> ir.Text:
         return ir.Text(old.pieces, self.mapped(old.values))
 
+    def apply(self, name: str, operands: Values, type: ScalarType) -> Value:
+        """Leave approximate functions to the target, or a variant that knows their operands would differ."""
+        if name in APPROXIMATE:
+            return self.define(name, operands, type)
+        return super().apply(name, operands, type)
+
     def operation(self, old: ir.Operation) -> Value:
         return self.apply(old.name, self.mapped(old.operands), old.result.type)
 
@@ -89,9 +98,11 @@ class Rewriter(Builder):
             case ir.Query():
                 self.bind((old.result,), (self.query(old.quantity, old.axis),))
             case ir.Load():
-                self.emit(ir.Load(self.address(old.address), self.renewed(old.results), old.span))
+                self.emit(
+                    ir.Load(self.address(old.address), self.renewed(old.results), old.span, old.caching)
+                )
             case ir.Store():
-                self.emit(ir.Store(self.address(old.address), self.mapped(old.values), old.span))
+                self.emit(ir.Store(self.address(old.address), self.mapped(old.values), old.span, old.caching))
             case ir.Check():
                 self.emit(replace(old, condition=self.value(old.condition), message=self.text(old.message)))
             case ir.If():
@@ -110,6 +121,8 @@ class Rewriter(Builder):
                 self.emit(ir.Warp(old.name, self.mapped(old.operands), self.renewed(old.results), old.span))
             case ir.Print():
                 self.emit(ir.Print(self.text(old.text), old.span))
+            case ir.Sleep():
+                self.emit(ir.Sleep(self.value(old.nanoseconds), old.span))
             case ir.Fence() | ir.Barrier():
                 self.emit(old)
             case _:
@@ -154,3 +167,27 @@ class Rewriter(Builder):
             return end
         self.bind(results, end.values)
         return None
+
+
+def paste(build: Builder, formula: ir.Function, arguments: Values) -> Values:
+    """Copy the body of a function that always yields, under the builder's span, and return what it yields."""
+    copier = _Paster(formula, build.span)
+    copier.block = build.block
+    copier.bind(formula.parameters, arguments)
+    end = copier.inline(formula.body)
+    assert isinstance(end, ir.Yield)
+    return end.values
+
+
+class _Paster(Rewriter):
+    def __init__(self, function: ir.Function, span: Span | None) -> None:
+        super().__init__(function)
+        self.place = span
+
+    def statement(self, old: ir.Statement) -> ir.Terminator | None:
+        self.span = self.place
+        if isinstance(old, ir.If) and isinstance(condition := self.value(old.condition), ir.Constant):
+            return self.carry_on(
+                self.inline(old.then_block if condition.value else old.else_block), old.results
+            )
+        return super().statement(old)

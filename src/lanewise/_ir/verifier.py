@@ -132,6 +132,8 @@ class _Verifier:
                 _atomic(statement)
             case ir.Fence() | ir.Barrier():
                 pass
+            case ir.Sleep(nanoseconds):
+                _expect("the length of a sleep", [nanoseconds], [uint32])
             case ir.BlockCount(predicate, result):
                 _expect("the operand and result of a block count", [predicate, result], [boolean, int32])
             case ir.Warp():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, KeysView, Mapping, Sequence
+from dataclasses import replace
 from typing import assert_never
 
 from lanewise._ir import nodes as ir
@@ -30,6 +31,8 @@ def operands(node: ir.Statement | ir.Terminator) -> Values:
             return node.initial
         case ir.BlockCount():
             return (node.predicate,)
+        case ir.Sleep():
+            return (node.nanoseconds,)
         case ir.Print():
             return node.text.values
         case ir.Query() | ir.Fence() | ir.Barrier() | ir.Scope() | ir.Exit():
@@ -45,7 +48,7 @@ def results(node: ir.Statement) -> Values:
             return (node.result,)
         case ir.Load() | ir.Warp() | ir.If() | ir.Loop() | ir.Scope():
             return node.results
-        case ir.Store() | ir.Fence() | ir.Barrier() | ir.Check() | ir.Print():
+        case ir.Store() | ir.Fence() | ir.Sleep() | ir.Barrier() | ir.Check() | ir.Print():
             return ()
         case _:
             assert_never(node)
@@ -55,6 +58,13 @@ def blocks(node: ir.Statement) -> tuple[ir.Block, ...]:
     if isinstance(node, ir.If):
         return node.then_block, node.else_block
     return (node.body,) if isinstance(node, ir.Loop | ir.Scope) else ()
+
+
+def with_blocks(node: ir.Statement, new: Sequence[ir.Block]) -> ir.Statement:
+    """Return a statement with other blocks in the place of its own."""
+    if isinstance(node, ir.If):
+        return replace(node, then_block=new[0], else_block=new[1])
+    return replace(node, body=new[0]) if isinstance(node, ir.Loop | ir.Scope) else node
 
 
 def statements(block: ir.Block) -> Iterator[ir.Statement]:

@@ -51,7 +51,7 @@ class Algebra(Rewriter):
     def define(self, name: str, operands: Values, type: ScalarType) -> Value:
         if name in _COMMUTATIVE and isinstance(operands[0], Constant):
             operands = operands[::-1]
-        key = name, operands, type, self.fuse and type.is_float
+        key = name, operands, type
         result = self.known.get(key) or self._simpler(name, operands, type)
         if result is None:
             result = self.known[key] = super().define(name, operands, type)

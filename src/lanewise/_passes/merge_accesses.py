@@ -1,171 +1,120 @@
-"""Reuse what was just loaded or stored, and join accesses to adjacent elements into wide ones.
+"""Join accesses to adjacent elements into wide ones, within each run of straight-line code.
 
-It works within runs of straight-line code. A load moves up to its first neighbour, but never above a check
-that might guard it; a store moves down to its last neighbour, but never past a check.
+A load moves up to its first neighbour, and a store moves down to its last. Neither passes an access that it
+may conflict with, nor any statement but an operation: a check, for one, may be what guards it.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from typing import TypeAlias
 
 from lanewise._ir import nodes as ir
-from lanewise._ir import pointers
+from lanewise._ir import walk
 from lanewise._ir.assumptions import Assumptions
-from lanewise._ir.nodes import Value
-from lanewise._ir.rewrite import Rewriter
 from lanewise._limits import LIMITS
-from lanewise._types.scalars import ScalarType
-
-_Key: TypeAlias = tuple[Value, Value, ScalarType]  # base, offset, element type
+from lanewise._passes.aliases import Aliases, Row, row_of
 
 
 def merge_accesses(function: ir.Function, assumptions: Assumptions) -> ir.Function:
-    function = _Forwarder(function, _Aliases(function, assumptions)).run()
-    return replace(function, body=_merged(function.body, _Aliases(function, assumptions)))
-
-
-def _key(access: ir.Load | ir.Store) -> _Key:
-    scalars = access.results if isinstance(access, ir.Load) else access.values
-    return access.address.base, access.address.offset, scalars[0].type
-
-
-class _Aliases:
-    def __init__(self, function: ir.Function, assumptions: Assumptions) -> None:
-        self.roots = pointers.roots(function)
-        self.parameters = frozenset(() if assumptions.disjoint else function.parameters)
-        self.dynamic = frozenset(each.pointer for each in function.allocations if each.size is None)
-
-    def may_overlap(self, a: _Key, a_at: int, b: _Key, b_at: int) -> bool:
-        if a[:2] == b[:2]:
-            return a_at < b_at + b[2].itemsize and b_at < a_at + a[2].itemsize
-        return self.may_share(a[0], b[0])
-
-    def may_share(self, a: Value, b: Value) -> bool:
-        left, right = self.roots.get(a), self.roots.get(b)
-        if left is None or right is None or left & right:
-            return True
-        return any(left & pool and right & pool for pool in (self.parameters, self.dynamic))
-
-
-class _Forwarder(Rewriter):
-    """Replaces a load by the value that is known to be there."""
-
-    def __init__(self, function: ir.Function, aliases: _Aliases) -> None:
-        super().__init__(function)
-        self.aliases = aliases
-        self.contents: dict[tuple[_Key, int], Value] = {}
-
-    def nested(self, old: ir.Block) -> ir.Block:
-        before = dict(self.contents)
-        block = super().nested(old)
-        self.contents = before
-        return block
-
-    def statement(self, old: ir.Statement) -> ir.Terminator | None:
-        if isinstance(old, ir.Load | ir.Store):
-            self._access(old)
-            return None
-        if isinstance(old, ir.Operation | ir.Query | ir.Check):
-            return super().statement(old)
-        if not isinstance(old, ir.If):
-            self.contents = {}
-        end = super().statement(old)
-        if not (isinstance(old, ir.If) and not old.then_block.statements and not old.else_block.statements):
-            self.contents = {}
-        return end
-
-    def _access(self, old: ir.Load | ir.Store) -> None:
-        place = _key(old), old.address.displacement
-        (scalar,) = old.results if isinstance(old, ir.Load) else old.values
-        if isinstance(old, ir.Store):
-            overlaps = self.aliases.may_overlap
-            self.contents = {key: held for key, held in self.contents.items() if not overlaps(*key, *place)}
-        elif place in self.contents:
-            self.values[scalar] = self.contents[place]
-            return
-        super().statement(old)
-        self.contents[place] = self.value(scalar)
-        if len(self.contents) > LIMITS.tracked_accesses:
-            del self.contents[next(iter(self.contents))]
+    return replace(function, body=_merged(function.body, Aliases(function, assumptions)))
 
 
 @dataclass
 class _Group:
-    """Accesses of one kind that differ only in displacement, and can all happen at `position`."""
+    """Loads or stores of one row, by displacement, that can all happen at one position in the block."""
 
+    row: Row
     position: int
     members: dict[int, ir.Load | ir.Store] = field(default_factory=dict)
-    blocked: set[int] = field(
-        default_factory=set
-    )  # bytes stored since `position`, which no load may join from
+    # For loads: the displacements in this row of the stores that will come after `position`.
+    later_stores: set[int] = field(default_factory=set)
 
 
-def _merged(block: ir.Block, aliases: _Aliases) -> ir.Block:
-    groups: list[_Group] = []
-    loads: dict[_Key, _Group] = {}  # the groups that are still open
-    stores: dict[_Key, _Group] = {}
+class _Grouping:
+    """Sorts accesses into groups. A group is open while more may join it, and closing one is always safe."""
+
+    def __init__(self, aliases: Aliases) -> None:
+        self.aliases = aliases
+        self.groups: list[_Group] = []
+        self.loads: dict[Row, _Group] = {}
+        self.stores: dict[Row, _Group] = {}
+
+    def close_all(self) -> None:
+        self.loads, self.stores = {}, {}
+
+    def add_load(self, load: ir.Load, position: int) -> None:
+        row, at, conflicts = row_of(load), load.address.displacement, self.aliases.may_communicate
+        self.stores = {
+            other: group
+            for other, group in self.stores.items()
+            if not any(conflicts(other, held, row, at) for held in group.members)
+        }
+        group = self.loads.get(row)
+        if group and any(conflicts(row, stored, row, at) for stored in group.later_stores):
+            del self.loads[row]
+        self._join(self.loads, load, position)
+
+    def add_store(self, store: ir.Store, position: int) -> None:
+        row, at, aliases = row_of(store), store.address.displacement, self.aliases
+        self.stores = {
+            other: group
+            for other, group in self.stores.items()
+            if not any(aliases.may_overlap(other, held, row, at) for held in group.members)
+        }
+        group = self._join(self.stores, store, position)
+        group.position = position
+        self.loads = {
+            other: loads
+            for other, loads in self.loads.items()
+            if other == row or not aliases.may_share(other.base, row.base)
+        }
+        if row in self.loads:  # the group's earlier stores have just moved down to here too
+            self.loads[row].later_stores.update(group.members)
+            if len(self.loads[row].later_stores) > LIMITS.tracked_accesses:
+                del self.loads[row]
+
+    def _join(self, open_groups: dict[Row, _Group], access: ir.Load | ir.Store, position: int) -> _Group:
+        row, at = row_of(access), access.address.displacement
+        group = open_groups.get(row)
+        if group is None or at in group.members or len(group.members) >= LIMITS.merged_scalars:
+            group = open_groups[row] = _Group(row, position)
+            self.groups.append(group)
+            if len(open_groups) > LIMITS.tracked_accesses:
+                del open_groups[next(iter(open_groups))]
+        group.members[at] = access
+        return group
+
+
+def _merged(block: ir.Block, aliases: Aliases) -> ir.Block:
+    grouping = _Grouping(aliases)
     places: list[list[ir.Statement]] = [[] for _ in block.statements]
     for position, statement in enumerate(block.statements):
-        if not isinstance(statement, ir.Load | ir.Store):
-            places[position].append(_with_merged_blocks(statement, aliases))
-            if not isinstance(statement, ir.Operation | ir.Query):
-                loads, stores = {}, {}
-            continue
-        key, at = _key(statement), statement.address.displacement
-        stores = {
-            other: group
-            for other, group in stores.items()
-            if not any(aliases.may_overlap(other, held, key, at) for held in group.members)
-        }
-        if isinstance(statement, ir.Store):
-            loads = {
-                other: group
-                for other, group in loads.items()
-                if other == key or not aliases.may_share(other[0], key[0])
-            }
-            if key in loads:
-                loads[key].blocked.update(range(at, at + key[2].itemsize))
-        table = loads if isinstance(statement, ir.Load) else stores
-        group = table.get(key)
-        if (
-            group is None
-            or at in group.members
-            or len(group.members) >= LIMITS.merged_scalars
-            or not group.blocked.isdisjoint(range(at, at + key[2].itemsize))
-        ):
-            group = table[key] = _Group(position)
-            groups.append(group)
-            if len(table) > LIMITS.tracked_accesses:
-                del table[next(iter(table))]
-        group.members[at] = statement
-        if isinstance(statement, ir.Store):
-            group.position = position
-    for group in groups:
+        match statement:
+            case ir.Load(results=(_,), caching=None):
+                grouping.add_load(statement, position)
+            case ir.Store(values=(_,), caching=None):
+                grouping.add_store(statement, position)
+            case ir.Operation() | ir.Query():
+                places[position].append(statement)
+            case _:
+                blocks = [_merged(inner, aliases) for inner in walk.blocks(statement)]
+                places[position].append(walk.with_blocks(statement, blocks))
+                grouping.close_all()
+    for group in grouping.groups:
         places[group.position] += _wide_accesses(group)
     return ir.Block([statement for place in places for statement in place], block.end)
 
 
-def _with_merged_blocks(statement: ir.Statement, aliases: _Aliases) -> ir.Statement:
-    if isinstance(statement, ir.If):
-        arms = _merged(statement.then_block, aliases), _merged(statement.else_block, aliases)
-        return replace(statement, then_block=arms[0], else_block=arms[1])
-    if isinstance(statement, ir.Loop | ir.Scope):
-        return replace(statement, body=_merged(statement.body, aliases))
-    return statement
-
-
-def _wide_accesses(group: _Group) -> list[ir.Statement]:
-    """Return one access for each run of adjacent members."""
-    runs: list[ir.Load | ir.Store] = []
-    following = None
+def _wide_accesses(group: _Group) -> list[ir.Load | ir.Store]:
+    """Return one access for each run of adjacent members. Stores that are apart keep their order."""
+    runs: dict[int, ir.Load | ir.Store] = {}  # by the displacement that each starts at
+    start = following = None
     for at, access in sorted(group.members.items()):
-        last = runs[-1] if at == following else None
-        if isinstance(last, ir.Load) and isinstance(access, ir.Load):
-            runs[-1] = replace(last, results=last.results + access.results)
-        elif isinstance(last, ir.Store) and isinstance(access, ir.Store):
-            runs[-1] = replace(last, values=last.values + access.values)
-        else:
-            runs.append(access)
-        following = at + _key(access)[2].itemsize
-    return list(runs)
+        start = start if at == following and start is not None else at
+        run = runs.get(start)
+        if isinstance(run, ir.Load) and isinstance(access, ir.Load):
+            access = replace(run, results=run.results + access.results)
+        elif isinstance(run, ir.Store) and isinstance(access, ir.Store):
+            access = replace(run, values=run.values + access.values)
+        runs[start], following = access, at + group.row.type.itemsize
+    return [runs[at] for at in group.members if at in runs]

@@ -9,6 +9,7 @@ from lanewise._dump import Dump
 from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.nodes import Function
 from lanewise._passes.dead_code import remove_dead_code
+from lanewise._passes.forward_loads import forward_loads
 from lanewise._passes.merge_accesses import merge_accesses
 from lanewise._passes.narrow import narrow_integers
 from lanewise._passes.simplify import simplify
@@ -30,7 +31,8 @@ COMMON: tuple[Pass, ...] = (
     Pass(use_ranges),
     Pass(remove_dead_code),  # so that unrolling weighs only what is left
     Pass(unroll_loops),
-    Pass(merge_accesses),  # after unrolling, which brings neighbouring accesses into one block
+    Pass(forward_loads),  # after unrolling, which brings neighbouring accesses into one block
+    Pass(merge_accesses),
     Pass(simplify),  # loads that were merged now give equal values
     Pass(remove_dead_code),
     Pass(narrow_integers),  # last: its casts would hide offsets from `merge_accesses`

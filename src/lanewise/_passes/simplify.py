@@ -12,7 +12,7 @@ from lanewise._ir.primitives import LIBRARY
 from lanewise._limits import LIMITS
 from lanewise._passes.algebra import Algebra
 
-_SLOW = frozenset({"div", "sqrt", "floordiv", "mod", "fma", *LIBRARY})
+_SLOW = frozenset({"div", "sqrt", "floordiv", "mod", *LIBRARY})
 
 
 def simplify(function: ir.Function, assumptions: Assumptions) -> ir.Function:

@@ -9,6 +9,7 @@ from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.interpreter import interpret
 from lanewise._ir.nodes import Function, Number
 from lanewise._options import Options
+from lanewise._passes.fuse import fuse_multiplies
 from lanewise._runtime.cpu_device import CpuDevice
 from lanewise._runtime.device import Launch, Program
 from lanewise.errors import DeviceError
@@ -32,4 +33,4 @@ class InterpreterDevice(CpuDevice):
         return "_interpreter"
 
     def compile(self, function: Function, assumptions: Assumptions, options: Options) -> Program:
-        return _InterpretedProgram(function)
+        return _InterpretedProgram(fuse_multiplies(function, assumptions))

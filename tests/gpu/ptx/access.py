@@ -81,7 +81,7 @@ def _note(frame, space, region, offsets, size, use):
 @opcode("ld", "st")
 def _transfer(code):
     loads, space, cached = code.name == "ld", _space(code), code.take("nc")
-    code.take(*_ORDERINGS), code.take(*_SCOPES)
+    code.take(*_ORDERINGS), code.take(*_SCOPES), code.take("ca", "cg", "cs", "lu", "cv", "wb", "wt")
     count = int((code.take("v2", "v4", "v8") or "v1")[1:])
     registers, address = code.operands if loads else code.operands[::-1]
     registers = registers if isinstance(registers, tuple) else (registers,)

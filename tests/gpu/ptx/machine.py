@@ -123,7 +123,9 @@ class Module:
                 stretches[-1].steps.append(step.step)
                 continue
             last.steps.append(_guarded(guard, step) if guard else step)
-            ordered = item.opcode == "ld" and {"volatile", "relaxed", "acquire"} & {*item.modifiers}
+            ordered = item.opcode == "ld" and {"volatile", "relaxed", "acquire", "cg", "cv"} & {
+                *item.modifiers
+            }
             last.polls |= bool(ordered) or item.opcode in ("atom", "membar", "fence")
         for stretch in stretches:
             stretch.target = labels[stretch.target] if stretch.target else None

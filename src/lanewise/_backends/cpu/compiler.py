@@ -13,6 +13,7 @@ from lanewise._backends.cpu.geometry import Geometry
 from lanewise._backends.cpu.grid_walk import GridWalk
 from lanewise._backends.cpu.kernel import KernelEmitter
 from lanewise._backends.cpu.laps import insert_lap
+from lanewise._backends.cpu.mathlib import expand_library_calls
 from lanewise._backends.cpu.pauses import insert_pauses
 from lanewise._backends.cpu.place_threads import place_threads
 from lanewise._backends.cpu.regions import split_at_barriers
@@ -26,16 +27,30 @@ from lanewise._ir import walk
 from lanewise._ir.assumptions import Assumptions
 from lanewise._limits import LIMITS
 from lanewise._passes.dead_code import remove_dead_code
+from lanewise._passes.fuse import fuse_multiplies
 from lanewise._passes.pipeline import COMMON, Pass
 from lanewise._passes.ranges import Ranges
 from lanewise._span import Span
 
-PASSES: tuple[Pass, ...] = (
-    *COMMON,
-    Pass(join_warp_barriers, required=True),  # after unrolling, which brings calls out of loops
-    Pass(expand, required=True),  # late, so that the common passes see one operation and not its polynomial
-    Pass(insert_pauses, required=True),  # after the last pass that could unroll a loop
-)
+
+def passes(target: Target) -> tuple[Pass, ...]:
+    return (
+        *[Pass(fuse_multiplies, required=True)]
+        * target.has_fma,  # before anything that depends on the variant
+        *COMMON,
+        Pass(join_warp_barriers, required=True),  # after unrolling, which brings calls out of loops
+        Pass(expand, required=True),
+        Pass(insert_pauses, required=True),  # after the last pass that could unroll a loop
+    )
+
+
+def math_pass(target: Target) -> Pass:
+    """It comes last, so that the other passes see one operation and not its polynomial."""
+
+    def expand_math(function: ir.Function, assumptions: Assumptions) -> ir.Function:
+        return expand_library_calls(function, target.has_fma)
+
+    return Pass(expand_math, required=True)
 
 
 @dataclass(frozen=True)
@@ -86,11 +101,18 @@ def generate(function: ir.Function, assumptions: Assumptions, geometry: Geometry
     )
 
 
+def is_light(text: str) -> bool:
+    """Say whether only LLVM's linear passes are to run."""
+    # The full pipeline can abort on vectors of one element. No processor gets a gang that narrow by itself.
+    return text.count("\n") > LIMITS.fully_optimised_lines or "<1 x i1>" in text
+
+
 def optimised(text: str, target: Target) -> tuple[Any, Any]:
     """Return LLVM's optimised module, and the machine that turns it into code. Hold `toolchain.LOCK`."""
-    # The full pipeline can abort on vectors of one element. No processor gets a gang that narrow by itself.
-    is_light = text.count("\n") > LIMITS.fully_optimised_lines or "<1 x i1>" in text
-    machine = toolchain.target_machine(target.triple, target.cpu, target.features, 2 - is_light, "pic")
+    light = is_light(text)
+    machine = toolchain.target_machine(
+        target.triple, target.cpu, target.features, 2 - light, *target.code_model
+    )
     module = toolchain.parse(text, machine)
-    (toolchain.tidy if is_light else toolchain.optimise)(module, machine)
+    (toolchain.tidy if light else toolchain.optimise)(module, machine)
     return module, machine

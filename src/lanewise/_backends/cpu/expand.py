@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from lanewise._backends.cpu.mathlib import expand_library_call
 from lanewise._ir import nodes as ir
 from lanewise._ir import pointers
 from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.nodes import Constant, Value, Values
-from lanewise._ir.primitives import LIBRARY
 from lanewise._ir.rewrite import Rewriter
 from lanewise._types.scalars import ScalarType, int32, int64, integer_type, uint32
 
@@ -22,16 +20,10 @@ class _Expander(Rewriter):
         self.roots = pointers.roots(function)
         self.locals = {each.pointer for each in function.allocations if each.space == "local"}
 
-    def operation(self, old: ir.Operation) -> Value:
-        expanded = None
-        if old.name in LIBRARY:
-            expanded = expand_library_call(self, old.name, self.mapped(old.operands))
-        return expanded or super().operation(old)
-
     def statement(self, old: ir.Statement) -> ir.Terminator | None:
         if isinstance(old, ir.BlockCount):
             self.values[old.result] = self._count(self.value(old.predicate))
-        elif isinstance(old, ir.Load) and self._fills_words(old.address, old.results):
+        elif isinstance(old, ir.Load) and not old.caching and self._fills_words(old.address, old.results):
             self.bind(old.results, self._load_words(old))
         elif isinstance(old, ir.Store) and self._fills_words(old.address, old.values):
             self._store_words(old)

@@ -45,8 +45,12 @@ _LOADS_PER_LINKER = 128  # each leaves a few KiB behind in its linker
 
 @lru_cache(maxsize=1)
 def _linker(generation: int) -> Any:
-    """ORC reports a missing symbol, where MCJIT would crash. A linker lives as long as any of its code."""
-    return toolchain.binding().create_lljit_compiler()
+    """Return a linker, which lives as long as any of its code.
+
+    JITLink maps all the sections of an object in one piece, so they can always reach each other. llvmlite
+    lacks it on Windows, where sections land anywhere and code uses 64-bit addresses: see `Target.code_model`.
+    """
+    return toolchain.binding().create_lljit_compiler(use_jit_link=sys.platform != "win32")
 
 
 @cache

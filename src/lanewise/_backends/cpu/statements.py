@@ -96,6 +96,8 @@ class RegionEmitter:
                     if statement.scope == "block"
                     else "fence seq_cst"
                 )
+            case ir.Sleep():
+                pass  # its loop steps aside on each trip
             case ir.Barrier():
                 self.suspend(statement)
             case ir.Print(text):

@@ -35,8 +35,17 @@ class Target:
         return self.has_mask_registers or ("avx2" in self.enabled and itemsize >= 4)
 
     @property
+    def has_fma(self) -> bool:
+        return "fma" in self.enabled or not self.is_x86
+
+    @property
     def register_bytes(self) -> int:
         return 64 if self.has_mask_registers else 32 if "avx2" in self.enabled else 16
+
+    @property
+    def code_model(self) -> tuple[str, str]:
+        """Return LLVM's relocation and code models. On Windows the loader may put sections far apart."""
+        return ("static", "large") if "windows" in self.triple else ("pic", "default")
 
     @property
     def is_x86(self) -> bool:
@@ -47,10 +56,13 @@ class Target:
 def target_named(cpu: str | None) -> Target:
     """Return the host, or the host's system on one of the named x86 processors."""
     llvm = toolchain.binding()
+    triple = llvm.get_process_triple()
+    if "windows" in triple:
+        triple += "-elf"  # the same calling convention, without unwind tables that must lie near the code
     if cpu is not None:
-        return Target(llvm.get_process_triple(), cpu, _NAMED[cpu])
+        return Target(triple, cpu, _NAMED[cpu])
     try:
         features = llvm.get_host_cpu_features().flatten()
     except RuntimeError:  # some systems do not tell
         features = ""
-    return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
+    return Target(triple, llvm.get_host_cpu_name(), features)

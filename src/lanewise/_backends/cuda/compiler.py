@@ -17,13 +17,22 @@ from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.assumptions import Assumptions
 from lanewise._options import Options
-from lanewise._passes.pipeline import COMMON, run_passes
+from lanewise._passes.fuse import fuse_half_multiplies, fuse_multiplies
+from lanewise._passes.pipeline import COMMON, Pass, run_passes
+from lanewise._passes.waits import repeat_awaited_reads
 from lanewise._types.scalars import ScalarType
 from lanewise.errors import TypingError
 
 STATIC_SHARED_BYTES = 48 * 1024
 _LOCAL_BYTES = 512 * 1024
 _PARAMETER_BYTES = 32764
+
+PASSES: tuple[Pass, ...] = (
+    Pass(fuse_half_multiplies, required=True),
+    Pass(fuse_multiplies, required=True),  # before anything that depends on the variant
+    *COMMON,
+    Pass(repeat_awaited_reads, required=True),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,9 +60,9 @@ def compile_kernel(
     dump = dump_for(function.name)
     boundscheck = options.debug if options.boundscheck is None else options.boundscheck
     function = run_passes(
-        function, COMMON, assumptions, boundscheck=boundscheck, optimise=options.opt, dump=dump
+        function, PASSES, assumptions, boundscheck=boundscheck, optimise=options.opt, dump=dump
     )
-    emitter = Emitter(function, assumptions, options, target)
+    emitter = Emitter(function, assumptions, options, target, callee)
     name = callee.name if callee else symbol(function.name, "kernel")
     if callee and emitter.cooperative:
         raise TypingError("only a kernel can be compiled with a grid-wide barrier", span=function.span)
@@ -69,7 +78,7 @@ def compile_kernel(
     )
     _require(function, "arguments", parameter_bytes, _PARAMETER_BYTES, "pass the data in an array")
 
-    text = emitter.module(name, callee)
+    text = emitter.module(name)
     with toolchain.LOCK:
         machine = toolchain.target_machine(
             "nvptx64-nvidia-cuda", target.processor, target.features(parameter_bytes)

@@ -19,6 +19,7 @@ from lanewise._ir import nodes as ir
 from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.builder import Builder
 from lanewise._options import Options
+from lanewise._passes.waits import awaited
 from lanewise._types.scalars import boolean, pointer
 
 _MAX_REGISTERS = 255
@@ -27,7 +28,12 @@ _Edge = tuple[str, Sequence[Variable]]  # where a terminator goes, and the varia
 
 class Emitter:
     def __init__(
-        self, function: ir.Function, assumptions: Assumptions, options: Options, target: Target
+        self,
+        function: ir.Function,
+        assumptions: Assumptions,
+        options: Options,
+        target: Target,
+        callee: Callee | None,
     ) -> None:
         self._function, self._assumptions, self._options, self._target = (
             function,
@@ -35,21 +41,22 @@ class Emitter:
             options,
             target,
         )
+        self._callee = callee
         self._writer = Writer()
         self._names: dict[ir.Value, str] = {}
         self._exits: dict[ir.Label, _Edge] = {}
         self._end = self._writer.label()
         self._statements = list(walk.statements(function.body))
-        self._memory = Memory(self._writer, function, assumptions, self._name)
+        self._memory = Memory(self._writer, function, assumptions, self._name, is_kernel=callee is None)
         self._lines: LineTable | None = None
         self._grid: GridBarrier | None = None
-        self._waiting_loops = _waiting_loops(function) if self._has(ir.Check) else set()
+        self._can_fail = self._has(ir.Check)
         self.reporter = Reporter(self._writer, self._name)
         self.cooperative = any(isinstance(s, ir.Barrier) and s.scope == "grid" for s in self._statements)
 
-    def module(self, name: str, callee: Callee | None = None) -> str:
-        """Return the text of a module that holds the function under this name, by default as a kernel."""
-        writer, function, options = self._writer, self._function, self._options
+    def module(self, name: str) -> str:
+        """Return the text of a module that holds the function under this name."""
+        writer, function, options, callee = self._writer, self._function, self._options, self._callee
         if options.lineinfo or options.debug:
             self._lines = LineTable(name, function.span)
             writer.suffix = self._lines.suffix(function.span)
@@ -86,7 +93,7 @@ class Emitter:
     def _parameters(self, callee: Callee | None) -> list[str]:
         # `noalias` lets LLVM move accesses across barriers, so no array that carries messages may have it.
         written = pointers.written_parameters(self._function)
-        is_private = self._assumptions.disjoint and not self._has(ir.Fence)
+        is_private = self._assumptions.disjoint and not self._has(ir.Fence, ir.Sleep)
         communicates = self._has(ir.Barrier, ir.BlockCount, ir.Warp, ir.Atomic)
         writer, declared = self._writer, []
         for position, parameter in enumerate(self._function.parameters):
@@ -153,7 +160,7 @@ class Emitter:
                 onward = self._edge(statement.carried)
                 self._follow(onward, statement.initial)
                 self._arrive(onward, statement.carried)
-                if statement in self._waiting_loops:
+                if self._can_fail and awaited(statement):
                     self.reporter.give_up_after_failure(self._end)
             self._block(statement.body, onward)
         self._arrive(after, statement.results)
@@ -179,6 +186,8 @@ class Emitter:
                 )
             case ir.Fence():
                 threads.fence(writer, statement.scope)
+            case ir.Sleep():
+                writer.call("void", "llvm.nvvm.nanosleep", ("i32", self._name(statement.nanoseconds)))
             case ir.Barrier(scope="grid") if self._grid:
                 self._grid.wait()
             case ir.Barrier():
@@ -202,20 +211,3 @@ class Emitter:
         for statement in build.block.statements:
             self._statement(statement)
         return self._name(new)
-
-
-def _waiting_loops(function: ir.Function) -> set[ir.Loop]:
-    """Return the loops in which a thread may be waiting for another: those that fence, or read an atomic."""
-    used = walk.used_values(function.body)
-    found = set()
-
-    def waits(statement: ir.Statement) -> bool:
-        inside = [waits(inner) for block in walk.blocks(statement) for inner in block.statements]
-        if isinstance(statement, ir.Loop) and any(inside):
-            found.add(statement)
-        reads = isinstance(statement, ir.Atomic) and statement.result in used
-        return reads or any(inside) or isinstance(statement, ir.Fence)
-
-    for statement in function.body.statements:
-        waits(statement)
-    return found

@@ -50,7 +50,12 @@ class Memory:
     """`name` gives the LLVM operand for an IR value."""
 
     def __init__(
-        self, writer: Writer, function: ir.Function, assumptions: Assumptions, name: Callable[[ir.Value], str]
+        self,
+        writer: Writer,
+        function: ir.Function,
+        assumptions: Assumptions,
+        name: Callable[[ir.Value], str],
+        is_kernel: bool,
     ) -> None:
         self._writer, self._name = writer, name
         self._allocations = sorted(function.allocations, key=_alignment, reverse=True)
@@ -63,6 +68,8 @@ class Memory:
         self._alignments = Alignments(function, given)
         self._roots = pointers.roots(function)
         self._locals = {allocation.pointer for allocation in self._allocations if allocation.space == "local"}
+        self._parameters = set(function.parameters)
+        self._argument_space = ".global" if is_kernel else ""  # a caller may pass any memory
 
     def allocate(self) -> Mapping[ir.Value, str]:
         """Declare the kernel's own memory, and return the pointer to each allocation."""
@@ -89,8 +96,11 @@ class Memory:
 
     def load(self, load: ir.Load) -> list[str]:
         writer, type, values = self._writer, load.results[0].type, []
+        if self._takes_cache_operator(load, type):
+            return [self._cached_load(load, type, k) for k in range(len(load.results))]
+        volatile = "volatile " * (load.caching in ("cv", "volatile"))
         for form, place in self._pieces(load.address, type, len(load.results)):
-            whole = writer.value(f"load {form}, {place}")
+            whole = writer.value(f"load {volatile}{form}, {place}")
             parts = [writer.value(f"extractelement {form} {whole}, i32 {k}") for k in range(form.lanes)]
             values += parts or [whole]
         return [from_bits(writer, value, type) for value in values] if type is boolean else values
@@ -98,12 +108,49 @@ class Memory:
     def store(self, store: ir.Store) -> None:
         writer, type = self._writer, store.values[0].type
         names = [self._name(value) for value in store.values]
+        if self._takes_cache_operator(store, type):
+            for k, name in enumerate(names):
+                self._cached_store(store, type, k, name)
+            return
         values = iter([to_bits(writer, name, type) for name in names] if type is boolean else names)
         for form, place in self._pieces(store.address, type, len(names)):
             whole = "poison" if form.lanes else next(values)
             for k in range(form.lanes):
                 whole = writer.value(f"insertelement {form} {whole}, {form.element} {next(values)}, i32 {k}")
             writer.do(f"store {form} {whole}, {place}")
+
+    def _takes_cache_operator(self, access: ir.Load | ir.Store, type: ScalarType) -> bool:
+        """Only global memory has caches to choose from, and a misaligned scalar is no single access."""
+        roots = self._roots.get(access.address.base, frozenset())
+        is_aligned = self._alignments.at(access.address) >= type.itemsize
+        return (
+            access.caching not in (None, "volatile") and is_aligned and not roots.isdisjoint(self._parameters)
+        )
+
+    def _cached(self, access: ir.Load | ir.Store, type: ScalarType, index: int) -> tuple[str, str]:
+        """Return the suffixes of the instruction, and the address operand, for one scalar of an access."""
+        pointer = self._pointer(access.address, index * type.itemsize)
+        suffixes = f".{access.caching}.b{8 * type.itemsize}"
+        if not (self._argument_space and self._roots[access.address.base] <= self._parameters):
+            return suffixes, f"ptr {pointer}"
+        pointer = self._writer.value(f"addrspacecast ptr {pointer} to ptr addrspace({_GLOBAL})")
+        return self._argument_space + suffixes, f"ptr addrspace({_GLOBAL}) {pointer}"
+
+    def _cached_load(self, load: ir.Load, type: ScalarType, index: int) -> str:
+        writer, (suffixes, address) = self._writer, self._cached(load, type, index)
+        held, register = _register(type)
+        code = f'asm sideeffect "ld{suffixes} $0, [$1];", "={register},l,~{{memory}}"'
+        bits = emit_cast(
+            writer, writer.value(f"call {writer.form(held)} {code}({address})"), held, _bits(type)
+        )
+        return from_bits(writer, bits, type)
+
+    def _cached_store(self, store: ir.Store, type: ScalarType, index: int, value: str) -> None:
+        writer, (suffixes, address) = self._writer, self._cached(store, type, index)
+        held, register = _register(type)
+        bits = emit_cast(writer, to_bits(writer, value, type), _bits(type), held)
+        code = f'asm sideeffect "st{suffixes} [$0], $1;", "l,{register},~{{memory}}"'
+        writer.do(f"call void {code}({address}, {writer.form(held)} {bits})")
 
     def _pieces(self, address: ir.Address, type: ScalarType, count: int) -> list[tuple[Form, str]]:
         """Cut adjacent scalars into the widest accesses that are provably aligned."""
@@ -154,6 +201,16 @@ class Memory:
             with writer.only_if(condition):
                 result.set(emit())
         return from_bits(writer, result.get(), type)
+
+
+def _bits(type: ScalarType) -> ScalarType:
+    return integer_type(8 * type.itemsize, signed=False)
+
+
+def _register(type: ScalarType) -> tuple[ScalarType, str]:
+    """Return the integer in which inline PTX holds a scalar, and its constraint. No register has 8 bits."""
+    width = max(8 * type.itemsize, 16)
+    return integer_type(width, signed=False), {16: "h", 32: "r", 64: "l"}[width]
 
 
 def _swap(writer: Writer, bits: Form, pointer: str, expected: str, new: str) -> str:

@@ -36,7 +36,7 @@ def emit_operation(writer: Writer, operation: ir.Operation, operands: Sequence[s
         whole = form.of("i64")  # which the CPU's pointers are already
         return operands[0] if form == whole else writer.value(f"ptrtoint {form} {operands[0]} to {whole}")
     if type.is_float:
-        return _float_operation(writer, name, form, operands, operation.fuse)
+        return _float_operation(writer, name, form, operands)
     if name in ("floordiv", "mod"):
         if lanes and type.bitwidth <= 32 and not isinstance(operation.operands[1], ir.Constant):
             return _divide_as_floats(writer, name, type, form, *operands)
@@ -44,13 +44,13 @@ def emit_operation(writer: Writer, operation: ir.Operation, operands: Sequence[s
     return _integer_operation(writer, name, type, form, operands)
 
 
-def _float_operation(writer: Writer, name: str, form: Form, operands: Sequence[str], fuse: bool) -> str:
+def _float_operation(writer: Writer, name: str, form: Form, operands: Sequence[str]) -> str:
     if name in _FLOAT_INTRINSICS:
         return writer.intrinsic(_FLOAT_INTRINSICS[name], form, *operands)
     if name in _FLOAT_TESTS:
         return writer.value(f"fcmp {_FLOAT_TESTS[name]} {form} {', '.join(operands)}")
     assert name in ("add", "sub", "mul", "div", "neg"), name
-    return writer.value(f"f{name} {'contract ' * fuse}{form} {', '.join(operands)}")
+    return writer.value(f"f{name} {form} {', '.join(operands)}")
 
 
 def _integer_operation(

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import inspect
 import os
+import sys
 import threading
 from functools import cache
 from typing import Any
@@ -26,9 +28,27 @@ def binding() -> Any:
 
 
 @cache
-def target_machine(triple: str, cpu: str, features: str = "", level: int = 2, reloc: str = "default") -> Any:
+def fingerprint() -> str:
+    """Return all that shapes machine code besides the IR and the arguments given here.
+
+    That is the versions of LLVM and llvmlite, and this file, which has every setting of theirs.
+    """
+    import llvmlite
+
+    return f"{binding().llvm_version_info} {llvmlite.__version__} {inspect.getsource(sys.modules[__name__])}"
+
+
+@cache
+def target_machine(
+    triple: str,
+    cpu: str,
+    features: str = "",
+    level: int = 2,
+    reloc: str = "default",
+    codemodel: str = "default",
+) -> Any:
     target = binding().Target.from_triple(triple)
-    return target.create_target_machine(cpu, features, opt=level, reloc=reloc, codemodel="default")
+    return target.create_target_machine(cpu, features, opt=level, reloc=reloc, codemodel=codemodel)
 
 
 def parse(text: str, machine: Any, context: Any = None) -> Any:

@@ -15,6 +15,7 @@ from lanewise._backends.cpu.expand import expand
 from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.nodes import Function, Number, Value
 from lanewise._options import Options
+from lanewise._passes.forward_loads import forward_loads
 from lanewise._passes.merge_accesses import merge_accesses
 from lanewise._passes.pipeline import Pass
 from lanewise._runtime.addresses import HostArray, address_of
@@ -39,7 +40,7 @@ class CheckedProgram(CpuProgram):
             return checked
 
         # Without merging, each access keeps its line. The checks go in before the expansion.
-        early = [each for each in super().passes() if each.run not in (merge_accesses, expand)]
+        early = [each for each in super().passes() if each.run not in (forward_loads, merge_accesses, expand)]
         return (*early, Pass(add_checks, required=True), Pass(expand, required=True))
 
     def over(self, spans: Sequence[Span]) -> CheckedLaunches:

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from lanewise._backends.cpu.compiler import optimised
+from lanewise._backends.cpu.compiler import is_light, optimised
 from lanewise._backends.cpu.target import Target
 from lanewise._backends.llvm import toolchain
 from lanewise._runtime.disk_cache import cached
-from lanewise._version import __version__
 
 
 def machine_code(text: str, target: Target) -> bytes:
@@ -17,5 +16,5 @@ def machine_code(text: str, target: Target) -> bytes:
             module, machine = optimised(text, target)
             return bytes(machine.emit_object(module))
 
-    llvm = str(toolchain.binding().llvm_version_info)
-    return cached((__version__, llvm, target.triple, target.cpu, target.features, text), compiled)
+    settings = toolchain.fingerprint(), str(is_light(text)), target.triple, target.cpu, target.features
+    return cached((*settings, *target.code_model, text), compiled)

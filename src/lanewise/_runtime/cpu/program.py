@@ -70,7 +70,7 @@ class CpuProgram:
         assumptions = replace(self.assumptions, block=block if worth_it else None)
         function = run_passes(
             self.function,
-            self.passes(),
+            (*self.passes(), compiler.math_pass(self.target)),
             assumptions,
             boundscheck=self.options.boundscheck is not False,
             optimise=self.options.opt,
@@ -86,7 +86,7 @@ class CpuProgram:
         return compiler.generate(kernel.function, kernel.assumptions, geometry, self.target)
 
     def passes(self) -> Sequence[Pass]:
-        return compiler.PASSES
+        return compiler.passes(self.target)
 
     def template(self, launch: Launch) -> JobTemplate:
         if known := self.templates.get(launch):

@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from lanewise._backends.cpu.pauses import Pause, awaited
+from lanewise._backends.cpu.pauses import Pause, is_wait
 from lanewise._ir import nodes as ir
 from lanewise._ir import pointers, walk
 from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.nodes import Value
+from lanewise._passes.waits import awaited
 
 Access: TypeAlias = ir.Load | ir.Store | ir.Atomic
 # The barriers that a thread may have passed last. None is the start of the kernel.
@@ -56,7 +57,7 @@ class Survey:
         used = walk.used_values(function.body)
         # Reads by which a thread hears from others. They are taken to be atomic.
         self.listening = {each for each in statements if isinstance(each, ir.Atomic) and each.result in used}
-        self.polls = {read for loop in statements if isinstance(loop, ir.Loop) for read in awaited(loop)}
+        self.polls = {read for loop in statements if is_wait(loop) for read in awaited(loop)}
         self.polls |= self._guesses(function, statements)
         # A store to what its thread has just read conflicts with all that the read does, and stands for both.
         self.rewrites = {} if self.has_fences else dict(_rewrites(function.body))

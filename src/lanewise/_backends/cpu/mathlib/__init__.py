@@ -6,13 +6,20 @@ formula counts on an exact result, its products are exact too, so fusing them ch
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from functools import cache
 
 from lanewise._backends.cpu.mathlib import angles, exponentials, logarithms, powers, trigonometry
 from lanewise._backends.cpu.terms import Term
+from lanewise._ir import nodes as ir
+from lanewise._ir import walk
+from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.builder import Builder
 from lanewise._ir.nodes import Value
-from lanewise._types.scalars import float32, float64
+from lanewise._ir.primitives import LIBRARY
+from lanewise._ir.rewrite import Rewriter, paste
+from lanewise._passes.fuse import fuse_multiplies
+from lanewise._types.scalars import ScalarType, float32, float64
 
 _FUNCTIONS: dict[str, Callable[..., Term]] = {
     "exp": exponentials.exp,
@@ -39,14 +46,36 @@ _FUNCTIONS: dict[str, Callable[..., Term]] = {
 }
 
 
-def expand_library_call(build: Builder, name: str, operands: Sequence[Value]) -> Value | None:
-    """Build the primitive `name`, or return None if it is left to the C library.
+def expand_library_calls(function: ir.Function, fuses: bool) -> ir.Function:
+    """Replace each function in the table by its formula. A formula may leave rare inputs to the C library."""
+    wanted = any(map(_has_formula, walk.statements(function.body)))
+    return _Expander(function, fuses).run() if wanted else function
 
-    The result may itself hold `name`, on a path for rare inputs, and must not be expanded again.
-    """
-    if name not in _FUNCTIONS or operands[0].type not in (float32, float64):
-        return None
-    fuse, build.fuse = build.fuse, True
-    result = _FUNCTIONS[name](*(Term(build, operand) for operand in operands))
-    build.fuse = fuse
-    return result.value
+
+def _has_formula(statement: ir.Statement) -> bool:
+    return (
+        isinstance(statement, ir.Operation)
+        and statement.name in _FUNCTIONS
+        and statement.result.type in (float32, float64)
+    )
+
+
+@cache
+def _formula(name: str, type: ScalarType, fuses: bool) -> ir.Function:
+    """Build a formula on unknown operands, so that it fuses the same operations when they are constants."""
+    build, operands = Builder(), tuple(Value(type) for _ in range(LIBRARY[name]))
+    build.fuse = fuses
+    build.block.end = ir.Yield((_FUNCTIONS[name](*(Term(build, each) for each in operands)).value,))
+    return fuse_multiplies(ir.Function(name, operands, (), (), build.block, None), Assumptions())
+
+
+class _Expander(Rewriter):
+    def __init__(self, function: ir.Function, fuses: bool) -> None:
+        super().__init__(function)
+        self.fuses = fuses
+
+    def operation(self, old: ir.Operation) -> Value:
+        if not _has_formula(old):
+            return super().operation(old)
+        (result,) = paste(self, _formula(old.name, old.result.type, self.fuses), self.mapped(old.operands))
+        return result
