@@ -1,4 +1,4 @@
-"""The options of `cuda.jit` that shape the code."""
+"""The options of `cuda.jit` that shape a kernel's code and its launches."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ class Options:
     max_registers: int | None = None
     weak_literals: bool | None = None  # None: off for a kernel, and as its caller for a device function
     stack_bytes: int = 32 * 1024  # for each thread of a kernel that uses recursion
+    separate_host_arrays: bool = False  # as in Numba, NumPy arguments that overlap are separate copies
 
 
 def checks_by_default() -> bool:

@@ -66,6 +66,43 @@ def test_run_a_module_that_spawns(python):
     assert output == "[4.5, 2.0, 0.5, 0.0]\n"
 
 
+def test_a_host_array_given_twice_is_two_copies_only_through_numbas_name(python, tmp_path):
+    program = """
+        import pickle
+        import numpy as np
+        import lanewise.cuda
+        from numba import cuda
+        from numba.cuda import jit
+
+        def shift(source, target):
+            for i in range(cuda.grid(1) + 1, len(source)):
+                target[i] = source[i - 1]
+
+        for decorate in (cuda.jit, jit("void(i8[:], i8[:])"), lanewise.cuda.jit):
+            a = np.arange(4)
+            decorate(shift)[1, 1](a, a)
+            print(*a)
+        with open("sent", "wb") as file:
+            pickle.dump(cuda.jit(shift), file)
+        """
+    assert (
+        python("-m", "lanewise", "run", "main.py", files={"main.py": program})
+        == "0 0 1 2\n" * 2 + "0 0 0 0\n"
+    )
+    sent, a = (tmp_path / "sent").read_bytes(), np.arange(4)
+    pickle.loads(sent)[1, 1](a, a)
+    assert a.tolist() == [0, 0, 1, 2] and b"lanewise._numba" not in sent
+
+
+def test_numbas_ufuncs_are_for_the_cpu_by_default(python):
+    program = """
+        import numpy as np
+        from numba import vectorize
+        print(vectorize(["i8(i8, i8)"])(lambda a, b: a - b).reduce(np.arange(100)))
+        """
+    assert python("-m", "lanewise", "run", "main.py", files={"main.py": program}) == "-4950\n"
+
+
 def test_a_missing_program_and_a_module_that_is_left_out(python):
     assert "no file called 'absent.py'" in python("-m", "lanewise", "run", "absent.py", status=2)
     program = "import lanewise; lanewise.install(); lanewise.install(); import numba.cuda.extending"
@@ -77,7 +114,7 @@ def test_a_missing_program_and_a_module_that_is_left_out(python):
 def test_the_pytest_option(python):
     files = {
         "conftest.py": "from numba import cuda",
-        "test_it.py": "import numba, lanewise\ndef test_it(): assert numba.cuda is lanewise.cuda",
+        "test_it.py": "import numba, lanewise\ndef test_it(): assert numba.cuda.grid is lanewise.cuda.grid",
     }
     arguments = "-m", "pytest", "-p", "lanewise._numba.pytest_plugin", "--lanewise"
     assert "1 passed" in python(*arguments, files=files, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
@@ -88,8 +125,8 @@ def test_the_rest_of_numba_keeps_working(python):
     program = """
         import numba, lanewise
         lanewise.install()
-        from numba.cuda import jit
-        print(jit is lanewise.cuda.jit, numba.vectorize(["i8(i8)"])(lambda x: -x).ufunc(2))
+        from numba.cuda import grid
+        print(grid is lanewise.cuda.grid, numba.vectorize(["i8(i8)"])(lambda x: -x).ufunc(2))
         """
     assert python("main.py", files={"main.py": program}) == "True -2\n"
 

@@ -13,7 +13,7 @@ from types import ModuleType
 from typing import Any
 
 import lanewise
-from lanewise._numba import stand_ins
+from lanewise._numba import cuda, stand_ins
 from lanewise.errors import LanewiseWarning
 
 
@@ -86,7 +86,7 @@ class _AdaptingLoader(Loader):
 
 
 def _adapt(numba: Any) -> None:
-    numba.cuda = sys.modules["numba.cuda"] = lanewise.cuda
+    numba.cuda = sys.modules["numba.cuda"] = cuda
     numba.vectorize = _by_target(numba.vectorize, lanewise.vectorize)
     numba.guvectorize = _by_target(numba.guvectorize, lanewise.guvectorize)
 

@@ -5,13 +5,14 @@ from __future__ import annotations
 import importlib
 import importlib.util
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from importlib.machinery import ModuleSpec
 from types import FunctionType, ModuleType
 from typing import Any
 
 import lanewise
-from lanewise import cuda, errors, types
+from lanewise import errors, types
+from lanewise._numba import cuda
 from lanewise._runtime.dispatcher import Dispatcher
 from lanewise.cuda.np import numpy_support
 
@@ -61,10 +62,9 @@ def _stand_ins() -> dict[str, Any]:
         prange=range,
         **common,
         **{name: getattr(errors, name) for name in errors.__all__ if name.startswith(("Numba", "Typing"))},
-        **{
-            name: getattr(lanewise, name)
-            for name in (*types.__all__, "from_dtype", "typeof", "vectorize", "guvectorize")
-        },
+        **{name: getattr(lanewise, name) for name in (*types.__all__, "from_dtype", "typeof")},
+        # Numba's default target is the CPU.
+        **{name: partial(getattr(lanewise, name), target="cpu") for name in ("vectorize", "guvectorize")},
     )
     return {
         "numba": numba,

@@ -99,7 +99,7 @@ def _marshal_rare(argument: Any, key: list[object], parameters: list[Number], sp
         parameters.append(address)
         spans.append((address, address + record.itemsize, None))
         return True
-    key.append(value_type)
+    key.append((cls, value_type))  # with `weak_literals`, Python's complex is not NumPy's
     if isinstance(value_type, ComplexType):
         parameters += float(argument.real), float(argument.imag)
     elif isinstance(value_type, ScalarType):

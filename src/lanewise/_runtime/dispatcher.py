@@ -25,8 +25,8 @@ from lanewise._runtime.matching import Types, best_match
 from lanewise._runtime.overloads import Overload
 from lanewise._runtime.plans import Plan
 from lanewise._runtime.selection import chosen, default_device
-from lanewise._runtime.specialisation import are_disjoint, assumptions_for
-from lanewise._runtime.staging import Staging
+from lanewise._runtime.specialisation import assumptions_for
+from lanewise._runtime.staging import Separation, Staging
 from lanewise._runtime.streams import StreamLike, stream_handle
 from lanewise._types.base import Signature
 from lanewise._types.compounds import none
@@ -163,8 +163,8 @@ class Dispatcher(SourceFunction):
         marshal(arguments := self._adopted(arguments), key, [], spans)
         forms = [form for form in key if isinstance(form, Form)]
         overload = self._resolved(arguments, forms)
-        forms, spans = forms + overload._captured_forms, spans + overload._captured_spans
-        disjoint, narrow = are_disjoint(spans, overload._written), all(form.narrow for form in forms)
+        forms += overload._captured_forms
+        disjoint, narrow = overload._is_disjoint(spans), all(form.narrow for form in forms)
         assumptions = assumptions_for(overload._usages, forms, wide=False, disjoint=disjoint, narrow=narrow)
         return explanation(self, overload, assumptions, launch)
 
@@ -316,7 +316,14 @@ class ConfiguredKernel:
             arguments = self.dispatcher._bound(arguments, keywords)
         self._run(arguments, chosen.get() or default_device())
 
-    def _run(self, arguments: tuple[Any, ...], device: Device, overload: Overload | None = None) -> None:
+    def _run(
+        self,
+        arguments: tuple[Any, ...],
+        device: Device,
+        overload: Overload | None = None,
+        given: tuple[Any, ...] | None = None,
+    ) -> None:
+        """Launch. Copies of the arguments come with their `overload`, and adopted ones with those `given`."""
         key: list[object] = [device, self._narrow, overload]
         parameters: list[Number] = []
         spans: list[Span] = []
@@ -326,7 +333,7 @@ class ConfiguredKernel:
             self.dispatcher._adopted(arguments)  # raises the same, with the argument's name
             raise
         if not is_plain:
-            return self._run(self.dispatcher._adopted(arguments), device)
+            return self._run(self.dispatcher._adopted(arguments), device, given=arguments)
         launch = self._launch
         if self.stream:
             launch = Launch(
@@ -336,13 +343,17 @@ class ConfiguredKernel:
         plan = self.dispatcher._plans.get(tuple(key))
         if plan is None:
             forms = [form for form in key if isinstance(form, Form)]
+            has_host_arrays = any(form.device is None for form in forms)
+            separates = has_host_arrays and not overload and self.dispatcher._options.separate_host_arrays
             overload = overload or self.dispatcher._resolved(arguments, forms)
-            if not device.is_host and any(form.device is None for form in forms):
+            if has_host_arrays and not device.is_host:
+                if separates and not overload._is_disjoint(spans):
+                    return self._run_separated(given or arguments, arguments, device, overload)
                 # The copies have no gaps, which must not lead to another signature than on the CPU.
                 staging = Staging(arguments, device, launch.stream)
                 self._run(staging.arguments, device, overload)
                 return staging.copy_back(overload._written)
-            plan = Plan(overload, tuple(map(typeof, arguments)), forms, device, self._narrow)
+            plan = Plan(overload, tuple(map(typeof, arguments)), forms, device, self._narrow, separates)
             self.dispatcher._keep(tuple(key), plan)
             for watcher in watchers:
                 watcher(self, arguments)
@@ -358,8 +369,17 @@ class ConfiguredKernel:
         recent_spans, program = plan.recent
         if program is None or spans != recent_spans:
             program = plan.program_for(spans)
+            if program is None:
+                return self._run_separated(given or arguments, arguments, device, plan.overload)
         plan.latest[device] = program
         program.run(launch, parameters)
         if not device.is_host:
             device.retain((arguments, plan), launch.stream)
             hold_foreign_streams(arguments, device, launch.stream)
+
+    def _run_separated(
+        self, given: tuple[Any, ...], arguments: tuple[Any, ...], device: Device, overload: Overload
+    ) -> None:
+        separation = Separation(given, arguments)
+        self._run(separation.arguments, device, overload)
+        separation.copy_back()

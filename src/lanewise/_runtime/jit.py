@@ -59,6 +59,8 @@ def jit(func_or_sig: Any = None, device: bool = False, **options: Any) -> Any:
     lineinfo       give GPU profilers the Python lines
     max_registers  limit a GPU thread's registers
     stack_bytes    the room that each thread has for recursive calls
+
+    With `separate_host_arrays`, NumPy arguments that overlap are separate copies, as they are in Numba.
     """
     settings = _read_options(options)
     signatures = () if is_function(func_or_sig) or func_or_sig is None else read_signatures(func_or_sig)

@@ -20,7 +20,7 @@ from lanewise._runtime.device import Device, Program
 from lanewise._runtime.forms import Form
 from lanewise._runtime.matching import Types, array_types
 from lanewise._runtime.selection import CPU, current_device, using
-from lanewise._runtime.specialisation import assumptions_for, declared_form, generic_form
+from lanewise._runtime.specialisation import are_disjoint, assumptions_for, declared_form, generic_form
 from lanewise._runtime.usage import array_usage
 from lanewise.errors import TypingError
 
@@ -104,6 +104,10 @@ class Overload:
     def inspect_llvm(self) -> str:
         """Return the optimised LLVM IR for the current device."""
         return self._representative().llvm_ir()
+
+    def _is_disjoint(self, spans: list[Span]) -> bool:
+        """Return whether no array that the kernel writes overlaps another, given the arguments' places."""
+        return are_disjoint(spans + self._captured_spans, self._written)
 
     def _variant(self, device: Device, forms: Sequence[Form], disjoint: bool, narrow: bool) -> Program:
         """Return the program for arrays of these forms, the captured ones included."""

@@ -89,7 +89,7 @@ class _Writer:
 
     def _encoded(self, value: object) -> Encoded:
         if isinstance(value, ModuleType):
-            return "module", value.__name__
+            return "module", vars(value).get("__wrapped__", value).__name__
         if isinstance(value, Dispatcher | FunctionType) and not _is_importable(value):
             if id(value) not in self._numbers:
                 self._numbers[id(value)] = len(self._functions)

@@ -15,9 +15,16 @@ from lanewise._runtime.specialisation import are_disjoint, check_usage
 
 class Plan:
     def __init__(
-        self, overload: Overload, given: Types, forms: Sequence[Form], device: Device, narrow_grid: bool
+        self,
+        overload: Overload,
+        given: Types,
+        forms: Sequence[Form],
+        device: Device,
+        narrow_grid: bool,
+        separates: bool,
     ) -> None:
-        self._overload = overload
+        self.overload = overload
+        self._separates = separates
         self.device = device
         self.conversions = conversions(given, overload.argument_types)
         self.captured_parameters = overload._captured_parameters
@@ -34,11 +41,13 @@ class Plan:
         # The arrays' places at the latest launch, and its program. One tuple, so that threads never mix two.
         self.recent: tuple[list[Span] | None, Program | None] = None, None
 
-    def program_for(self, spans: list[Span]) -> Program:
-        """Return the variant for arrays at these places."""
-        overload = self._overload
+    def program_for(self, spans: list[Span]) -> Program | None:
+        """Return the variant for arrays at these places, or None if host arrays must be separated first."""
+        overload = self.overload
         everything = spans + overload._captured_spans
         disjoint = are_disjoint(everything, overload._written)
+        if self._separates and not disjoint:
+            return None
         program = self._programs.get(disjoint)
         if program is None:
             program = overload._variant(self.device, self._forms, disjoint, self._narrow)

@@ -1,4 +1,4 @@
-"""Host arrays as the arguments of a kernel on a device with its own memory."""
+"""Copies that stand for host arrays during a launch."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from lanewise._runtime.arrays import DeviceNDArray, DeviceRecord
 from lanewise._runtime.device import Device
 from lanewise._runtime.forms import WIDEST_ACCESS
 from lanewise._runtime.geometry import Geometry
+from lanewise._runtime.host_memory import MappedNDArray
 from lanewise._runtime.regions import Region
 from lanewise._types.compounds import RecordType
 from lanewise._types.typeof import typeof
@@ -82,6 +83,34 @@ class Staging:
         if not _is_array(value) or (number := next(numbers)) not in self._copies:
             return value
         return (DeviceRecord if isinstance(value, np.void) else DeviceNDArray)._over(self._copies[number])
+
+
+class Separation:
+    """Numba's way with NumPy arguments: each is a copy of its own, and all are copied back in order.
+
+    Mapped arrays and other libraries' arrays are used in place in Numba, so they are here too.
+    """
+
+    def __init__(self, given: tuple[Any, ...], adopted: tuple[Any, ...]) -> None:
+        self._pairs: list[tuple[HostArray, HostArray]] = []
+        self.arguments = self._replaced(given, adopted)
+
+    def copy_back(self) -> None:
+        for host, copy in self._pairs:
+            if host.flags.writeable:
+                np.copyto(host, copy)
+
+    def _replaced(self, given: Any, adopted: Any) -> Any:
+        if _is_plain_tuple(given):
+            return with_items(given, map(self._replaced, given, adopted))
+        is_mapped = isinstance(given, MappedNDArray) and given._on_device() is not None
+        if is_mapped or isinstance(given, DeviceNDArray) or not _is_array(given):
+            return adopted
+        host = np.asarray(adopted)
+        copy = host.copy(order="K")
+        copy.flags.writeable = host.flags.writeable
+        self._pairs.append((host, copy))
+        return copy[()] if isinstance(given, np.void) else copy
 
 
 def _bytes(count: int) -> Geometry:
