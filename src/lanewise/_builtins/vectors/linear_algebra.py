@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Sequence
 
 from lanewise._builtins.context import unfused
-from lanewise._builtins.float_bits import frexp, ldexp
+from lanewise._builtins.float_bits import bits_of
 from lanewise._builtins.items import Array, Item, Matrix, Scalar, Vector
 from lanewise._builtins.promotion import join_scalars
 from lanewise._builtins.vectors.minors import Bounded, Doubled, Plain
@@ -17,7 +17,7 @@ from lanewise._ir.builder import Builder
 from lanewise._ir.evaluate import FLOAT_FORMATS
 from lanewise._ir.nodes import Value, Values
 from lanewise._types.compounds import MATRIX_SIDES
-from lanewise._types.scalars import boolean, int64, integer_type
+from lanewise._types.scalars import boolean, integer_type
 from lanewise.errors import TypingError
 
 _MOST_CANCELLATION = 32  # how far a determinant may lie below its terms, before their errors matter
@@ -39,9 +39,7 @@ def det(build: Builder, m: Item) -> Item:
 
     def carefully() -> Values:
         row_scales, column_scales, scaled = _equilibrated(build, rows)
-        exponents = [frexp(build, scale)[1] for scale in (*row_scales, *column_scales)]
-        count = build.cast(op("sub", len(exponents), fold(build, "add", exponents)), int64)
-        precise = ldexp(build, Doubled(build, scaled).determinant(), count)
+        precise = _unscaled(build, Doubled(build, scaled).determinant(), (*row_scales, *column_scales))
         return (op("select", op("eq", precise, precise), precise, quick),)  # an infinite entry gives a NaN
 
     with unfused(build):  # a fused `a * b - b * a` is not zero, which would hide a singular matrix
@@ -101,6 +99,18 @@ def _balanced(build: Builder, lines: Sequence[Values]) -> tuple[Values, list[Val
         tuple(op("mul", value, scale) for value in line) for line, scale in zip(lines, scales, strict=True)
     ]
     return tuple(scales), scaled
+
+
+def _unscaled(build: Builder, value: Value, scales: Values) -> Value:
+    """Divide by powers of two. Their exponents are added up first, so that nothing overflows on the way."""
+    op, (precision, least, greatest) = build.op, FLOAT_FORMATS[value.type]
+    fields = [op("shr", bits_of(build, scale), precision - 1) for scale in scales]
+    count = op("sub", greatest * len(scales), fold(build, "add", fields))
+    for _ in range(3):  # enough steps to cross the whole range
+        step = op("min", op("max", count, least), greatest)
+        factor = build.bitcast(op("shl", op("add", step, greatest), precision - 1), value.type)
+        value, count = op("mul", value, factor), op("sub", count, step)
+    return value
 
 
 def _square_rows(name: str, m: Item) -> list[Values]:
