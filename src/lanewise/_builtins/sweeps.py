@@ -14,12 +14,13 @@ from lanewise._builtins.comparisons import any_of
 from lanewise._builtins.constants import ZERO, integers
 from lanewise._builtins.items import NONE, Array, Complex, Item, Record, Scalar, Tuple
 from lanewise._builtins.memory import read, require_writable, row, shown, write
-from lanewise._builtins.registry import call, rule
+from lanewise._builtins.registry import call, convert, rule
 from lanewise._builtins.views import require
 from lanewise._ir.builder import Builder
 from lanewise._ir.nodes import Constant, Value, Values
 from lanewise._types.base import ArrayType
-from lanewise._types.compounds import RecordType
+from lanewise._types.compounds import MatrixType, RecordType, VectorType
+from lanewise._types.scalars import ScalarType
 from lanewise.errors import TypingError
 
 _MOST_BUFFERED = 16
@@ -43,6 +44,8 @@ def sweep(
 
 
 def fill(build: Builder, array: Array, value: Item) -> Item:
+    if _are_components(value, array):
+        value = convert(build, value, array.type.dtype)
     store_each(build, array, [value], lambda element: element)
     return NONE
 
@@ -54,7 +57,7 @@ def assign(build: Builder, target: Array, value: Item) -> None:
     """Do `target[...] = value`."""
     if not target.shape:
         write(build, target, read(build, value) if isinstance(value, Array) else value)
-    elif isinstance(value, Tuple):
+    elif isinstance(value, Tuple) and not _are_components(value, target):
         count, length = len(value.items), target.shape[0]
         require(build, build.op("eq", length, count), f"cannot assign {count} items to ", length, " elements")
         for index, item in zip(integers(tuple(range(count))), value.items, strict=True):
@@ -67,6 +70,16 @@ def assign(build: Builder, target: Array, value: Item) -> None:
             assign(build, row(build, target, index), item)
     else:
         fill(build, target, value)
+
+
+def _are_components(value: Item, target: Array) -> bool:
+    """Say whether `value` is a row or a tuple of numbers, which make one element of an array of vectors."""
+    element = target.type.dtype
+    if not isinstance(element, VectorType | MatrixType) or element.shape == (1,):
+        return False
+    if isinstance(value, Array):
+        return bool(value.shape) and isinstance(value.type.dtype, ScalarType)
+    return isinstance(value, Tuple) and {isinstance(item, Scalar) for item in value.items} == {True}
 
 
 def _views_in(item: Item) -> Iterator[Array]:

@@ -24,7 +24,8 @@ from lanewise._types.base import ArrayType
 from lanewise._types.compounds import RecordType
 from lanewise._types.constructors import from_dtype
 from lanewise._types.typeof import refuse_unusable
-from lanewise._values.views import Layout, view_layout
+from lanewise._values.elements import as_elements, shaped_element
+from lanewise._values.views import Layout, scalar_layout, view_layout
 from lanewise.errors import UnsupportedError
 
 
@@ -229,8 +230,13 @@ class DeviceNDArray:
         self.setitem(key, value)
 
     def setitem(self, key: object, value: Any, stream: StreamLike = 0) -> None:
-        """Do `self[key] = value`, which converts and broadcasts as in NumPy."""
+        """Do `self[key] = value`, which converts and broadcasts as in NumPy.
+
+        In an array of vectors or matrices, the last axes of an array of numbers are the components.
+        """
         target = self._part(key)
+        if np.isscalar(value) and not isinstance(value, np.void):  # numbers fill far faster than vectors
+            target = _as_numbers(target)
         dtype = target.geometry.dtype
         if _is_device_array(value) or hasattr(value, "__dlpack__"):
             value = _as_array(value)
@@ -240,7 +246,7 @@ class DeviceNDArray:
         if not isinstance(value, DeviceNDArray):
             if isinstance(value, np.ndarray):
                 refuse_unusable(value)
-            value = np.asarray(value, dtype)
+            value = as_elements(value, dtype)
         self._assign(target, value, stream)
         if not self._handle(stream):
             self._device.synchronize(0)
@@ -376,6 +382,15 @@ class DeviceRecord(DeviceNDArray):
     def _part(self, key: object) -> Region:
         assert self.dtype.names
         return super()._part(self.dtype.names[key] if isinstance(key, int) else key)
+
+
+def _as_numbers(region: Region) -> Region:
+    """Return a region of vectors or matrices as one of their components, and any other as it is."""
+    shape, strides, dtype = region.geometry
+    if (element := shaped_element(dtype)) is None:
+        return region
+    shape, strides, base = scalar_layout(shape, strides, element)
+    return region._replace(geometry=Geometry(shape, strides, base.dtype))
 
 
 def _is_device_array(value: object) -> bool:

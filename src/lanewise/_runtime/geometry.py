@@ -174,7 +174,7 @@ def _dense_strides(
 
 
 def _position(part: Any, axis: int, extent: int) -> int:
-    if isinstance(part, bool) or not hasattr(part, "__index__") or getattr(part, "ndim", 0) != 0:
+    if isinstance(part, bool | np.bool) or not hasattr(part, "__index__") or getattr(part, "ndim", 0) != 0:
         raise IndexError(
             f"a device array is indexed by integers, slices, `...` and `None`, not by a "
             f"`{type(part).__name__}`; for other kinds of indexing, call `copy_to_host()` first"

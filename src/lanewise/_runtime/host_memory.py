@@ -17,6 +17,7 @@ from lanewise._runtime.regions import Region
 from lanewise._runtime.requests import Extents, requested_geometry
 from lanewise._runtime.selection import current_device
 from lanewise._runtime.streams import StreamLike
+from lanewise._values.elements import as_elements, shaped_element
 
 
 class MappedNDArray(np.ndarray[Any, Any]):
@@ -28,6 +29,12 @@ class MappedNDArray(np.ndarray[Any, Any]):
     def __array_finalize__(self, source: object) -> None:
         self._mapping = getattr(source, "_mapping", None)
         self.stream = getattr(source, "stream", 0)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        """Store vectors and matrices as a device array does."""
+        if self.dtype.names and shaped_element(dtype := self[key].dtype):
+            value = as_elements(value, dtype)
+        super().__setitem__(key, value)
 
     def _on_device(self) -> DeviceNDArray | None:
         """Return the device's view, unless this is a copy or a result that only inherited the class."""

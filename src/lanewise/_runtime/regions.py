@@ -10,6 +10,7 @@ from lanewise._runtime.addresses import HostArray, address_of, host_array
 from lanewise._runtime.coverage import Coverage
 from lanewise._runtime.device import Device
 from lanewise._runtime.geometry import Geometry
+from lanewise._values.elements import copy_elements
 
 
 class Region(NamedTuple):
@@ -70,7 +71,7 @@ def upload(target: Region, source: HostArray, stream: int) -> None:
     """Copy a host array into a region of the same shape and dtype. On the default stream, wait for it."""
     device, geometry = target.device, target.geometry
     if device.is_host:
-        np.copyto(target.on_host(), source)
+        copy_elements(target.on_host(), source)
         target.note_written()
     elif geometry.nbytes and not geometry.lies_like(geometry.packed()):
         packed = Region.allocate(device, geometry.packed())
@@ -79,7 +80,7 @@ def upload(target: Region, source: HostArray, stream: int) -> None:
     elif geometry.nbytes:
         if not geometry.lies_like(Geometry.of(source)):
             original, source = source, empty_host_array(geometry)
-            np.copyto(source, original)
+            copy_elements(source, original)
         device.upload(target.address, address_of(source), geometry.nbytes, stream)
         device.retain((target, source), stream)
         if stream == 0:  # a pinned source is read later, and the caller may refill it at once
@@ -90,7 +91,7 @@ def download(target: HostArray, source: Region, stream: int) -> None:
     """Copy a region into a host array of the same shape and dtype. On the default stream, wait for it."""
     device, geometry = source.device, source.geometry
     if device.is_host:
-        np.copyto(target, source.on_host())
+        copy_elements(target, source.on_host())
     elif geometry.nbytes and not geometry.lies_like(geometry.packed()):
         packed = Region.allocate(device, geometry.packed())
         copy(packed, source, stream)
@@ -102,7 +103,7 @@ def download(target: HostArray, source: Region, stream: int) -> None:
         if stream == 0 or landing is not target:
             device.synchronize(stream)
         if landing is not target:
-            np.copyto(target, landing)
+            copy_elements(target, landing)
 
 
 def copy(target: Region, source: Region, stream: int) -> None:
@@ -110,7 +111,7 @@ def copy(target: Region, source: Region, stream: int) -> None:
     device, geometry = target.device, target.geometry
     (target_low, target_high), (source_low, source_high) = target.span, source.span
     if device.is_host:
-        np.copyto(target.on_host(), source.on_host())
+        copy_elements(target.on_host(), source.on_host())
         target.note_written()
     elif target_low < source_high and source_low < target_high:
         spare = Region.allocate(device, geometry.packed())

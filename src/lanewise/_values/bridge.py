@@ -17,6 +17,7 @@ from lanewise._ir import nodes as ir
 from lanewise._ir.builder import Builder
 from lanewise._types.compounds import MATRICES, VECTOR_LENGTHS, RecordType
 from lanewise._types.dtypes import from_dtype
+from lanewise._types.typeof import refuse_unusable
 from lanewise._values.classes import CLASSES, HostValue
 from lanewise.errors import InternalError, TypingError
 
@@ -52,6 +53,7 @@ def _item(build: Builder, value: object) -> Item:
 
 def _array(build: Builder, array: np.ndarray[Any, Any]) -> Item:
     """A row acts as a vector and a small 2-D array as a matrix, as they do in kernels."""
+    refuse_unusable(array)
     if not array.ndim:
         return _item(build, array[()])
     if array.size > _LARGEST_ARRAY:

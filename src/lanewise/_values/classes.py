@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 
 from lanewise._types.base import ArrayType, declared_type
 from lanewise._types.compounds import MATRICES, VECTORS, MatrixType, VectorType
-from lanewise._types.scalars import ScalarType, bfloat16
+from lanewise._types.scalars import ScalarType, bfloat16, boolean
 from lanewise._values.names import C_NAMES
+from lanewise._values.subscripts import MaskIndex, called_by_subscript
 from lanewise.errors import TypingError
 
 _OPERANDS = (tuple, int, float, complex, np.generic, np.ndarray)
+_COMPARED = (*_OPERANDS, list)  # a list is no operand, so that `items += v` extends it
 
 
 def run(key: Hashable, /, *arguments: object, **keywords: object) -> Any:
@@ -103,12 +105,18 @@ class HostValue(tuple[Any, ...]):
         return bool(run(operator.truth, self))
 
     def __eq__(self, other: object) -> bool:
-        return bool(run(operator.eq, self, other)) if isinstance(other, _OPERANDS) else NotImplemented
+        return bool(run(operator.eq, self, other)) if isinstance(other, _COMPARED) else NotImplemented
 
     def __ne__(self, other: object) -> bool:
-        return bool(run(operator.ne, self, other)) if isinstance(other, _OPERANDS) else NotImplemented
+        return bool(run(operator.ne, self, other)) if isinstance(other, _COMPARED) else NotImplemented
 
     __hash__ = tuple.__hash__
+
+    def __format__(self, specification: str) -> str:
+        if not specification:
+            return repr(self)
+        parts = (part if isinstance(part, HostValue) else part.item() for part in self)
+        return f"({', '.join(format(part, specification) for part in parts)})"
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Users store this: the class's public name, and the components as Python numbers."""
@@ -117,6 +125,11 @@ class HostValue(tuple[Any, ...]):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
         from lanewise._values import interplay
 
+        if dtype is None and self._lanewise_type.base.is_integer and called_by_subscript():
+            raise IndexError(  # a kernel would unpack it, and NumPy would pick several elements of one axis
+                f"beside other indices of a NumPy array, a `{type(self).__name__}` could mean two things\n"
+                "  hint: write `a[*v, k]` for an index to each axis, or `a[np.asarray(v), k]` for one axis"
+            )
         return interplay.as_array(self, dtype, copy)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
@@ -149,11 +162,6 @@ class HostVector(HostValue):
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(map(self._shown, self))})"
 
-    def __format__(self, specification: str) -> str:
-        if not specification:
-            return repr(self)
-        return f"({', '.join(format(component.item(), specification) for component in self)})"
-
     def __dir__(self) -> list[str]:
         from lanewise._builtins.vectors.swizzles import ALPHABETS, METHODS
 
@@ -168,6 +176,14 @@ class HostVector(HostValue):
             return str(component)
         rounded = (float(f"{float(component):.{digits}g}") for digits in (1, 2, 3, 4))
         return str(next((number for number in rounded if type(component)(number) == component), component))
+
+
+class HostMask(HostVector):
+    __slots__ = ()
+
+    def __iter__(self) -> Iterator[Any]:
+        components = super().__iter__()
+        return MaskIndex(components) if called_by_subscript() else components
 
 
 class HostMatrix(HostValue):
@@ -220,7 +236,8 @@ def _define_class(type: VectorType | MatrixType) -> Any:
     namespace = {"__slots__": (), "__module__": "lanewise.cuda", "_lanewise_type": type}
     if isinstance(type, VectorType):
         doc = f"A vector of {type.length} `{type.base}`. Build it from scalars and vectors, or with `splat`."
-        return HostVectorType(str(type), (HostVector,), {**namespace, "__doc__": doc})
+        parent = HostMask if type.base is boolean else HostVector
+        return HostVectorType(str(type), (parent,), {**namespace, "__doc__": doc})
     doc = f"A matrix of {type.rows} rows of `{type.row}`. Build it from rows, scalars or a 2-D array."
     return HostMatrixType(str(type), (HostMatrix,), {**namespace, "__doc__": doc})
 

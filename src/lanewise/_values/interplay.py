@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from lanewise._builtins.vectors.ufuncs import MATRIX_FUNCTIONS, NUMPY_FUNCTIONS
-from lanewise._types.compounds import MatrixType, VectorType
-from lanewise._types.dtypes import from_dtype
 from lanewise._values.bridge import run
 from lanewise._values.classes import CLASSES, HostValue
-
-Array = np.ndarray[Any, Any]
+from lanewise._values.elements import Array, shaped_element
 
 
 def as_array(value: HostValue, dtype: Any, copy: bool | None) -> Array:
@@ -24,8 +22,8 @@ def as_array(value: HostValue, dtype: Any, copy: bool | None) -> Array:
         plain = [tuple(part) if isinstance(part, HostValue) else part for part in value]
         components: Array = np.array(plain, value._lanewise_type.base.dtype)
         return components if dtype is None else components.astype(dtype)
-    element = from_dtype(np.dtype(dtype))
-    if not isinstance(element, VectorType | MatrixType):
+    element = shaped_element(np.dtype(dtype))
+    if element is None:
         return np.array(tuple(value), dtype)
     packed: Array = np.asarray(CLASSES[element](value)).ravel().view(dtype)
     return packed.reshape(())
@@ -42,8 +40,12 @@ def apply_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], keywords: M
         result = run(ufunc, *inputs)
         np.copyto(out, result, casting="same_kind")
         return out
-    arrays = [np.asarray(value) if isinstance(value, HostValue) else value for value in inputs]
-    return getattr(ufunc, method)(*arrays, **_plain(dict(keywords), None))
+    if method == "at":  # its second operand is an index, where an integer vector acts as a tuple
+        target, index, *rest = inputs
+        is_place = isinstance(index, HostValue) and index._lanewise_type.base.is_integer
+        inputs = [target, tuple(index) if is_place else index, *rest]
+    with _as_arrays(None) as plain:
+        return getattr(ufunc, method)(*plain(list(inputs)), **plain(dict(keywords)))
 
 
 def apply_function(
@@ -52,13 +54,25 @@ def apply_function(
     """As `apply_ufunc`, but beside an array of vectors, as in `np.full`, a value is one element."""
     if not keywords and _has_rule(function, arguments):
         return run(function, *arguments)
-    dtypes = [given.dtype for given in arguments if isinstance(given, np.ndarray) and given.dtype.names]
-    arguments, keywords = _plain((tuple(arguments), dict(keywords)), dtypes[0] if dtypes else None)
-    return np.empty(0).__array_function__(function, (np.ndarray,), tuple(arguments), keywords)
+    with _as_arrays(next(_structures([*arguments, *keywords.values()]), None)) as plain:
+        return np.empty(0).__array_function__(
+            function, (np.ndarray,), plain(tuple(arguments)), plain(dict(keywords))
+        )
+
+
+def _structures(given: object) -> Iterator[np.dtype[Any]]:
+    """Yield the dtypes of the structured arrays and elements in nested arguments."""
+    if isinstance(given, np.ndarray | np.void) and given.dtype.names:
+        yield given.dtype
+    elif isinstance(given, tuple | list) and not isinstance(given, HostValue):
+        for part in given:
+            yield from _structures(part)
 
 
 def _has_rule(function: object, operands: Sequence[Any]) -> bool:
     if len(operands) != NUMPY_FUNCTIONS.get(function):
+        return False
+    if any(isinstance(value, np.ndarray) and value.ndim and value.dtype.names for value in operands):
         return False
     ranks = [len(type(value)._lanewise_type.shape) for value in operands if isinstance(value, HostValue)]
     if not ranks or (max(ranks) == 2 and function not in MATRIX_FUNCTIONS):
@@ -68,12 +82,29 @@ def _has_rule(function: object, operands: Sequence[Any]) -> bool:
     return all(np.ndim(value) <= max(ranks) for value in operands if isinstance(value, np.ndarray | list))
 
 
-def _plain(given: Any, dtype: np.dtype[Any] | None) -> Any:
-    """Replace each value in nested arguments with its array."""
-    if isinstance(given, HostValue):
-        return np.asarray(given, dtype)
-    if type(given) in (tuple, list):
-        return type(given)(_plain(part, dtype) for part in given)
-    if isinstance(given, dict):
-        return {name: _plain(part, dtype) for name, part in given.items()}
-    return given
+@contextmanager
+def _as_arrays(structure: np.dtype[Any] | None) -> Iterator[Callable[[Any], Any]]:
+    """Give a function that replaces each value in nested arguments with an array, which must not be written.
+
+    Beside arrays of the dtype `structure` that array is one element.
+    """
+    made: list[tuple[HostValue, Array, bytes]] = []
+
+    def plain(given: Any, dtype: np.dtype[Any] | None = structure) -> Any:
+        if isinstance(given, HostValue):
+            array = np.asarray(given, dtype)
+            made.append((given, array, array.tobytes()))
+            return array
+        if type(given) in (tuple, list):
+            return type(given)(map(plain, given))
+        if isinstance(given, dict):
+            return {name: plain(part, None if name == "where" else dtype) for name, part in given.items()}
+        return given
+
+    yield plain
+    for value, array, contents in made:
+        if array.tobytes() != contents:
+            raise TypeError(
+                f"a `{type(value).__name__}` cannot be changed, so NumPy cannot write to it\n"
+                "  hint: pass the array `np.array(v)`, and make a new value from it afterwards"
+            )
