@@ -13,6 +13,7 @@ SOURCE = Path(__file__).parents[1] / "src"
 
 # A part imports from itself and from earlier rows, and never from its own row.
 LAYERS = (
+    ("_forks",),
     ("_dump", "_lazy", "_limits", "_options", "_span", "_version"),
     ("errors",),
     ("_types",),
@@ -94,6 +95,21 @@ def test_a_wrong_import_would_be_noticed(module, name):
 
 def test_only_the_shared_back_end_imports_llvmlite():
     assert set(map(part_of, importers_of("llvmlite"))) == {"_backends.llvm"}
+
+
+def test_imports_inside_functions_keep_forks_away():
+    """The command line is left out, as it does its importing before the program can start a thread."""
+
+    def unguarded(node, is_in_function):
+        if is_in_function and imported_by(node):
+            yield node.lineno
+        elif not (isinstance(node, ast.With) and ast.unparse(node.items[0]) == "IMPORTING"):
+            for child in ast.iter_child_nodes(node):
+                yield from unguarded(child, is_in_function or isinstance(node, ast.FunctionDef))
+
+    paths = [path for path in SOURCE.glob("lanewise/**/*.py") if path.parent.name != "_cli"]
+    places = [f"{path}:{line}" for path in paths for line in unguarded(ast.parse(path.read_bytes()), False)]
+    assert not places, "put these imports inside `with IMPORTING:`"
 
 
 def test_nothing_imports_numba():

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from lanewise import errors, types
+from lanewise import _forks, errors, types  # noqa: F401 (`_forks` guards the imports that follow)
 from lanewise._lazy import lazy_names as _lazy_names
 from lanewise._types.constructors import as_dtype, from_dtype
 from lanewise._types.names import *  # noqa: F403

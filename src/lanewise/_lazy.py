@@ -1,10 +1,24 @@
-"""Public names that are imported at their first use, which keeps `import lanewise` cheap."""
+"""Names and attributes that are loaded at their first use, which keeps `import lanewise` cheap."""
 
 from __future__ import annotations
 
+import functools
 import importlib
 from collections.abc import Callable, Mapping
-from typing import Any
+from contextlib import nullcontext
+from typing import Any, TypeVar
+
+from lanewise._forks import IMPORTING
+
+_Value = TypeVar("_Value")
+
+
+class cached_property(functools.cached_property[_Value]):  # noqa: TID251
+    """The standard one, without the lock that it has in Python 3.11 and that a fork may copy while held."""
+
+    def __init__(self, function: Callable[[Any], _Value]) -> None:
+        super().__init__(function)
+        self.lock = nullcontext()
 
 
 def lazy_names(
@@ -20,7 +34,8 @@ def lazy_names(
             problem = f"module {namespace['__name__']!r} has no attribute {name!r}"
             raise AttributeError(f"{problem}: {advice}" if advice else problem)
         module, _, attribute = places[name].partition(":")
-        found = importlib.import_module(module)
+        with IMPORTING:
+            found = importlib.import_module(module)
         namespace[name] = getattr(found, attribute) if attribute else found
         return namespace[name]
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from types import CodeType, FunctionType, ModuleType
 
+from lanewise._forks import IMPORTING
 from lanewise._frontend.literals import exact
 from lanewise._frontend.mangling import has_private_names, mangle
 from lanewise._frontend.syntax import Definition, Source
@@ -32,8 +33,9 @@ def source_of(function: FunctionType, known: Lines = ()) -> Source:
 
 
 def _from_bytecode(code: CodeType, is_edited: bool) -> Source:
-    from lanewise._frontend.rebuild.function import rebuilt
-    from lanewise._frontend.rebuild.steps import Unreadable
+    with IMPORTING:
+        from lanewise._frontend.rebuild.function import rebuilt
+        from lanewise._frontend.rebuild.steps import Unreadable
 
     try:
         return rebuilt(code, code.co_filename)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Iterator
-from functools import cached_property
 from typing import TypeAlias
 
 from lanewise._frontend.liveness import Liveness, Names
 from lanewise._frontend.text import Lines
+from lanewise._lazy import cached_property
 from lanewise._span import Span
 
 Definition: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools as _functools
 from typing import Any as _Any
 
-from lanewise import cuda as __wrapped__  # a pickled kernel names this module in our place
+import lanewise.cuda as __wrapped__  # a pickled kernel names that module in place of this one
 
 __all__ = __wrapped__.__all__
 __path__: list[str] = []  # makes this a package, whose submodules the import hook finds

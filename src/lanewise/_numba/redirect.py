@@ -13,7 +13,9 @@ from types import ModuleType
 from typing import Any
 
 import lanewise
-from lanewise._numba import cuda, stand_ins
+from lanewise._forks import IMPORTING
+from lanewise._numba import cuda
+from lanewise._numba.stand_ins import exists, module_for, stand_ins
 from lanewise.errors import LanewiseWarning
 
 
@@ -24,6 +26,7 @@ def install() -> None:
     """
     if any(isinstance(finder, _Finder) for finder in sys.meta_path):
         return
+    stand_ins()  # made here, since a finder runs under Python's global import lock and so must import nothing
     sys.meta_path.insert(0, _Finder())
     if stale := [name for name in sys.modules if _is_within(name, "numba.cuda")]:
         message = "`numba.cuda` was imported before `lanewise.install()`; modules that hold it keep Numba's"
@@ -53,23 +56,19 @@ class _Finder(MetaPathFinder):
                 return real
         if not _is_within(name, "numba" if self._stands_in else "numba.cuda"):
             return None
-        module = stand_ins.module_for(name)
-        if module is None:
+        if not exists(name):
             advice = "" if _is_within(name, "numba.cuda") else "; install Numba to use it beside lanewise"
             raise ModuleNotFoundError(
                 f"`{name}` is a part of Numba that lanewise leaves out{advice}", name=name
             )
-        return ModuleSpec(name, _AliasLoader(module), is_package=hasattr(module, "__path__"))
+        return ModuleSpec(name, _AliasLoader())
 
 
 class _AliasLoader(Loader):
     """Puts an existing module under a second name, and leaves its own name and spec as they are."""
 
-    def __init__(self, module: ModuleType) -> None:
-        self._module = module
-
     def exec_module(self, module: ModuleType) -> None:
-        sys.modules[module.__name__] = self._module
+        sys.modules[module.__name__] = module_for(module.__name__)
 
 
 class _AdaptingLoader(Loader):
@@ -108,7 +107,8 @@ class _Installer:
 
 def _install_in_spawned_processes() -> None:
     """A spawned process imports the program's main module again, right after it reads this data."""
-    spawn: Any = importlib.import_module("multiprocessing.spawn")
+    with IMPORTING:
+        spawn: Any = importlib.import_module("multiprocessing.spawn")
     prepare = spawn.get_preparation_data
     spawn.get_preparation_data = lambda name: {**prepare(name), "lanewise": _Installer()}
 

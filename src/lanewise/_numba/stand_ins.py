@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
+import sys
 from collections.abc import Callable
 from functools import cache, partial
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, PathFinder
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -19,20 +20,24 @@ from lanewise.cuda.np import numpy_support
 _VERSION = "0.68.0"  # of the Numba whose behaviour lanewise follows
 
 
-def module_for(name: str) -> ModuleType | None:
-    """Return what `import <name>` should give, or None if lanewise has nothing like it."""
-    stand_in: ModuleType | None = _stand_ins().get(name)
-    if stand_in is not None:
-        return stand_in
-    ours = name.replace("numba", "lanewise", 1)
-    if not name.startswith("numba.cuda.") or "._" in name:
-        return None
-    try:
-        return importlib.import_module(ours)
-    except ModuleNotFoundError as error:
-        if not ours.startswith(error.name or ""):
-            raise
-        return None
+def exists(name: str) -> bool:
+    """Return whether a module answers to `name`, whose parent has been imported. This imports nothing."""
+    if name in stand_ins():
+        return True
+    ours = _our_name(name)
+    parent = sys.modules.get(ours.rpartition(".")[0])
+    is_public = name.startswith("numba.cuda.") and "._" not in name
+    return is_public and PathFinder.find_spec(ours, getattr(parent, "__path__", [])) is not None
+
+
+def module_for(name: str) -> ModuleType:
+    """Return what `import <name>` should give."""
+    module: ModuleType = stand_ins().get(name) or importlib.import_module(_our_name(name))
+    return module
+
+
+def _our_name(name: str) -> str:
+    return name.replace("numba", "lanewise", 1)
 
 
 def _jit(function: Any = None, *signatures: Any, **options: Any) -> Any:
@@ -48,7 +53,7 @@ def _module(name: str, /, **members: object) -> ModuleType:
 
 
 @cache
-def _stand_ins() -> dict[str, Any]:
+def stand_ins() -> dict[str, Any]:
     config = _module("numba.core.config", ENABLE_CUDASIM=False, DISABLE_JIT=False)  # takes any setting
     common = {"config": config, "errors": errors, "types": types}
     numba = _module(

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from lanewise._dump import Dump
+from lanewise._forks import IMPORTING
 from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.nodes import Function
 from lanewise._passes.dead_code import remove_dead_code
@@ -64,7 +65,8 @@ def run_passes(
 def _inspect(function: Function, stage: str, verify: bool, dump: Dump | None) -> None:
     if not (verify or dump):
         return
-    from lanewise._ir import printer, verifier
+    with IMPORTING:
+        from lanewise._ir import printer, verifier
 
     if dump:
         dump.write(f"{stage}.ir", printer.show(function))

@@ -5,11 +5,12 @@ from __future__ import annotations
 import ctypes
 import operator
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from typing import Any, NoReturn, Self
 
 import numpy as np
 
+from lanewise._forks import IMPORTING
+from lanewise._lazy import cached_property
 from lanewise._runtime import dlpack, regions
 from lanewise._runtime.addresses import HostArray
 from lanewise._runtime.coverage import Coverage
@@ -73,7 +74,8 @@ class DeviceNDArray:
         return f"<{type(self).__name__} of {element}, shape {self.shape}, on {self._device}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from lanewise._runtime.allocation import to_device
+        with IMPORTING:
+            from lanewise._runtime.allocation import to_device
 
         return to_device, (self.copy_to_host(),)
 
@@ -398,6 +400,7 @@ def _is_device_array(value: object) -> bool:
 
 
 def _as_array(value: object) -> Any:
-    from lanewise._runtime.foreign import as_array  # which makes device arrays
+    with IMPORTING:
+        from lanewise._runtime.foreign import as_array  # which makes device arrays
 
     return as_array(value)

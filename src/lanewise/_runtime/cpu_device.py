@@ -11,10 +11,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lanewise._forks import IMPORTING
 from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.nodes import Function
 from lanewise._options import Options
 from lanewise._runtime.addresses import address_of
+from lanewise._runtime.cpu.threads import thread_count
 from lanewise._runtime.device import ALIGNMENT, Device, Marker, Memory, MemoryKind, Program
 from lanewise.errors import DeviceError
 
@@ -103,14 +105,13 @@ class CpuDevice:
 
     @property
     def name(self) -> str:
-        import platform
+        with IMPORTING:
+            import platform
 
         return f"lanewise CPU ({platform.machine()})"
 
     def attribute(self, name: str) -> int:
         if name == "MULTIPROCESSOR_COUNT":
-            from lanewise._runtime.cpu.threads import thread_count
-
             return thread_count()
         if name not in _ATTRIBUTES:
             raise AttributeError(f"the CPU device has no attribute {name!r}")
@@ -120,10 +121,12 @@ class CpuDevice:
         return 12, 0
 
     def compile(self, function: Function, assumptions: Assumptions, options: Options) -> Program:
-        from lanewise._runtime.cpu.program import CpuProgram  # loads LLVM
+        with IMPORTING:
+            from lanewise._runtime.cpu.program import CpuProgram  # loads LLVM
 
         if options.check:
-            from lanewise._runtime.cpu.checked import CheckedProgram
+            with IMPORTING:
+                from lanewise._runtime.cpu.checked import CheckedProgram
 
             return CheckedProgram(function, assumptions, options)
         return CpuProgram(function, assumptions, options)

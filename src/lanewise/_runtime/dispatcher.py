@@ -7,11 +7,10 @@ import functools
 import inspect
 import itertools
 import operator
-import os
-import threading
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NoReturn, TextIO
 
+from lanewise._forks import COMPILING, IMPORTING
 from lanewise._frontend.function import SourceFunction
 from lanewise._ir.assumptions import NARROW_COUNT
 from lanewise._ir.nodes import Number
@@ -37,18 +36,8 @@ from lanewise.errors import TypingError, UnsupportedError
 _CACHE_SIZE = 512  # of plans, and of configurations, for each kernel
 _FORALL_THREADS = 256
 
-_translating = threading.RLock()
 # Each is told of the first launch of a kernel with each kind of arguments.
 watchers: list[Callable[[ConfiguredKernel, tuple[Any, ...]], None]] = []
-
-
-def _forget_other_threads() -> None:
-    global _translating
-    _translating = threading.RLock()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_other_threads)
 
 
 class Dispatcher(SourceFunction):
@@ -75,14 +64,16 @@ class Dispatcher(SourceFunction):
         return f"<{'device function' if self._is_device else 'kernel'} {self.__qualname__}>"
 
     def __reduce__(self) -> str | tuple[Any, ...]:
-        from lanewise._runtime.pickling import reduced
+        with IMPORTING:
+            from lanewise._runtime.pickling import reduced
 
         return reduced(self)
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         """Run a device function as plain Python. A kernel needs a launch configuration."""
         if self._is_device and self._declared_signatures:
-            from lanewise._runtime.host_calls import call_on_host  # loads all the builtins
+            with IMPORTING:
+                from lanewise._runtime.host_calls import call_on_host  # loads all the builtins
 
             return call_on_host(self, arguments, keywords)
         if self._is_device:
@@ -154,7 +145,8 @@ class Dispatcher(SourceFunction):
         return self._explained(self._bound(arguments, keywords), None)
 
     def _explained(self, arguments: tuple[Any, ...], launch: Launch | None) -> str:
-        from lanewise._runtime.explanation import explanation  # loads the CPU back end
+        with IMPORTING:
+            from lanewise._runtime.explanation import explanation  # loads the CPU back end
 
         if self._is_device:
             raise TypeError(f"`{self.__name__}` is a device function; explain a kernel that calls it")
@@ -245,7 +237,7 @@ class Dispatcher(SourceFunction):
         return bound.args
 
     def _overload(self, types: Types) -> Overload:
-        with _translating:
+        with COMPILING:
             if types not in self.overloads:
                 self.overloads[types] = Overload(self, types)
             return self.overloads[types]

@@ -7,6 +7,7 @@ import operator
 from collections.abc import Callable, Mapping
 from typing import Any, overload
 
+from lanewise._forks import IMPORTING
 from lanewise._options import Options
 from lanewise._runtime.dispatcher import Dispatcher
 from lanewise._types.base import Signature, declared_type
@@ -90,7 +91,8 @@ def _read_options(given: Mapping[str, Any]) -> Options:
             if value is not None:
                 settings[name] = _read_option(name, value)
         elif name not in _HINTS:
-            import difflib
+            with IMPORTING:
+                import difflib
 
             guesses = difflib.get_close_matches(name, ("device", *_OPTIONS, *_HINTS), 1)
             advice = f"did you mean `{guesses[0]}`?" if guesses else f"its options are {', '.join(_OPTIONS)}"

@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from lanewise._forks import IMPORTING
 from lanewise._frontend.function import SourceFunction
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
@@ -35,7 +36,8 @@ class Overload:
     """A kernel for one tuple of argument types."""
 
     def __init__(self, kernel: SourceFunction, argument_types: Types) -> None:
-        from lanewise._frontend.kernel import translate  # loads all the builtins
+        with IMPORTING:
+            from lanewise._frontend.kernel import translate  # loads all the builtins
 
         self.argument_types = argument_types
         self._options = kernel._options
@@ -92,7 +94,8 @@ class Overload:
         """Return the PTX for a compute capability: by default the current GPU's, or 7.5."""
         if cc is None and not current_device().is_host:
             return self._representative().assembly()
-        from lanewise._runtime.cuda.offline import ptx_for  # loads the CUDA back end
+        with IMPORTING:
+            from lanewise._runtime.cuda.offline import ptx_for  # loads the CUDA back end
 
         return ptx_for(self._function, self._array_types, self._options, cc)
 

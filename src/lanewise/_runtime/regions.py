@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lanewise._forks import IMPORTING
 from lanewise._runtime.addresses import HostArray, address_of, host_array
 from lanewise._runtime.coverage import Coverage
 from lanewise._runtime.device import Device
@@ -121,7 +122,10 @@ def copy(target: Region, source: Region, stream: int) -> None:
         device.copy(target.address, source.address, geometry.nbytes, stream)
         device.retain((target, source), stream)
     elif geometry.nbytes:
-        from lanewise._runtime.strided_copy import copy_strided  # a kernel, so it needs all of the runtime
+        with IMPORTING:
+            from lanewise._runtime.strided_copy import (
+                copy_strided,
+            )  # a kernel, so it needs all of the runtime
 
         copy_strided(target, source, stream)
 

@@ -11,6 +11,7 @@ from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import cache
 
+from lanewise._forks import IMPORTING
 from lanewise._options import checks_by_default
 from lanewise._runtime.cpu import thread_control
 from lanewise._runtime.cpu_device import CpuDevice
@@ -99,10 +100,12 @@ def _devices_of(kind: str) -> Sequence[Device]:
         return _opened[kind]
     if kind == "cuda":
         # Returns every usable GPU in the driver's order, or raises `CudaSupportError` with what is missing.
-        from lanewise._runtime.cuda import open_devices
+        with IMPORTING:
+            from lanewise._runtime.cuda import open_devices
 
         return _opened.setdefault(kind, open_devices())
-    from lanewise._runtime.interpreter_device import InterpreterDevice
+    with IMPORTING:
+        from lanewise._runtime.interpreter_device import InterpreterDevice
 
     return _opened.setdefault(kind, (InterpreterDevice(),))
 

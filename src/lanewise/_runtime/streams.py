@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
+from lanewise._forks import IMPORTING
 from lanewise._runtime.device import Device
 from lanewise._runtime.selection import current_device, require_same
 from lanewise.errors import DeviceError
@@ -63,7 +64,8 @@ class Stream:
 
     def async_done(self) -> Future[Stream]:
         """Return an awaitable that gives this stream once the work queued so far is done."""
-        import asyncio
+        with IMPORTING:
+            import asyncio
 
         marker = (self._device or current_device()).create_event(timing=False)
         marker.record(self.handle)

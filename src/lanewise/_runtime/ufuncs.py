@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from lanewise._lazy import cached_property
 from lanewise._runtime.addresses import HostArray, address_of, host_array
 from lanewise._runtime.allocation import device_array, new_array
 from lanewise._runtime.arrays import DeviceNDArray

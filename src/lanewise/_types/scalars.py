@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 
+from lanewise._forks import IMPORTING
+from lanewise._lazy import cached_property
 from lanewise._types.base import ElementType
 
 Kind = Literal["bool", "int", "uint", "float", "pointer"]
@@ -30,7 +31,8 @@ class ScalarType(ElementType):
     @cached_property
     def dtype(self) -> np.dtype[Any]:
         if self.name == "bfloat16":
-            import ml_dtypes  # slow to import, and seldom needed
+            with IMPORTING:
+                import ml_dtypes  # slow to import, and seldom needed
 
             dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
             return dtype

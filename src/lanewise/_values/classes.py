@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 
+from lanewise._forks import IMPORTING
 from lanewise._types.base import ArrayType, declared_type
 from lanewise._types.compounds import MATRICES, VECTORS, MatrixType, VectorType
 from lanewise._types.scalars import ScalarType, bfloat16, boolean
@@ -22,7 +23,8 @@ _COMPARED = (*_OPERANDS, list)  # a list is no operand, so that `items += v` ext
 
 def run(key: Hashable, /, *arguments: object, **keywords: object) -> Any:
     """Apply the kernels' rule for `key` to Python objects."""
-    from lanewise._values import bridge  # which needs these classes
+    with IMPORTING:
+        from lanewise._values import bridge  # which needs these classes
 
     return bridge.run(key, *arguments, **keywords)
 
@@ -123,7 +125,8 @@ class HostValue(tuple[Any, ...]):
         return type(self), tuple(np.asarray(self).ravel().tolist())
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
-        from lanewise._values import interplay
+        with IMPORTING:
+            from lanewise._values import interplay
 
         if dtype is None and self._lanewise_type.base.is_integer and called_by_subscript():
             raise IndexError(  # a kernel would unpack it, and NumPy would pick several elements of one axis
@@ -133,12 +136,14 @@ class HostValue(tuple[Any, ...]):
         return interplay.as_array(self, dtype, copy)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
-        from lanewise._values import interplay
+        with IMPORTING:
+            from lanewise._values import interplay
 
         return interplay.apply_ufunc(ufunc, method, inputs, keywords)
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: Any) -> Any:
-        from lanewise._values import interplay
+        with IMPORTING:
+            from lanewise._values import interplay
 
         return interplay.apply_function(function, arguments, keywords)
 
@@ -163,7 +168,8 @@ class HostVector(HostValue):
         return f"{type(self).__name__}({', '.join(map(self._shown, self))})"
 
     def __dir__(self) -> list[str]:
-        from lanewise._builtins.vectors.swizzles import ALPHABETS, METHODS
+        with IMPORTING:
+            from lanewise._builtins.vectors.swizzles import ALPHABETS, METHODS
 
         names = list(self._lanewise_type.dtype.names or ())
         for alphabet, count in itertools.product(ALPHABETS if len(self) <= 4 else (), (1, 2, 3, 4)):

@@ -108,7 +108,7 @@ def is_light(text: str) -> bool:
 
 
 def optimised(text: str, target: Target) -> tuple[Any, Any]:
-    """Return LLVM's optimised module, and the machine that turns it into code. Hold `toolchain.LOCK`."""
+    """Return LLVM's optimised module, and the machine that turns it into code. Hold `COMPILING`."""
     light = is_light(text)
     machine = toolchain.target_machine(
         target.triple, target.cpu, target.features, 2 - light, *target.code_model

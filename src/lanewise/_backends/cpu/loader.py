@@ -10,6 +10,7 @@ from functools import cache, lru_cache
 from typing import Any
 
 from lanewise._backends.llvm import toolchain
+from lanewise._forks import COMPILING
 from lanewise._ir.primitives import LIBRARY
 from lanewise.errors import InternalError
 
@@ -63,7 +64,7 @@ def _imports() -> dict[str, int]:
 
 def load(code: bytes, symbols: Sequence[str]) -> Any:
     """Link an object file. The result maps `symbols` to addresses, and unloads the code when it goes."""
-    with toolchain.LOCK:
+    with COMPILING:
         library = toolchain.binding().JITLibraryBuilder().add_object_img(code).add_current_process()
         for name, address in _imports().items():
             if name.encode() in code:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 
 from lanewise._backends.llvm import toolchain
+from lanewise._lazy import cached_property
 
 # Processors that can be asked for by name, with the features that the code generator looks at.
 _NAMED = {

@@ -13,6 +13,7 @@ from lanewise._backends.cuda.memory import padded_size
 from lanewise._backends.cuda.target import Target
 from lanewise._backends.llvm import toolchain
 from lanewise._dump import dump_for
+from lanewise._forks import COMPILING
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.assumptions import Assumptions
@@ -79,7 +80,7 @@ def compile_kernel(
     _require(function, "arguments", parameter_bytes, _PARAMETER_BYTES, "pass the data in an array")
 
     text = emitter.module(name)
-    with toolchain.LOCK:
+    with COMPILING:
         machine = toolchain.target_machine(
             "nvptx64-nvidia-cuda", target.processor, target.features(parameter_bytes)
         )

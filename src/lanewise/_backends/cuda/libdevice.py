@@ -10,6 +10,7 @@ from functools import cache
 from pathlib import Path
 
 from lanewise._backends.llvm import toolchain
+from lanewise._forks import COMPILING
 from lanewise.errors import CudaSupportError
 
 PREFIX = "__nv_"
@@ -41,7 +42,7 @@ def locate() -> Path:
 @cache
 def _library() -> tuple[dict[str, str], str]:
     """Return the text of each function and variable by name, and the text that they all rely on."""
-    with toolchain.LOCK:
+    with COMPILING:
         llvm = toolchain.binding()
         text = str(llvm.parse_bitcode(locate().read_bytes(), llvm.create_context()))
     items = {name[1]: item for item in _ITEM.findall(text) if (name := _GLOBAL.search(item))}

@@ -3,25 +3,21 @@
 from __future__ import annotations
 
 import inspect
-import os
 import sys
-import threading
 from functools import cache
 from typing import Any
 
+from lanewise._forks import IMPORTING, library_locks
 from lanewise.errors import InternalError
-
-# Held around all work in LLVM, so that a fork never copies LLVM or llvmlite in the middle of a call.
-LOCK = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
 
 
 @cache
 def binding() -> Any:
     """Return `llvmlite.binding`, which is loaded on first use."""
-    import llvmlite.binding as llvm
+    with IMPORTING:
+        import llvmlite.binding as llvm
 
+        library_locks.append(llvm.ffi.lib._lock)  # held in every call, those that free an object included
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     return llvm
@@ -33,7 +29,8 @@ def fingerprint() -> str:
 
     That is the versions of LLVM and llvmlite, and this file, which has every setting of theirs.
     """
-    import llvmlite
+    with IMPORTING:
+        import llvmlite
 
     return f"{binding().llvm_version_info} {llvmlite.__version__} {inspect.getsource(sys.modules[__name__])}"
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from lanewise._backends.cpu.compiler import is_light, optimised
 from lanewise._backends.cpu.target import Target
 from lanewise._backends.llvm import toolchain
+from lanewise._forks import COMPILING
 from lanewise._runtime.disk_cache import cached
 
 
@@ -12,7 +13,7 @@ def machine_code(text: str, target: Target) -> bytes:
     """The IR has every callee, captured value and option built in, so an entry cannot be stale."""
 
     def compiled() -> bytes:
-        with toolchain.LOCK:
+        with COMPILING:
             module, machine = optimised(text, target)
             return bytes(machine.emit_object(module))
 

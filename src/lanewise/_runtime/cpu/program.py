@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 from lanewise._backends.cpu import compiler
 from lanewise._backends.cpu.geometry import Geometry, Planner, cooperates
 from lanewise._backends.cpu.target import target_named
-from lanewise._backends.llvm import toolchain
 from lanewise._dump import dump_for
+from lanewise._forks import COMPILING
 from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.nodes import Function, Number
 from lanewise._limits import LIMITS
@@ -52,12 +52,12 @@ class CpuProgram:
         template.run(parameters)
 
     def assembly(self, launch: Launch | None = None) -> str:
-        with toolchain.LOCK:
+        with COMPILING:
             module, machine = compiler.optimised(self.module(launch or self.latest[0]).text, self.target)
             return str(machine.emit_assembly(module))
 
     def llvm_ir(self, launch: Launch | None = None) -> str:
-        with toolchain.LOCK:
+        with COMPILING:
             return str(compiler.optimised(self.module(launch or self.latest[0]).text, self.target)[0])
 
     def _optimised_for(self, block: Dim3) -> _Optimised:
@@ -91,7 +91,7 @@ class CpuProgram:
     def template(self, launch: Launch) -> JobTemplate:
         if known := self.templates.get(launch):
             return known
-        with toolchain.LOCK:
+        with COMPILING:
             kernel = self._optimised_for(launch.block)
             geometry = kernel.planner.choose(launch.grid, launch.block)
             if geometry not in kernel.executables:

@@ -5,13 +5,14 @@ from __future__ import annotations
 from lanewise._runtime.cpu.threads import set_thread_limit, thread_limit
 from lanewise._version import __version__
 
+try:
+    import threadpoolctl
+except ImportError:
+    threadpoolctl = None
+
 
 def register() -> None:
-    try:
-        import threadpoolctl
-    except ImportError:
-        return
-    if not hasattr(threadpoolctl, "register"):  # before 3.2
+    if not hasattr(threadpoolctl, "register"):  # absent, or from before 3.2
         return
 
     class Controller(threadpoolctl.LibController):  # type: ignore[misc]

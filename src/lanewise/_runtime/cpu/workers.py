@@ -12,7 +12,7 @@ from typing import Any
 from lanewise._backends.cpu import loader
 from lanewise._backends.cpu.pool import LAUNCH, PRINT, WORKER, pool_text
 from lanewise._backends.cpu.target import target_named
-from lanewise._backends.llvm import toolchain
+from lanewise._forks import COMPILING
 from lanewise._runtime.cpu import threads
 from lanewise._runtime.cpu.machine_code import machine_code
 
@@ -57,7 +57,7 @@ def _code() -> Any:
 
 
 def print_address() -> int:
-    with toolchain.LOCK:
+    with COMPILING:
         return int(_code()[PRINT])
 
 
@@ -83,12 +83,11 @@ class _Pool:
 
 
 _pool = cache(_Pool)
-launch: Callable[[bytearray], int]
 
 
 def _prepare_and_launch(job: bytearray) -> int:
     global launch
-    with toolchain.LOCK:
+    with COMPILING:
         pool = _pool()
         pool.use(threads.thread_limit() - 1)
         launch = pool.launch
@@ -97,17 +96,17 @@ def _prepare_and_launch(job: bytearray) -> int:
 
 def _prepare_again() -> None:
     global launch
-    with toolchain.LOCK:
+    with COMPILING:
         launch = _prepare_and_launch
 
 
 def _forget_workers() -> None:
-    """The first launch of a process, forked or not, starts its workers."""
+    """The first launch of a forked child starts workers of its own."""
     _pool.cache_clear()
     _prepare_again()
 
 
-_forget_workers()
+launch: Callable[[bytearray], int] = _prepare_and_launch
 threads.watchers.append(_prepare_again)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget_workers)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import gc
 import uuid
 from collections.abc import Sequence
-from functools import cached_property
 
 from lanewise._backends.cuda import libdevice
 from lanewise._backends.cuda.alignment import WIDEST
@@ -13,6 +12,7 @@ from lanewise._backends.cuda.compiler import compile_kernel
 from lanewise._backends.cuda.target import OLDEST, Target
 from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.nodes import Function
+from lanewise._lazy import cached_property
 from lanewise._options import Options
 from lanewise._runtime.cuda.driver import OUT_OF_MEMORY, Context, Driver
 from lanewise._runtime.cuda.mailbox import Mailbox

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import importlib
+import os
 import threading
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from lanewise._forks import IMPORTING
 from lanewise.errors import CudaAPIError, CudaSupportError
 
 NOT_READY, OUT_OF_MEMORY = 600, 2
@@ -48,7 +50,8 @@ class Driver:
     @classmethod
     def open(cls) -> Driver:
         try:
-            driver = cls(importlib.import_module("cuda.bindings.driver"))
+            with IMPORTING:
+                driver = cls(importlib.import_module("cuda.bindings.driver"))
         except ImportError as error:
             raise CudaSupportError(
                 "the package `cuda-bindings` is missing; run `pip install cuda-bindings nvidia-nvvm`"
@@ -81,6 +84,20 @@ class Driver:
         return CudaAPIError(int(status), f"{call} failed with {status.name}{detail}. {advice}")
 
 
+class ProcessLock:
+    """A re-entrant lock that a forked child finds free, so it gets the driver's error and does not hang."""
+
+    def __init__(self) -> None:
+        self._locks = {os.getpid(): threading.RLock()}
+
+    def __enter__(self) -> None:
+        process = os.getpid()
+        (self._locks.get(process) or self._locks.setdefault(process, threading.RLock())).acquire()
+
+    def __exit__(self, *exception: object) -> None:
+        self._locks[os.getpid()].release()
+
+
 class Context:
     """A GPU's primary context, which other libraries share. It is retained at its first use, for good."""
 
@@ -88,7 +105,7 @@ class Context:
         self.driver, self.api = driver, driver.api
         self._device = device
         self._handle: object = None
-        self._lock = threading.Lock()
+        self._lock = ProcessLock()
 
     def call(self, name: str, *arguments: object) -> Any:
         """Make a call in this context, and leave current whichever another library had chosen."""

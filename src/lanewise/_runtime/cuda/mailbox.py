@@ -7,7 +7,6 @@ import ctypes
 import itertools
 import os
 import sys
-import threading
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -16,7 +15,7 @@ from typing import Any
 from lanewise._backends.cuda import reports
 from lanewise._ir import failures
 from lanewise._ir import nodes as ir
-from lanewise._runtime.cuda.driver import Context
+from lanewise._runtime.cuda.driver import Context, ProcessLock
 from lanewise._runtime.cuda.resources import GpuMemory
 from lanewise.errors import LanewiseWarning
 
@@ -41,7 +40,7 @@ class Mailbox:
         self._departed: list[int] = []
         self._numbers = itertools.count(1)
         self._process = os.getpid()
-        self.lock = threading.RLock()  # held to launch a sender, so that none runs while the mail is read
+        self.lock = ProcessLock()  # held to launch a sender, so that none runs while the mail is read
 
     def connect(self, module: object, statements: Sequence[ir.Check | ir.Print]) -> int:
         """Tell a module where to write, and return the number that it signs with."""

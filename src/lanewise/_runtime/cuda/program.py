@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import ctypes
 import math
-import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,7 +13,8 @@ import numpy as np
 from lanewise._backends.cuda.compiler import STATIC_SHARED_BYTES, Compiled
 from lanewise._ir.evaluate import to_bits
 from lanewise._ir.nodes import Number
-from lanewise._runtime.cuda.driver import Context, when_dropped
+from lanewise._lazy import cached_property
+from lanewise._runtime.cuda.driver import Context, ProcessLock, when_dropped
 from lanewise._runtime.cuda.mailbox import Mailbox
 from lanewise._runtime.cuda.resources import GpuMarker
 from lanewise._runtime.device import Launch
@@ -60,7 +59,7 @@ class CudaProgram:
         self._c_types = tuple(map(_c_type, compiled.parameters))
         self._halves = [(index, type) for index, type in enumerate(compiled.parameters) if _is_half(type)]
         self._builds: dict[int | None, _Build] = {}  # by the limit on registers
-        self._lock = mailbox.lock if compiled.reports else threading.RLock()
+        self._lock = mailbox.lock if compiled.reports else ProcessLock()
 
     def assembly(self, launch: Launch | None = None) -> str:
         return self._compiled.ptx

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import threading
 from collections import deque
 from collections.abc import Callable
 
-from lanewise._runtime.cuda.driver import NOT_READY, Context, when_dropped
+from lanewise._runtime.cuda.driver import NOT_READY, Context, ProcessLock, when_dropped
 from lanewise._runtime.device import Marker, MemoryKind
 from lanewise.errors import CudaAPIError
 
@@ -89,7 +88,7 @@ class InFlight:
         self._context = context
         self._streams: dict[int, deque[tuple[GpuMarker, object]]] = {}
         self._spare_markers: deque[GpuMarker] = deque(maxlen=256)
-        self._lock = threading.RLock()
+        self._lock = ProcessLock()
 
     def keep(self, objects: object, stream: int) -> None:
         self.drop_finished()
