@@ -18,6 +18,7 @@ LAYERS = (
     ("errors",),
     ("_types",),
     ("_ir",),
+    ("_analysis",),
     ("_builtins",),
     ("_values",),
     ("_frontend", "_passes"),
@@ -33,7 +34,7 @@ LAYERS = (
 ROWS = {part: row for row, parts in enumerate(LAYERS) for part in parts}
 EXCEPTIONS = {("_numba", "__init__"), ("__init__", "_numba")}
 # These meet the rest of the compiler only at the IR.
-IR_ONLY = ("_passes", "_backends")
+IR_ONLY = ("_analysis", "_passes", "_backends")
 LANGUAGE = ("_builtins", "_values", "_frontend")
 
 

@@ -6,7 +6,7 @@ from ir.handwritten import Kernel
 
 from lanewise._ir import nodes as ir
 from lanewise._ir.builder import text
-from lanewise._ir.interpreter import interpret
+from lanewise._ir.interpreter.scheduler import interpret
 from lanewise._ir.verifier import verify
 from lanewise._types.scalars import int32, int64, uint32
 from lanewise.errors import BarrierError

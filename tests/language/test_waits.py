@@ -32,8 +32,9 @@ def fetching(flag):
 
 
 @pytest.mark.parametrize("wait", [sleeping, backing_off, counting, fetching])
-def test_a_wait_sees_a_later_thread_set_its_flag(wait):
-    @cuda.jit
+@pytest.mark.parametrize("check", [False, True])
+def test_a_wait_sees_a_later_thread_set_its_flag(wait, check):
+    @cuda.jit(check=check)
     def kernel(flag, out):
         if cuda.threadIdx.x < 63:
             wait(flag)

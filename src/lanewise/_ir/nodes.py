@@ -49,7 +49,7 @@ Values: TypeAlias = tuple[Value, ...]
 
 
 class Label:
-    """Names a `Loop` or a `Scope` for the `Break`s inside it."""
+    """Names a `Loop` or a `Scope` for the `Break`s inside it, or a `Subroutine` for its `Call`s."""
 
     __slots__ = ()
 
@@ -190,6 +190,8 @@ class BlockCount:
 WarpName: TypeAlias = Literal[
     "shuffle", "shuffle_up", "shuffle_down", "shuffle_xor", "ballot", "match", "active", "sync"
 ]
+# The primitive that takes a lane and a distance to the lane that it reads from.
+SHUFFLE_STEPS = {"shuffle_up": "sub", "shuffle_down": "add", "shuffle_xor": "xor"}
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -282,6 +284,31 @@ class Scope:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
+class Subroutine:
+    """Define a function for `Call`s, which take what `body` yields. Defining it runs nothing.
+
+    Subroutines come first in the kernel's body. So besides their parameters they see the kernel's parameters
+    and allocations, and each can call any other. No `Break` leaves one.
+    """
+
+    label: Label
+    name: str
+    parameters: Values
+    body: Block
+    span: Span | None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Call:
+    """Run the subroutine that has the label `callee`."""
+
+    callee: Label
+    arguments: Values
+    results: Values
+    span: Span | None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
 class Yield:
     """Hand values to the statement that owns the block. In the function's own body, end the thread."""
 
@@ -317,6 +344,8 @@ Statement: TypeAlias = (
     | If
     | Loop
     | Scope
+    | Subroutine
+    | Call
 )
 Terminator: TypeAlias = Yield | Break | Exit
 
@@ -342,7 +371,7 @@ class ArrayParameter:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Function:
-    """A kernel with its calls inlined.
+    """A kernel, with all the functions that it calls.
 
     The parameters are the arguments' scalars in order: the components of a vector, matrix or complex
     number, the items of a tuple, an array's pointer, shape and strides, a record's pointer, and nothing for a

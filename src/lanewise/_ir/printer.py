@@ -87,6 +87,10 @@ class _Printer:
                 return f"loop {self.label(label)}{state if carried or initial else ''}:"
             case ir.Scope(label):
                 return f"scope {self.label(label)}:"
+            case ir.Subroutine(label, name, parameters):
+                return f"subroutine {self.label(label)} {name!r} ({self.defined(parameters)}):"
+            case ir.Call(callee, arguments):
+                return f"call {self.label(callee)} {self.used(arguments)}".rstrip()
             case _:
                 assert_never(statement)
 

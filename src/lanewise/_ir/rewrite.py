@@ -123,6 +123,13 @@ class Rewriter(Builder):
                 self.emit(ir.Print(self.text(old.text), old.span))
             case ir.Sleep():
                 self.emit(ir.Sleep(self.value(old.nanoseconds), old.span))
+            case ir.Subroutine():  # it keeps its label, since it is never copied twice
+                parameters = self.renewed(old.parameters)
+                self.emit(replace(old, parameters=parameters, body=self.nested(old.body)))
+            case ir.Call():
+                self.emit(
+                    ir.Call(old.callee, self.mapped(old.arguments), self.renewed(old.results), old.span)
+                )
             case ir.Fence() | ir.Barrier():
                 self.emit(old)
             case _:

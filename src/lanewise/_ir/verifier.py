@@ -11,6 +11,8 @@
 - A block yields the types that its owner takes; the function's body yields nothing. A loop's carried values
   have the types of the initial ones.
 - A label names one statement. A break is inside that statement, and gives the types of its results.
+- Subroutines come first in the kernel's body. A call names one, and has the types of its parameters and of
+  what it yields.
 - An allocation defines a pointer and is aligned to a power of two. Only shared memory is dynamic, and only
   constant memory has data, which fills it.
 - An array's description names a pointer parameter, and an int64 extent and stride for each axis.
@@ -67,12 +69,16 @@ class _Verifier:
         self.defined: set[ir.Value | ir.Label] = set()
         self.visible: set[ir.Value] = set()
         self.targets: dict[ir.Label, list[ScalarType]] = {}
+        self.subroutines: dict[ir.Label, ir.Subroutine] = {}
 
     def function(self, function: ir.Function) -> None:
         for allocation in function.allocations:
             _allocation(allocation)
         for array in function.arrays:
             _array(array, function.parameters)
+        self.subroutines = walk.subroutines(function.body)
+        leading = function.body.statements[: len(self.subroutines)]
+        _require(leading == list(self.subroutines.values()), "a subroutine follows other statements")
         pointers = tuple(allocation.pointer for allocation in function.allocations)
         self.block(function.body, (), given=function.parameters + pointers)
 
@@ -152,6 +158,15 @@ class _Verifier:
                 self.labelled(statement, carried, carried)
             case ir.Scope():
                 self.labelled(statement, statement.results, ())
+            case ir.Subroutine(label, _, parameters, body):
+                _require(self.subroutines.get(label) is statement, "a subroutine is inside another statement")
+                self.block(body, walk.operands(body.end), parameters)
+            case ir.Call():
+                _require(statement.callee in self.subroutines, "a call names no subroutine")
+                callee = self.subroutines[statement.callee]
+                _expect("the arguments of a call", statement.arguments, _types(callee.parameters))
+                if isinstance(callee.body.end, ir.Yield):
+                    _expect("the results of a call", statement.results, _types(callee.body.end.values))
             case _:
                 assert_never(statement)
 

@@ -29,13 +29,15 @@ def operands(node: ir.Statement | ir.Terminator) -> Values:
             return node.values
         case ir.Loop():
             return node.initial
+        case ir.Call():
+            return node.arguments
         case ir.BlockCount():
             return (node.predicate,)
         case ir.Sleep():
             return (node.nanoseconds,)
         case ir.Print():
             return node.text.values
-        case ir.Query() | ir.Fence() | ir.Barrier() | ir.Scope() | ir.Exit():
+        case ir.Query() | ir.Fence() | ir.Barrier() | ir.Scope() | ir.Subroutine() | ir.Exit():
             return ()
         case _:
             assert_never(node)
@@ -46,9 +48,9 @@ def results(node: ir.Statement) -> Values:
     match node:
         case ir.Operation() | ir.Query() | ir.Atomic() | ir.BlockCount():
             return (node.result,)
-        case ir.Load() | ir.Warp() | ir.If() | ir.Loop() | ir.Scope():
+        case ir.Load() | ir.Warp() | ir.If() | ir.Loop() | ir.Scope() | ir.Call():
             return node.results
-        case ir.Store() | ir.Fence() | ir.Sleep() | ir.Barrier() | ir.Check() | ir.Print():
+        case ir.Store() | ir.Fence() | ir.Sleep() | ir.Barrier() | ir.Check() | ir.Print() | ir.Subroutine():
             return ()
         case _:
             assert_never(node)
@@ -57,14 +59,14 @@ def results(node: ir.Statement) -> Values:
 def blocks(node: ir.Statement) -> tuple[ir.Block, ...]:
     if isinstance(node, ir.If):
         return node.then_block, node.else_block
-    return (node.body,) if isinstance(node, ir.Loop | ir.Scope) else ()
+    return (node.body,) if isinstance(node, ir.Loop | ir.Scope | ir.Subroutine) else ()
 
 
 def with_blocks(node: ir.Statement, new: Sequence[ir.Block]) -> ir.Statement:
     """Return a statement with other blocks in the place of its own."""
     if isinstance(node, ir.If):
         return replace(node, then_block=new[0], else_block=new[1])
-    return replace(node, body=new[0]) if isinstance(node, ir.Loop | ir.Scope) else node
+    return replace(node, body=new[0]) if isinstance(node, ir.Loop | ir.Scope | ir.Subroutine) else node
 
 
 def statements(block: ir.Block) -> Iterator[ir.Statement]:
@@ -87,6 +89,11 @@ def all_blocks(block: ir.Block) -> Iterator[ir.Block]:
         yield from blocks(statement)
 
 
+def subroutines(body: ir.Block) -> dict[ir.Label, ir.Subroutine]:
+    """Return the subroutines that a kernel's body defines."""
+    return {each.label: each for each in body.statements if isinstance(each, ir.Subroutine)}
+
+
 def used_values(block: ir.Block) -> KeysView[ir.Value]:
     """Return every value that a block or those nested in it read, in a fixed order."""
     nodes = (node for inner in all_blocks(block) for node in (*inner.statements, inner.end))
@@ -94,8 +101,15 @@ def used_values(block: ir.Block) -> KeysView[ir.Value]:
 
 
 def sources(block: ir.Block) -> dict[ir.Value, list[ir.Value]]:
-    """Map each carried value, and each result of an `If`, `Loop` or `Scope`, to the values it may take."""
-    found: dict[ir.Value, list[ir.Value]] = {}
+    """Map each value at which paths meet to the values that it may take.
+
+    Those are the carried values and the results of control flow and, given a kernel's whole body, the
+    parameters of subroutines and the results of calls.
+    """
+    callees = subroutines(block)
+    found: dict[ir.Value, list[ir.Value]] = {
+        value: [] for each in callees.values() for value in each.parameters
+    }
     targets: dict[ir.Label, Values] = {}
 
     def flow(into: Values, values: Values) -> None:
@@ -103,6 +117,11 @@ def sources(block: ir.Block) -> dict[ir.Value, list[ir.Value]]:
             found[target].append(value)
 
     for statement in statements(block):
+        if isinstance(statement, ir.Call) and (callee := callees.get(statement.callee)):
+            flow(callee.parameters, statement.arguments)
+            found.update({value: [] for value in statement.results})
+            if isinstance(callee.body.end, ir.Yield):
+                flow(statement.results, callee.body.end.values)
         if not isinstance(statement, ir.If | ir.Loop | ir.Scope):
             continue
         yielded = statement.carried if isinstance(statement, ir.Loop) else statement.results

@@ -25,6 +25,8 @@ def _live_values(body: ir.Block) -> set[Value]:
     for statement in walk.statements(body):
         if isinstance(statement, _PURE):
             needs.update(dict.fromkeys(walk.results(statement), walk.operands(statement)))
+        elif isinstance(statement, ir.Subroutine):
+            pending += walk.operands(statement.body.end)
         elif not isinstance(statement, ir.Loop):
             pending += walk.operands(statement)
     return walk.closure(pending, needs)
@@ -52,6 +54,8 @@ class _Sweep:
     def statement(self, old: ir.Statement) -> ir.Statement | None:
         if isinstance(old, _PURE):
             return None if self.live.isdisjoint(walk.results(old)) else old
+        if isinstance(old, ir.Subroutine):
+            return replace(old, body=self.block(old.body, walk.operands(old.body.end)))
         if not isinstance(old, ir.If | ir.Loop | ir.Scope):
             return old
         results = self.kept(old.results, old.results)

@@ -5,12 +5,12 @@ Afterwards every ordinary access moves one scalar, ready for `merge_accesses` to
 
 from __future__ import annotations
 
+from lanewise._analysis.aliases import Aliases, Row, row_of
 from lanewise._ir import nodes as ir
 from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.nodes import Value
 from lanewise._ir.rewrite import Rewriter
 from lanewise._limits import LIMITS
-from lanewise._passes.aliases import Aliases, Row, row_of
 
 
 def forward_loads(function: ir.Function, assumptions: Assumptions) -> ir.Function:

@@ -8,11 +8,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 
+from lanewise._analysis.aliases import Aliases, Row, row_of
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.assumptions import Assumptions
 from lanewise._limits import LIMITS
-from lanewise._passes.aliases import Aliases, Row, row_of
 
 
 def merge_accesses(function: ir.Function, assumptions: Assumptions) -> ir.Function:

@@ -8,6 +8,8 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import replace
 
+from lanewise._analysis.intervals import Interval
+from lanewise._analysis.ranges import Ranges
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.assumptions import Assumptions
@@ -15,8 +17,6 @@ from lanewise._ir.nodes import Value, Values
 from lanewise._ir.primitives import PRIMITIVES
 from lanewise._limits import LIMITS
 from lanewise._passes.algebra import Algebra
-from lanewise._passes.intervals import Interval
-from lanewise._passes.ranges import Ranges
 from lanewise._types.scalars import ScalarType, boolean, int32, uint32
 
 # The low bits of these depend on the operands' low bits alone.

@@ -11,6 +11,7 @@ from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.nodes import Function
 from lanewise._passes.dead_code import remove_dead_code
 from lanewise._passes.forward_loads import forward_loads
+from lanewise._passes.inline import inline_calls
 from lanewise._passes.merge_accesses import merge_accesses
 from lanewise._passes.narrow import narrow_integers
 from lanewise._passes.simplify import simplify
@@ -27,6 +28,7 @@ class Pass:
 
 
 COMMON: tuple[Pass, ...] = (
+    Pass(inline_calls, required=True),
     Pass(specialise),
     Pass(remove_dead_code),  # before the analysis of ranges, which goes round loops several times
     Pass(use_ranges),

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from lanewise._analysis.ranges import Ranges
 from lanewise._ir import nodes as ir
 from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.evaluate import constant
 from lanewise._ir.nodes import Value
-from lanewise._passes.ranges import Ranges
 from lanewise._passes.simplify import Simplifier
 from lanewise._types.scalars import boolean, integer_type
 

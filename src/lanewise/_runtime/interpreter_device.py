@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from lanewise._ir.assumptions import Assumptions
-from lanewise._ir.interpreter import interpret
+from lanewise._ir.interpreter.scheduler import interpret
 from lanewise._ir.nodes import Function, Number
 from lanewise._options import Options
 from lanewise._passes.fuse import fuse_multiplies

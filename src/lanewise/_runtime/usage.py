@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass
 
+from lanewise._analysis.pointers import roots, written_parameters
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
-from lanewise._ir.pointers import roots, written_parameters
 
 _COMPARISONS = frozenset({"in_range", "lt", "le", "eq", "ne"})
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from lanewise._analysis.ranges import Ranges
 from lanewise._backends.cpu import costs
 from lanewise._backends.cpu.arena import Arena, Locals
 from lanewise._backends.cpu.expand import expand
@@ -29,7 +30,6 @@ from lanewise._limits import LIMITS
 from lanewise._passes.dead_code import remove_dead_code
 from lanewise._passes.fuse import fuse_multiplies
 from lanewise._passes.pipeline import COMMON, Pass
-from lanewise._passes.ranges import Ranges
 from lanewise._span import Span
 
 

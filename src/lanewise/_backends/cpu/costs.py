@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from lanewise._analysis.ranges import Ranges
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.primitives import LIBRARY
 from lanewise._limits import LIMITS
-from lanewise._passes.ranges import Ranges
 
 _WEIGHTS: dict[type, int] = {ir.Load: 3, ir.Store: 3, ir.Atomic: 100, ir.Print: 20_000}
 _LANE_BY_LANE = 300

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from lanewise._analysis import pointers
 from lanewise._ir import nodes as ir
-from lanewise._ir import pointers
 from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.nodes import Constant, Value, Values
 from lanewise._ir.rewrite import Rewriter

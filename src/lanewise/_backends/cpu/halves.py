@@ -9,10 +9,10 @@ it on the right side of every tie of the narrower type. Rounding again then give
 
 from __future__ import annotations
 
-from lanewise._backends.cpu.terms import Term
 from lanewise._ir.builder import Builder
 from lanewise._ir.nodes import Operation, Value
 from lanewise._ir.primitives import LIBRARY
+from lanewise._ir.terms import Term
 from lanewise._types.scalars import ScalarType, bfloat16, float16, float32, float64, uint16, uint32
 
 _HALVES = (float16, bfloat16)

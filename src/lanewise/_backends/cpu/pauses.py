@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TypeGuard
 
+from lanewise._analysis.waits import is_wait
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.rewrite import Rewriter
-from lanewise._passes.waits import awaited
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -25,15 +24,6 @@ class WarpPause(Pause):
 def insert_pauses(function: ir.Function, assumptions: Assumptions) -> ir.Function:
     loops = [each for each in walk.statements(function.body) if is_wait(each)]
     return _Pauser(function, loops).run() if loops else function
-
-
-def is_wait(statement: ir.Statement) -> TypeGuard[ir.Loop]:
-    """A loop with a barrier on every trip does not count, since it lets the others run already."""
-    return (
-        isinstance(statement, ir.Loop)
-        and not any(type(each) is ir.Barrier for each in statement.body.statements)
-        and bool(awaited(statement))
-    )
 
 
 class _Pauser(Rewriter):

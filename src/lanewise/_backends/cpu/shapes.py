@@ -8,13 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from lanewise._analysis.ranges import Ranges
 from lanewise._backends.cpu.divergence import Divergence
 from lanewise._backends.cpu.geometry import Geometry
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.evaluate import convert
 from lanewise._ir.nodes import Constant, Value
-from lanewise._passes.ranges import Ranges
 from lanewise._types.scalars import integer_type
 
 

@@ -104,7 +104,7 @@ class RegionEmitter:
                 with gang.each_lane(*(gang[value] for value in text.values)) as (_, scalars):
                     self.link.note_site(statement, [value.type for value in text.values], scalars)
                     self.link.print()
-            case ir.BlockCount() | ir.If() | ir.Loop() | ir.Scope():
+            case ir.BlockCount() | ir.If() | ir.Loop() | ir.Scope() | ir.Subroutine() | ir.Call():
                 raise AssertionError(statement)
             case _:
                 assert_never(statement)

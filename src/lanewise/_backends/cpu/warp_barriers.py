@@ -6,8 +6,9 @@ lie too deep for that, lanes that would need to meet raise an error.
 
 from __future__ import annotations
 
+from lanewise._analysis import pointers
 from lanewise._ir import nodes as ir
-from lanewise._ir import pointers, walk
+from lanewise._ir import walk
 from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.builder import fresh
 from lanewise._ir.evaluate import constant

@@ -11,7 +11,6 @@ from lanewise._types.scalars import uint32
 
 _LANES = Form("i32", WARP)
 _NUMBERS = _LANES.each(range(WARP))
-SHUFFLE_STEPS = {"shuffle_up": "sub", "shuffle_down": "add", "shuffle_xor": "xor"}
 
 
 def emit_warp(gang: Gang, warp: ir.Warp) -> list[Wide]:
@@ -42,7 +41,7 @@ def _shuffle(gang: Gang, warp: ir.Warp, value: Wide, taking_part: str) -> Wide:
     amount = warp.operands[2]
     source = writer.value(f"and {_LANES} {gang.vector(gang[amount])}, {_LANES.all(WARP - 1)}")
     if warp.name != "shuffle":
-        source = writer.value(f"{SHUFFLE_STEPS[warp.name]} {_LANES} {_NUMBERS}, {source}")
+        source = writer.value(f"{ir.SHUFFLE_STEPS[warp.name]} {_LANES} {_NUMBERS}, {source}")
     inside = writer.value(f"icmp ult {_LANES} {source}, {_LANES.all(WARP)}")
     source = writer.select(_LANES, inside, source, _NUMBERS)
     if isinstance(amount, Constant):

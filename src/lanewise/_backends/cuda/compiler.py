@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
+from lanewise._analysis.alignment import WIDEST
 from lanewise._backends.cuda import grid_barrier
-from lanewise._backends.cuda.alignment import WIDEST
 from lanewise._backends.cuda.callee import Callee
 from lanewise._backends.cuda.emitter import Emitter
 from lanewise._backends.cuda.memory import padded_size
@@ -20,7 +20,7 @@ from lanewise._ir.assumptions import Assumptions
 from lanewise._options import Options
 from lanewise._passes.fuse import fuse_half_multiplies, fuse_multiplies
 from lanewise._passes.pipeline import COMMON, Pass, run_passes
-from lanewise._passes.waits import repeat_awaited_reads
+from lanewise._passes.repeat_reads import repeat_awaited_reads
 from lanewise._types.scalars import ScalarType
 from lanewise.errors import TypingError
 

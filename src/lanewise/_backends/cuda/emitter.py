@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import assert_never
 
+from lanewise._analysis import pointers
+from lanewise._analysis.waits import awaited
 from lanewise._backends.cuda import libdevice, threads
 from lanewise._backends.cuda.arithmetic import emit_arithmetic
 from lanewise._backends.cuda.callee import Callee
@@ -14,12 +16,11 @@ from lanewise._backends.cuda.memory import Memory, from_bits
 from lanewise._backends.cuda.reporter import Reporter
 from lanewise._backends.cuda.target import Target
 from lanewise._backends.llvm.writer import Variable, Writer
-from lanewise._ir import atomics, pointers, walk
+from lanewise._ir import atomics, walk
 from lanewise._ir import nodes as ir
 from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.builder import Builder
 from lanewise._options import Options
-from lanewise._passes.waits import awaited
 from lanewise._types.scalars import boolean, pointer
 
 _MAX_REGISTERS = 255
@@ -201,6 +202,8 @@ class Emitter:
                 self.reporter.check(statement)
             case ir.Print():
                 self.reporter.print(statement)
+            case ir.Subroutine() | ir.Call():
+                raise AssertionError(statement)
             case _:
                 assert_never(statement)
 

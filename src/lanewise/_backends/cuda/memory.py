@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 
-from lanewise._backends.cuda.alignment import WIDEST, Alignments
+from lanewise._analysis import pointers
+from lanewise._analysis.alignment import WIDEST, Alignments
 from lanewise._backends.llvm.operations import emit_cast
 from lanewise._backends.llvm.writer import Form, Writer
 from lanewise._ir import nodes as ir
-from lanewise._ir import pointers
 from lanewise._ir.assumptions import Assumptions
 from lanewise._types.scalars import ScalarType, boolean, integer_type, uint8, uint32
 

@@ -8,13 +8,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lanewise._backends.cpu.checking.instrument import instrument
-from lanewise._backends.cpu.checking.probe import ROW_WORDS, THREAD_BITS, THREAD_WORDS, Need, Probe, State
-from lanewise._backends.cpu.checking.unwritten import filler_type
 from lanewise._backends.cpu.expand import expand
+from lanewise._backends.cpu.pauses import insert_pauses
 from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.nodes import Function, Number, Value
 from lanewise._options import Options
+from lanewise._passes.checking.instrument import instrument
+from lanewise._passes.checking.probe import ROW_WORDS, THREAD_BITS, THREAD_WORDS, Need, Probe, State
+from lanewise._passes.checking.unwritten import filler_type
 from lanewise._passes.forward_loads import forward_loads
 from lanewise._passes.merge_accesses import merge_accesses
 from lanewise._passes.pipeline import Pass
@@ -40,8 +41,17 @@ class CheckedProgram(CpuProgram):
             return checked
 
         # Without merging, each access keeps its line. The checks go in before the expansion.
-        early = [each for each in super().passes() if each.run not in (forward_loads, merge_accesses, expand)]
-        return (*early, Pass(add_checks, required=True), Pass(expand, required=True))
+        early = [
+            each
+            for each in super().passes()
+            if each.run not in (forward_loads, merge_accesses, expand, insert_pauses)
+        ]
+        return (
+            *early,
+            Pass(add_checks, required=True),
+            Pass(expand, required=True),
+            Pass(insert_pauses, required=True),
+        )
 
     def over(self, spans: Sequence[Span]) -> CheckedLaunches:
         return CheckedLaunches(self, spans)

@@ -6,9 +6,9 @@ import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from lanewise._backends.cpu.checking.probe import THREAD_BITS, Finding, Probe, State
-from lanewise._backends.cpu.checking.survey import Access
 from lanewise._ir import nodes as ir
+from lanewise._passes.checking.probe import THREAD_BITS, Finding, Probe, State
+from lanewise._passes.checking.survey import Access
 from lanewise._runtime.cpu.jobs import unravelled
 from lanewise._runtime.device import Launch
 from lanewise.errors import BarrierError, RaceError, UninitializedError

@@ -6,8 +6,8 @@ import gc
 import uuid
 from collections.abc import Sequence
 
+from lanewise._analysis.alignment import WIDEST
 from lanewise._backends.cuda import libdevice
-from lanewise._backends.cuda.alignment import WIDEST
 from lanewise._backends.cuda.compiler import compile_kernel
 from lanewise._backends.cuda.target import OLDEST, Target
 from lanewise._ir.assumptions import Assumptions

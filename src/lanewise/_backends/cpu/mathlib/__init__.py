@@ -10,7 +10,6 @@ from collections.abc import Callable
 from functools import cache
 
 from lanewise._backends.cpu.mathlib import angles, exponentials, logarithms, powers, trigonometry
-from lanewise._backends.cpu.terms import Term
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.assumptions import Assumptions
@@ -18,6 +17,7 @@ from lanewise._ir.builder import Builder
 from lanewise._ir.nodes import Value
 from lanewise._ir.primitives import LIBRARY
 from lanewise._ir.rewrite import Rewriter, paste
+from lanewise._ir.terms import Term
 from lanewise._passes.fuse import fuse_multiplies
 from lanewise._types.scalars import ScalarType, float32, float64
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from lanewise._backends.cpu.mathlib import coefficients
 from lanewise._backends.cpu.mathlib.floats import PI, flip_sign, fraction_bits, polynomial, sign_bit, split
-from lanewise._backends.cpu.terms import Term
+from lanewise._ir.terms import Term
 
 
 def asin(x: Term) -> Term:

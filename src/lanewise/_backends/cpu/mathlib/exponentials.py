@@ -18,7 +18,7 @@ from lanewise._backends.cpu.mathlib.floats import (
     power_of_two,
     split,
 )
-from lanewise._backends.cpu.terms import Term
+from lanewise._ir.terms import Term
 
 _LOG_2 = float(LN2)
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
 
-from lanewise._backends.cpu.terms import Operand, Term
 from lanewise._ir.evaluate import FLOAT_FORMATS
+from lanewise._ir.terms import Operand, Term
 
 PI = Fraction("3.14159265358979323846264338327950288419716939937510")
 LN2 = Fraction("0.69314718055994530941723212145817656807550013436026")

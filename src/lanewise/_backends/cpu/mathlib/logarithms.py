@@ -17,7 +17,7 @@ from lanewise._backends.cpu.mathlib.floats import (
     polynomial,
     split,
 )
-from lanewise._backends.cpu.terms import Term
+from lanewise._ir.terms import Term
 from lanewise._types.scalars import float32, int32
 
 

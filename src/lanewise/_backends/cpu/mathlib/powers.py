@@ -22,7 +22,7 @@ from lanewise._backends.cpu.mathlib.floats import (
     split,
 )
 from lanewise._backends.cpu.mathlib.logarithms import decompose
-from lanewise._backends.cpu.terms import Term
+from lanewise._ir.terms import Term
 from lanewise._types.scalars import float32, float64
 
 

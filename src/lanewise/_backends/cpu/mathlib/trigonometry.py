@@ -14,7 +14,7 @@ from lanewise._backends.cpu.mathlib.floats import (
     sign_bit,
     split,
 )
-from lanewise._backends.cpu.terms import Term
+from lanewise._ir.terms import Term
 from lanewise._types.scalars import float32, float64, uint32
 
 _LIMIT = 2.0**24  # up to here, `n` times each part of pi / 2 but the last is exact

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from lanewise._analysis import pointers
 from lanewise._ir import nodes as ir
-from lanewise._ir import pointers
 from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.nodes import Value
 from lanewise._types.scalars import ScalarType

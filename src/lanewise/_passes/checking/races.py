@@ -9,12 +9,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from lanewise._backends.cpu.checking.order import Order
-from lanewise._backends.cpu.checking.probe import MULTIPLE, Cell, Finding, Need, Probe
-from lanewise._backends.cpu.checking.survey import Access, scalar_of
-from lanewise._backends.cpu.terms import Term
 from lanewise._ir import nodes as ir
 from lanewise._ir.builder import TRUE
+from lanewise._ir.terms import Term
+from lanewise._passes.checking.order import Order
+from lanewise._passes.checking.probe import MULTIPLE, Cell, Finding, Need, Probe
+from lanewise._passes.checking.survey import Access, scalar_of
 from lanewise._types.scalars import uint64
 
 _READERS = Need.READER, Need.LATER_READER

@@ -10,7 +10,9 @@ from __future__ import annotations
 
 from enum import IntEnum
 
-from lanewise._backends.cpu.checking.probe import (
+from lanewise._ir import nodes as ir
+from lanewise._ir.terms import Term
+from lanewise._passes.checking.probe import (
     CHANNELS,
     ROW_WORDS,
     THREAD_BITS,
@@ -21,9 +23,7 @@ from lanewise._backends.cpu.checking.probe import (
     Probe,
     State,
 )
-from lanewise._backends.cpu.checking.warps import NAMED, warp_word
-from lanewise._backends.cpu.terms import Term
-from lanewise._ir import nodes as ir
+from lanewise._passes.checking.warps import NAMED, warp_word
 from lanewise._types.scalars import int64, uint64
 
 _LANE_BITS = 5

@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import Enum, IntEnum
 
-from lanewise._backends.cpu.checking.survey import Survey
-from lanewise._backends.cpu.terms import Operand, Term
 from lanewise._ir import nodes as ir
 from lanewise._ir.builder import FALSE, Builder
 from lanewise._ir.nodes import Constant, Value
+from lanewise._ir.terms import Operand, Term
+from lanewise._passes.checking.survey import Survey
 from lanewise._types.scalars import ScalarType, int64, pointer, uint64
 
 # A stamp says who made an access, where and when. From the lowest bit up it holds MULTIPLE, the site, the

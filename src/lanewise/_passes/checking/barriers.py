@@ -7,7 +7,10 @@ stamps too, but in another place, chosen by whether they have passed an odd numb
 
 from __future__ import annotations
 
-from lanewise._backends.cpu.checking.probe import (
+from lanewise._ir import nodes as ir
+from lanewise._ir import walk
+from lanewise._ir.terms import Term
+from lanewise._passes.checking.probe import (
     THREAD_BITS,
     WATCHED_BARRIERS,
     Cell,
@@ -16,10 +19,7 @@ from lanewise._backends.cpu.checking.probe import (
     Probe,
     State,
 )
-from lanewise._backends.cpu.checking.survey import is_barrier
-from lanewise._backends.cpu.terms import Term
-from lanewise._ir import nodes as ir
-from lanewise._ir import walk
+from lanewise._passes.checking.survey import is_barrier
 
 _NEAREST = 4  # barriers that one statement answers for, to keep the added code in proportion
 

@@ -1,4 +1,4 @@
-"""The reference interpreter: runs a kernel slowly and plainly, to judge the back ends by.
+"""Runs the threads of a launch in the reference interpreter.
 
 Threads take turns, and blocks start in order. A further block starts when those before it have ended, wait,
 or take long, so a kernel finishes here if it does under any fair schedule.
@@ -15,7 +15,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
-from lanewise._ir.interpreter_thread import WARP_SIZE, Dim3, Machine, Pause, Thread
+from lanewise._ir.interpreter.thread import WARP_SIZE, Dim3, Machine, Pause, Thread
 from lanewise._ir.nodes import Number
 from lanewise.errors import BarrierError
 
@@ -29,7 +29,7 @@ def interpret(
 ) -> None:
     """Run a kernel, given a number for each parameter; a pointer is a host address."""
     order = {statement: place for place, statement in enumerate(walk.statements(function.body))}
-    machine = Machine(grid, block, shared_bytes, order)
+    machine = Machine(grid, block, shared_bytes, order, walk.subroutines(function.body))
     constants = _Memory(function, "constant")
     values = dict(zip(function.parameters, parameters, strict=True)) | constants.pointers
     waiting = (_Block(function, machine, index, values) for index in _indices(grid))

@@ -5,19 +5,19 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import partial
 
-from lanewise._backends.cpu.checking.barriers import Barriers
-from lanewise._backends.cpu.checking.order import Order
-from lanewise._backends.cpu.checking.probe import Probe
-from lanewise._backends.cpu.checking.races import Races
-from lanewise._backends.cpu.checking.survey import Access, Survey, is_barrier
-from lanewise._backends.cpu.checking.unwritten import Unwritten
-from lanewise._backends.cpu.checking.warps import Warps
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.evaluate import constant
 from lanewise._ir.nodes import Value, Values
 from lanewise._ir.rewrite import Rewriter
+from lanewise._passes.checking.barriers import Barriers
+from lanewise._passes.checking.order import Order
+from lanewise._passes.checking.probe import Probe
+from lanewise._passes.checking.races import Races
+from lanewise._passes.checking.survey import Access, Survey, is_barrier
+from lanewise._passes.checking.unwritten import Unwritten
+from lanewise._passes.checking.warps import Warps
 from lanewise._types.scalars import int64
 
 
@@ -103,7 +103,8 @@ class _Checker(Rewriter):
                 self.unwritten.report(old, address, unwritten, at_once=hears)
             self.order.signal(address, sends=True, hears=hears)
             return (result,)
-        result, polls = self.load(address, old.results[0].type), old in self.survey.polls
+        result, polls = Value(old.results[0].type), old in self.survey.polls
+        self.emit(ir.Load(address, (result,), old.span, "volatile" if polls else None))
         if polls:
             self.order.signal(address, sends=False, hears=True)
         elif old not in self.survey.rewrites:

@@ -30,6 +30,7 @@ class Machine:
     block: Dim3
     shared_bytes: int
     order: dict[ir.Statement, int]  # each statement's place in program order
+    subroutines: dict[ir.Label, ir.Subroutine]
     changes: int = 0  # counts the writes that changed memory
 
     def read(self, address: int, type: ScalarType) -> Number:
@@ -76,13 +77,16 @@ class Thread:
             elif isinstance(statement, ir.If | ir.Scope | ir.Loop):
                 if (end := (yield from self.nested(statement))) is not None:
                     return end
+            elif isinstance(statement, ir.Call):
+                if isinstance(end := (yield from self.call(statement)), ir.Exit):
+                    return end
             elif isinstance(statement, ir.Warp):
                 self.set(statement.results, (yield self.pause(statement, statement.operands)))
             elif isinstance(statement, ir.BlockCount):
                 self.set((statement.result,), (yield self.pause(statement, (statement.predicate,))))
             elif isinstance(statement, ir.Barrier):
                 yield self.pause(statement, ())
-            else:
+            elif not isinstance(statement, ir.Subroutine):
                 self.perform(statement)
         return block.end
 
@@ -103,6 +107,16 @@ class Thread:
             return end
         self.set(statement.results, self.get(end.values))
         return None
+
+    def call(self, call: ir.Call) -> _Steps:
+        callee = self.machine.subroutines[call.callee]
+        self.set(callee.parameters, self.get(call.arguments))
+        self.trips += self.machine.order[call], 0
+        end = yield from self.run(callee.body)
+        del self.trips[-2:]
+        if isinstance(end, ir.Yield):
+            self.set(call.results, self.get(end.values))
+        return end
 
     def loop(self, loop: ir.Loop) -> _Steps:
         state = self.get(loop.initial)

@@ -6,11 +6,10 @@ is reported if it does anything more.
 
 from __future__ import annotations
 
-from lanewise._backends.cpu.checking.probe import ROW_WORDS, Cell, Finding, Need, Probe
-from lanewise._backends.cpu.terms import Term
-from lanewise._backends.cpu.warps import SHUFFLE_STEPS
 from lanewise._ir import nodes as ir
 from lanewise._ir.nodes import Value
+from lanewise._ir.terms import Term
+from lanewise._passes.checking.probe import ROW_WORDS, Cell, Finding, Need, Probe
 from lanewise._types.scalars import uint32, uint64
 
 # The words of a warp.
@@ -60,5 +59,5 @@ class Warps:
                 warp_word(probe, NAMED).merge("or", mask)
 
     def _source(self, warp: ir.Warp, amount: Term) -> Term:
-        name = SHUFFLE_STEPS.get(warp.name)
+        name = ir.SHUFFLE_STEPS.get(warp.name)
         return self.lane.apply(name, amount) if name else amount

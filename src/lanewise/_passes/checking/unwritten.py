@@ -9,13 +9,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from lanewise._backends.cpu.checking.probe import Cell, Finding, Need, Probe, State
-from lanewise._backends.cpu.checking.survey import Access, Memory, scalar_of
-from lanewise._backends.cpu.terms import Term
 from lanewise._ir import nodes as ir
 from lanewise._ir.builder import FALSE
 from lanewise._ir.evaluate import constant
 from lanewise._ir.nodes import Constant, Value, Values
+from lanewise._ir.terms import Term
+from lanewise._passes.checking.probe import Cell, Finding, Need, Probe, State
+from lanewise._passes.checking.survey import Access, Memory, scalar_of
 from lanewise._types.scalars import ScalarType, boolean, int64, integer_type
 
 _PATIENCE = 2**22  # trips of loops after such a read, since the 0 may have made one endless

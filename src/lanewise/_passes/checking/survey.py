@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from lanewise._backends.cpu.pauses import Pause, is_wait
+from lanewise._analysis import pointers
+from lanewise._analysis.waits import awaited, is_wait
 from lanewise._ir import nodes as ir
-from lanewise._ir import pointers, walk
+from lanewise._ir import walk
 from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.nodes import Value
-from lanewise._passes.waits import awaited
 
 Access: TypeAlias = ir.Load | ir.Store | ir.Atomic
 # The barriers that a thread may have passed last. None is the start of the kernel.
@@ -37,7 +37,7 @@ def scalar_of(access: Access) -> Value:
 
 
 def is_barrier(statement: ir.Statement) -> bool:
-    return isinstance(statement, ir.Barrier | ir.BlockCount) and not isinstance(statement, Pause)
+    return isinstance(statement, ir.Barrier | ir.BlockCount)
 
 
 class Survey:

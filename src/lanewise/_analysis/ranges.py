@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from lanewise._analysis.intervals import Interval, result_interval, whole
 from lanewise._ir import nodes as ir
 from lanewise._ir.assumptions import NARROW_COUNT, Assumptions
 from lanewise._ir.nodes import Constant, Value, Values
 from lanewise._ir.scoped import Scoped
 from lanewise._limits import LIMITS
-from lanewise._passes.intervals import Interval, result_interval, whole
 from lanewise._types.scalars import int64
 
 # A carried value that grows jumps to the next of these, so that loops settle in a few rounds.
