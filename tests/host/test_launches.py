@@ -299,3 +299,23 @@ def test_a_forked_child_compiles_and_launches(cpu):
         finally:
             os._exit(int(a.sum()))
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 6
+
+
+@pytest.mark.parametrize("separate_host_arrays", [False, True])
+def test_subclasses_keep_their_methods_when_arrays_are_copied(either_memory, separate_host_arrays):
+    class FromOne(np.ndarray):
+        def __setitem__(self, index, value):
+            super().__setitem__(index - 1, value)
+
+    class Backwards(tuple):
+        def __iter__(self):
+            return reversed(self[:])
+
+    @cuda.jit(separate_host_arrays=separate_host_arrays)
+    def kernel(pair):
+        target, source = pair
+        target[1] = source[1]
+
+    a = np.arange(2.0)
+    kernel[1, 1](Backwards((a, a.view(FromOne))))
+    assert a.tolist() == [1, 1]

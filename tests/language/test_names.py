@@ -96,3 +96,17 @@ def test_latin_1_source_in_a_zip(tmp_path):
     assert evaluate(module.good, 1) == 0xEA
     with pytest.raises(TypingError, match="# caf\xe9"):
         evaluate(module.bad, 1)
+
+
+SHADOWED = 1
+
+
+def test_an_inner_function_may_declare_a_global():
+    def cases(SHADOWED):
+        def inner():
+            global SHADOWED
+            return SHADOWED + (lambda: SHADOWED)()
+
+        return inner() + SHADOWED
+
+    assert evaluate(cases, 10) == cases(10) == 12

@@ -285,3 +285,10 @@ def test_an_integer_gives_way_to_a_float_in_a_ufunc():
         1,
         2.2,
     ]
+
+
+def test_rounding_to_any_number_of_digits():
+    cases = [(6e307, -400), (-1.7e308, -309), (math.inf, -400), (0.25, 400), (0.25, 2**64 - 1)]
+    for x, digits in cases:
+        assert evaluate(lambda x, digits: round(x, digits), x, digits) == round(x, digits)
+    assert evaluate(lambda n: np.round(n, 2), 2**62 + 1, dtype=np.int64) == 2**62 + 1

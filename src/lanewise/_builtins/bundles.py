@@ -1,4 +1,4 @@
-"""Items that are made of other items and never lie in memory: slices, ranges, iterators, enum members."""
+"""Items that are made of other items and never lie in memory: slices, ranges, enum members and so on."""
 
 from __future__ import annotations
 
@@ -49,6 +49,14 @@ class Slice(Bundle):
 
 class Member(Bundle):
     """The value of a member of the enum class `tag`."""
+
+
+class Instance(Bundle):
+    """The built-in value of an instance of the subclass `tag`, then the names of its own attributes."""
+
+
+class Formatted(Bundle):
+    """The pieces of an f-string."""
 
 
 class Optional(Bundle):

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import enum
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from lanewise._builtins.bundles import Member, Slice
+from lanewise._builtins.bundles import Instance, Member, Slice
 from lanewise._builtins.context import KernelBuilder
 from lanewise._builtins.intrinsic import Register
 from lanewise._builtins.items import Array, Complex, Item, Matrix, Record, Scalar, Static, Tuple, Vector
@@ -17,8 +18,10 @@ from lanewise._ir.builder import Builder
 from lanewise._ir.evaluate import constant
 from lanewise._ir.nodes import Constant, Value, Values
 from lanewise._types.base import ArrayType, Layout, declared_type
+from lanewise._types.classes import built_in_value, own_attributes, tuple_class
 from lanewise._types.compounds import MatrixType, RecordType, VectorType
 from lanewise._types.dtypes import from_dtype
+from lanewise._types.instances import needs_wrapping
 from lanewise._types.scalars import ComplexType, ScalarType, boolean, float64, int64, pointer, uint64
 from lanewise._types.typeof import typeof
 from lanewise.errors import TypingError
@@ -30,7 +33,24 @@ _ARRAY_PROTOCOLS = "__cuda_array_interface__", "__dlpack__"
 def item_of(build: Builder, value: object, name: str = "constant") -> Item:
     """Return the item for a literal, a global or a closure variable. An array is called `name`."""
     if isinstance(value, enum.Enum):
-        return Member((item_of(build, value.value),), type(value))
+        return Member((item_of(build, value._value_),), type(value))
+    if needs_wrapping(value):
+        # An array keeps its subclass until it is captured, which knows it by its `id`.
+        held = _built_in(build, value if isinstance(value, np.ndarray) else built_in_value(value), name)
+        return instance_of(type(value), held, own_attributes(value))
+    return _built_in(build, value, name)
+
+
+def instance_of(cls: type, held: Item, attributes: Sequence[str] = ()) -> Item:
+    """Return the item for an instance of a subclass, which has the value of `held`."""
+    if isinstance(held, Tuple):
+        held = Tuple(held.items, cls)
+        if not attributes:
+            return held
+    return Instance((held, *map(Static, sorted(attributes))), cls)
+
+
+def _built_in(build: Builder, value: object, name: str) -> Item:
     if isinstance(value, np.generic) and not isinstance(value, str | bytes):
         return _numpy_scalar(build, value, name)
     if isinstance(value, int | float | complex):
@@ -112,7 +132,7 @@ def _tuple(build: Builder, value: tuple[Any, ...], name: str) -> Item:
         components = tuple(_number(declared.base, component) for row in value for component in row)
         return Matrix(components, declared.columns)
     items = tuple(item_of(build, part, f"{name}[{index}]") for index, part in enumerate(value))
-    return Tuple(items, type(value) if hasattr(value, "_fields") else None)
+    return Tuple(items, tuple_class(value))
 
 
 def _host_array(build: Builder, value: Any, name: str) -> Array:

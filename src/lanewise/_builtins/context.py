@@ -5,14 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from lanewise._builtins.items import Array, Item
+from lanewise._builtins.readings import Readings
 from lanewise._ir import nodes as ir
 from lanewise._ir.builder import Builder
 from lanewise._ir.nodes import Value
 from lanewise._options import Options
 from lanewise._types.scalars import pointer
+
+_T = TypeVar("_T")
 
 
 class KernelBuilder(Builder):
@@ -21,8 +24,9 @@ class KernelBuilder(Builder):
     # (array): a device array over its memory, which only the runtime can make
     device_view: Callable[[object], Any]
 
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, readings: Readings | None = None) -> None:
         super().__init__()
+        self.readings = readings or Readings()
         self.options = options  # of the function that is being read
         self.instance: Hashable = None  # that function, with the types of its arguments
         self.path: tuple[Hashable, ...] = ()  # the calls and unrolled trips that led there
@@ -61,6 +65,21 @@ class KernelBuilder(Builder):
         finally:
             self.options = saved
 
+    @contextmanager
+    def trial(self) -> Iterator[ir.Block]:
+        """Build code only to look at it. Whatever it allocates or captures is forgotten."""
+        saved = self.allocations, self._allocated, self.host_arrays, self.device_arrays
+        self.allocations, self._allocated = list(self.allocations), dict(self._allocated)
+        self.host_arrays, self.device_arrays = dict(self.host_arrays), dict(self.device_arrays)
+        span, read = self.span, len(self.readings.log)
+        try:
+            with self.into(ir.Block()) as block:
+                yield block
+        finally:
+            self.allocations, self._allocated, self.host_arrays, self.device_arrays = saved
+            self.span = span
+            del self.readings.log[read:]
+
     def allocate_once(
         self, key: Hashable, space: ir.Space, size: int | None, alignment: int, name: str, **details: Any
     ) -> Value:
@@ -90,6 +109,11 @@ class KernelBuilder(Builder):
 
     def choice_like(self, example: Value) -> Value:
         return self.as_choice(Value(example.type), example)
+
+
+def reading(build: Builder, reader: Callable[..., _T], *objects: object) -> _T:
+    """Return `reader(*objects)`, for Python objects whose state may differ at a later launch."""
+    return build.readings.read(reader, *objects) if isinstance(build, KernelBuilder) else reader(*objects)
 
 
 @contextmanager

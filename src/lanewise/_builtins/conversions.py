@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from contextlib import suppress
 
@@ -17,9 +18,19 @@ from lanewise._builtins.registry import DECLINED, Method, convert, rule
 from lanewise._ir.builder import FALSE, Builder
 from lanewise._ir.evaluate import constant
 from lanewise._types.base import ElementType, Type, declared_type
+from lanewise._types.classes import is_users
 from lanewise._types.dtypes import element_type
 from lanewise._types.numba import from_numba
-from lanewise._types.scalars import ComplexType, ScalarType, complex64, complex128, float32, float64, int64
+from lanewise._types.scalars import (
+    ComplexType,
+    ScalarType,
+    complex64,
+    complex128,
+    float32,
+    float64,
+    int64,
+    uint64,
+)
 from lanewise.errors import TypingError
 
 _NOUGHT = Scalar(constant(int64, 0))
@@ -35,7 +46,9 @@ def named_type(value: object) -> Type | None:
 
 
 def _is_number_class(value: object) -> bool:
-    return isinstance(value, type) and (issubclass(value, np.generic) or value in (bool, int, float, complex))
+    if not isinstance(value, type) or is_users(value):
+        return False
+    return issubclass(value, np.generic) or value in (bool, int, float, complex)
 
 
 def dtype_argument(item: Item) -> ElementType:
@@ -105,6 +118,9 @@ def round_to_digits(build: Builder, number: Scalar, ndigits: Item) -> Item:
         return DECLINED
     op, ten = build.op, constant(float64, 10)
     value, digits = build.cast(number.value, float64), build.cast(ndigits.value, int64)
+    if ndigits.type is uint64:
+        digits = build.cast(op("min", ndigits.value, 330), int64)
+    vanishes = op("and", op("lt", digits, -308), op("lt", op("abs", value), math.inf))
     digits = op("min", op("max", digits, -308), 330)
     # 1e22 is the last exact power of ten, and two factors reach past the greatest float.
     exact = op("min", op("max", digits, 0), 22)
@@ -114,6 +130,7 @@ def round_to_digits(build: Builder, number: Scalar, ndigits: Item) -> Item:
         scaled = op("div", op("mul", op("mul", value, second), first), divisor)
         rounded = op("mul", op("div", op("div", op("rint", scaled), first), second), divisor)
     result = op("select", op("lt", op("abs", scaled), 2.0**53), rounded, value)
+    result = op("select", vanishes, op("mul", value, 0), result)
     return Scalar(build.cast(result, float_for(number.type)))
 
 

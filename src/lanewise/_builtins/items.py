@@ -97,7 +97,7 @@ class Text(Packed):
 @dataclass(frozen=True)
 class Tuple(Item):
     items: tuple[Item, ...]
-    named: type | None = None  # the class of a named tuple
+    named: type | None = None  # the class of a named tuple, or of any other subclass
 
     @property
     def type(self) -> TupleType:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from lanewise._builtins.bundles import Bundle, Slice
@@ -12,7 +12,7 @@ from lanewise._builtins.comparisons import all_of
 from lanewise._builtins.constants import ONE, ZERO, integer, integers
 from lanewise._builtins.context import KernelBuilder
 from lanewise._builtins.intrinsic import intrinsic
-from lanewise._builtins.items import NONE, Array, Item, Scalar, Static, Tuple
+from lanewise._builtins.items import NONE, Array, Item, Matrix, Scalar, Static, Tuple, Vector
 from lanewise._builtins.joins import type_key
 from lanewise._builtins.memory import locate, read, row
 from lanewise._builtins.promotion import widened
@@ -56,6 +56,13 @@ def unrolled(build: Builder, iterable: Item) -> Sequence[Item] | None:
         return None
     alike = len(parts.items) > LONGEST_UNROLLED and len(set(map(type_key, parts.items))) == 1
     return None if alike else parts.items
+
+
+def is_made_of_tuples(iterable: Item) -> bool:
+    """Return whether a loop that is not written out would be, if its tuples were shorter."""
+    if isinstance(iterable, Zip):
+        return all(isinstance(part, Count) or is_made_of_tuples(part) for part in iterable.parts)
+    return isinstance(iterable, Tuple | Static)
 
 
 def unpacked(build: Builder, whole: Item, count: int | None) -> Sequence[Item]:
@@ -259,6 +266,11 @@ def _zip(build: Builder, *iterables: Item, strict: Item | None = None) -> Item:
                 build.op("eq", length, lengths[0]), ValueError, "`zip` got ", lengths[0], " and ", length
             )
     columns = [unrolled(build, iterable) for iterable in iterables]
+    if any(column is not None for column in columns):  # one that is written out decides for the long ones
+        columns = [
+            one.items if isinstance(one, Tuple) else column
+            for one, column in zip(iterables, columns, strict=True)
+        ]
     known = [column for column in columns if column is not None]
     if len(known) == len(columns) or not all(known):
         return Tuple(tuple(map(Tuple, zip(*known, strict=False))))
@@ -273,7 +285,8 @@ def _enumerate(build: Builder, iterable: Item, start: Item | None = None) -> Ite
     first, items = build.cast(start.value, int64), unrolled(build, iterable)
     if items is None:
         return Zip((Count((Scalar(first),)), iterable))
-    return Tuple(tuple(Tuple((Scalar(build.op("add", first, at)), item)) for at, item in enumerate(items)))
+    counts = (python_number(build, Scalar(build.op("add", first, at))) for at in range(len(items)))
+    return Tuple(tuple(map(Tuple, zip(counts, items, strict=True))))
 
 
 @intrinsic("literal_unroll", Tuple)
@@ -282,10 +295,6 @@ def literal_unroll(build: Builder, items: Tuple) -> Item:
     return items
 
 
-@rule(operator.call, Static)
-def _numba_iterable(build: Builder, callee: Static, /, *arguments: Item) -> Item:
-    """Functions that are shared with `numba.njit` loop over these."""
-    if not str(getattr(callee.value, "__module__", "")).startswith("numba."):
-        return DECLINED
-    key = {"prange": range, "literal_unroll": literal_unroll}.get(getattr(callee.value, "__name__", ""))
-    return DECLINED if key is None else call(build, key, *arguments)
+@rule(iter, (Tuple, Range, Zip, Array, Flat, Vector, Matrix))
+def _iterator(build: Builder, iterable: Item) -> Item:
+    return Tuple(iterable.items) if isinstance(iterable, Tuple) else replace(iterable)  # type: ignore[type-var]

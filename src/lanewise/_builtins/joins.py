@@ -3,31 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
 
-import numpy as np
-
-from lanewise._builtins.bundles import Bundle, Member, Optional
+from lanewise._builtins.bundles import Bundle, Optional
 from lanewise._builtins.casts import cast_number
 from lanewise._builtins.context import KernelBuilder
 from lanewise._builtins.items import NONE, Array, Complex, Item, Matrix, Record, Scalar, Static, Tuple, Vector
-from lanewise._builtins.optionals import is_none, is_plain_integer, unwrapped
+from lanewise._builtins.objects import class_of
+from lanewise._builtins.optionals import is_none, underlying, unwrapped
 from lanewise._builtins.promotion import join_numbers
 from lanewise._builtins.registry import Method
 from lanewise._builtins.weak import Weak, WeakScalar, is_negative, marked, yielded_type
 from lanewise._ir.builder import FALSE, TRUE
 from lanewise._ir.evaluate import constant
 from lanewise._ir.nodes import Value
+from lanewise._types.classes import is_customised
 from lanewise._types.scalars import ScalarType, pointer
 from lanewise.errors import TypingError
 
 
 def type_key(item: Item) -> Hashable:
-    """Return a key that is equal for items of one type. Unlike a type, it never compares users' objects."""
-    if isinstance(item, Static):
-        value = item.value
-        return (type(value), value) if isinstance(value, str | bytes | np.dtype) else id(value)
+    """Return a key that is equal for items of one type. Unlike a type, it tells weak numbers apart."""
     if isinstance(item, Tuple):
         return item.named, tuple(map(type_key, item.items))
     if isinstance(item, Bundle):
@@ -58,10 +56,11 @@ def conform(build: KernelBuilder, item: Item | None, model: Item) -> Item:
     if isinstance(model, Optional):
         flag = item.parts[0] if isinstance(item, Optional) else Scalar(TRUE)
         return Optional((flag, conform(build, unwrapped(item), model.parts[1])))
+    if not isinstance(model, Bundle):
+        item = underlying(item)
     if isinstance(model, Scalar | Complex):
-        number = item.parts[0] if isinstance(item, Member) else item
-        assert isinstance(number, Scalar | Complex)
-        return cast_number(build, number, model.type)
+        assert isinstance(item, Scalar | Complex)
+        return cast_number(build, item, model.type)
     if isinstance(model, Tuple | Bundle):
         pairs = zip(_parts(item), _parts(model), strict=True)
         return model.rebuilt(leaf for part, like in pairs for leaf in conform(build, part, like).leaves())
@@ -108,11 +107,22 @@ def _join(first: Item, second: Item) -> Item:
             layout = first.type.layout if first.type.layout == second.type.layout else "A"
             readonly = first.type.readonly or second.type.readonly
             return replace(first, array_type=replace(first.type, layout=layout, readonly=readonly))
-    numbers = [item.parts[0] if is_plain_integer(item) else item for item in (first, second)]
-    if all(isinstance(number, Scalar | Complex) for number in numbers):
-        return _join(*numbers)
+    bases = _as_built_in(first), _as_built_in(second)
+    if bases[0] is not first or bases[1] is not second:
+        with suppress(TypingError):
+            return _join(*bases)
     message = f"one path gives {_shown(first)} and another {_shown(second)}"
     raise TypingError(message, hint=_advice(first, second) or _advice(second, first))
+
+
+def _as_built_in(item: Item) -> Item:
+    """Drop a subclass that changes nothing of what its base does. A named tuple keeps its class."""
+    cls = class_of(item)
+    if cls is None or is_customised(cls):
+        return item
+    if isinstance(item, Tuple) and item.named and not hasattr(cls, "_fields"):
+        return Tuple(item.items)
+    return underlying(item)
 
 
 def _joined_number(first: Scalar | Complex, second: Scalar | Complex) -> Item:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from lanewise._builtins.bundles import Bundle, Member
+from lanewise._builtins.bundles import Formatted, Instance, Member
 from lanewise._builtins.constants import item_of
-from lanewise._builtins.enums import known_member
+from lanewise._builtins.context import reading
 from lanewise._builtins.intrinsic import Namespace
 from lanewise._builtins.items import NONE, Complex, Item, Matrix, Scalar, Static, Tuple, Vector
+from lanewise._builtins.objects import known_member
 from lanewise._builtins.optionals import present
 from lanewise._builtins.registry import DECLINED, call, rule
 from lanewise._ir import nodes as ir
@@ -16,10 +17,6 @@ from lanewise._ir.builder import Builder, text
 from lanewise.errors import TypingError
 
 _SPACE, _NEWLINE = Static(" "), Static("\n")
-
-
-class Formatted(Bundle):
-    """The pieces of an f-string."""
 
 
 def words(build: Builder, items: Sequence[Item], separator: str) -> list[str | ir.Value]:
@@ -34,12 +31,14 @@ def _shown(build: Builder, item: Item) -> list[str | ir.Value]:
         case Static(Namespace() as axes) if hasattr(axes, "z"):
             return _shown(build, item_of(build, (axes.x, axes.y, axes.z)))
         case Static():
-            return [str(item.value)]
+            return [reading(build, str, item.value)]
         case Formatted():
             return words(build, item.parts, "")
         case Member():
-            known = known_member(build, item)
+            known = known_member(item)
             return [f"{item.type}(", *words(build, item.parts, ""), ")"] if known is None else [str(known)]
+        case Instance():
+            return _shown(build, item.parts[0])
         case Complex():
             return ["complex(", item.components[0], ", ", item.components[1], ")"]
         case Vector() | Matrix():
@@ -47,7 +46,7 @@ def _shown(build: Builder, item: Item) -> list[str | ir.Value]:
             assert isinstance(parts, Tuple)
             return [f"{item.type}(", *words(build, parts.items, ", "), ")"]
         case Tuple():
-            opening = f"{item.named.__name__}(" if item.named else "("
+            opening = f"{item.named.__name__}(" if item.named and hasattr(item.named, "_fields") else "("
             return [opening, *words(build, item.items, ", "), ",)" if len(item.items) == 1 else ")"]
     raise TypingError(f"kernels cannot show a `{item.type}`", hint="show its elements or its fields")
 

@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
+import numbers
 import operator
 from collections.abc import Callable
 from functools import partial
-from types import BuiltinMethodType
-from typing import Any
+from types import BuiltinMethodType, UnionType
+from typing import Any, get_args
 
 import numpy as np
 
-from lanewise._builtins.bundles import Member, Optional, Slice
+from lanewise._builtins.bundles import Formatted, Instance, Member, Optional, Slice
 from lanewise._builtins.constants import item_of, known_integer
+from lanewise._builtins.context import reading
 from lanewise._builtins.conversions import dtype_argument, named_type
 from lanewise._builtins.items import Array, Complex, Item, Record, Scalar, Static, Text, Tuple
-from lanewise._builtins.optionals import is_none, plain, unwrapped
+from lanewise._builtins.objects import class_of, python_value
+from lanewise._builtins.optionals import is_none, plain, underlying, unwrapped
 from lanewise._builtins.registry import DECLINED, call, rule
 from lanewise._builtins.tuples import known_slice
 from lanewise._ir.builder import FALSE, TRUE, Builder
-from lanewise._types.base import ElementType
+from lanewise._types.base import ElementType, declared_type
+from lanewise._types.classes import MISSING, defines, is_users
 from lanewise._types.families import Family
 from lanewise.errors import TypingError
 
@@ -37,7 +41,9 @@ def _is_text(item: Item) -> bool:
 
 @rule(operator.truth, Static)
 def _truth(build: Builder, item: Static) -> Item:
-    return DECLINED if isinstance(item.value, list | set | dict) else _answer(item.value)
+    return (
+        DECLINED if isinstance(item.value, list | set | dict) else _answer(reading(build, bool, item.value))
+    )
 
 
 @rule(operator.is_, Item, Item)
@@ -46,32 +52,48 @@ def _is(build: Builder, left: Item, right: Item) -> Item:
         if isinstance(first, Optional) and is_none(second):
             return call(build, operator.not_, first.parts[0])
     if isinstance(left, Static) or isinstance(right, Static):
-        return call(build, operator.eq, left, right)
+        return _answer(isinstance(left, Static) and isinstance(right, Static) and _are_one(left, right))
     if isinstance(left, Optional) or isinstance(right, Optional):
         return DECLINED
-    if isinstance(left, Array | Record):
-        return _answer(True) if left.leaves() == right.leaves() else DECLINED
+    if isinstance(left, Member) and isinstance(right, Member) and left.tag is not right.tag:
+        return _answer(False)
     if isinstance(left, Member) != isinstance(right, Member):  # an `IntEnum` joined with an integer is one
         left, right = plain(build, left), plain(build, right)
+    if isinstance(left, Instance) and isinstance(right, Instance) and left.tag is right.tag:
+        left, right = underlying(left), underlying(right)
+    if isinstance(underlying(left), Array | Record):
+        return _answer(True) if left.leaves() == right.leaves() else DECLINED
     return call(build, operator.eq, left, right) if left.type == right.type else _answer(False)
+
+
+def _are_one(left: Static, right: Static) -> bool:
+    """All the names of one type are one object here, and so are equal strings."""
+    if left.type == right.type:
+        return True
+    type = named_type(left.value)
+    return type is not None and type == named_type(right.value)
 
 
 @rule(operator.eq, Static, Item)
 @rule(operator.eq, Item, Static)
 def _equal(build: Builder, left: Item, right: Item) -> Item:
-    if isinstance(left, Text) or isinstance(right, Text):
+    if any(isinstance(item, Text | Optional | Member) for item in (left, right)):
         return DECLINED
-    if not (isinstance(left, Static) and isinstance(right, Static)):
-        return _answer(False)
-    first, second = left.value, right.value
-    if isinstance(first, str) and isinstance(second, np.dtype):
-        first, second = second, first
-    if isinstance(first, np.dtype) and isinstance(second, str):
-        return _answer(first == second)
-    if _is_text(left) and _is_text(right):
-        return _answer(first == second)
-    type = named_type(first)
-    return _answer(first is second or (type is not None and type == named_type(second)))
+    if isinstance(left, Static) and isinstance(right, Static):
+        if named_type(left.value) is not None and named_type(right.value) is not None:
+            return _answer(_are_one(left, right))
+        return _on_text(_are_equal, build, left, right)
+    known, other = (left, right) if isinstance(left, Static) else (right, left)
+    assert isinstance(known, Static)
+    if isinstance(known.value, numbers.Number | range) or (_is_text(known) and isinstance(other, Formatted)):
+        if python_value(other) is MISSING:
+            return DECLINED
+        return _answer(reading(build, _are_equal, known.value, python_value(other)))
+    return _answer(False)
+
+
+def _are_equal(first: object, second: object) -> bool:
+    return bool(first == second)
 
 
 rule(operator.is_not, Item, Item)(partial(_negated, operator.is_))
@@ -92,7 +114,7 @@ def _on_text(function: Callable[..., Any], build: Builder, *arguments: Item) -> 
         else:
             raise TypingError("strings exist only while compiling, so they combine only with constants")
     try:
-        result = function(*values)
+        result = reading(build, function, *values)
     except (LookupError, TypeError, ValueError) as error:
         raise TypingError(str(error)) from None
     return item_of(build, result)
@@ -134,11 +156,15 @@ def _scalar_class(build: Builder, owner: Static, name: Static) -> Item:
 
 @rule(type, Item)
 def _type(build: Builder, item: Item) -> Item:
-    if isinstance(item, Static):
-        return Static(type(item.value))
-    if isinstance(item, Tuple):
-        return Static(item.named or tuple)
+    if cls := class_of(item):
+        return Static(cls)
     return Static(item.type) if isinstance(item.type, ElementType) else DECLINED
+
+
+@rule(operator.or_, Static, Static)
+def _union(build: Builder, left: Static, right: Static) -> Item:
+    are_classes = all(isinstance(one.value, type | UnionType | None) for one in (left, right))
+    return _on_text(operator.or_, build, left, right) if are_classes else DECLINED
 
 
 @rule(isinstance, Item, (Static, Tuple))
@@ -155,23 +181,20 @@ def _belongs(item: Item, classes: Item) -> bool:
     if isinstance(classes, Tuple):
         return any(_belongs(item, one) for one in classes.items)
     wanted = classes.value if isinstance(classes, Static) else None
-    if (named := named_type(wanted)) is not None:
-        return item.type == named
+    if isinstance(wanted, UnionType):
+        return any(_belongs(item, Static(one)) for one in get_args(wanted))
+    own = class_of(item)
+    if isinstance(wanted, type) and is_users(wanted) and declared_type(wanted) is None:
+        if defines(type(wanted), "__instancecheck__") and not isinstance(item, Static):
+            raise TypingError(f"`{classes.type}` defines `__instancecheck__`, which kernels cannot call")
+    elif (named := named_type(wanted)) is not None:
+        return underlying(item).type == named
     if isinstance(wanted, Family):
-        return isinstance(item.type, wanted)
+        return isinstance((underlying(item) if isinstance(item, Instance) else item).type, wanted)
     if not isinstance(wanted, type):
         raise TypingError(f"`isinstance` takes a type, not `{classes.type}`")
     if isinstance(item, Static):
         return isinstance(item.value, wanted)
     if isinstance(item, Scalar | Complex | Text):
-        return issubclass(item.type.dtype.type, wanted)
-    if isinstance(item, Member):
-        return isinstance(item.tag, type) and issubclass(item.tag, wanted)
-    own = (
-        (item.named or tuple)
-        if isinstance(item, Tuple)
-        else np.ndarray
-        if isinstance(item, Array)
-        else object
-    )
-    return issubclass(own, wanted)
+        own = item.type.dtype.type
+    return issubclass(own or (np.ndarray if isinstance(item, Array) else object), wanted)

@@ -13,7 +13,7 @@ import numpy as np
 
 from lanewise._builtins.bundles import Slice
 from lanewise._builtins.comparisons import all_of, any_of, truth
-from lanewise._builtins.constants import integer, item_of, known_integer
+from lanewise._builtins.constants import integer, known_integer
 from lanewise._builtins.context import KernelBuilder
 from lanewise._builtins.items import Item, Scalar, Static, Tuple
 from lanewise._builtins.joins import choose, common
@@ -23,6 +23,7 @@ from lanewise._ir.builder import FALSE, TRUE, Builder
 from lanewise._ir.evaluate import to_bits
 from lanewise._ir.nodes import Address, Constant, Value
 from lanewise._limits import LIMITS
+from lanewise._types.classes import fields_of
 from lanewise._types.compounds import TupleType
 from lanewise.errors import TypingError
 
@@ -80,7 +81,9 @@ def _item(build: KernelBuilder, whole: Tuple, index: Scalar) -> Item:
 
 
 def item_at(build: KernelBuilder, whole: Tuple, position: Value) -> Item:
-    """Return the item at a place that is in range, but known only at run time."""
+    """Return the item at a place that is in range, but may be known only at run time."""
+    if isinstance(position, Constant) and 0 <= position.value < len(whole.items):
+        return whole.items[int(position.value)]
     model, items = common(whole.items), whole.items
     if isinstance(model, Scalar) and len(items) > LIMITS.selected_items:
         type = model.type
@@ -190,39 +193,19 @@ def _convert(build: Builder, whole: Tuple, target: Static) -> Item:
     return Tuple(tuple(map(partial(convert, build), whole.items, type.items)), type.named)
 
 
-def _fields(named: object) -> tuple[str, ...]:
-    return (
-        tuple(getattr(named, "_fields", ())) if isinstance(named, type) and issubclass(named, tuple) else ()
-    )
-
-
-@rule(operator.call, Static)
-def _construct(build: Builder, callee: Static, /, *arguments: Item, **keywords: Item) -> Item:
-    named: Any = callee.value
-    fields = _fields(named)
-    if not fields:
-        return DECLINED
-    given = dict(zip(fields, arguments, strict=False))
-    defaults = {name: item_of(build, value, name) for name, value in named._field_defaults.items()}
-    values = defaults | given | keywords
-    if len(arguments) > len(fields) or given.keys() & keywords.keys() or values.keys() != set(fields):
-        raise TypingError(f"`{named.__name__}` takes one value for each of `{', '.join(fields)}`")
-    return Tuple(tuple(values[name] for name in fields), named)
-
-
-def _replace(build: Builder, whole: Tuple, /, **changes: Item) -> Item:
-    values = dict(zip(_fields(whole.named), whole.items, strict=True))
+def replace_fields(build: Builder, whole: Tuple, /, **changes: Item) -> Item:
+    values = dict(zip(fields_of(whole.named), whole.items, strict=True))
     for name in changes.keys() - values.keys():
         raise TypingError(f"`{whole.type}` has no field `{name}`")
     return replace(whole, items=tuple((values | changes).values()))
 
 
-rule(_replace, Tuple)(_replace)
+rule(replace_fields, Tuple)(replace_fields)
 
 
 @rule(getattr, Tuple, Static)
 def _field(build: Builder, whole: Tuple, name: Static) -> Item:
-    fields = _fields(whole.named)
+    fields = fields_of(whole.named)
     if name.value in fields:
         return whole.items[fields.index(name.value)]
-    return Method(_replace, whole) if fields and name.value == "_replace" else DECLINED
+    return Method(replace_fields, whole) if fields and name.value == "_replace" else DECLINED

@@ -221,11 +221,16 @@ def _where(build: KernelBuilder, condition: Scalar, if_true: Item, if_false: Ite
 
 @rule(np.round, Scalar)
 @rule(np.around, Scalar)
-def _round(build: Builder, number: Scalar, decimals: Item | None = None) -> Item:
+def _round(build: KernelBuilder, number: Scalar, decimals: Item | None = None) -> Item:
     rounded = (
         _rounding("rint", build, number) if decimals is None else round_to_digits(build, number, decimals)
     )
-    return rounded if rounded is DECLINED else convert(build, rounded, number.type)
+    if rounded is DECLINED:
+        return DECLINED
+    result = convert(build, rounded, number.type)
+    if isinstance(decimals, Scalar) and not number.type.is_float:  # a float cannot hold every integer
+        return choose(build, truth(build, call(build, operator.ge, decimals, integer(0))), number, result)
+    return result
 
 
 def _part(name: str, build: Builder, number: Scalar | Complex) -> Item:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from types import FunctionType
 
 from lanewise._builtins.constants import item_of
+from lanewise._builtins.context import reading
 from lanewise._builtins.items import Item, Tuple
 from lanewise._builtins.optionals import plain
 from lanewise._builtins.registry import convert
@@ -14,6 +16,7 @@ from lanewise._frontend.syntax import Source
 from lanewise._ir import nodes as ir
 from lanewise._ir.builder import Builder
 from lanewise._types.base import Signature, Type
+from lanewise._types.classes import MISSING
 from lanewise._types.ranking import ranked, ufunc_loop
 from lanewise.errors import TypingError
 
@@ -23,9 +26,17 @@ Defaults = Callable[[str], Item | None]
 def defaults_of(build: Builder, source: Source, function: FunctionType) -> Defaults:
     spec = source.node.args
     names = [parameter.arg for parameter in (*spec.posonlyargs, *spec.args)]
-    values = dict(zip(reversed(names), reversed(function.__defaults__ or ()), strict=False))
-    values |= function.__kwdefaults__ or {}
-    return lambda name: item_of(build, values[name], name) if name in values else None
+
+    def default(name: str) -> Item | None:
+        value = reading(build, partial(_default, names, name), function)
+        return None if value is MISSING else item_of(build, value, name)
+
+    return default
+
+
+def _default(positional: Sequence[str], name: str, function: FunctionType) -> object:
+    values = dict(zip(reversed(positional), reversed(function.__defaults__ or ()), strict=False))
+    return (values | (function.__kwdefaults__ or {})).get(name, MISSING)
 
 
 def inner_defaults(source: Source, items: Sequence[Item]) -> Defaults:

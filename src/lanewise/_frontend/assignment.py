@@ -9,14 +9,19 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import NoReturn, TypeAlias
 
+from lanewise._builtins.bundles import Instance
 from lanewise._builtins.constants import integers
 from lanewise._builtins.items import NONE, Array, Complex, Item, Matrix, Record, Scalar, Static, Tuple, Vector
 from lanewise._builtins.iteration import unpacked
 from lanewise._builtins.memory import address_of, index_parts, locate, read, require_writable
-from lanewise._builtins.optionals import plain, present
+from lanewise._builtins.objects import class_of
+from lanewise._builtins.optionals import plain, present, underlying
 from lanewise._builtins.records import field
 from lanewise._frontend.expressions import attribute, bind, evaluate, subscript
 from lanewise._frontend.frame import Frame
+from lanewise._frontend.iterators import use_up
+from lanewise._frontend.objects.conversions import as_indices, iterated
+from lanewise._frontend.objects.site import Site, overrides
 from lanewise._frontend.operators import IN_PLACE, apply, try_apply
 from lanewise._ir import nodes as ir
 from lanewise._types.base import ArrayType
@@ -40,7 +45,7 @@ def assign(frame: Frame, statement: ast.stmt, target: ast.expr, value: Item) -> 
         bind(frame, target, target.id, value)
     elif isinstance(target, ast.Attribute | ast.Subscript):
         owner = _place(frame, statement, target.value)
-        _set(frame, target, owner, _key(frame, target), value)
+        _set(frame, target, owner, _key(frame, target, owner.item), value)
     elif isinstance(target, ast.Tuple | ast.List):
         for part, item in _paired(frame, target, value):
             assign(frame, statement, part, item)
@@ -54,18 +59,30 @@ def augment(frame: Frame, node: ast.AugAssign) -> None:
         old = evaluate(frame, target)
         bind(frame, target, target.id, apply(frame, node, key, old, evaluate(frame, node.value)))
         return
-    owner, index = _place(frame, node, target.value), _key(frame, target)
+    owner = _place(frame, node, target.value)
+    index = _key(frame, target, owner.item)
     old = _get(frame, target, owner.item, index)
     new = apply(frame, node, key, old, evaluate(frame, node.value))
-    if not (new is old and isinstance(old, Array)):  # a view was changed in place
+    is_stored = new is old and isinstance(old, Array)  # a view was changed in place
+    if isinstance(old, Instance) and isinstance(underlying(old), Array):
+        is_stored = new.leaves() == old.leaves()
+    if not is_stored or _has_setter(target, owner.item):
         _set(frame, target, owner, index, new)
+
+
+def _has_setter(target: Part, owner: Item) -> bool:
+    if isinstance(target, ast.Subscript):
+        return overrides(owner, "__setitem__")
+    member = getattr(class_of(owner), target.attr, None)
+    return overrides(owner, "__setattr__") or (isinstance(member, property) and member.fset is not None)
 
 
 def _paired(frame: Frame, target: ast.Tuple | ast.List, value: Item) -> list[tuple[ast.expr, Item]]:
     targets = list(target.elts)
     star = next((index for index, part in enumerate(targets) if isinstance(part, ast.Starred)), None)
-    build = frame.at(target)
-    items: Sequence[Item] = unpacked(build, present(build, value), len(targets) if star is None else None)
+    use_up(frame, target, value)
+    whole = iterated(Site(frame, target), present(frame.at(target), value))
+    items: Sequence[Item] = unpacked(frame.at(target), whole, len(targets) if star is None else None)
     needed = len(targets) - (star is not None)
     if len(items) < needed or (star is None and len(items) > needed):
         raise frame.error(
@@ -79,10 +96,13 @@ def _paired(frame: Frame, target: ast.Tuple | ast.List, value: Item) -> list[tup
     )
 
 
-def _key(frame: Frame, node: Part) -> Item:
+def _key(frame: Frame, node: Part, owner: Item) -> Item:
     if isinstance(node, ast.Attribute):
         return Static(node.attr)
     index = evaluate(frame, node.slice)
+    if overrides(owner, "__getitem__", "__setitem__"):
+        return index
+    index = as_indices(Site(frame, node), owner, present(frame.at(node), index))
     return plain(frame.at(node), index)
 
 
@@ -115,7 +135,7 @@ def _set(frame: Frame, node: Part, owner: _Place, key: Item, value: Item) -> Non
 
 
 def _instead(node: ast.Attribute, owner: Item) -> str:
-    if isinstance(owner, Tuple) and owner.named:
+    if isinstance(owner, Tuple) and hasattr(owner.named, "_fields"):
         return f"a named tuple is immutable; make a changed copy with `._replace({node.attr}=...)`"
     return "make a new number with `complex(real, imag)`" if isinstance(owner, Complex) else ""
 
@@ -128,7 +148,8 @@ def _place(frame: Frame, statement: ast.stmt, node: ast.expr) -> _Place:
             return _Place(item, partial(_rebind, frame, statement, node))
         kind = "a global or closure variable" if isinstance(node, ast.Name) else "a temporary value"
         return _Place(item, partial(_refuse, frame, node, kind))
-    owner, key = _place(frame, statement, node.value), _key(frame, node)
+    owner = _place(frame, statement, node.value)
+    key = _key(frame, node, owner.item)
     view = _view(frame, node, owner, key)
     if view is not None and isinstance(view.type.dtype, VectorType | MatrixType) and not view.shape:
         item = read(frame.build, view)
@@ -143,6 +164,8 @@ def _place(frame: Frame, statement: ast.stmt, node: ast.expr) -> _Place:
 def _view(frame: Frame, node: Part, owner: _Place, key: Item) -> Array | None:
     """Return the memory that `node` names, if that may be a vector or a matrix."""
     build, item = frame.at(node), owner.item
+    if isinstance(item, Instance) and not overrides(item, "__getitem__", "__setitem__"):
+        item = underlying(item)
     if isinstance(item, Record):
         return field(build, item, key)
     if isinstance(node, ast.Attribute) or isinstance(key, Static):

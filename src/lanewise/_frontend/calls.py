@@ -9,25 +9,32 @@ from functools import partial
 from types import FunctionType, MethodType
 
 from lanewise._builtins.constants import item_of
+from lanewise._builtins.context import reading
 from lanewise._builtins.items import NONE, Item, Scalar, Static
+from lanewise._builtins.iteration import literal_unroll
 from lanewise._builtins.joins import type_key
-from lanewise._builtins.optionals import plain
+from lanewise._builtins.objects import python_value
+from lanewise._builtins.optionals import plain, present
 from lanewise._builtins.registry import Method, convert, has_rules
 from lanewise._builtins.weak import marked
 from lanewise._frontend.arguments import converted, defaults_of, inner_defaults, matched
-from lanewise._frontend.expressions import Closure, InnerFunction
+from lanewise._frontend.expressions import Closure, InnerFunction, named_attribute
 from lanewise._frontend.flow import scope
 from lanewise._frontend.frame import CALL_WORK, Frame, Target, Translation, Variables
 from lanewise._frontend.function import SourceFunction
 from lanewise._frontend.liveness import NOTHING
-from lanewise._frontend.operators import apply, try_apply
+from lanewise._frontend.objects import classes
+from lanewise._frontend.objects.attributes import make_super
+from lanewise._frontend.objects.site import Site, overrides
+from lanewise._frontend.operators import IN_PLACE, apply, try_apply
 from lanewise._frontend.source import source_of
 from lanewise._frontend.statements import suite
 from lanewise._frontend.syntax import Located, Source
 from lanewise._frontend.text import Lines
 from lanewise._ir.nodes import Constant
 from lanewise._options import Options
-from lanewise._types.base import Signature
+from lanewise._types.base import Signature, declared_type
+from lanewise._types.classes import is_users
 from lanewise._types.numba import from_numba, has_numba_overload
 from lanewise.errors import TypingError
 
@@ -47,10 +54,15 @@ def call(
         entered = _frame(frame.translation, inner.source, inner.frame.function, variables)
         entered.enclosing = inner.frame
         return _inline(entered, build.options)
+    site, callee = Site(frame, node), present(build, callee)
+    if overrides(callee, "__call__"):
+        return site.invoke(callee, "__call__", *arguments, **keywords)
     if not isinstance(callee, Static):
         raise TypingError(f"`{callee.type}` cannot be called")
-    target = callee.value
-    if has_rules(target):
+    target = _stand_in(callee.value)
+    if target is super and not keywords:
+        return make_super(site, *arguments)
+    if has_rules(target) or any(target is function for function in IN_PLACE.values()):
         return _builtin(frame, node, target, arguments, keywords)
     if is_ufunc := hasattr(type(target), "_in_kernels"):
         target = operator.attrgetter("_in_kernels")(target)
@@ -62,25 +74,32 @@ def call(
         return _function(
             frame, source, target.py_func, arguments, keywords, options, target._declared_signatures, is_ufunc
         )
+    if made := classes.try_call(site, target, arguments, keywords):
+        return made
     if has_numba_overload(target):  # its Python body is often a stub, or gives another answer
         raise TypingError(
             f"`{callee.type}` is defined with `numba.extending.overload`, which lanewise leaves out",
             hint="call the implementation itself; branches on `isinstance` and `a.ndim` can choose by type",
         )
     if function := _python_function(target):
+        reading(build, operator.attrgetter("__code__"), function)
         source, signatures = _source(frame.translation, function), _numba_signatures(target)
         return _function(frame, source, function, arguments, keywords, build.options, signatures)
+    if (
+        isinstance(target, MethodType)
+        and not declared_type(target.__self__)
+        and (_python_function(target.__func__) or is_users(type(target.__func__)))
+    ):
+        owner = item_of(build, target.__self__)
+        return call(frame, node, item_of(build, target.__func__), [owner, *arguments], keywords)
+    if isinstance(target, partial):
+        wrapped, leading, named = reading(build, _presets, target)
+        preset = {name: item_of(build, value, name) for name, value in named}
+        arguments = [*(item_of(build, value) for value in leading), *arguments]
+        return call(frame, node, item_of(build, wrapped), arguments, {**preset, **keywords})
     result = try_apply(frame, node, operator.call, callee, *arguments, **keywords)
     if result is not None:
         return result
-    if isinstance(target, MethodType) and _python_function(target.__func__):
-        return call(
-            frame, node, Method(target.__func__, item_of(build, target.__self__)), arguments, keywords
-        )
-    if isinstance(target, partial):
-        preset = {name: item_of(build, value, name) for name, value in target.keywords.items()}
-        leading = [item_of(build, value) for value in target.args]
-        return call(frame, node, Static(target.func), [*leading, *arguments], {**preset, **keywords})
     name = str(callee.type)
     hint = "allocate with `cuda.local.array(shape, dtype)`, or on the host" if name in _ALLOCATORS else ""
     raise TypingError(f"kernels cannot call `{name}`", hint=hint)
@@ -118,10 +137,23 @@ def _builtin(
     names = (name for name in arguments[1:2] if key in (getattr, setattr))
     if not all(isinstance(name, Static) and isinstance(name.value, str) for name in names):
         raise TypingError("the name of an attribute must be a constant string")
+    if key is getattr and len(arguments) == 2 and not keywords:
+        return named_attribute(frame, node, arguments[0], str(python_value(arguments[1])))
     result = apply(frame, node, key, *arguments, **keywords)
     if key in (setattr, operator.setitem) and result is not NONE:
         raise TypingError(f"a call cannot change a `{result.type}`", hint="assign to the component with `=`")
     return result
+
+
+def _stand_in(target: object) -> object:
+    """Functions that are shared with `numba.njit` loop over Numba's `prange` and `literal_unroll`."""
+    if isinstance(target, type | FunctionType) and str(target.__module__).startswith("numba."):
+        return {"prange": range, "literal_unroll": literal_unroll}.get(target.__name__, target)
+    return target
+
+
+def _presets(function: partial[object]) -> tuple[object, tuple[object, ...], tuple[tuple[str, object], ...]]:
+    return function.func, function.args, tuple(function.keywords.items())
 
 
 def _source(translation: Translation, function: FunctionType, known: Lines = ()) -> Source:

@@ -9,19 +9,25 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from lanewise._builtins.bundles import Bundle
+from lanewise._builtins.bundles import Bundle, Formatted, Member
 from lanewise._builtins.constants import item_of
+from lanewise._builtins.context import reading
 from lanewise._builtins.items import NONE, Array, Item, Record, Scalar, Static, Tuple
-from lanewise._builtins.printing import Formatted
-from lanewise._builtins.registry import Method
+from lanewise._builtins.objects import classes_in, python_value
+from lanewise._builtins.optionals import present
 from lanewise._frontend.flow import fork
 from lanewise._frontend.frame import Frame
+from lanewise._frontend.iterators import is_iterator
 from lanewise._frontend.literals import Literal, folded
 from lanewise._frontend.names import look_up
+from lanewise._frontend.objects import attributes
+from lanewise._frontend.objects.conversions import shown
+from lanewise._frontend.objects.site import Site
 from lanewise._frontend.operators import OPERATORS, apply, container_hint, try_apply
 from lanewise._frontend.syntax import Located, Source
 from lanewise._ir.builder import FALSE, TRUE
 from lanewise._ir.nodes import Constant, Value
+from lanewise._types.classes import MISSING, defines
 
 
 @dataclass(frozen=True)
@@ -43,7 +49,7 @@ def evaluate(frame: Frame, node: ast.expr) -> Item:
 
 def evaluate_collection(frame: Frame, node: ast.expr) -> Item:
     """Evaluate what is only iterated over or searched, where a list serves as a tuple."""
-    return _tuple(frame, node) if isinstance(node, ast.List | ast.Set) else evaluate(frame, node)
+    return _tuple(frame, node) if isinstance(node, ast.List) else evaluate(frame, node)
 
 
 def condition(frame: Frame, node: ast.expr) -> Value:
@@ -78,23 +84,14 @@ def is_decided(frame: Frame, test: ast.expr, truth: Value) -> bool:
 
 
 def attribute(frame: Frame, node: ast.Attribute, owner: Item) -> Item:
-    name = node.attr
-    if isinstance(owner, Tuple) and owner.named is not None:
-        member = getattr(owner.named, name, None)
-        if isinstance(member, property):
-            return frame.translation.call(frame, node, Static(member.fget), [owner], {})
-        if hasattr(member, "__code__") and name != "_replace":
-            return Method(member, owner)
-    result = try_apply(frame, node, getattr, owner, Static(name))
-    if result is not None:
-        return _named(frame, node, result, owner)
-    if not isinstance(owner, Static) or isinstance(owner.value, list | set | dict):
+    return _named(frame, node, named_attribute(frame, node, owner, node.attr), owner)
+
+
+def named_attribute(frame: Frame, node: Located, owner: Item, name: str) -> Item:
+    result = attributes.read(Site(frame, node), present(frame.at(node), owner), name)
+    if result is None:
         raise frame.error(node, f"`{owner.type}` has no attribute `{name}`", hint=container_hint(owner))
-    try:
-        value = getattr(owner.value, name)
-    except Exception as error:  # a property of the user's may raise anything
-        raise frame.error(node, str(error) or f"reading `{name}` raised {type(error).__name__}") from None
-    return item_of(frame.build, value, name)
+    return result
 
 
 def subscript(frame: Frame, node: ast.Subscript, owner: Item, index: Item) -> Item:
@@ -110,7 +107,7 @@ def bind(frame: Frame, node: Located, name: str, item: Item) -> None:
     """Assign to a variable. A view takes the variable's name in messages."""
     if name not in frame.source.locals:
         raise frame.error(node, f"kernels cannot assign to the global `{name}`", hint="store it in an array")
-    if isinstance(item, Array | Record) and not item.name.isidentifier():
+    if isinstance(item, Array | Record) and not item.name.isidentifier() and not is_iterator(frame, item):
         frame.build.rename(item.base, item.name, name)
         item = replace(item, name=name)
     frame.variables[name] = item
@@ -201,7 +198,11 @@ def _boolean(frame: Frame, node: ast.BoolOp) -> Item:
                 break
             result = evaluate(frame, part)
             continue
-        kept = Scalar(TRUE if is_or else FALSE) if result.leaves() == (truth,) else result
+        kept = (
+            Scalar(TRUE if is_or else FALSE)
+            if isinstance(result, Scalar) and result.value is truth
+            else result
+        )
         arms = partial(_same, kept), partial(evaluate, frame, part)
         frame.at(node)
         result = fork(frame, truth, *(arms if is_or else arms[::-1]))
@@ -227,7 +228,13 @@ def _compare(frame: Frame, node: ast.Compare) -> Item:
 def _chain(frame: Frame, node: ast.Compare, left: Item, links: Sequence[tuple[ast.cmpop, ast.expr]]) -> Item:
     (relation, operand), *rest = links
     if isinstance(relation, ast.In | ast.NotIn):
-        right = evaluate_collection(frame, operand)
+        right = (
+            _tuple(frame, operand) if isinstance(operand, ast.Set) else evaluate_collection(frame, operand)
+        )
+        if isinstance(operand, ast.Set) and any(
+            defines(cls, "__eq__") for cls in (*classes_in(left), *classes_in(right))
+        ):
+            raise frame.unsupported(operand)  # which items it compares would depend on their hashes
         result = apply(frame, node, operator.contains, right, left)
         if isinstance(relation, ast.NotIn):
             result = apply(frame, node, operator.not_, result)
@@ -268,8 +275,17 @@ def _formatted(frame: Frame, node: ast.JoinedStr) -> Item:
             raise frame.error(
                 node, "kernels cannot use a format specification", hint="leave out the `:` part"
             )
-        parts.append(evaluate(frame, part.value if isinstance(part, ast.FormattedValue) else part))
+        parts.append(_field(frame, part) if isinstance(part, ast.FormattedValue) else evaluate(frame, part))
     return Formatted(tuple(parts))
+
+
+def _field(frame: Frame, node: ast.FormattedValue) -> Item:
+    item, site = evaluate(frame, node.value), Site(frame, node.value)
+    if node.conversion not in (ord("r"), ord("a")):
+        return shown(site, item, *["__format__"] * (node.conversion < 0), "__str__", "__repr__")
+    if isinstance(item, Static | Member) and (value := python_value(item)) is not MISSING:
+        return Static(reading(frame.build, repr if node.conversion == ord("r") else ascii, value))
+    return shown(site, item, "__repr__")
 
 
 def _assignment(frame: Frame, node: ast.NamedExpr) -> Item:

@@ -83,11 +83,14 @@ def fork(frame: Frame, condition: Value, if_true: Arm, if_false: Arm, live: Name
     span, before = frame.build.span, frame.variables
     assigns = live is not None or frame.source.assigns_in_expressions
     blocks, edges = (ir.Block(), ir.Block()), []
+    translation = frame.translation
+    used = used_before = translation.used_iterators
     for block, arm in zip(blocks, (if_true, if_false), strict=True):
-        frame.variables = dict(before) if assigns else before
+        frame.variables, translation.used_iterators = dict(before) if assigns else before, used_before
         if edge := attempt(frame, block, arm):
             edges.append(edge)
-    frame.build.span = span
+        used |= translation.used_iterators
+    frame.build.span, translation.used_iterators = span, used
     return meet(frame, edges, before, live, lambda results: ir.If(condition, *blocks, results, span))
 
 

@@ -64,6 +64,8 @@ class Translation:
     depth: int = 0
     work: int = 0
     loop_types: dict[Hashable, Variables] = field(default_factory=dict)
+    iterators: dict[int, Item] = field(default_factory=dict)  # by `id`
+    used_iterators: frozenset[int] = frozenset()  # on some path that leads here
     put_off: list[TypingError] | None = None  # errors met while the types of a loop may yet change
     warnings: dict[tuple[str, int, int], str] = field(default_factory=dict)
 

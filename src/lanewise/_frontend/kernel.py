@@ -8,9 +8,10 @@ from contextlib import suppress
 from functools import partial
 
 import lanewise._builtins.catalogue  # noqa: F401 (declares the rules)
-from lanewise._builtins.constants import ZERO, item_of, unknown_array
+from lanewise._builtins.constants import ZERO, instance_of, item_of, unknown_array
 from lanewise._builtins.context import KernelBuilder
 from lanewise._builtins.items import Array, Complex, Item, Matrix, Record, Scalar, Tuple, Vector
+from lanewise._builtins.readings import Readings
 from lanewise._builtins.weak import python_number
 from lanewise._frontend import calls
 from lanewise._frontend.arguments import defaults_of, matched
@@ -23,16 +24,32 @@ from lanewise._ir import nodes as ir
 from lanewise._ir.nodes import Value
 from lanewise._options import Options
 from lanewise._types.base import ArrayType, Type
-from lanewise._types.compounds import MatrixType, RecordType, StaticType, TupleType, VectorType, WeakType
+from lanewise._types.compounds import (
+    InstanceType,
+    MatrixType,
+    RecordType,
+    StaticType,
+    TupleType,
+    VectorType,
+    WeakType,
+)
 from lanewise._types.scalars import ComplexType, ScalarType, pointer
 from lanewise.errors import LanewiseWarning, TypingError
 
 
-def translate(function: SourceFunction, argument_types: Sequence[Type], options: Options) -> ir.Function:
-    """Type a kernel and inline its calls. Whatever is wrong with it is raised as a `TypingError`."""
+def translate(
+    function: SourceFunction,
+    argument_types: Sequence[Type],
+    options: Options,
+    readings: Readings | None = None,
+) -> ir.Function:
+    """Type a kernel and inline its calls. Whatever is wrong with it is raised as a `TypingError`.
+
+    `readings` is told of the state that is read from the objects among the arguments.
+    """
     for prunes_arguments in (False, True):
         enter = Recursion(options.stack_bytes).enter
-        translation = Translation(KernelBuilder(options), calls.call, enter, prunes_arguments)
+        translation = Translation(KernelBuilder(options, readings), calls.call, enter, prunes_arguments)
         translation.build.expand = partial(calls.expand, translation)
         translation.build.device_view = function._device_view
         try:
@@ -115,7 +132,10 @@ class _Parameters:
             case RecordType():
                 array = self.add_memory(Array(ArrayType(type, 0, "C"), Value(pointer), ZERO, (), (), name))
                 return Record(type, array.base, ZERO, False, name)
+            case InstanceType():
+                return instance_of(type.cls, self.add(type.held, name), type.attributes)
             case StaticType():
+                self.build.readings.watch(type.value)
                 return item_of(self.build, type.value, name)
         raise TypingError(f"a kernel cannot take `{type}` for `{name}`")
 

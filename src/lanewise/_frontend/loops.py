@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import ast
+import itertools
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TypeAlias
 
 from lanewise._builtins.items import Item, Matrix, Vector
-from lanewise._builtins.iteration import Walk, unrolled, walk
+from lanewise._builtins.iteration import Walk, is_made_of_tuples, unrolled, walk
 from lanewise._builtins.joins import conform, type_key
 from lanewise._builtins.optionals import present, unwrapped
 from lanewise._frontend.assignment import assign
 from lanewise._frontend.expressions import condition, evaluate_collection
 from lanewise._frontend.flow import Conflict, attempt, errors_put_off, joined, jump, meet, scope
 from lanewise._frontend.frame import Frame, Target, Variables
+from lanewise._frontend.iterators import use_up, used_twice
+from lanewise._frontend.objects.conversions import iterated
+from lanewise._frontend.objects.site import Site
 from lanewise._ir import nodes as ir
 from lanewise._ir.builder import TRUE, fresh
 from lanewise._ir.nodes import Value, Values
@@ -29,13 +34,16 @@ def while_loop(frame: Frame, node: ast.While, suite: Suite) -> None:
 
 def for_loop(frame: Frame, node: ast.For, suite: Suite) -> None:
     iterable = evaluate_collection(frame, node.iter)
+    use_up(frame, node.iter, iterable)
+    iterable = iterated(Site(frame, node.iter), present(frame.at(node.iter), iterable))
     build = frame.at(node.iter)
-    iterable = present(build, iterable)
-    items = unrolled(build, iterable)
-    if items is None:
-        _Loop(frame, node, suite, walk(build, iterable)).translate()
+    items, live = unrolled(build, iterable), frame.source.liveness.after[node]
+    if items is not None:
+        scope(frame, partial(_unroll, frame, node, suite, items), live)
+    elif is_made_of_tuples(iterable):
+        scope(frame, partial(_roll_when_steady, frame, node, suite, walk(build, iterable)), live)
     else:
-        scope(frame, partial(_unroll, frame, node, suite, items), frame.source.liveness.after[node])
+        _Loop(frame, node, suite, walk(build, iterable)).translate()
 
 
 def _unroll(frame: Frame, node: ast.For, suite: Suite, items: Sequence[Item], leave: Target) -> None:
@@ -43,6 +51,22 @@ def _unroll(frame: Frame, node: ast.For, suite: Suite, items: Sequence[Item], le
         assign(frame, node, node.target, item)
         with frame.build.within((node, index)):
             _body(frame, node, suite, leave)
+    suite(frame, node.orelse)
+
+
+def _roll_when_steady(frame: Frame, node: ast.For, suite: Suite, walk: Walk, leave: Target) -> None:
+    """Write out the trips over a long tuple until one changes no type, so it acts as a short one does."""
+    for index in itertools.count():
+        with frame.build.within((node, index)):
+            frame.at(node.iter)
+            if walk.test(walk.initial) != TRUE:
+                break
+            if index.bit_count() <= 1 and _Loop(frame, node, suite, walk).translate(only_if_steady=True):
+                return
+            frame.at(node.iter)
+            assign(frame, node, node.target, walk.item(walk.initial))
+            _body(frame, node, suite, leave)
+            walk = replace(walk, initial=walk.advance(walk.initial))
     suite(frame, node.orelse)
 
 
@@ -66,13 +90,15 @@ class _Loop:
         self.names = sorted(changed & frame.source.liveness.at_head[node])
         self.invariant = {name: item for name, item in self.entry.items() if name not in changed}
 
-    def translate(self) -> None:
+    def translate(self, only_if_steady: bool = False) -> bool:
+        """Emit the loop, and return whether that was done."""
         frame, build = self.frame, self.frame.build
         # An enclosing loop may read this one again. Starting from the last answer keeps nesting cheap.
         key, known = (build.path, self.node), frame.translation.loop_types
-        models = self._models(known.get(key, {}))
+        models = self._models({} if only_if_steady else known.get(key, {}))
         outer = [target for target in (frame.returns, *(frame.loops[-1] if frame.loops else ())) if target]
         marks = [len(target.edges) for target in outer]
+        iterators, used = set(frame.translation.iterators), frame.translation.used_iterators
         while True:
             head = {
                 name: model.rebuilt(map(build.choice_like, model.leaves())) for name, model in models.items()
@@ -82,14 +108,25 @@ class _Loop:
             following: list[Value] = []
             with errors_put_off(frame.translation) as errors:
                 back = attempt(frame, body, partial(self._trip, state, leave, following))
-            widened = known[key] = self._models(models, back.variables if back else {})
-            if _keys(widened) == _keys(models):
+            ending = (
+                {name: back.variables[name] for name in self.names if name in back.variables} if back else {}
+            )
+            starting = {name: self.entry[name] for name in self.names if name in self.entry}
+            gives_up = only_if_steady and bool(errors or (back and _keys(ending) != _keys(starting)))
+            widened = known[key] = self._models(models, ending)
+            if not gives_up and _keys(widened) == _keys(models):
                 break
-            models = widened
             for target, mark in zip(outer, marks, strict=True):
                 del target.edges[mark:]
+            frame.translation.used_iterators = used
+            if gives_up:
+                frame.variables = self.entry
+                return False
+            models = widened
         if errors:
             raise errors[0]
+        if back and (frame.translation.used_iterators - used) & iterators:
+            raise used_twice(frame, self.node.iter if isinstance(self.node, ast.For) else self.node.test)
         span = frame.at(self.node).span
         if back:
             with build.into(body):
@@ -98,6 +135,7 @@ class _Loop:
         carried = (*state, *(leaf for item in head.values() for leaf in item.leaves()))
         loop = partial(ir.Loop, leave.label, initial, carried, body, span=span)
         meet(frame, leave.edges, self.entry, frame.source.liveness.after[self.node], loop)
+        return True
 
     def _trip(self, state: Values, leave: Target, following: list[Value]) -> None:
         frame, node, walk = self.frame, self.node, self.walk

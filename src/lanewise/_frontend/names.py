@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import ast
-import builtins
 import difflib
+from functools import partial
+from types import FunctionType
 
 from lanewise._builtins.constants import item_of
+from lanewise._builtins.context import reading
 from lanewise._builtins.items import Item
 from lanewise._frontend.flow import Conflict
 from lanewise._frontend.frame import Frame
@@ -17,8 +19,11 @@ def look_up(frame: Frame, node: ast.Name) -> Item:
     while holder is not None:
         if node.id in holder.source.locals:
             return _variable(frame, holder, node)
+        if node.id in holder.source.declared_global:
+            return item_of(frame.at(node), _global(frame, node), node.id)
         holder = holder.enclosing
-    return item_of(frame.at(node), _outside(frame, node), node.id)
+    is_free = node.id in frame.function.__code__.co_freevars
+    return item_of(frame.at(node), (_free if is_free else _global)(frame, node), node.id)
 
 
 def _variable(frame: Frame, holder: Frame, node: ast.Name) -> Item:
@@ -37,15 +42,21 @@ def _variable(frame: Frame, holder: Frame, node: ast.Name) -> Item:
     return item
 
 
-def _outside(frame: Frame, node: ast.Name) -> object:
+def _free(frame: Frame, node: ast.Name) -> object:
+    try:
+        return reading(frame.build, partial(_cell_contents, node.id), frame.function)
+    except ValueError:
+        raise frame.error(node, f"the closure variable `{node.id}` has no value yet") from None
+
+
+def _cell_contents(name: str, function: FunctionType) -> object:
+    assert function.__closure__
+    return function.__closure__[function.__code__.co_freevars.index(name)].cell_contents
+
+
+def _global(frame: Frame, node: ast.Name) -> object:
     function, name = frame.function, node.id
-    if name in function.__code__.co_freevars:
-        assert function.__closure__
-        try:
-            return function.__closure__[function.__code__.co_freevars.index(name)].cell_contents
-        except ValueError:
-            raise frame.error(node, f"the closure variable `{name}` has no value yet") from None
-    for namespace in (function.__globals__, vars(builtins)):
+    for namespace in (function.__globals__, function.__builtins__):  # type: ignore[attr-defined,unused-ignore]
         if name in namespace:
             return namespace[name]
     close = difflib.get_close_matches(name, [*frame.source.locals, *map(str, function.__globals__)], n=1)

@@ -8,11 +8,14 @@ from collections.abc import Callable, Hashable
 from typing import Any, TypeAlias
 
 from lanewise._builtins.items import Item, Static
-from lanewise._builtins.optionals import plain, present
-from lanewise._builtins.registry import refusal, try_call
+from lanewise._builtins.registry import refusal
 from lanewise._frontend.frame import Frame
+from lanewise._frontend.iterators import MAKERS, use_up
+from lanewise._frontend.objects.conversions import ITERATING
+from lanewise._frontend.objects.protocols import dispatch, involves_objects
+from lanewise._frontend.objects.site import Site
+from lanewise._frontend.rules import try_rule
 from lanewise._frontend.syntax import Located
-from lanewise._frontend.weak_operands import try_weakly
 
 Operator: TypeAlias = Callable[..., Any]
 
@@ -63,20 +66,25 @@ _REFUSALS: dict[tuple[Hashable, int], str] = {
     (operator.truth, 1): "`{0}` cannot be used as a condition",
     (operator.contains, 2): "cannot look for `{1}` in `{0}`",
 }
-_TAKE_NONE = {operator.is_, operator.is_not, operator.truth, operator.not_, isinstance}
-_TAKE_MEMBERS = {getattr, print}
 
 
 def try_apply(frame: Frame, node: Located, key: Hashable, /, *items: Item, **keywords: Item) -> Item | None:
+    if key in ITERATING or key is operator.contains:
+        for item in items if key is zip else items[:1]:
+            use_up(frame, node, item)
+    result = _dispatched(frame, node, key, *items, **keywords)
+    if result is not None and key in MAKERS:
+        frame.translation.iterators[id(result)] = result
+    return result
+
+
+def _dispatched(frame: Frame, node: Located, key: Hashable, /, *items: Item, **keywords: Item) -> Item | None:
+    if involves_objects(*items, *keywords.values()):
+        return dispatch(Site(frame, node), key, *items, **keywords)
     build = frame.at(node)
-    if key not in _TAKE_NONE:
-        settle = present if key in _TAKE_MEMBERS else plain
-        items = tuple(settle(build, item) for item in items)
-        keywords = {name: settle(build, item) for name, item in keywords.items()}
-    attempt: Callable[..., Item | None] = try_weakly if build.options.weak_literals else try_call
-    result = attempt(build, key, *items, **keywords)
+    result = try_rule(build, key, *items, **keywords)
     if result is None and key in _WITHOUT_ASSIGNMENT:
-        return attempt(build, _WITHOUT_ASSIGNMENT[key], *items, **keywords)
+        return try_rule(build, _WITHOUT_ASSIGNMENT[key], *items, **keywords)
     return result
 
 

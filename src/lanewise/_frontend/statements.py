@@ -23,6 +23,8 @@ from lanewise._frontend.flow import fork, jump, scope
 from lanewise._frontend.frame import Frame, PathEnds, Target
 from lanewise._frontend.liveness import if_chain
 from lanewise._frontend.loops import for_loop, while_loop
+from lanewise._frontend.objects.conversions import shown
+from lanewise._frontend.objects.site import Site
 from lanewise._ir.builder import FALSE, TRUE
 
 _LONGEST_NESTED_CHAIN = 8
@@ -66,18 +68,21 @@ def _if(frame: Frame, node: ast.If) -> None:
 def _flat_chain(frame: Frame, chain: Sequence[ast.If], end: Target) -> None:
     """Let each arm jump to the end, so that a long chain of `elif`s does not nest."""
 
-    def take(arm: ast.If) -> None:
-        suite(frame, arm.body)
+    def take(body: Sequence[ast.stmt]) -> None:
+        suite(frame, body)
         jump(frame, end)
 
-    for arm in chain:
-        truth = condition(frame, arm.test)
-        if not is_decided(frame, arm.test, truth):
-            frame.at(arm.test)
-            fork(frame, truth, partial(take, arm), lambda: None, frozenset(frame.variables))
-        elif truth == TRUE:
-            take(arm)
-    suite(frame, chain[-1].orelse)
+    try:
+        for arm in chain:
+            truth = condition(frame, arm.test)
+            if not is_decided(frame, arm.test, truth):
+                frame.at(arm.test)
+                fork(frame, truth, partial(take, arm.body), lambda: None, frozenset(frame.variables))
+            elif truth == TRUE:
+                take(arm.body)
+        take(chain[-1].orelse)
+    finally:
+        end.edges.reverse()  # nested branches join their types from the last one up, and the order matters
 
 
 def _return(frame: Frame, node: ast.Return) -> NoReturn:
@@ -111,6 +116,7 @@ def _raise(frame: Frame, node: ast.Raise) -> NoReturn:
 
 
 def _fail(frame: Frame, node: ast.stmt, error: type[BaseException], arguments: Sequence[Item]) -> NoReturn:
+    arguments = [shown(Site(frame, node), item, "__str__", "__repr__") for item in arguments]
     build = frame.at(node)
     build.check(FALSE, error, *words(build, arguments, ", "))
     raise PathEnds

@@ -49,6 +49,10 @@ class Source:
         return frozenset(names.difference(*outer))
 
     @cached_property
+    def declared_global(self) -> Names:
+        return frozenset(name for node in self._nodes if isinstance(node, ast.Global) for name in node.names)
+
+    @cached_property
     def assigns_in_expressions(self) -> bool:
         return any(isinstance(node, ast.NamedExpr) for node in self._nodes)
 

@@ -15,7 +15,9 @@ from lanewise._runtime.coverage import Coverage
 from lanewise._runtime.foreign import find_array
 from lanewise._runtime.forms import WIDEST_ACCESS, describe
 from lanewise._types.base import ElementType, declared_type
+from lanewise._types.classes import built_in_value, tuple_class
 from lanewise._types.compounds import RecordType
+from lanewise._types.instances import Wrapped, needs_wrapping, wrapped
 from lanewise._types.scalars import ComplexType, ScalarType
 from lanewise._types.typeof import typeof
 from lanewise._values.views import as_scalars
@@ -76,6 +78,8 @@ def marshal(arguments: Iterable[Any], key: list[object], parameters: list[Number
 
 def _marshal_rare(argument: Any, key: list[object], parameters: list[Number], spans: list[Span]) -> bool:
     cls = type(argument)
+    if needs_wrapping(argument):
+        return False
     if isinstance(argument, tuple):
         if hasattr(cls, "_lanewise_type"):
             key.append(cls)
@@ -119,6 +123,9 @@ def _components(value: Iterable[Any]) -> Iterator[Number]:
 
 def adopted(argument: Any) -> Any:
     """Return an argument as `marshal` takes it: another library's array becomes a view of the same memory."""
+    if needs_wrapping(argument):
+        array = find_array(argument) if isinstance(argument, np.ndarray) else None
+        return wrapped(argument, adopted(built_in_value(argument)) if array is None else array)
     if isinstance(argument, tuple) and not declared_type(type(argument)):
         return with_items(argument, map(adopted, argument))
     array = find_array(argument)
@@ -129,5 +136,6 @@ def adopted(argument: Any) -> Any:
 
 
 def with_items(original: tuple[Any, ...], items: Iterable[Any]) -> tuple[Any, ...]:
-    """Return a tuple or named tuple like `original`."""
-    return tuple.__new__(type(original), items) if hasattr(original, "_fields") else tuple(items)
+    """Return a tuple of the same class as `original`."""
+    cls = type(original) if isinstance(original, Wrapped) else tuple_class(original)
+    return tuple.__new__(cls or tuple, items)

@@ -238,7 +238,7 @@ class Dispatcher(SourceFunction):
 
     def _overload(self, types: Types) -> Overload:
         with COMPILING:
-            if types not in self.overloads:
+            if types not in self.overloads or self.overloads[types]._readings.have_changed():
                 self.overloads[types] = Overload(self, types)
             return self.overloads[types]
 
@@ -333,7 +333,7 @@ class ConfiguredKernel:
             )
 
         plan = self.dispatcher._plans.get(tuple(key))
-        if plan is None:
+        if plan is None or (plan.readings and plan.readings.have_changed()):
             forms = [form for form in key if isinstance(form, Form)]
             has_host_arrays = any(form.device is None for form in forms)
             separates = has_host_arrays and not overload and self.dispatcher._options.separate_host_arrays

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import operator
 from collections.abc import Callable, Mapping
+from types import FunctionType
 from typing import Any, overload
 
 from lanewise._forks import IMPORTING
@@ -67,7 +68,9 @@ def jit(func_or_sig: Any = None, device: bool = False, **options: Any) -> Any:
     signatures = () if is_function(func_or_sig) or func_or_sig is None else read_signatures(func_or_sig)
 
     def decorate(function: Callable[..., Any]) -> Dispatcher:
-        dispatcher = Dispatcher(getattr(function, "py_func", function), settings, signatures, bool(device))
+        # `functools.wraps` copies a kernel's `py_func` to the function that wraps it.
+        body = function if isinstance(function, FunctionType) else getattr(function, "py_func", function)
+        dispatcher = Dispatcher(body, settings, signatures, bool(device))
         if not device:
             for signature in signatures:
                 dispatcher.compile(signature)

@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from lanewise._builtins.readings import Readings
 from lanewise._forks import IMPORTING
 from lanewise._frontend.function import SourceFunction
 from lanewise._ir import nodes as ir
@@ -43,7 +44,8 @@ class Overload:
         self._options = kernel._options
         if checks_by_default() if kernel._options.check is None else kernel._options.check:
             self._options = replace(kernel._options, check=True, boundscheck=True)
-        self._function = translate(kernel, argument_types, self._options)
+        self._readings = Readings()
+        self._function = translate(kernel, argument_types, self._options, self._readings)
         self._usages = array_usage(self._function)
         self._written = [index for index, usage in enumerate(self._usages) if usage.is_written]
         self._variants: dict[Device, dict[Assumptions, Program]] = {}

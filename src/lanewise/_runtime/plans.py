@@ -28,6 +28,7 @@ class Plan:
         self.device = device
         self.conversions = conversions(given, overload.argument_types)
         self.captured_parameters = overload._captured_parameters
+        self.readings = overload._readings if overload._readings.log else None
         self.latest = overload._latest
         self._forms = [*forms, *overload._captured_forms]
         self._narrow = narrow_grid and all(form.narrow for form in self._forms)

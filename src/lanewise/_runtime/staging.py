@@ -17,7 +17,9 @@ from lanewise._runtime.forms import WIDEST_ACCESS
 from lanewise._runtime.geometry import Geometry
 from lanewise._runtime.host_memory import MappedNDArray
 from lanewise._runtime.regions import Region
+from lanewise._types.classes import built_in_value
 from lanewise._types.compounds import RecordType
+from lanewise._types.instances import Wrapped
 from lanewise._types.typeof import typeof
 
 
@@ -101,6 +103,9 @@ class Separation:
                 np.copyto(host, copy)
 
     def _replaced(self, given: Any, adopted: Any) -> Any:
+        if isinstance(adopted, Wrapped):
+            held = built_in_value(given) if isinstance(given, tuple) else given
+            return with_items(adopted, [self._replaced(held, adopted[0])])
         if _is_plain_tuple(given):
             return with_items(given, map(self._replaced, given, adopted))
         is_mapped = isinstance(given, MappedNDArray) and given._on_device() is not None

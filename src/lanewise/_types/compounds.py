@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from types import BuiltinMethodType, MethodType
 from typing import Any, Literal
 
 import numpy as np
@@ -126,7 +127,7 @@ class TextType(ElementType):
 
 @dataclass(frozen=True, repr=False)
 class TupleType(Type):
-    """A tuple, or an instance of the named tuple class `named`."""
+    """A tuple, or an instance of the subclass `named`, which is usually a named tuple."""
 
     items: tuple[Type, ...]
     named: type | None = None
@@ -141,8 +142,16 @@ class StaticType(Type):
 
     value: object
 
-    def _key(self) -> tuple[type, object]:
-        return type(self.value), self.value  # members of two `IntEnum`s may be equal
+    def _key(self) -> tuple[object, ...]:
+        """Objects that are equal may still behave differently, so the user's `__eq__` has no say."""
+        value = self.value
+        if type(value) in (str, bytes, np.str_, np.bytes_) or isinstance(value, np.dtype):
+            return type(value), value
+        if isinstance(value, MethodType):  # each look-up makes a new one
+            return id(value.__self__), id(value.__func__)
+        if isinstance(value, BuiltinMethodType | Type):
+            return (value,)
+        return (id(value),)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, StaticType) and self._key() == other._key()
@@ -153,7 +162,20 @@ class StaticType(Type):
     def __str__(self) -> str:
         if self.value is None:
             return "none"
-        return str(getattr(self.value, "__name__", type(self.value).__name__))
+        name = getattr(self.value, "__name__", None)
+        return name if isinstance(name, str) else type(self.value).__name__
+
+
+@dataclass(frozen=True, repr=False)
+class InstanceType(Type):
+    """An argument of the user's subclass of a number, a tuple or an array, with its attributes' names."""
+
+    held: Type
+    cls: type
+    attributes: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return self.cls.__name__
 
 
 @dataclass(frozen=True, repr=False)

@@ -47,7 +47,7 @@ def _numbers(name: str, members: Iterable[Type]) -> Family:
 
 def _tuples(name: str, make: Callable[..., Type], *, named: bool, uniform: bool) -> Family:
     def includes(type: object) -> bool:
-        if not isinstance(type, TupleType) or named != (type.named is not None):
+        if not isinstance(type, TupleType) or named != hasattr(type.named, "_fields"):
             return False
         return uniform == (len(set(type.items)) == 1)
 

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from lanewise._types.base import ArrayType, ElementType, Type
-from lanewise._types.compounds import MatrixType, StaticType, TupleType, VectorType, WeakType
+from lanewise._types.compounds import InstanceType, MatrixType, StaticType, TupleType, VectorType, WeakType
 from lanewise._types.scalars import ComplexType, ScalarType, int64
 
 Types: TypeAlias = tuple[Type, ...]
@@ -81,7 +81,7 @@ def paired(given: Types, declared: Types) -> Iterator[tuple[Type, Type]]:
 
 def held(type: Type) -> Type:
     """Return the type of the value that an argument passes."""
-    return type.held if isinstance(type, WeakType) else type
+    return held(type.held) if isinstance(type, WeakType | InstanceType) else type
 
 
 def _distance(given: Type, declared: Type) -> _Distance:

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from lanewise._types.base import ArrayType, Layout, Type, declared_type
-from lanewise._types.compounds import StaticType, TupleType, WeakType
+from lanewise._types.classes import tuple_class
+from lanewise._types.compounds import InstanceType, StaticType, TupleType, WeakType
 from lanewise._types.dtypes import from_dtype
+from lanewise._types.instances import Wrapped
 from lanewise._types.scalars import boolean, complex128, float64, int64, uint64
 from lanewise.errors import TypingError
 
@@ -32,9 +34,11 @@ def typeof(value: object) -> Type:
         return float64
     if isinstance(value, complex):
         return complex128
+    if isinstance(value, Wrapped):
+        return InstanceType(typeof(value[0]), value.cls, value.attributes)
     if isinstance(value, tuple):
-        named = type(value) if hasattr(value, "_fields") else None
-        return declared_type(type(value)) or TupleType(tuple(map(typeof, value)), named)
+        items = map(typeof, tuple.__iter__(value))
+        return declared_type(type(value)) or TupleType(tuple(items), tuple_class(value))
     if isinstance(held := getattr(value, "_array_type", None), ArrayType):
         return held.dtype if getattr(value, "_is_record", False) else held
     if callable(value) or isinstance(value, np.dtype):
@@ -44,6 +48,8 @@ def typeof(value: object) -> Type:
 
 def weak_typeof(value: object) -> Type:
     """Return the type that a kernel with `weak_literals` gives to `value`."""
+    if isinstance(value, Wrapped):
+        return InstanceType(weak_typeof(value[0]), value.cls, value.attributes)
     type = typeof(value)
     if isinstance(type, TupleType) and isinstance(value, tuple):
         return TupleType(tuple(map(weak_typeof, value)), type.named)
