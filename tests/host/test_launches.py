@@ -302,11 +302,7 @@ def test_a_forked_child_compiles_and_launches(cpu):
 
 
 @pytest.mark.parametrize("separate_host_arrays", [False, True])
-def test_subclasses_keep_their_methods_when_arrays_are_copied(either_memory, separate_host_arrays):
-    class FromOne(np.ndarray):
-        def __setitem__(self, index, value):
-            super().__setitem__(index - 1, value)
-
+def test_a_tuple_subclass_keeps_its_methods_when_its_arrays_are_copied(either_memory, separate_host_arrays):
     class Backwards(tuple):
         def __iter__(self):
             return reversed(self[:])
@@ -314,8 +310,8 @@ def test_subclasses_keep_their_methods_when_arrays_are_copied(either_memory, sep
     @cuda.jit(separate_host_arrays=separate_host_arrays)
     def kernel(pair):
         target, source = pair
-        target[1] = source[1]
+        target[0] = source[1]
 
-    a = np.arange(2.0)
-    kernel[1, 1](Backwards((a, a.view(FromOne))))
-    assert a.tolist() == [1, 1]
+    a = np.arange(3.0)
+    kernel[1, 1](Backwards((a[1:], a)))
+    assert a.tolist() == [2, 1, 2]

@@ -318,64 +318,16 @@ def test_a_subclass_that_changes_nothing_is_a_run_time_value_like_any_other():
     class Metres(float):
         pass
 
-    class Labelled(np.ndarray):
-        def __array_finalize__(self, parent):
-            self.label = getattr(parent, "label", None)
-
     @cuda.jit
-    def kernel(x, a, vectors):
-        for _ in range(3):
+    def kernel(x, out):
+        for _ in range(len(out)):
             x = x * 2
-        view = a if x > 0 else cuda.local.array(2, np.float64)
-        view[0] = x
-        a[1:] += a.sum()
-        for item in a:
-            cuda.atomic.add(a, 0, item)
-        vectors[0].y = len(a)
+        out[0] = x
 
     for x in (1.0, 2.0):
-        a, vectors = np.zeros(2).view(Labelled), np.zeros(1, float32x2.dtype).view(Labelled)
-        kernel[1, 1](Metres(x), a, vectors)
-        assert (a.tolist(), vectors.tolist()) == ([24 * x, 8 * x], [(0, 2)])
+        kernel[1, 1](Metres(x), out := np.zeros(3))
+        assert out[0] == 8 * x
     assert len(kernel.signatures) == 1
-
-
-class FromOne(np.ndarray):
-    def __getitem__(self, index):
-        return super().__getitem__(index - 1)
-
-    def __setitem__(self, index, value):
-        np.ndarray.__setitem__(self, index - 1, value)
-
-    def sum(self):
-        return -1.0
-
-
-def test_a_subclass_of_an_array():
-    def cases(a):
-        a[1] += a[3]
-        return a[1], a.T[2], a.reshape(3)[2], a.sum(), len(a)
-
-    given, expected = (np.arange(5.0, 8.0).view(FromOne) for _ in range(2))
-    assert evaluate(cases, given, count=5) == list(cases(expected))
-    assert given.tolist() == expected.tolist()
-    assert evaluate(lambda: given[1]) == given[1]
-    refused("defines `sum`", lambda a: np.sum(a), given)
-    refused("cannot iterate", lambda a: max(a), given)
-
-
-def test_an_array_that_takes_over_ufuncs_can_only_be_indexed():
-    class Units(np.ndarray):
-        def __array_ufunc__(self, *arguments, **keywords):
-            return NotImplemented
-
-    def update(a):
-        a[1:] += 1
-
-    a = np.ones(2).view(Units)
-    assert evaluate(lambda a: a[0] + a.size, a) == 3
-    refused("`__array_ufunc__`", update, a)
-    refused("`__array_ufunc__`", lambda a: a.max(), a)
 
 
 class Folded(str):

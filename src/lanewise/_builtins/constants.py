@@ -35,8 +35,7 @@ def item_of(build: Builder, value: object, name: str = "constant") -> Item:
     if isinstance(value, enum.Enum):
         return Member((item_of(build, value._value_),), type(value))
     if needs_wrapping(value):
-        # An array keeps its subclass until it is captured, which knows it by its `id`.
-        held = _built_in(build, value if isinstance(value, np.ndarray) else built_in_value(value), name)
+        held = _built_in(build, built_in_value(value), name)
         return instance_of(type(value), held, own_attributes(value))
     return _built_in(build, value, name)
 

@@ -61,7 +61,7 @@ def _is(build: Builder, left: Item, right: Item) -> Item:
         left, right = plain(build, left), plain(build, right)
     if isinstance(left, Instance) and isinstance(right, Instance) and left.tag is right.tag:
         left, right = underlying(left), underlying(right)
-    if isinstance(underlying(left), Array | Record):
+    if isinstance(left, Array | Record):
         return _answer(True) if left.leaves() == right.leaves() else DECLINED
     return call(build, operator.eq, left, right) if left.type == right.type else _answer(False)
 

@@ -9,13 +9,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import NoReturn, TypeAlias
 
-from lanewise._builtins.bundles import Instance
 from lanewise._builtins.constants import integers
 from lanewise._builtins.items import NONE, Array, Complex, Item, Matrix, Record, Scalar, Static, Tuple, Vector
 from lanewise._builtins.iteration import unpacked
 from lanewise._builtins.memory import address_of, index_parts, locate, read, require_writable
 from lanewise._builtins.objects import class_of
-from lanewise._builtins.optionals import plain, present, underlying
+from lanewise._builtins.optionals import plain, present
 from lanewise._builtins.records import field
 from lanewise._frontend.expressions import attribute, bind, evaluate, subscript
 from lanewise._frontend.frame import Frame
@@ -64,8 +63,6 @@ def augment(frame: Frame, node: ast.AugAssign) -> None:
     old = _get(frame, target, owner.item, index)
     new = apply(frame, node, key, old, evaluate(frame, node.value))
     is_stored = new is old and isinstance(old, Array)  # a view was changed in place
-    if isinstance(old, Instance) and isinstance(underlying(old), Array):
-        is_stored = new.leaves() == old.leaves()
     if not is_stored or _has_setter(target, owner.item):
         _set(frame, target, owner, index, new)
 
@@ -164,8 +161,6 @@ def _place(frame: Frame, statement: ast.stmt, node: ast.expr) -> _Place:
 def _view(frame: Frame, node: Part, owner: _Place, key: Item) -> Array | None:
     """Return the memory that `node` names, if that may be a vector or a matrix."""
     build, item = frame.at(node), owner.item
-    if isinstance(item, Instance) and not overrides(item, "__getitem__", "__setitem__"):
-        item = underlying(item)
     if isinstance(item, Record):
         return field(build, item, key)
     if isinstance(node, ast.Attribute) or isinstance(key, Static):

@@ -124,8 +124,7 @@ def _components(value: Iterable[Any]) -> Iterator[Number]:
 def adopted(argument: Any) -> Any:
     """Return an argument as `marshal` takes it: another library's array becomes a view of the same memory."""
     if needs_wrapping(argument):
-        array = find_array(argument) if isinstance(argument, np.ndarray) else None
-        return wrapped(argument, adopted(built_in_value(argument)) if array is None else array)
+        return wrapped(argument, adopted(built_in_value(argument)))
     if isinstance(argument, tuple) and not declared_type(type(argument)):
         return with_items(argument, map(adopted, argument))
     array = find_array(argument)

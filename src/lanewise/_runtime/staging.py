@@ -104,8 +104,7 @@ class Separation:
 
     def _replaced(self, given: Any, adopted: Any) -> Any:
         if isinstance(adopted, Wrapped):
-            held = built_in_value(given) if isinstance(given, tuple) else given
-            return with_items(adopted, [self._replaced(held, adopted[0])])
+            return with_items(adopted, [self._replaced(built_in_value(given), adopted[0])])
         if _is_plain_tuple(given):
             return with_items(given, map(self._replaced, given, adopted))
         is_mapped = isinstance(given, MappedNDArray) and given._on_device() is not None

@@ -12,7 +12,7 @@ MISSING: Any = object()
 
 ARITHMETIC = "add sub mul matmul truediv floordiv mod divmod pow lshift rshift and or xor".split()  # noqa: SIM905
 _PROTOCOLS = """eq ne lt le gt ge neg pos abs invert bool len contains getitem setitem iter reversed int float
-    complex index round floor ceil trunc getattribute setattr array_ufunc array_function"""
+    complex index round floor ceil trunc getattribute setattr"""
 _SPECIAL = frozenset(
     f"__{name}__"
     for name in (*_PROTOCOLS.split(), *(form + name for name in ARITHMETIC for form in ("", "r", "i")))
@@ -72,9 +72,7 @@ def own_attributes(value: object) -> tuple[str, ...]:
 
 
 def built_in_value(value: Any) -> Any:
-    """Return a number, a tuple or an array without its subclass, and without running the user's methods."""
-    if isinstance(value, np.ndarray):
-        return np.ndarray.view(value, np.ndarray)
+    """Return a number or a tuple without its subclass, and without running the user's methods."""
     if isinstance(value, np.number):
         return np.generic.__array__(value)[()]
     if isinstance(value, tuple):

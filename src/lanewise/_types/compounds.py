@@ -168,7 +168,7 @@ class StaticType(Type):
 
 @dataclass(frozen=True, repr=False)
 class InstanceType(Type):
-    """An argument of the user's subclass of a number, a tuple or an array, with its attributes' names."""
+    """An argument of the user's subclass of a number or a tuple, with its attributes' names."""
 
     held: Type
     cls: type

@@ -20,7 +20,7 @@ class Wrapped(tuple[Any]):
 
 
 def needs_wrapping(value: object) -> bool:
-    """Most tuples need none, since a launch can take them apart and their type keeps their class."""
+    """Most tuples need none, since their type keeps their class. An array is only its memory."""
     cls: Any = type(value)
     kind = _kind(cls)
     return kind == "always" or (kind == "with attributes" and bool(own_attributes(value)))
@@ -37,7 +37,7 @@ def _kind(cls: type) -> str:
         return "never"
     if issubclass(cls, tuple):
         return "always" if defines(cls, "__iter__", "__len__", "__getattr__") else "with attributes"
-    return "always" if issubclass(cls, int | float | complex | np.number | np.ndarray) else "never"
+    return "always" if issubclass(cls, int | float | complex | np.number) else "never"
 
 
 @lru_cache(maxsize=256)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-from dataclasses import replace
 from functools import partial
 from types import MethodDescriptorType, WrapperDescriptorType
 
@@ -11,7 +10,7 @@ from lanewise._builtins.bundles import Bundle, Instance, Member
 from lanewise._builtins.constants import item_of
 from lanewise._builtins.context import reading
 from lanewise._builtins.enums import is_stored_on_members
-from lanewise._builtins.items import NONE, Array, Item, Static
+from lanewise._builtins.items import NONE, Item, Static
 from lanewise._builtins.objects import class_of, python_value
 from lanewise._builtins.optionals import underlying
 from lanewise._builtins.registry import Method
@@ -100,11 +99,6 @@ def _built_in(site: Site, owner: Item, name: str) -> Item | None:
             f"kernels cannot use `_replace` of `{owner.type}`, which defines `_make` or `__iter__`",
             hint="call the class with every field",
         )
-    if isinstance(owner, Instance) and isinstance(held, Array):  # a view has its array's class
-        if isinstance(result, Array):
-            return replace(owner, parts=(result, *owner.parts[1:]))
-        if isinstance(result, Method) and not overrides(owner, name):
-            return replace(result, owner=owner)
     return result
 
 

@@ -14,13 +14,13 @@ from lanewise._builtins.bundles import Formatted, Member
 from lanewise._builtins.conversions import named_type
 from lanewise._builtins.instructions import selp
 from lanewise._builtins.intrinsic import Intrinsic
-from lanewise._builtins.items import Array, Item, Scalar, Static, Tuple
+from lanewise._builtins.items import Item, Scalar, Static, Tuple
 from lanewise._builtins.objects import class_of, classes_in
 from lanewise._builtins.optionals import present, underlying
 from lanewise._frontend.objects import binary
 from lanewise._frontend.objects.site import Site, first_method, overrides
 from lanewise._frontend.rules import REARRANGING
-from lanewise._types.classes import defines, is_customised
+from lanewise._types.classes import defines
 from lanewise._types.scalars import ComplexType, ScalarType
 
 ITERATING = {tuple, iter, zip, enumerate, sum, math.prod, min, max, any, all}
@@ -48,15 +48,8 @@ def iterated(site: Site, iterable: Item) -> Item:
                 hint="let `__iter__` return `iter(...)` of a tuple, a range or an array",
             )
         return result
-    held, cls = underlying(iterable), class_of(iterable)
-    # NumPy iterates by indexing, and the rows have the array's class.
-    if (
-        cls
-        and isinstance(held, Array)
-        and (defines(cls, "__getitem__") or (held.shape[1:] and is_customised(cls)))
-    ):
-        raise site.error(f"kernels cannot iterate over a `{cls.__name__}`", hint="index it in a `range`")
-    return held if isinstance(held, Array | Tuple | Static) else iterable
+    held = underlying(iterable)
+    return held if isinstance(held, Tuple | Static) else iterable
 
 
 def shown(site: Site, item: Item, *methods: str) -> Item:
@@ -134,12 +127,8 @@ def _refuse_hidden_calls(site: Site, key: Hashable, items: Sequence[Item]) -> No
     elif key is operator.call:
         target = named_type(items[0].value) if isinstance(items[0], Static) else None
         _refuse_conversions(site, f"`{items[0].type}`", items[1:], target)
-    else:
-        name = getattr(key, "__name__", "")
-        arrays = [cls for item in items for cls in classes_in(item) if issubclass(cls, np.ndarray)]
-        _refuse(site, f"`{name}`", arrays, ("__array_ufunc__", "__array_function__", name))
-        if key not in _ON_OWN_VALUE:
-            _refuse_conversions(site, f"`{name}`", items, None)
+    elif key not in _ON_OWN_VALUE:
+        _refuse_conversions(site, f"`{getattr(key, '__name__', key)}`", items, None)
 
 
 def _refuse_conversions(site: Site, user: str, items: Sequence[Item], target: object) -> None:
@@ -156,5 +145,5 @@ def _refuse(site: Site, user: str, classes: Iterable[type], names: Sequence[str]
         if defines(cls, name):
             raise site.error(
                 f"`{cls.__name__}` defines `{name}`, which {user} cannot call in a kernel",
-                hint="convert the value first: with `float(x)`, `tuple(t)` or, on the host, `np.asarray(a)`",
+                hint="convert the value first, as with `float(x)` or `tuple(t)`",
             )

@@ -5,10 +5,9 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Hashable
-from dataclasses import replace
 from functools import partial
 
-from lanewise._builtins.bundles import Instance, Optional
+from lanewise._builtins.bundles import Optional
 from lanewise._builtins.items import NONE, Array, Item, Matrix, Scalar, Tuple, Vector
 from lanewise._builtins.objects import classes_in
 from lanewise._builtins.optionals import is_none, present, underlying, unwrapped
@@ -76,10 +75,7 @@ def inherited(site: Site, key: Hashable, /, *items: Item, **keywords: Item) -> I
         return sequences.contains(site, first.items, items[1])
     if key in _FOLDS and not isinstance(first, Array) and sequences.has_methods(*items, *keywords.values()):
         return sequences.fold(site, key, *items, **keywords)
-    result = site.rule(key, *items, **keywords)
-    if isinstance(result, Array) and isinstance(items[0], Instance) and isinstance(first, Array):
-        return replace(items[0], parts=(result, *items[0].parts[1:]))  # a view has its array's class
-    return result
+    return site.rule(key, *items, **keywords)
 
 
 def _by_method(site: Site, key: Hashable, /, *items: Item, **keywords: Item) -> Item | None:
