@@ -102,6 +102,16 @@ def test_a_class_as_an_argument():
         assert out[0] == Settings.size
 
 
+def test_a_dtype_as_an_argument_is_compiled_once():
+    kernel, out = cuda.jit(lambda dtype, out: out.fill(np.iinfo(dtype).max)), np.zeros(1)
+    overloads = []
+    for _ in range(2):
+        kernel[1, 1](np.dtype(np.int8), out)
+        overloads += kernel.overloads.values()
+    assert out[0] == 127
+    assert overloads[0] is overloads[1]
+
+
 def test_equal_objects_need_not_act_alike(launch):
     class Loose(Scale):
         def __eq__(self, other):

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from lanewise._types.base import declared_type
 from lanewise._types.classes import built_in_value, own_attributes
 from lanewise._types.compounds import StaticType
 from lanewise._types.instances import needs_wrapping
@@ -26,7 +27,7 @@ class Readings:
         self._watched: dict[int, object] = {}
 
     def watch(self, value: object) -> None:
-        if type(value) not in _FIXED:
+        if type(value) not in _FIXED and not isinstance(value, np.dtype) and not declared_type(value):
             self._watched[id(value)] = value
         if isinstance(value, MethodType):
             self.watch((value.__self__, value.__func__))
