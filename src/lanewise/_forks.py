@@ -5,12 +5,11 @@ A child has only the thread that forked, so a lock that any other thread held wo
 
 from __future__ import annotations
 
+import importlib._bootstrap
 import os
-import sys
 import threading
 import time
 from contextlib import AbstractContextManager, ExitStack
-from types import FrameType
 
 # Held while a kernel is translated, and around all work in LLVM.
 COMPILING = threading.RLock()
@@ -20,28 +19,29 @@ IMPORTING = threading.RLock()
 # The locks of libraries that we also call from elsewhere, as when an object is dropped.
 library_locks: list[AbstractContextManager[object]] = []
 
+_PATIENCE = 10  # seconds to wait for an import, whose thread an earlier fork may have left behind
+
 _held = ExitStack()
 
 
 def _before_fork() -> None:
     _held.enter_context(COMPILING)
     _held.enter_context(IMPORTING)
-    # The program's own import statements do not take our lock.
-    me = threading.get_ident()
-    while any(_imports_us(frame) for thread, frame in sys._current_frames().items() if thread != me):
+    deadline = time.monotonic() + _PATIENCE
+    while _is_being_imported() and time.monotonic() < deadline:
         time.sleep(0.001)
     for lock in library_locks:
         _held.enter_context(lock)
 
 
-def _imports_us(frame: FrameType | None) -> bool:
-    """Return whether a thread's stack holds an import of lanewise, by its own name or by Numba's."""
-    while frame is not None:
-        is_import = frame.f_code.co_name == "_find_and_load" and "importlib" in frame.f_code.co_filename
-        if is_import and frame.f_locals["name"].partition(".")[0] in ("lanewise", "numba"):
-            return True
-        frame = frame.f_back
-    return False
+def _is_being_imported() -> bool:
+    """Return whether one of the program's own import statements, which take no lock of ours, is loading us.
+
+    The real Numba is not waited for. It needs the lock of `logging`, which a fork may hold by now.
+    """
+    names = tuple(importlib._bootstrap._module_locks)  # type: ignore[attr-defined]
+    packages = ("lanewise.",) if "numba" in names else ("lanewise.", "numba.cuda.")
+    return any(f"{name}.".startswith(packages) for name in names)
 
 
 def _after_fork() -> None:

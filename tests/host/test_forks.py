@@ -77,7 +77,22 @@ def test_a_fork_during_an_import(python):
     fork_during(lambda: lanewise.cuda.float2(1, 2) * 2, "_values/bridge.py")
     fork_during(launch, "llvmlite/binding/__init__.py")
     lanewise.install()
+    import numba
     fork_during(lambda: __import__("numba.cuda.cudadrv.driver"), "cudadrv/driver.py")
+    """
+    run(python, steps)
+
+
+def test_a_fork_does_not_wait_for_the_real_numba(python, tmp_path):
+    """Like Numba, this one takes the lock of `logging`, whose own hook holds it during a fork."""
+    (tmp_path / "numba.py").write_text(
+        "import logging\ndef load(): logging.getLogger('numba')\nload()\nvectorize = guvectorize = load"
+    )
+    steps = """
+    import logging
+    lanewise.install()
+    lanewise._forks._PATIENCE = 1000
+    fork_during(lambda: __import__("numba.cuda.random"), "numba.py", "load", then=launch)
     """
     run(python, steps)
 
