@@ -19,6 +19,7 @@ LAYERS = (
     ("_types",),
     ("_ir",),
     ("_analysis",),
+    ("_language",),
     ("_builtins",),
     ("_values",),
     ("_frontend", "_passes"),
@@ -35,7 +36,7 @@ ROWS = {part: row for row, parts in enumerate(LAYERS) for part in parts}
 EXCEPTIONS = {("_numba", "__init__"), ("__init__", "_numba")}
 # These meet the rest of the compiler only at the IR.
 IR_ONLY = ("_analysis", "_passes", "_backends")
-LANGUAGE = ("_builtins", "_values", "_frontend")
+LANGUAGE = ("_language", "_builtins", "_values", "_frontend")
 
 
 def part_of(module):
@@ -87,7 +88,7 @@ def test_imports_follow_the_layers():
         ("_ir.nodes", "_runtime.arrays"),
         ("_runtime.arrays", "typeof"),
         ("_backends.cpu.gang", "_backends.cuda"),
-        ("_passes.narrow", "_builtins.items"),
+        ("_passes.narrow", "_language.items"),
     ],
 )
 def test_a_wrong_import_would_be_noticed(module, name):

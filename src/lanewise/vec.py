@@ -12,12 +12,12 @@ from typing import Any as _Any
 from typing import TypeVar as _TypeVar
 from typing import overload as _overload
 
-from lanewise._builtins.registry import Rule as _Rule
-from lanewise._builtins.registry import rule as _rule
 from lanewise._builtins.vectors import blending as _blending
 from lanewise._builtins.vectors import conversions as _conversions
 from lanewise._builtins.vectors import geometry as _geometry
 from lanewise._builtins.vectors import linear_algebra as _linear_algebra
+from lanewise._language.registry import Rule as _Rule
+from lanewise._language.registry import rule as _rule
 from lanewise._values.classes import run as _run
 
 if _TYPE_CHECKING:

@@ -14,8 +14,8 @@ import warnings
 from pathlib import Path
 from types import CodeType
 
-from lanewise._frontend.rebuild.function import rebuilt
-from lanewise._frontend.rebuild.steps import Unreadable
+from lanewise._frontend.source.decompiler.function import rebuilt
+from lanewise._frontend.source.decompiler.steps import Unreadable
 
 
 def functions(text, file, flat=False):

@@ -1,0 +1,1 @@
+"""The rules: what each operator, function and intrinsic does in a kernel. `catalogue.py` lists them."""

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from lanewise._builtins.bundles import Formatted, Instance, Member
-from lanewise._builtins.constants import item_of
-from lanewise._builtins.context import reading
-from lanewise._builtins.intrinsic import Namespace
-from lanewise._builtins.items import NONE, Complex, Item, Matrix, Scalar, Static, Tuple, Vector
-from lanewise._builtins.objects import known_member
-from lanewise._builtins.optionals import present
-from lanewise._builtins.registry import DECLINED, call, rule
 from lanewise._ir import nodes as ir
 from lanewise._ir.builder import Builder, text
+from lanewise._language.builder import reading
+from lanewise._language.bundles import Formatted, Instance, Member
+from lanewise._language.constants import item_of
+from lanewise._language.intrinsic import Namespace
+from lanewise._language.items import NONE, Complex, Item, Matrix, Scalar, Static, Tuple, Vector
+from lanewise._language.objects import known_member
+from lanewise._language.optionals import present
+from lanewise._language.registry import DECLINED, call, rule
 from lanewise.errors import TypingError
 
 _SPACE, _NEWLINE = Static(" "), Static("\n")

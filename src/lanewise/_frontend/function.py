@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any
 
-from lanewise._frontend.text import file_lines
+from lanewise._frontend.source.text import file_lines
 from lanewise._options import Options
 from lanewise._types.base import Signature
 from lanewise.errors import UnsupportedError

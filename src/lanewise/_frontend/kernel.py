@@ -8,20 +8,20 @@ from contextlib import suppress
 from functools import partial
 
 import lanewise._builtins.catalogue  # noqa: F401 (declares the rules)
-from lanewise._builtins.constants import ZERO, instance_of, item_of, unknown_array
-from lanewise._builtins.context import KernelBuilder
-from lanewise._builtins.items import Array, Complex, Item, Matrix, Record, Scalar, Tuple, Vector
-from lanewise._builtins.readings import Readings
-from lanewise._builtins.weak import python_number
-from lanewise._frontend import calls
-from lanewise._frontend.arguments import defaults_of, matched
-from lanewise._frontend.frame import Frame, PathEnds, TooLarge, Translation
 from lanewise._frontend.function import SourceFunction
-from lanewise._frontend.recursion import Recursion
-from lanewise._frontend.source import source_of
-from lanewise._frontend.syntax import Source
+from lanewise._frontend.source.finding import source_of
+from lanewise._frontend.source.syntax import Source
+from lanewise._frontend.translate import calls
+from lanewise._frontend.translate.arguments import defaults_of, matched
+from lanewise._frontend.translate.frame import Frame, PathEnds, TooLarge, Translation
+from lanewise._frontend.translate.recursion import Recursion
 from lanewise._ir import nodes as ir
 from lanewise._ir.nodes import Value
+from lanewise._language.builder import KernelBuilder
+from lanewise._language.constants import ZERO, instance_of, item_of, unknown_array
+from lanewise._language.items import Array, Complex, Item, Matrix, Record, Scalar, Tuple, Vector
+from lanewise._language.readings import Readings
+from lanewise._language.weak import python_number
 from lanewise._options import Options
 from lanewise._types.base import ArrayType, Type
 from lanewise._types.compounds import (

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from lanewise._frontend.function import SourceFunction
-from lanewise._frontend.source import source_of
-from lanewise._frontend.syntax import Source
+from lanewise._frontend.source.finding import source_of
+from lanewise._frontend.source.syntax import Source
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.assumptions import Assumptions

@@ -6,13 +6,13 @@ import inspect
 from contextlib import suppress
 from typing import Any
 
-from lanewise._builtins.constants import item_of
-from lanewise._builtins.optionals import plain
-from lanewise._builtins.registry import convert
-from lanewise._frontend.arguments import no_signature
 from lanewise._frontend.function import SourceFunction
+from lanewise._frontend.translate.arguments import no_signature
 from lanewise._ir.builder import Builder
 from lanewise._ir.nodes import Constant
+from lanewise._language.constants import item_of
+from lanewise._language.optionals import plain
+from lanewise._language.registry import convert
 from lanewise._runtime.arguments import adopted
 from lanewise._types.base import ArrayType, Type
 from lanewise._types.compounds import MatrixType, TupleType, VectorType, none

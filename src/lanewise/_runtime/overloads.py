@@ -8,12 +8,12 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from lanewise._builtins.readings import Readings
 from lanewise._forks import IMPORTING
 from lanewise._frontend.function import SourceFunction
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.assumptions import Assumptions
+from lanewise._language.readings import Readings
 from lanewise._limits import LIMITS
 from lanewise._options import checks_by_default
 from lanewise._runtime.arguments import Span, adopted, marshal

@@ -22,8 +22,8 @@ from collections.abc import Iterator
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any, TypeAlias
 
-from lanewise._frontend.source import source_of
-from lanewise._frontend.text import file_lines
+from lanewise._frontend.source.finding import source_of
+from lanewise._frontend.source.text import file_lines
 from lanewise._options import Options
 from lanewise._runtime.dispatcher import Dispatcher
 from lanewise.errors import TypingError

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lanewise._builtins.threads import grid
+from lanewise._builtins.cuda.threads import grid
 from lanewise._runtime.addresses import HostArray
 from lanewise._runtime.allocation import device_array
 from lanewise._runtime.arrays import DeviceNDArray

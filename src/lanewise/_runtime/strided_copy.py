@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lanewise._builtins.threads import grid, gridsize
+from lanewise._builtins.cuda.threads import grid, gridsize
 from lanewise._runtime.arrays import DeviceNDArray
 from lanewise._runtime.geometry import Geometry
 from lanewise._runtime.jit import jit

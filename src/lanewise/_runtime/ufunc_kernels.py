@@ -5,11 +5,11 @@ from __future__ import annotations
 import linecache
 from typing import Any
 
-from lanewise._builtins.items import NONE, Item, Static
-from lanewise._builtins.optionals import plain
-from lanewise._builtins.registry import rule
-from lanewise._builtins.threads import grid
+from lanewise._builtins.cuda.threads import grid
 from lanewise._ir.builder import Builder
+from lanewise._language.items import NONE, Item, Static
+from lanewise._language.optionals import plain
+from lanewise._language.registry import rule
 from lanewise._runtime.dispatcher import Dispatcher
 from lanewise._types.base import ArrayType, ElementType, Type
 from lanewise._types.compounds import RecordType

@@ -8,17 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from lanewise._builtins import catalogue, registry  # noqa: F401 (importing the catalogue declares the rules)
-from lanewise._builtins.constants import item_of
-from lanewise._builtins.items import Item, Matrix, Scalar, Static, Tuple, Vector
+import lanewise._builtins.catalogue  # noqa: F401 (declares the rules)
 from lanewise._builtins.vectors.operands import Datum
 from lanewise._builtins.vectors.products import rows_of
 from lanewise._ir import nodes as ir
 from lanewise._ir.builder import Builder
+from lanewise._language import registry
+from lanewise._language.constants import item_of
+from lanewise._language.items import Item, Matrix, Scalar, Static, Tuple, Vector
 from lanewise._types.compounds import MATRICES, VECTOR_LENGTHS, RecordType
 from lanewise._types.dtypes import from_dtype
 from lanewise._types.typeof import refuse_unusable
-from lanewise._values.classes import CLASSES, HostValue
+from lanewise._values.base import CLASSES, HostValue
 from lanewise.errors import InternalError, TypingError
 
 _LARGEST_ARRAY = 16

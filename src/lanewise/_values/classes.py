@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Callable, Hashable, Iterator
-from typing import Any, ClassVar, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from lanewise._forks import IMPORTING
 from lanewise._types.base import ArrayType, declared_type
 from lanewise._types.compounds import MATRICES, VECTORS, MatrixType, VectorType
 from lanewise._types.scalars import ScalarType, bfloat16, boolean
+from lanewise._values.base import CLASSES as CLASSES
+from lanewise._values.base import HostValue
 from lanewise._values.names import C_NAMES
 from lanewise._values.subscripts import MaskIndex, called_by_subscript
 from lanewise.errors import TypingError
@@ -24,7 +26,7 @@ _COMPARED = (*_OPERANDS, list)  # a list is no operand, so that `items += v` ext
 def run(key: Hashable, /, *arguments: object, **keywords: object) -> Any:
     """Apply the kernels' rule for `key` to Python objects."""
     with IMPORTING:
-        from lanewise._values import bridge  # which needs these classes
+        from lanewise._values import bridge  # loads all the rules
 
     return bridge.run(key, *arguments, **keywords)
 
@@ -73,11 +75,10 @@ class HostMatrixType(HostType):
         return cls._lanewise_type.shape[1]
 
 
-class HostValue(tuple[Any, ...]):
-    """A vector is a tuple of NumPy scalars, and a matrix a tuple of vectors."""
+class _Operand(HostValue):
+    """The methods that vectors and matrices share."""
 
     __slots__ = ()
-    _lanewise_type: ClassVar[VectorType | MatrixType]
 
     def __new__(cls, /, *arguments: object, **keywords: object) -> Any:
         if arguments and all(map(declared_type, arguments)):
@@ -156,7 +157,7 @@ class HostValue(tuple[Any, ...]):
         return f"a `{type(self).__name__}` cannot be changed outside a kernel; make a new one: `{copy}`"
 
 
-class HostVector(HostValue):
+class HostVector(_Operand):
     __slots__ = ()
 
     @classmethod
@@ -192,7 +193,7 @@ class HostMask(HostVector):
         return MaskIndex(components) if called_by_subscript() else components
 
 
-class HostMatrix(HostValue):
+class HostMatrix(_Operand):
     __slots__ = ()
 
     @classmethod
@@ -227,15 +228,15 @@ def _define_operators() -> None:
     arithmetic = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul")
     for name in (*arithmetic, "and", "or", "xor", "lshift", "rshift"):
         plain, in_place = getattr(operator, f"__{name}__"), getattr(operator, f"__i{name}__")
-        setattr(HostValue, f"__{name}__", _binary(plain))
-        setattr(HostValue, f"__r{name}__", _binary(plain, reflected=True))
-        setattr(HostValue, f"__i{name}__", _binary(in_place))
+        setattr(_Operand, f"__{name}__", _binary(plain))
+        setattr(_Operand, f"__r{name}__", _binary(plain, reflected=True))
+        setattr(_Operand, f"__i{name}__", _binary(in_place))
     for name in ("lt", "le", "gt", "ge"):
-        setattr(HostValue, f"__{name}__", _binary(getattr(operator, name)))
+        setattr(_Operand, f"__{name}__", _binary(getattr(operator, name)))
     for name in ("pos", "neg", "abs", "invert"):
-        setattr(HostValue, f"__{name}__", _unary(getattr(operator, name)))
+        setattr(_Operand, f"__{name}__", _unary(getattr(operator, name)))
     for name, reflected in (("__divmod__", False), ("__rdivmod__", True)):
-        setattr(HostValue, name, _binary(divmod, reflected))
+        setattr(_Operand, name, _binary(divmod, reflected))
 
 
 def _define_class(type: VectorType | MatrixType) -> Any:
@@ -250,4 +251,4 @@ def _define_class(type: VectorType | MatrixType) -> Any:
 
 _define_operators()
 _TYPES: tuple[VectorType | MatrixType, ...] = (*VECTORS, *MATRICES)
-CLASSES: dict[VectorType | MatrixType, type[HostValue]] = {type: _define_class(type) for type in _TYPES}
+CLASSES.update({type: _define_class(type) for type in _TYPES})

@@ -11,7 +11,7 @@ import numpy as np
 
 from lanewise._types.compounds import MatrixType, VectorType
 from lanewise._types.dtypes import from_dtype
-from lanewise._values.classes import HostValue
+from lanewise._values.base import HostValue
 from lanewise._values.views import as_scalars
 
 Array = np.ndarray[Any, Any]

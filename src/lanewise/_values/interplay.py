@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from lanewise._builtins.vectors.ufuncs import MATRIX_FUNCTIONS, NUMPY_FUNCTIONS
+from lanewise._values.base import CLASSES, HostValue
 from lanewise._values.bridge import run
-from lanewise._values.classes import CLASSES, HostValue
 from lanewise._values.elements import Array, shaped_element
 
 

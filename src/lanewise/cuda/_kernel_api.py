@@ -1,8 +1,9 @@
 """The names of `lanewise.cuda` that have a meaning only inside kernels."""
 
-from lanewise._builtins.allocation import const, local, shared
-from lanewise._builtins.atomics import atomic
-from lanewise._builtins.barriers import (
+from lanewise._builtins.containers.iteration import literal_unroll
+from lanewise._builtins.cuda.allocation import const, local, shared
+from lanewise._builtins.cuda.atomics import atomic
+from lanewise._builtins.cuda.barriers import (
     cg,
     nanosleep,
     syncthreads,
@@ -13,8 +14,8 @@ from lanewise._builtins.barriers import (
     threadfence_block,
     threadfence_system,
 )
-from lanewise._builtins.halves import fp16
-from lanewise._builtins.instructions import (
+from lanewise._builtins.cuda.halves import fp16
+from lanewise._builtins.cuda.instructions import (
     brev,
     cbrt,
     clz,
@@ -32,8 +33,7 @@ from lanewise._builtins.instructions import (
     stwb,
     stwt,
 )
-from lanewise._builtins.iteration import literal_unroll
-from lanewise._builtins.threads import (
+from lanewise._builtins.cuda.threads import (
     blockDim,
     blockIdx,
     grid,
@@ -43,7 +43,7 @@ from lanewise._builtins.threads import (
     threadIdx,
     warpsize,
 )
-from lanewise._builtins.warps import (
+from lanewise._builtins.cuda.warps import (
     activemask,
     all_sync,
     any_sync,

@@ -5,11 +5,11 @@ from __future__ import annotations
 import operator
 from typing import Any
 
-from lanewise._builtins.constants import known_integer
-from lanewise._builtins.items import Array, Item, Static
-from lanewise._builtins.registry import rule
 from lanewise._builtins.vectors import views
 from lanewise._ir.builder import Builder
+from lanewise._language.constants import known_integer
+from lanewise._language.items import Array, Item, Static
+from lanewise._language.registry import rule
 from lanewise._runtime import vector_views
 from lanewise._types.compounds import VECTOR_LENGTHS, VectorType
 from lanewise._types.dtypes import element_type

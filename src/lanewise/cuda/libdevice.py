@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
-from lanewise._builtins.libdevice import FUNCTIONS as _FUNCTIONS
+from lanewise._builtins.cuda.libdevice import FUNCTIONS as _FUNCTIONS
 
 __all__ = sorted(_FUNCTIONS)
 globals().update(_FUNCTIONS)

@@ -8,14 +8,14 @@ from functools import partial, reduce
 
 import numpy as np
 
-from lanewise._builtins.arithmetic import check_divisor
-from lanewise._builtins.items import Scalar
-from lanewise._builtins.promotion import join_scalars
-from lanewise._builtins.registry import call
+from lanewise._builtins.numbers.arithmetic import check_divisor
 from lanewise._builtins.vectors.operands import at_least_float32, cast_all
 from lanewise._ir.builder import Builder
 from lanewise._ir.evaluate import constant
 from lanewise._ir.nodes import Constant, Value
+from lanewise._language.items import Scalar
+from lanewise._language.promotion import join_scalars
+from lanewise._language.registry import call
 from lanewise._types.scalars import boolean, integer_type, uint8, uint64
 
 Compute = Callable[..., Value]  # takes a builder and one component of each operand, all of one type

@@ -5,10 +5,10 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 
-from lanewise._builtins.items import Item
 from lanewise._builtins.vectors.conversions import saturated
 from lanewise._ir.builder import FALSE, Builder
 from lanewise._ir.nodes import Address, AtomicName, Value, Values
+from lanewise._language.items import Item
 from lanewise._types.scalars import ScalarType
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from functools import partial
 
-from lanewise._builtins.items import Array, Item, Scalar, Vector
 from lanewise._builtins.vectors import arithmetic
 from lanewise._builtins.vectors.arithmetic import Compute, compare, primitive
 from lanewise._builtins.vectors.componentwise import Componentwise, floats, numbers
@@ -14,6 +13,7 @@ from lanewise._builtins.vectors.rows import read_block
 from lanewise._ir.builder import Builder
 from lanewise._ir.evaluate import constant
 from lanewise._ir.nodes import Value, Values
+from lanewise._language.items import Array, Item, Scalar, Vector
 from lanewise._types.scalars import boolean, float64
 from lanewise.errors import TypingError
 

@@ -10,8 +10,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TypeAlias
 
-from lanewise._builtins.items import Item, Scalar, Vector
-from lanewise._builtins.registry import DECLINED, Pattern, rule
 from lanewise._builtins.vectors.arithmetic import Compute, compare
 from lanewise._builtins.vectors.exact import Exact
 from lanewise._builtins.vectors.operands import (
@@ -25,6 +23,8 @@ from lanewise._builtins.vectors.operands import (
 )
 from lanewise._ir.builder import Builder
 from lanewise._ir.nodes import Value, Values
+from lanewise._language.items import Item, Scalar, Vector
+from lanewise._language.registry import DECLINED, Pattern, rule
 from lanewise._types.scalars import ScalarType, boolean, float32, float64, int8, int64
 
 Family: TypeAlias = Callable[[Compute, Operands], Values]

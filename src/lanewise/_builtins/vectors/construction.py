@@ -7,15 +7,15 @@ import operator
 from collections.abc import Iterable, Sequence
 from types import MethodType
 
-from lanewise._builtins.casts import cast
-from lanewise._builtins.conversions import named_type
-from lanewise._builtins.items import Array, Item, Matrix, Scalar, Static, Tuple, Vector
-from lanewise._builtins.registry import DECLINED, Method, call, convert, rule
+from lanewise._builtins.numbers.conversions import named_type
 from lanewise._builtins.vectors.operands import OPERAND, SHAPED, Shaped, resizing_hint
 from lanewise._builtins.vectors.rows import read_block
 from lanewise._ir.builder import Builder
 from lanewise._ir.evaluate import constant
 from lanewise._ir.nodes import Value, Values
+from lanewise._language.casts import cast
+from lanewise._language.items import Array, Item, Matrix, Scalar, Static, Tuple, Vector
+from lanewise._language.registry import DECLINED, Method, call, convert, rule
 from lanewise._types.compounds import MatrixType, VectorType
 from lanewise._types.scalars import ScalarType
 from lanewise.errors import TypingError

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from functools import reduce
 
-from lanewise._builtins.conversions import dtype_argument
-from lanewise._builtins.items import Item, Scalar, Static, Vector
+from lanewise._builtins.numbers.conversions import dtype_argument
 from lanewise._builtins.vectors.arithmetic import extreme
 from lanewise._builtins.vectors.operands import resizing_hint
 from lanewise._ir.builder import Builder
 from lanewise._ir.evaluate import FLOAT_FORMATS, constant
 from lanewise._ir.nodes import Value, Values
+from lanewise._language.items import Item, Scalar, Static, Vector
 from lanewise._types.compounds import VectorType
 from lanewise._types.scalars import ScalarType, boolean, integer_type
 from lanewise.errors import TypingError

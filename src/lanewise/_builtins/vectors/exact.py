@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-from lanewise._builtins.comparisons import all_of
-from lanewise._builtins.powers import whole_power
+from lanewise._builtins.numbers.comparisons import all_of
+from lanewise._builtins.numbers.powers import whole_power
 from lanewise._builtins.vectors import arithmetic
 from lanewise._builtins.vectors.arithmetic import Compute
 from lanewise._builtins.vectors.operands import Operands, cast_all, fits

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from lanewise._builtins.items import Array, Item, Scalar, Vector
 from lanewise._builtins.vectors.operands import Operands, as_float, at_least_float32, cast_all
 from lanewise._builtins.vectors.products import dot_product, vector_operands
 from lanewise._builtins.vectors.reductions import fold, inner
@@ -12,6 +11,7 @@ from lanewise._builtins.vectors.rows import read_block
 from lanewise._ir.builder import Builder
 from lanewise._ir.evaluate import FLOAT_FORMATS, constant
 from lanewise._ir.nodes import Value, Values
+from lanewise._language.items import Array, Item, Scalar, Vector
 from lanewise._types.scalars import ScalarType
 from lanewise.errors import TypingError
 

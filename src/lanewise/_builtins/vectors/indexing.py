@@ -9,17 +9,17 @@ from functools import partial
 
 import numpy as np
 
-from lanewise._builtins.bundles import Slice
-from lanewise._builtins.constants import integer, known_integer
-from lanewise._builtins.items import Item, Matrix, Scalar, Static, Tuple, Vector
-from lanewise._builtins.memory import index_parts
-from lanewise._builtins.registry import call, convert, rule
+from lanewise._builtins.arrays.memory import index_parts
 from lanewise._builtins.vectors.operands import SHAPED, Shaped
 from lanewise._builtins.vectors.products import columns_of, rows_of
 from lanewise._builtins.vectors.reductions import fold
 from lanewise._builtins.vectors.swizzles import with_components
 from lanewise._ir.builder import Builder
 from lanewise._ir.nodes import Constant, Value, Values
+from lanewise._language.bundles import Slice
+from lanewise._language.constants import integer, known_integer
+from lanewise._language.items import Item, Matrix, Scalar, Static, Tuple, Vector
+from lanewise._language.registry import call, convert, rule
 from lanewise._types.compounds import VECTOR_LENGTHS
 from lanewise._types.scalars import int64
 from lanewise.errors import TypingError

@@ -5,10 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 
-from lanewise._builtins.context import unfused
-from lanewise._builtins.float_bits import bits_of
-from lanewise._builtins.items import Array, Item, Matrix, Scalar, Vector
-from lanewise._builtins.promotion import join_scalars
+from lanewise._builtins.numbers.float_bits import bits_of
 from lanewise._builtins.vectors.minors import Bounded, Doubled, Plain
 from lanewise._builtins.vectors.operands import as_float, at_least_float32, cast_all
 from lanewise._builtins.vectors.products import rows_of
@@ -16,6 +13,9 @@ from lanewise._builtins.vectors.reductions import fold
 from lanewise._ir.builder import Builder
 from lanewise._ir.evaluate import FLOAT_FORMATS
 from lanewise._ir.nodes import Value, Values
+from lanewise._language.builder import unfused
+from lanewise._language.items import Array, Item, Matrix, Scalar, Vector
+from lanewise._language.promotion import join_scalars
 from lanewise._types.compounds import MATRIX_SIDES
 from lanewise._types.scalars import boolean, integer_type
 from lanewise.errors import TypingError

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import TypeAlias
 
-from lanewise._builtins.items import Array, Item, Matrix, Scalar, Tuple, Vector
-from lanewise._builtins.promotion import is_half, join_scalars
 from lanewise._builtins.vectors.rows import read_block
 from lanewise._ir.builder import Builder
 from lanewise._ir.evaluate import FLOAT_FORMATS, convert
 from lanewise._ir.nodes import Constant, Value, Values
+from lanewise._language.items import Array, Item, Matrix, Scalar, Tuple, Vector
+from lanewise._language.promotion import is_half, join_scalars
 from lanewise._types.compounds import VectorType
 from lanewise._types.scalars import (
     ScalarType,

@@ -6,8 +6,6 @@ import operator
 from collections.abc import Callable
 from functools import partial
 
-from lanewise._builtins.items import Array, Item, Matrix, Scalar, Tuple, Vector
-from lanewise._builtins.registry import rule
 from lanewise._builtins.vectors import arithmetic, componentwise, exact
 from lanewise._builtins.vectors.arithmetic import primitive
 from lanewise._builtins.vectors.componentwise import Componentwise, comparing, declare
@@ -16,6 +14,8 @@ from lanewise._builtins.vectors.operands import OPERAND, SHAPED, Operands, Shape
 from lanewise._builtins.vectors.products import matmul
 from lanewise._builtins.vectors.reductions import fold
 from lanewise._ir.builder import Builder
+from lanewise._language.items import Array, Item, Matrix, Scalar, Tuple, Vector
+from lanewise._language.registry import rule
 from lanewise._types.scalars import ScalarType
 from lanewise.errors import TypingError
 

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import operator
 
-from lanewise._builtins.items import Array, Item, Matrix, Scalar, Tuple, Vector
-from lanewise._builtins.promotion import join_scalars
 from lanewise._builtins.vectors.componentwise import declare
 from lanewise._builtins.vectors.construction import construct
 from lanewise._builtins.vectors.operands import SHAPED, Operands, Shaped, cast_all
@@ -13,6 +11,8 @@ from lanewise._builtins.vectors.reductions import inner, total_type
 from lanewise._builtins.vectors.rows import read_block
 from lanewise._ir.builder import Builder
 from lanewise._ir.nodes import Values
+from lanewise._language.items import Array, Item, Matrix, Scalar, Tuple, Vector
+from lanewise._language.promotion import join_scalars
 from lanewise._types.compounds import VectorType
 from lanewise._types.scalars import boolean
 from lanewise.errors import TypingError

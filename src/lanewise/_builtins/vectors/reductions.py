@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable
 from functools import partial, reduce
 
-from lanewise._builtins.items import Item, Scalar, Vector
-from lanewise._builtins.promotion import widened
-from lanewise._builtins.registry import Rule, rule
 from lanewise._builtins.vectors.arithmetic import beats, extreme
 from lanewise._builtins.vectors.operands import Operands, cast_all
 from lanewise._ir.builder import Builder
 from lanewise._ir.nodes import Constant, Value, Values
+from lanewise._language.items import Item, Scalar, Vector
+from lanewise._language.promotion import widened
+from lanewise._language.registry import Rule, rule
 from lanewise._types.scalars import ScalarType, boolean, int64
 
 REDUCTIONS: dict[str, Rule] = {}

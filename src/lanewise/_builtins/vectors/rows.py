@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import itertools
 
-from lanewise._builtins.casts import cast
-from lanewise._builtins.constants import integers
-from lanewise._builtins.items import Array
-from lanewise._builtins.memory import address_of, require_writable, row, shown
+from lanewise._builtins.arrays.memory import address_of, require_writable, row, shown
 from lanewise._ir.builder import FALSE, Builder
 from lanewise._ir.nodes import Address, Constant, Values
+from lanewise._language.casts import cast
+from lanewise._language.constants import integers
+from lanewise._language.items import Array
 from lanewise._types.scalars import ScalarType
 from lanewise.errors import TypingError
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from lanewise._builtins.items import Item, Scalar, Static, Vector
-from lanewise._builtins.registry import Method, convert, rule
 from lanewise._builtins.vectors.reductions import REDUCTIONS
 from lanewise._ir.builder import Builder
+from lanewise._language.items import Item, Scalar, Static, Vector
+from lanewise._language.registry import Method, convert, rule
 from lanewise._types.compounds import VectorType
 from lanewise.errors import TypingError
 

@@ -8,10 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from lanewise._builtins.float_bits import nextafter
-from lanewise._builtins.items import Item, Scalar, Tuple, Vector
-from lanewise._builtins.optionals import is_none
-from lanewise._builtins.registry import call, rule
+from lanewise._builtins.numbers.float_bits import nextafter
 from lanewise._builtins.vectors import arithmetic, blending, componentwise, exact, geometry
 from lanewise._builtins.vectors.arithmetic import Compute, as_for_scalars, extreme, extreme_number, primitive
 from lanewise._builtins.vectors.componentwise import Componentwise, Family, comparing, declare
@@ -21,6 +18,9 @@ from lanewise._builtins.vectors.products import matmul
 from lanewise._builtins.vectors.reductions import REDUCTIONS
 from lanewise._ir.builder import Builder
 from lanewise._ir.nodes import Value
+from lanewise._language.items import Item, Scalar, Tuple, Vector
+from lanewise._language.optionals import is_none
+from lanewise._language.registry import call, rule
 from lanewise._types.scalars import int32, uint8
 from lanewise.errors import TypingError
 

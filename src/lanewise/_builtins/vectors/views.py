@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from lanewise._builtins.constants import integers
-from lanewise._builtins.items import Array, Item, Static
-from lanewise._builtins.memory import packed_strides
-from lanewise._builtins.registry import DECLINED, rule
+from lanewise._builtins.arrays.memory import packed_strides
 from lanewise._builtins.vectors.swizzles import ALPHABETS
 from lanewise._ir.builder import Builder
 from lanewise._ir.nodes import Constant
+from lanewise._language.constants import integers
+from lanewise._language.items import Array, Item, Static
+from lanewise._language.registry import DECLINED, rule
 from lanewise._types.base import Layout
 from lanewise._types.compounds import VECTOR_LENGTHS, MatrixType, VectorType
 from lanewise._types.scalars import ScalarType

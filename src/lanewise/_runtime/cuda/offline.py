@@ -11,12 +11,12 @@ from typing import Any
 from lanewise._backends.cuda.callee import Callee
 from lanewise._backends.cuda.compiler import compile_kernel, symbol
 from lanewise._backends.cuda.target import DEFAULT, Target
-from lanewise._builtins.items import NONE, Array, Item, Static
-from lanewise._builtins.registry import convert, rule
 from lanewise._frontend.function import SourceFunction
 from lanewise._frontend.kernel import translate
 from lanewise._ir import nodes as ir
 from lanewise._ir.builder import Builder
+from lanewise._language.items import NONE, Array, Item, Static
+from lanewise._language.registry import convert, rule
 from lanewise._options import Options
 from lanewise._runtime.cuda.device import CudaDevice
 from lanewise._runtime.matching import array_types

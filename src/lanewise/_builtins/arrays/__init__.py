@@ -1,0 +1,1 @@
+"""The rules for arrays and records: indexing, views, assignment to slices, and reductions."""

@@ -1,0 +1,218 @@
+"""Finding the elements of arrays, and moving them in and out of memory one scalar at a time."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from lanewise._builtins.arrays.slices import resolve
+from lanewise._ir.builder import Builder
+from lanewise._ir.nodes import Address, Constant, Value, Values
+from lanewise._language.bundles import Slice
+from lanewise._language.constants import ONE, ZERO, integers
+from lanewise._language.items import Array, Complex, Item, Matrix, Record, Scalar, Static, Text, Tuple, Vector
+from lanewise._language.optionals import plain
+from lanewise._language.registry import convert
+from lanewise._types.base import ArrayType, ElementType, Layout
+from lanewise._types.compounds import MatrixType, RecordType, TextType, VectorType
+from lanewise._types.scalars import ComplexType, ScalarType, int64, integer_type
+from lanewise.errors import TypingError
+
+
+def address_of(array: Array, displacement: int = 0) -> Address:
+    """Return the address of an array's first element."""
+    return Address(array.base, array.offset, displacement)
+
+
+def displaced(address: Address, distance: int) -> Address:
+    return Address(address.base, address.offset, address.displacement + distance)
+
+
+def load(build: Builder, address: Address, type: ElementType) -> Item:
+    """Read a number, a vector, a matrix or a string."""
+    if isinstance(type, ScalarType):
+        return Scalar(build.load(address, type))
+    assert isinstance(type, ComplexType | VectorType | MatrixType | TextType)
+    part = type.part if isinstance(type, ComplexType) else type.base
+    places = range(0, type.itemsize, part.itemsize)
+    components = tuple(build.load(displaced(address, place), part) for place in places)
+    if isinstance(type, MatrixType):
+        return Matrix(components, type.columns)
+    if isinstance(type, TextType):
+        return Text(components)
+    return Complex(components) if isinstance(type, ComplexType) else Vector(components)
+
+
+def store(build: Builder, address: Address, item: Item) -> None:
+    """Write an item that already has the element's type."""
+    if isinstance(item, Record):
+        parts = list(_filled(item.type.dtype, 0))
+        size = math.gcd(4, item.type.itemsize, *(end for part in parts for end in (part.start, part.stop)))
+        word = integer_type(8 * size, signed=False)
+        values = {at: build.load(displaced(item.address, at), word) for part in parts for at in part[::size]}
+    else:
+        values = {index * value.type.itemsize: value for index, value in enumerate(item.leaves())}
+    for at, value in values.items():
+        build.store(displaced(address, at), value)
+
+
+def _filled(dtype: np.dtype[Any], start: int) -> Iterator[range]:
+    """Yield the bytes of each field. What lies between may be unwritten, or another view's field."""
+    base = dtype.base
+    if not base.names or not base.fields:
+        yield range(start, start + dtype.itemsize)
+        return
+    for first in range(start, start + dtype.itemsize, base.itemsize or 1):
+        for name in base.names:
+            yield from _filled(base.fields[name][0], first + base.fields[name][1])
+
+
+def read(build: Builder, view: Array) -> Item:
+    """Return the element that a view with no axes holds; any other view stands for itself."""
+    if view.shape:
+        return view
+    if isinstance(view.type.dtype, RecordType):
+        return Record(view.type.dtype, view.base, view.offset, view.type.readonly, view.name)
+    return load(build, address_of(view), view.type.dtype)
+
+
+def write(build: Builder, view: Array, item: Item) -> None:
+    """Convert an item to a view's element type, and store it in the view's first element."""
+    require_writable(view)
+    store(build, address_of(view), convert(build, item, view.type.dtype))
+
+
+def require_writable(array: Array) -> None:
+    if array.type.readonly:
+        raise TypingError(
+            f"cannot write to the read-only array `{array.name}`",
+            hint="pass a writable array, such as `np.array(a)`, as an argument; a global array is a constant",
+        )
+
+
+def packed_strides(shape: Sequence[int], itemsize: int) -> Values:
+    """Return the strides of an array in C order."""
+    strides = []
+    for extent in reversed(shape):
+        strides.append(itemsize)
+        itemsize *= extent
+    return integers(tuple(reversed(strides)))
+
+
+def shown(values: Sequence[Value]) -> list[str | Value]:
+    """Return the parts of a message that shows a shape."""
+    parts: list[str | Value] = [part for value in values for part in (", ", value)]
+    return ["(", *parts[1:], ",)" if len(values) == 1 else ")"]
+
+
+def advanced(build: Builder, offset: Value, index: Value, stride: Value) -> Value:
+    """Return the offset `index` strides further on."""
+    distance = build.op("mul", index, stride)
+    return distance if offset == ZERO else build.op("add", offset, distance)
+
+
+def row(build: Builder, array: Array, index: Value) -> Array:
+    """Return `array[index]` as a view, for an int64 index that is known to be in range."""
+    layout: Layout = "C" if array.type.layout == "C" else "A"
+    type = replace(array.type, ndim=array.type.ndim - 1, layout=layout)
+    offset = advanced(build, array.offset, index, array.strides[0])
+    return Array(type, array.base, offset, array.shape[1:], array.strides[1:], array.name)
+
+
+def index_parts(index: Item) -> tuple[Item, ...]:
+    """Return what an index says about each axis."""
+    if isinstance(index, Vector):
+        return tuple(map(Scalar, index.components))
+    if isinstance(index, Tuple):
+        return tuple(part for item in index.items for part in index_parts(item))
+    return (index,)
+
+
+def locate(build: Builder, array: Array, index: Item) -> Array:
+    """Return the view that `array[index]` names, with its bounds checked. An element has no axes."""
+    parts = _spelled_out(array, tuple(plain(build, part) for part in index_parts(index)))
+    offset = array.offset
+    shape: list[Value] = []
+    strides: list[Value] = []
+    axes = iter(range(array.type.ndim))
+    for part in parts:
+        if isinstance(part, Static):  # `None` adds an axis
+            shape.append(ONE)
+            strides.append(ZERO)
+            continue
+        axis = next(axes)
+        extent, stride = array.shape[axis], array.strides[axis]
+        if isinstance(part, Scalar):
+            offset = advanced(build, offset, _checked(build, array, axis, part.value), stride)
+            continue
+        assert isinstance(part, Slice)
+        start, count, step = resolve(build, part, extent)
+        offset = offset if start == ZERO else advanced(build, offset, start, stride)
+        shape.append(count)
+        strides.append(stride if step == ONE else build.op("mul", stride, step))
+    rest = list(axes)
+    extents: Values = (*shape, *(array.shape[axis] for axis in rest))
+    steps: Values = (*strides, *(array.strides[axis] for axis in rest))
+    type = ArrayType(array.type.dtype, len(extents), _layout(array.type, parts), array.type.readonly)
+    return Array(type, array.base, offset, extents, steps, array.name)
+
+
+def _checked(build: Builder, array: Array, axis: int, index: Value) -> Value:
+    where = f"axis {axis} of `{array.name}`, whose shape is "
+    return position_in(build, index, array.shape[axis], where, *shown(array.shape))
+
+
+def position_in(build: Builder, index: Value, extent: Value, *where: str | Value) -> Value:
+    """Return an index as an int64 counted from the start, after checking that it is in range."""
+    position = build.cast(index, int64)
+    if index.type.signed and not (isinstance(index, Constant) and index.value >= 0):
+        position = build.op("wrap_index", position, extent)
+    inside = build.op("in_range", position, extent)
+    build.check(inside, IndexError, "index ", index, " is out of bounds for ", *where, bounds=True)
+    return position
+
+
+def _spelled_out(array: Array, parts: tuple[Item, ...]) -> tuple[Item, ...]:
+    """Check the types and the number of indices, and replace `...` with whole slices."""
+    used, ellipses = 0, []
+    for place, part in enumerate(parts):
+        if isinstance(part, Slice) or (isinstance(part, Scalar) and part.type.is_integer):
+            used += 1
+        elif isinstance(part, Static) and part.value is ...:
+            ellipses.append(place)
+        elif not (isinstance(part, Static) and part.value is None):
+            is_number = isinstance(part, Scalar)
+            hint = "convert it with `int(...)`, or divide with `//`" if is_number else ""
+            raise TypingError(f"an index must be an integer or a slice, not `{part.type}`", hint=hint)
+    if used > array.type.ndim:
+        raise TypingError(
+            f"too many indices for `{array.name}`", label=f"{used} for the {array.type.ndim}-D `{array.type}`"
+        )
+    if len(ellipses) > 1:
+        raise TypingError("an index can have only one `...`")
+    if not ellipses:
+        return parts
+    whole = (Slice((Static(None),) * 3),) * (array.type.ndim - used)
+    return *parts[: ellipses[0]], *whole, *parts[ellipses[0] + 1 :]
+
+
+def _layout(type: ArrayType, parts: Sequence[Item]) -> Layout:
+    """Contiguity survives integers on the slowest axes, then one slice with no step, then whole axes."""
+    kinds = "".join(map(_kind, parts)).ljust(type.ndim, ":")
+    rest = (kinds if type.layout == "C" else kinds[::-1]).lstrip("i")
+    if not rest:
+        return "C"
+    if type.layout == "A" or rest.removeprefix("s").strip(":"):
+        return "A"
+    return "C" if len(rest) == 1 else type.layout
+
+
+def _kind(part: Item) -> str:
+    if not isinstance(part, Slice):
+        return "i" if isinstance(part, Scalar) else "?"
+    given = [isinstance(bound, Scalar) for bound in part.parts]
+    return "?" if given[2] else "s" if any(given) else ":"

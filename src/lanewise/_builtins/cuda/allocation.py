@@ -1,0 +1,125 @@
+"""The arrays that a kernel owns: `cuda.shared.array`, `cuda.local.array` and `cuda.const.array_like`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable
+from dataclasses import replace
+
+import numpy as np
+
+from lanewise._builtins.arrays.memory import index_parts, packed_strides
+from lanewise._builtins.arrays.sweeps import assign
+from lanewise._builtins.numbers.conversions import dtype_argument
+from lanewise._ir.nodes import Constant, Space, Values
+from lanewise._language.builder import KernelBuilder
+from lanewise._language.constants import ZERO, integers, known_integer
+from lanewise._language.intrinsic import Namespace, intrinsic
+from lanewise._language.items import NONE, Array, Item, Record, Scalar, Static, Tuple
+from lanewise._language.optionals import is_none
+from lanewise._language.registry import rule
+from lanewise._types.base import ArrayType
+from lanewise.errors import TypingError
+
+_WIDEST_ACCESS = 16
+_GREATEST_ALIGNMENT = 4096
+_GREATEST_SIZE = 2**31 - 1
+
+
+@intrinsic("shared.array")
+def _shared_array(build: KernelBuilder, shape: Item, dtype: Item, alignment: Item = NONE) -> Item:
+    """Return an array that the threads of a block share. With the shape 0, the launch gives its size."""
+    return _allocate(
+        build, "shared", build.instance, shape, dtype, alignment
+    )  # all calls share it, as in CUDA C
+
+
+@intrinsic("local.array")
+def _local_array(build: KernelBuilder, shape: Item, dtype: Item, alignment: Item = NONE) -> Item:
+    """Return an array that belongs to this thread."""
+    return _allocate(build, "local", build.path, shape, dtype, alignment)
+
+
+@intrinsic("const.array_like", (Array, Record))
+def _constant_array(build: KernelBuilder, ndarray: Array | Record) -> Item:
+    """Return a read-only copy, made while compiling, of an array that a global or a closure holds."""
+    if isinstance(ndarray, Record):
+        return replace(ndarray, readonly=True)
+    return replace(ndarray, array_type=replace(ndarray.type, readonly=True))
+
+
+def copy(build: KernelBuilder, array: Array) -> Item:
+    """Copy into a new local array."""
+    if not all(isinstance(extent, Constant) for extent in array.shape):
+        raise TypingError(
+            f"cannot copy `{array.name}`, whose shape is known only at run time",
+            hint="assign it to a `cuda.local.array` with `own[:] = ...`",
+        )
+    shape = Tuple(tuple(map(Scalar, array.shape)))
+    own = _allocate(build, "local", build.path, shape, Static(array.type.dtype), NONE)
+    assign(build, own, array)
+    return own
+
+
+rule(np.copy, Array)(copy)
+
+
+def _allocate(
+    build: KernelBuilder, space: Space, owner: Hashable, shape: Item, dtype: Item, alignment: Item
+) -> Array:
+    extents, element = _extents(space, shape), dtype_argument(dtype)
+    size, name = math.prod(extents) * element.itemsize, f"{space} array"
+    if max(size, *extents, 0) > _GREATEST_SIZE:
+        raise TypingError(f"this {space} array is too large", hint="allocate it on the host, and pass it in")
+    boundary = max(_alignment(alignment), element.alignment, math.gcd(size, _WIDEST_ACCESS))
+    place = build.span and (build.span.line, build.span.column, build.span.end_column)
+    dynamic = space == "shared" and extents == (0,)
+    key = space, owner, place, extents, element
+    if space == "local" and build.on_stack:
+        base, offset = build.on_stack(key, size, boundary)
+    else:
+        strides = tuple(math.prod(extents[axis + 1 :]) * element.itemsize for axis in range(len(extents)))
+        room = None if dynamic else size
+        base = build.allocate_once(key, space, room, boundary, name, strides=strides)
+        offset = ZERO
+    sizes: Values = integers(extents)
+    if dynamic:
+        sizes = (build.op("floordiv", build.query("shared_bytes"), element.itemsize),)
+    return Array(
+        ArrayType(element, len(sizes), "C"),
+        base,
+        offset,
+        sizes,
+        packed_strides(extents, element.itemsize),
+        name,
+    )
+
+
+def _extents(space: Space, shape: Item) -> tuple[int, ...]:
+    extents = []
+    for part in index_parts(shape):
+        extent = known_integer(part)
+        if extent is None:
+            is_integer = isinstance(part, Scalar) and part.type.is_integer
+            dynamic = "; for a size given at the launch, use the shape 0" if space == "shared" else ""
+            raise TypingError(
+                f"the shape of a {space} array must be made of constant integers",
+                label="not known while compiling" if is_integer else f"got `{part.type}`",
+                hint=f"use a literal, a global or a closure variable{dynamic}",
+            )
+        if extent < 0:
+            raise TypingError(f"the shape of a {space} array cannot hold {extent}")
+        extents.append(extent)
+    return tuple(extents)
+
+
+def _alignment(item: Item) -> int:
+    boundary = 1 if is_none(item) else known_integer(item)
+    if boundary is None or boundary.bit_count() != 1 or not 0 < boundary <= _GREATEST_ALIGNMENT:
+        raise TypingError(f"`alignment` must be a constant power of two, at most {_GREATEST_ALIGNMENT}")
+    return boundary
+
+
+shared = Namespace("shared", "Memory that the threads of a block share.", _shared_array)
+local = Namespace("local", "Memory that belongs to one thread.", _local_array)
+const = Namespace("const", "Read-only memory that is filled while compiling.", _constant_array)

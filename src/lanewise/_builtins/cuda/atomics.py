@@ -1,0 +1,105 @@
+"""`cuda.atomic`. Each function returns the old element; on a vector it acts on each component in turn."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from lanewise._builtins.arrays.memory import address_of, locate, require_writable
+from lanewise._builtins.vectors.atomics import atomic_extreme, is_whole
+from lanewise._builtins.vectors.rows import element_addresses
+from lanewise._ir.builder import Builder
+from lanewise._ir.nodes import AtomicName
+from lanewise._language.constants import integer
+from lanewise._language.intrinsic import Intrinsic, Namespace, intrinsic
+from lanewise._language.items import Array, Item, Scalar, Vector
+from lanewise._language.registry import convert, rule
+from lanewise._types.compounds import VectorType
+from lanewise._types.scalars import ScalarType, float32, float64, int32, int64, uint32, uint64
+from lanewise.errors import TypingError
+
+_UNSIGNED = (uint32, uint64)
+_INTEGERS = (int32, int64, *_UNSIGNED)
+_NUMBERS = (*_INTEGERS, float32, float64)
+
+
+@dataclass(frozen=True)
+class _Operation:
+    name: str
+    primitive: AtomicName
+    types: tuple[ScalarType, ...]
+
+    def __call__(self, build: Builder, ary: Item, idx: Item, val: Item) -> Item:
+        return self.apply(build, ary, idx, val)
+
+    def apply(self, build: Builder, array: Item, index: Item, *operands: Item) -> Item:
+        if not isinstance(array, Array):
+            raise TypingError(
+                f"`cuda.atomic.{self.name}` takes an array and an index, not `{array.type}`",
+                hint=f"write `cuda.atomic.{self.name}(a, i, ...)`, not `a[i]`",
+            )
+        require_writable(array)
+        view, element = locate(build, array, index), array.type.dtype
+        base = element.base if isinstance(element, VectorType) else element
+        if not isinstance(base, ScalarType) or base not in self.types:
+            names = ", ".join(f"`{type}`" for type in self.types)
+            raise TypingError(
+                f"`cuda.atomic.{self.name}` cannot act on `{element}`", hint=f"it takes {names}"
+            )
+        if not view.shape:
+            addresses = [address_of(view, at) for at in range(0, element.itemsize, base.itemsize)]
+        elif isinstance(operands[-1], Vector):
+            element = VectorType(base, operands[-1].type.length)
+            addresses = element_addresses(build, view, element.length)
+        else:
+            raise TypingError(f"an atomic operation takes an index for each of the {array.type.ndim} axes")
+        columns = [convert(build, operand, element).leaves() for operand in operands]
+        if self.name == "sub":
+            columns = [tuple(build.op("neg", value) for value in columns[0])]
+        primitive = self.primitive
+        if not base.is_float and primitive in ("nanmin", "nanmax"):
+            primitive = "min" if primitive == "nanmin" else "max"
+        if primitive in ("min", "max") and isinstance(element, VectorType) and is_whole(base, operands[0]):
+            return Vector(atomic_extreme(build, primitive, addresses, base, *operands[0].leaves()))
+        old = tuple(
+            build.atomic(primitive, address, *values)
+            for address, *values in zip(addresses, *columns, strict=True)
+        )
+        return Vector(old) if isinstance(element, VectorType) else Scalar(*old)
+
+
+def _declare(name: str, primitive: AtomicName, types: tuple[ScalarType, ...], effect: str) -> Intrinsic:
+    key = Intrinsic(f"atomic.{name}", f"Given `(ary, idx, val)`, {effect}, and return the old `ary[idx]`.")
+    rule(key)(_Operation(name, primitive, types))
+    return key
+
+
+@intrinsic("atomic.cas")
+def _cas(build: Builder, ary: Item, idx: Item, old: Item, val: Item) -> Item:
+    """Store `val` in `ary[idx]` if that has the bits of `old`, and return what it held."""
+    return _Operation("cas", "cas", _NUMBERS).apply(build, ary, idx, old, val)
+
+
+@intrinsic("atomic.compare_and_swap")
+def _compare_and_swap(build: Builder, ary: Item, old: Item, val: Item) -> Item:
+    """Store `val` in `ary[0]` if that has the bits of `old`, and return what it held."""
+    return _Operation("compare_and_swap", "cas", _NUMBERS).apply(build, ary, integer(0), old, val)
+
+
+atomic = Namespace(
+    "atomic",
+    "Indivisible updates of array elements.",
+    _declare("add", "add", _NUMBERS, "add `val`"),
+    _declare("sub", "add", _NUMBERS, "subtract `val`"),
+    _declare("and_", "and", _INTEGERS, "keep only the bits of `val`"),
+    _declare("or_", "or", _INTEGERS, "set the bits of `val`"),
+    _declare("xor", "xor", _INTEGERS, "flip the bits of `val`"),
+    _declare("min", "min", _NUMBERS, "store `val` if it is less"),
+    _declare("max", "max", _NUMBERS, "store `val` if it is greater"),
+    _declare("nanmin", "nanmin", _NUMBERS, "store `val` if it is less or the element is NaN"),
+    _declare("nanmax", "nanmax", _NUMBERS, "store `val` if it is greater or the element is NaN"),
+    _declare("inc", "inc", _UNSIGNED, "count up, going to 0 from `val` and above"),
+    _declare("dec", "dec", _UNSIGNED, "count down, going to `val` from 0 and from above `val`"),
+    _declare("exch", "exch", _NUMBERS, "store `val`"),
+    _cas,
+    _compare_and_swap,
+)

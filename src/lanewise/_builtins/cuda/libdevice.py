@@ -1,0 +1,263 @@
+"""`cuda.libdevice`, by NVIDIA's names and with Numba's types. One definition serves both devices."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from typing import Any
+
+from lanewise._builtins.cuda import instructions, special_functions
+from lanewise._builtins.numbers import float_bits
+from lanewise._builtins.numbers.powers import whole_power
+from lanewise._ir.builder import Builder
+from lanewise._ir.evaluate import constant
+from lanewise._ir.nodes import Value, Values
+from lanewise._ir.primitives import LIBRARY, PRIMITIVES
+from lanewise._language.builder import KernelBuilder, unfused
+from lanewise._language.intrinsic import Intrinsic
+from lanewise._language.items import Item, Scalar, Tuple
+from lanewise._language.registry import DECLINED, call, rule
+from lanewise._types.scalars import (
+    ScalarType,
+    float16,
+    float32,
+    float64,
+    int16,
+    int32,
+    int64,
+    integer_type,
+    uint32,
+    uint64,
+)
+from lanewise.errors import TypingError
+
+Formula = Callable[..., Value | Values]  # of a builder and the converted arguments
+
+FUNCTIONS: dict[str, Intrinsic] = {}
+
+_TYPES = {"f": float32, "d": float64, "h": int16, "i": int32, "l": int64, "I": uint32, "L": uint64}
+_ROUNDINGS = {"rn": "rint", "rz": "trunc", "ru": "ceil", "rd": "floor"}
+
+
+def _declare(name: str, signature: str, formula: Formula) -> None:
+    """Declare a function. In a signature such as "di>d" each letter is a type: arguments, then results."""
+    parameters, results = ([_TYPES[letter] for letter in side] for side in signature.split(">"))
+
+    def apply(build: Builder, *arguments: Item) -> Item:
+        if len(arguments) != len(parameters) or not all(isinstance(item, Scalar) for item in arguments):
+            return DECLINED
+        with unfused(build):
+            found = formula(build, *map(build.cast, Tuple(arguments).leaves(), parameters))
+        items = tuple(map(Scalar, map(build.cast, found if isinstance(found, tuple) else [found], results)))
+        return Tuple(items) if len(items) > 1 else items[0]
+
+    doc = f"CUDA's `{name}`: ({', '.join(map(str, parameters))}) -> {', '.join(map(str, results))}."
+    FUNCTIONS[name] = Intrinsic(f"libdevice.{name}", doc)
+    rule(FUNCTIONS[name])(apply)
+
+
+def _declare_floats(name: str, signature: str, formula: Formula) -> None:
+    """Declare a function of doubles, and its twin for floats."""
+    _declare(name, signature, formula)
+    _declare(f"{name}f", signature.replace("d", "f"), formula)
+
+
+def _leave_out(name: str, hint: str) -> None:
+    def refuse(build: Builder, *arguments: Item) -> Item:
+        raise TypingError(f"lanewise leaves out `cuda.libdevice.{name}`", hint=hint)
+
+    FUNCTIONS[name] = Intrinsic(f"libdevice.{name}", f"Left out: {hint}.")
+    rule(FUNCTIONS[name])(refuse)
+
+
+def _primitive(name: str) -> Formula:
+    return lambda build, *values: build.op(name, *values)
+
+
+def _builtin(key: Hashable) -> Formula:
+    return lambda build, *values: call(build, key, *map(Scalar, values)).leaves()
+
+
+def _in_float64(function: Callable[..., Any], build: KernelBuilder, x: Value) -> Values:
+    return build.expand(function, Scalar(build.cast(x, float64))).leaves()
+
+
+def _round_away(build: Builder, x: Value) -> Value:
+    op, whole = build.op, build.op("trunc", x)
+    is_half_or_more = op("le", 0.5, op("abs", op("sub", x, whole)))
+    return op("select", is_half_or_more, op("add", whole, op("copysign", 1, x)), whole)
+
+
+def _logb(build: Builder, x: Value) -> Value:
+    op, size = build.op, build.op("abs", x)
+    exponent = build.cast(op("sub", float_bits.frexp(build, x)[1], 1), x.type)
+    return op("select", op("eq", x, 0), -math.inf, op("select", op("lt", size, math.inf), exponent, size))
+
+
+def _ilogb(build: Builder, x: Value) -> Value:
+    return build.op("max", _logb(build, x), -math.inf)  # NaN gives the least integer, as 0 does
+
+
+def _high_half(build: Builder, x: Value, y: Value) -> Value:
+    """Return the upper half of the whole product."""
+    op = build.op
+    if x.type.bitwidth == 32:
+        return op("shr", op("mul", *_doubled(build, (x, y))), 32)
+    (x_high, x_low), (y_high, y_low) = ((op("shr", z, 32), op("and", z, 2**32 - 1)) for z in (x, y))
+    carry = build.cast(op("shr", build.cast(op("mul", x_low, y_low), uint64), 32), x.type)
+    first = op("add", op("mul", x_high, y_low), carry)
+    second = op("add", op("mul", x_low, y_high), op("and", first, 2**32 - 1))
+    return op("add", op("mul", x_high, y_high), op("add", op("shr", first, 32), op("shr", second, 32)))
+
+
+def _doubled(build: Builder, values: Sequence[Value]) -> list[Value]:
+    return [build.cast(value, integer_type(64, value.type.signed)) for value in values]
+
+
+def _mean(bias: int, build: Builder, x: Value, y: Value) -> Value:
+    return build.op("shr", build.op("add", build.op("add", *_doubled(build, (x, y))), bias), 1)
+
+
+def _multiply_24_bits(build: Builder, *factors: Value) -> Value:
+    return build.op("mul", *(build.op("shr", build.op("shl", factor, 8), 8) for factor in factors))
+
+
+def _add_difference(build: Builder, x: Value, y: Value, z: Value) -> Value:
+    return build.op("add", build.op("sub", build.op("max", x, y), build.op("min", x, y)), z)
+
+
+def _joined(build: Builder, high: Value, low: Value) -> Value:
+    return build.op("or", build.op("shl", build.cast(high, uint64), 32), build.cast(low, uint64))
+
+
+def _permute_bytes(build: Builder, x: Value, y: Value, selectors: Value) -> Value:
+    op, source = build.op, _joined(build, y, x)
+    result: Value = constant(uint64, 0)
+    for place in range(4):
+        shift = build.cast(op("shl", op("and", op("shr", selectors, 4 * place), 7), 3), uint64)
+        result = op("or", result, op("shl", op("and", op("shr", source, shift), 255), 8 * place))
+    return result
+
+
+def _as_bits(type: ScalarType) -> Formula:
+    return lambda build, x: build.bitcast(x, type)
+
+
+def _to_whole(rounding: str, type: ScalarType, build: Builder, x: Value) -> Value:
+    return build.cast(build.op(rounding, x), type)
+
+
+def _declare_math() -> None:
+    same = {name: name for name in (*LIBRARY, "sqrt", "floor", "ceil", "trunc", "rint", "copysign", "fma")}
+    for name, primitive in (
+        same | {"fabs": "abs", "fmin": "min", "fmax": "max", "nearbyint": "rint"}
+    ).items():
+        _declare_floats(name, "d" * PRIMITIVES[primitive].arity + ">d", _primitive(primitive))
+    for name in ("sinpi", "cospi", "normcdf", "normcdfinv", "erfinv", "erfcinv", "erfcx"):
+        _declare_floats(name, "d>d", partial(_in_float64, getattr(special_functions, name)))
+    formulas: dict[str, tuple[str, Formula]] = {
+        "rsqrt": ("d>d", lambda build, x: build.op("div", 1, build.op("sqrt", x))),
+        "rcbrt": ("d>d", lambda build, x: build.op("div", 1, build.op("cbrt", x))),
+        "exp10": ("d>d", lambda build, x: build.op("pow", 10, x)),
+        "fdim": (
+            "dd>d",
+            lambda build, x, y: build.op("select", build.op("le", x, y), 0, build.op("sub", x, y)),
+        ),
+        "powi": ("di>d", whole_power),
+        "round": ("d>d", _round_away),
+        "llround": ("d>l", _round_away),
+        "llrint": ("d>l", _primitive("rint")),
+        "logb": ("d>d", _logb),
+        "ilogb": ("d>i", _ilogb),
+        "sincos": ("d>dd", lambda build, x: (build.op("sin", x), build.op("cos", x))),
+        "sincospi": ("d>dd", partial(_in_float64, special_functions.sincospi)),
+        "frexp": ("d>di", float_bits.frexp),
+        "modf": ("d>dd", _builtin(math.modf)),
+        "ldexp": ("di>d", _builtin(math.ldexp)),
+        "scalbn": ("di>d", _builtin(math.ldexp)),
+        "nextafter": ("dd>d", float_bits.nextafter),
+    }
+    for name, (signature, formula) in formulas.items():
+        _declare_floats(name, signature, formula)
+    for letter in "df":
+        _declare(f"isnan{letter}", f"{letter}>i", _builtin(math.isnan))
+        _declare(f"isinf{letter}", f"{letter}>i", _builtin(math.isinf))
+        _declare("isfinited" if letter == "d" else "finitef", f"{letter}>i", _builtin(math.isfinite))
+        _declare(
+            f"signbit{letter}",
+            f"{letter}>i",
+            lambda build, x: build.op("lt", float_bits.bits_of(build, x), 0),
+        )
+    _declare("saturatef", "f>f", lambda build, x: build.op("min", build.op("max", x, 0), 1))
+    # The approximate forms get the precise answer.
+    for name in ("sin", "cos", "tan", "exp", "exp10", "log", "log2", "log10", "pow", "sincos"):
+        FUNCTIONS[f"fast_{name}f"] = FUNCTIONS[f"{name}f"]
+    for name in ("j0", "j1", "jn", "y0", "y1", "yn", "remquo", "nan"):
+        for suffix in ("", "f"):
+            _leave_out(name + suffix, "write it as a device function")
+
+
+def _declare_rounded() -> None:
+    """Declare the functions whose names end in a rounding mode."""
+    nearest: dict[str, tuple[str, Formula]] = {
+        "fma": ("ddd>d", _primitive("fma")),
+        "fmaf": ("fff>f", _primitive("fma")),
+        "double2float": ("d>f", lambda build, x: x),
+        "fsub": ("ff>f", _primitive("sub")),
+    }
+    for letter, word in (("f", "float"), ("d", "double")):
+        for name in ("add", "mul", "div"):
+            nearest[letter + name] = f"{letter * 2}>{letter}", _primitive(name)
+        nearest[f"{letter}sqrt"] = f"{letter}>{letter}", _primitive("sqrt")
+        nearest[f"{letter}rcp"] = f"{letter}>{letter}", lambda build, x: build.op("div", 1, x)
+        for whole, code in (("int", "i"), ("uint", "I"), ("ll", "l"), ("ull", "L")):
+            nearest[f"{whole}2{word}"] = f"{code}>{letter}", lambda build, x: x
+            for mode, rounding in _ROUNDINGS.items():
+                formula = partial(_to_whole, rounding, _TYPES[code])
+                _declare(f"{word}2{whole}_{mode}", f"{letter}>{code.lower()}", formula)
+    for name, (signature, plain) in nearest.items():
+        _declare(f"{name}_rn", signature, plain)
+        for mode in ("rz", "ru", "rd"):
+            _leave_out(f"{name}_{mode}", f"floats round to nearest, as in `{name}_rn`")
+    _declare(
+        "frsqrt_rn", "f>f", lambda build, x: build.op("div", 1, build.op("sqrt", build.cast(x, float64)))
+    )
+    FUNCTIONS["fast_fdividef"] = FUNCTIONS["fdiv_rn"]
+
+
+def _declare_integers() -> None:
+    for name in ("min", "max"):
+        for prefix, signature in (("", "ii>i"), ("u", "II>i"), ("ll", "ll>l"), ("ull", "LL>l")):
+            _declare(prefix + name, signature, _primitive(name))
+    _declare("abs", "i>i", _primitive("abs"))
+    _declare("llabs", "l>l", _primitive("abs"))
+    for name in ("popc", "clz", "ffs", "brev"):
+        _declare(name, "i>i", _builtin(getattr(instructions, name)))
+        _declare(f"{name}ll", "l>l" if name == "brev" else "l>i", _builtin(getattr(instructions, name)))
+    for prefix, word, long in (("", "i", "l"), ("u", "I", "L")):
+        _declare(f"{prefix}mulhi", f"{word * 2}>i", _high_half)
+        _declare(f"{prefix}mul64hi", f"{long * 2}>l", _high_half)
+        _declare(f"{prefix}mul24", f"{word * 2}>i", _multiply_24_bits)
+        _declare(f"{prefix}hadd", f"{word * 2}>i", partial(_mean, 0))
+        _declare(f"{prefix}rhadd", f"{word * 2}>i", partial(_mean, 1))
+        _declare(f"{prefix}sad", f"{word * 3}>i", _add_difference)
+    _declare("byte_perm", "III>i", _permute_bytes)
+
+
+def _declare_bit_casts() -> None:
+    _declare("float_as_int", "f>i", _as_bits(int32))
+    _declare("int_as_float", "i>f", _as_bits(float32))
+    _declare("double_as_longlong", "d>l", _as_bits(int64))
+    _declare("longlong_as_double", "l>d", _as_bits(float64))
+    _declare("double2loint", "d>i", _as_bits(int64))
+    _declare("double2hiint", "d>i", lambda build, x: build.op("shr", build.bitcast(x, int64), 32))
+    _declare("hiloint2double", "II>d", lambda build, *halves: build.bitcast(_joined(build, *halves), float64))
+    _declare("half2float", "h>f", _as_bits(float16))
+    _declare("float2half_rn", "f>h", lambda build, x: build.bitcast(build.cast(x, float16), int16))
+
+
+_declare_math()
+_declare_rounded()
+_declare_integers()
+_declare_bit_casts()

@@ -1,0 +1,245 @@
+"""NumPy's element-wise functions on numbers, and on arrays when an output array is given."""
+
+from __future__ import annotations
+
+import cmath
+import math
+import operator
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial, reduce
+from typing import TypeAlias
+
+import numpy as np
+
+from lanewise._builtins.arrays.sweeps import store_each
+from lanewise._builtins.numbers import float_bits
+from lanewise._builtins.numbers.comparisons import better, truth
+from lanewise._builtins.numbers.conversions import conjugate, round_to_digits
+from lanewise._ir.builder import Builder
+from lanewise._language.builder import KernelBuilder
+from lanewise._language.casts import NUMBER, cast_number
+from lanewise._language.constants import integer, item_of
+from lanewise._language.items import Array, Complex, Item, Scalar, Static
+from lanewise._language.joins import choose
+from lanewise._language.promotion import NumberType, float_for, is_half, join_numbers
+from lanewise._language.registry import DECLINED, call, convert, rule, try_call
+from lanewise._types.dtypes import from_dtype
+from lanewise._types.scalars import ComplexType, ScalarType, bfloat16, boolean, float32
+from lanewise.errors import TypingError
+
+Function: TypeAlias = Callable[..., Item | None]
+
+
+def _by(*keys: Hashable) -> Function:
+    """Return a function that applies the first of these builtins that takes its operands."""
+
+    def apply(build: Builder, *operands: Item) -> Item | None:
+        return next(filter(None, (try_call(build, key, *operands) for key in keys)), None)
+
+    return apply
+
+
+def _real(function: Callable[..., Item]) -> Function:
+    def apply(build: Builder, *operands: Item) -> Item | None:
+        return (
+            function(build, *operands) if all(isinstance(operand, Scalar) for operand in operands) else None
+        )
+
+    return apply
+
+
+def _logical(name: str, build: Builder, *operands: Item) -> Item:
+    return Scalar(build.op(name, *(truth(build, operand) for operand in operands)))
+
+
+def _extreme(name: str, passes_nan: bool, build: Builder, first: Scalar, second: Scalar) -> Item:
+    if first.type.is_float and not passes_nan:
+        return Scalar(build.op(name, first.value, second.value))
+    best = better(name, build, first, second).value
+    return Scalar(build.op("select", build.op("ne", second.value, second.value), second.value, best))
+
+
+def _rounding(name: str, build: Builder, operand: Item) -> Item:
+    return operand.rebuilt(build.op(name, part) if part.type.is_float else part for part in operand.leaves())
+
+
+def _sign(build: Builder, operand: Scalar) -> Item:
+    op, value = build.op, operand.value
+    return Scalar(op("select", op("lt", 0, value), 1, op("select", op("lt", value, 0), -1, op("abs", value))))
+
+
+def _signbit(build: Builder, operand: Scalar) -> Item:
+    return Scalar(build.op("lt", float_bits.bits_of(build, operand.value), 0))
+
+
+def _fmod(build: Builder, dividend: Scalar, divisor: Scalar) -> Item:
+    if dividend.type.is_float:
+        return call(build, math.fmod, dividend, divisor)
+    op = build.op
+    rest = op("mod", dividend.value, divisor.value)
+    crossed = op("and", op("ne", rest, 0), op("xor", op("lt", dividend.value, 0), op("lt", divisor.value, 0)))
+    return Scalar(op("select", crossed, op("sub", rest, divisor.value), rest))
+
+
+def _nextafter(build: Builder, start: Scalar, towards: Scalar) -> Item:
+    return Scalar(float_bits.nextafter(build, start.value, towards.value))
+
+
+def _shift(name: str, build: Builder, operand: Scalar, count: Scalar) -> Item:
+    return Scalar(build.op(name, operand.value, count.value))
+
+
+def _log_of_sum(exp: Hashable, scale: float, build: Builder, first: Scalar, second: Scalar) -> Item:
+    op = build.op
+    x, y = (build.cast(operand.value, float_for(operand.type)) for operand in (first, second))
+    gap = op("select", op("eq", x, y), 0, op("neg", op("abs", op("sub", x, y))))
+    return Scalar(
+        op("add", op("max", x, y), op("mul", op("log1p", *call(build, exp, Scalar(gap)).leaves()), scale))
+    )
+
+
+def _heaviside(build: Builder, operand: Scalar, at_zero: Scalar) -> Item:
+    op, value = build.op, operand.value
+    step = op("select", op("lt", 0, value), 1, op("select", op("lt", value, 0), 0, value))
+    return Scalar(op("select", op("eq", value, 0), at_zero.value, step))
+
+
+def _log2(build: Builder, operand: Item) -> Item:
+    if isinstance(operand, Scalar):
+        return call(build, math.log2, operand)
+    return call(build, operator.truediv, call(build, cmath.log, operand), item_of(build, math.log(2)))
+
+
+_OPERATORS = {
+    **{"add": "add", "subtract": "sub", "multiply": "mul", "divide": "truediv", "floor_divide": "floordiv"},
+    **{"remainder": "mod", "power": "pow", "float_power": "pow", "negative": "neg", "positive": "pos"},
+    **{
+        "absolute": "abs",
+        "bitwise_and": "and_",
+        "bitwise_or": "or_",
+        "bitwise_xor": "xor",
+        "invert": "invert",
+    },
+    **{
+        "equal": "eq",
+        "not_equal": "ne",
+        "less": "lt",
+        "less_equal": "le",
+        "greater": "gt",
+        "greater_equal": "ge",
+    },
+}
+_SAME_NAME = "sin cos tan sinh cosh tanh exp exp2 expm1 log log10 log1p sqrt cbrt hypot fabs copysign ldexp"
+_MATH = {
+    **{name: name for name in f"{_SAME_NAME} degrees radians isnan isinf isfinite gcd lcm".split()},
+    **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
+    **{"deg2rad": "radians", "rad2deg": "degrees"},
+}
+_FUNCTIONS: dict[str, Function] = {
+    **{name: _by(getattr(operator, key)) for name, key in _OPERATORS.items()},
+    **{name: _by(getattr(math, key), getattr(cmath, key, None)) for name, key in _MATH.items()},
+    **{f"logical_{name}": partial(_logical, name) for name in ("and", "or", "xor", "not")},
+    **{name: partial(_rounding, name) for name in ("floor", "ceil", "trunc", "rint")},
+    "minimum": _real(partial(_extreme, "min", True)),
+    "maximum": _real(partial(_extreme, "max", True)),
+    "fmin": _real(partial(_extreme, "min", False)),
+    "fmax": _real(partial(_extreme, "max", False)),
+    "left_shift": partial(_shift, "shl"),
+    "right_shift": partial(_shift, "shr"),
+    "logaddexp": partial(_log_of_sum, math.exp, 1.0),
+    "logaddexp2": partial(_log_of_sum, math.exp2, 1 / math.log(2)),
+    "square": lambda build, operand: call(build, operator.mul, operand, operand),
+    "reciprocal": lambda build, x: call(build, operator.truediv, convert(build, integer(1), x.type), x),
+    "conjugate": conjugate,
+    "sign": _real(_sign),
+    "signbit": _signbit,
+    "fmod": _fmod,
+    "nextafter": _nextafter,
+    "heaviside": _heaviside,
+    "log2": _log2,
+}
+
+
+def _loop_types(ufunc: np.ufunc, given: Sequence[NumberType]) -> list[NumberType] | None:
+    """Return the types of the operands and of the result. As in Numba, an integer gives way to any float."""
+    inexact = [type for type in given if isinstance(type, ComplexType) or type.is_float]
+    if inexact and ufunc is not np.ldexp:
+        given = [reduce(join_numbers, inexact)] * len(given)
+    try:
+        dtypes = ufunc.resolve_dtypes((*((float32 if t is bfloat16 else t).dtype for t in given), None))
+    except TypeError:
+        return None
+    types = [type for type in map(from_dtype, dtypes) if isinstance(type, ScalarType | ComplexType)]
+    if given[0] is bfloat16:
+        return [bfloat16 if type is float32 else type for type in types]
+    return types if inexact else [float32 if isinstance(t, ScalarType) and is_half(t) else t for t in types]
+
+
+def _on_numbers(ufunc: np.ufunc, build: Builder, *operands: Item) -> Item:
+    numbers = [operand for operand in operands if isinstance(operand, NUMBER)]
+    if not len(numbers) == len(operands) == ufunc.nin:
+        return DECLINED
+    types = _loop_types(ufunc, [number.type for number in numbers])
+    result = types and _FUNCTIONS[ufunc.__name__](build, *map(partial(cast_number, build), numbers, types))
+    return convert(build, result, types[-1]) if types and result else DECLINED
+
+
+def _on_arrays(ufunc: np.ufunc, build: Builder, *operands: Item, out: Item | None = None) -> Item:
+    if out is None and len(operands) == ufunc.nin + 1:
+        operands, out = operands[:-1], operands[-1]
+    if isinstance(out, Array):
+        store_each(build, out, operands, partial(call, build, ufunc))
+        return out
+    kinds = {type(operand) for operand in operands}
+    if out is None and Array in kinds and kinds <= {Array, *NUMBER}:
+        raise TypingError(
+            f"`np.{ufunc.__name__}` would have to allocate an array for its result",
+            hint="give an array for the result as the last argument, or apply it to one element",
+        )
+    return DECLINED
+
+
+for _name in _FUNCTIONS:
+    for _form in (_on_numbers, _on_arrays):
+        rule(getattr(np, _name))(partial(_form, getattr(np, _name)))
+
+
+@rule(np.clip, Scalar)
+def _clip(build: Builder, value: Scalar, a_min: Item, a_max: Item) -> Item:
+    result: Item = value
+    for ufunc, bound in ((np.maximum, a_min), (np.minimum, a_max)):
+        result = (
+            result if isinstance(bound, Static) and bound.value is None else call(build, ufunc, result, bound)
+        )
+    return result
+
+
+@rule(np.where, Scalar, NUMBER, NUMBER)
+def _where(build: KernelBuilder, condition: Scalar, if_true: Item, if_false: Item) -> Item:
+    return choose(build, build.cast(condition.value, boolean), if_true, if_false)
+
+
+@rule(np.round, Scalar)
+@rule(np.around, Scalar)
+def _round(build: KernelBuilder, number: Scalar, decimals: Item | None = None) -> Item:
+    rounded = (
+        _rounding("rint", build, number) if decimals is None else round_to_digits(build, number, decimals)
+    )
+    if rounded is DECLINED:
+        return DECLINED
+    result = convert(build, rounded, number.type)
+    if isinstance(decimals, Scalar) and not number.type.is_float:  # a float cannot hold every integer
+        return choose(build, truth(build, call(build, operator.ge, decimals, integer(0))), number, result)
+    return result
+
+
+def _part(name: str, build: Builder, number: Scalar | Complex) -> Item:
+    return call(build, getattr, number, Static(name))
+
+
+rule(np.real, NUMBER)(partial(_part, "real"))
+rule(np.imag, NUMBER)(partial(_part, "imag"))
+rule(np.angle, NUMBER)(lambda build, z: call(build, cmath.phase, z))
+rule(np.divmod, Scalar, Scalar)(lambda build, a, b: call(build, divmod, a, b))
+rule(np.modf, Scalar)(lambda build, x: call(build, math.modf, x))
+rule(np.frexp, Scalar)(lambda build, x: call(build, math.frexp, x))

@@ -1,0 +1,1 @@
+"""Walks a syntax tree with an item for each variable, and emits the IR."""

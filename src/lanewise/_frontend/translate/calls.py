@@ -1,0 +1,263 @@
+"""Calls: a builtin applies its rule, and any other function is inlined."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from types import FunctionType, MethodType
+
+from lanewise._builtins.containers.iteration import literal_unroll
+from lanewise._frontend.function import SourceFunction
+from lanewise._frontend.source.finding import source_of
+from lanewise._frontend.source.liveness import NOTHING
+from lanewise._frontend.source.operators import IN_PLACE
+from lanewise._frontend.source.syntax import Located, Source
+from lanewise._frontend.source.text import Lines
+from lanewise._frontend.translate.arguments import converted, defaults_of, inner_defaults, matched
+from lanewise._frontend.translate.expressions import Closure, InnerFunction, named_attribute
+from lanewise._frontend.translate.flow import scope
+from lanewise._frontend.translate.frame import CALL_WORK, Frame, Target, Translation, Variables
+from lanewise._frontend.translate.objects import classes
+from lanewise._frontend.translate.objects.attributes import make_super
+from lanewise._frontend.translate.objects.site import Site, overrides
+from lanewise._frontend.translate.operators import apply, try_apply
+from lanewise._frontend.translate.statements import suite
+from lanewise._ir.nodes import Constant
+from lanewise._language.builder import reading
+from lanewise._language.constants import item_of
+from lanewise._language.items import NONE, Item, Scalar, Static
+from lanewise._language.joins import type_key
+from lanewise._language.objects import python_value
+from lanewise._language.optionals import plain, present
+from lanewise._language.registry import Method, convert, has_rules
+from lanewise._language.weak import marked
+from lanewise._options import Options
+from lanewise._types.base import Signature, declared_type
+from lanewise._types.classes import is_users
+from lanewise._types.numba import from_numba, has_numba_overload
+from lanewise.errors import TypingError
+
+_ALLOCATORS = {"array", "empty", "zeros", "ones", "full", "empty_like", "zeros_like", "arange", "list"}
+
+
+def call(
+    frame: Frame, node: Located, callee: Item, arguments: Sequence[Item], keywords: Mapping[str, Item]
+) -> Item:
+    build = frame.at(node)
+    if isinstance(callee, Method):
+        return call(frame, node, Static(callee.key), [callee.owner, *arguments], keywords)
+    if isinstance(callee, Closure):
+        inner = callee.tag
+        assert isinstance(inner, InnerFunction)
+        variables = matched(inner.source, arguments, keywords, inner_defaults(inner.source, callee.parts))
+        entered = _frame(frame.translation, inner.source, inner.frame.function, variables)
+        entered.enclosing = inner.frame
+        return _inline(entered, build.options)
+    site, callee = Site(frame, node), present(build, callee)
+    if overrides(callee, "__call__"):
+        return site.invoke(callee, "__call__", *arguments, **keywords)
+    if not isinstance(callee, Static):
+        raise TypingError(f"`{callee.type}` cannot be called")
+    target = _stand_in(callee.value)
+    if target is super and not keywords:
+        return make_super(site, *arguments)
+    if has_rules(target) or any(target is function for function in IN_PLACE.values()):
+        return _builtin(frame, node, target, arguments, keywords)
+    if is_ufunc := hasattr(type(target), "_in_kernels"):
+        target = operator.attrgetter("_in_kernels")(target)
+    if isinstance(target, SourceFunction):
+        source, options = (
+            _source(frame.translation, target.py_func, target._lines),
+            _inherited(build.options, target._options),
+        )
+        return _function(
+            frame, source, target.py_func, arguments, keywords, options, target._declared_signatures, is_ufunc
+        )
+    if made := classes.try_call(site, target, arguments, keywords):
+        return made
+    if has_numba_overload(target):  # its Python body is often a stub, or gives another answer
+        raise TypingError(
+            f"`{callee.type}` is defined with `numba.extending.overload`, which lanewise leaves out",
+            hint="call the implementation itself; branches on `isinstance` and `a.ndim` can choose by type",
+        )
+    if function := _python_function(target):
+        reading(build, operator.attrgetter("__code__"), function)
+        source, signatures = _source(frame.translation, function), _numba_signatures(target)
+        return _function(frame, source, function, arguments, keywords, build.options, signatures)
+    if (
+        isinstance(target, MethodType)
+        and not declared_type(target.__self__)
+        and (_python_function(target.__func__) or is_users(type(target.__func__)))
+    ):
+        owner = item_of(build, target.__self__)
+        return call(frame, node, item_of(build, target.__func__), [owner, *arguments], keywords)
+    if isinstance(target, partial):
+        wrapped, leading, named = reading(build, _presets, target)
+        preset = {name: item_of(build, value, name) for name, value in named}
+        arguments = [*(item_of(build, value) for value in leading), *arguments]
+        return call(frame, node, item_of(build, wrapped), arguments, {**preset, **keywords})
+    result = try_apply(frame, node, operator.call, callee, *arguments, **keywords)
+    if result is not None:
+        return result
+    name = str(callee.type)
+    hint = "allocate with `cuda.local.array(shape, dtype)`, or on the host" if name in _ALLOCATORS else ""
+    raise TypingError(f"kernels cannot call `{name}`", hint=hint)
+
+
+def expand(translation: Translation, function: FunctionType, *arguments: Item) -> Item:
+    """Inline a builtin that is written in the kernel language."""
+    build, source = translation.build, _source(translation, function)
+    variables = _typed(matched(source, arguments, {}, lambda name: None))
+    entered = _frame(translation, source, function, variables)
+    entered.is_builtin, entered.literals = True, frozenset()
+    return _inline(entered, replace(build.options, debug=False, fma=False, weak_literals=False))
+
+
+def run(frame: Frame, options: Options) -> None:
+    """Translate the body of a kernel or of an inlined function."""
+    build, frames = frame.build, frame.translation.frames
+    if frame.source.suspension:
+        raise frame.unsupported(frame.source.suspension)
+    saved = build.options, build.fuse, build.instance
+    build.options, build.instance = options, frame.instance
+    build.fuse = options.fma and (options.opt or not options.debug)
+    frames.append(frame)
+    try:
+        suite(frame, frame.source.body)
+    finally:
+        frames.pop()
+        build.options, build.fuse, build.instance = saved
+
+
+def _builtin(
+    frame: Frame, node: Located, key: object, arguments: Sequence[Item], keywords: Mapping[str, Item]
+) -> Item:
+    """Apply a rule. Those that serve syntax rely on what the syntax ensures, so calls by name are checked."""
+    names = (name for name in arguments[1:2] if key in (getattr, setattr))
+    if not all(isinstance(name, Static) and isinstance(name.value, str) for name in names):
+        raise TypingError("the name of an attribute must be a constant string")
+    if key is getattr and len(arguments) == 2 and not keywords:
+        return named_attribute(frame, node, arguments[0], str(python_value(arguments[1])))
+    result = apply(frame, node, key, *arguments, **keywords)
+    if key in (setattr, operator.setitem) and result is not NONE:
+        raise TypingError(f"a call cannot change a `{result.type}`", hint="assign to the component with `=`")
+    return result
+
+
+def _stand_in(target: object) -> object:
+    """Functions that are shared with `numba.njit` loop over Numba's `prange` and `literal_unroll`."""
+    if isinstance(target, type | FunctionType) and str(target.__module__).startswith("numba."):
+        return {"prange": range, "literal_unroll": literal_unroll}.get(target.__name__, target)
+    return target
+
+
+def _presets(function: partial[object]) -> tuple[object, tuple[object, ...], tuple[tuple[str, object], ...]]:
+    return function.func, function.args, tuple(function.keywords.items())
+
+
+def _source(translation: Translation, function: FunctionType, known: Lines = ()) -> Source:
+    """A plain function's file may have been edited since a decorator beside it read the text."""
+    if function not in translation.sources:
+        file = function.__code__.co_filename
+        known = known or next((one.source.lines for one in translation.frames if one.source.file == file), ())
+        translation.sources[function] = source_of(function, known)
+    return translation.sources[function]
+
+
+def _python_function(target: object) -> FunctionType | None:
+    """Return the function to compile for a plain function, or for one of Numba's `njit` or `vectorize`."""
+    if type(target).__module__.startswith("numba."):
+        target = getattr(getattr(target, "_dispatcher", target), "py_func", None)
+    if isinstance(target, FunctionType) and str(target.__module__).partition(".")[0] not in (
+        "numpy",
+        "numba",
+    ):
+        return target
+    return None
+
+
+def _numba_signatures(target: object) -> list[Signature]:
+    if getattr(target, "_can_compile", True):  # it was given no signatures
+        return []
+    return [
+        Signature(from_numba(signature.return_type), tuple(filter(None, map(from_numba, signature.args))))
+        for signature in getattr(target, "nopython_signatures", ())
+    ]
+
+
+def _inherited(caller: Options, own: Options) -> Options:
+    return replace(
+        caller,
+        boundscheck=caller.boundscheck if own.boundscheck is None else own.boundscheck,
+        debug=caller.debug or own.debug,
+        fma=caller.fma and own.fma,
+        weak_literals=caller.weak_literals if own.weak_literals is None else own.weak_literals,
+    )
+
+
+def _function(
+    frame: Frame,
+    source: Source,
+    function: FunctionType,
+    arguments: Sequence[Item],
+    keywords: Mapping[str, Item],
+    options: Options,
+    signatures: Sequence[Signature],
+    is_ufunc: bool = False,
+) -> Item:
+    build, result_type = frame.build, None
+    with build.under(options):
+        variables = matched(source, arguments, keywords, defaults_of(build, source, function))
+    if signatures or (build.options.weak_literals and not options.weak_literals):
+        variables = _typed(variables)
+    if signatures:
+        variables, result_type = converted(build, source.name, variables, signatures, is_ufunc)
+    result = _inline(_frame(frame.translation, source, function, variables), options)
+    if options.weak_literals and (result_type or not build.options.weak_literals):
+        result = marked(result, False)
+    if result_type is None or result_type == NONE.type:
+        return result
+    return convert(build, plain(build, result), result_type)
+
+
+def _typed(variables: Variables) -> Variables:
+    return {name: marked(item, False) for name, item in variables.items()}
+
+
+def _frame(translation: Translation, source: Source, function: FunctionType, variables: Variables) -> Frame:
+    instance = function, source, tuple(map(type_key, variables.values()))
+    literals = frozenset(
+        name
+        for name, item in variables.items()
+        if isinstance(item, Scalar) and isinstance(item.value, Constant)
+    )
+    owner, caller = f"function `{source.name}`", translation.build.span
+    return Frame(
+        translation,
+        source,
+        function,
+        owner,
+        caller,
+        instance=instance,
+        variables=variables,
+        literals=literals,
+    )
+
+
+def _inline(frame: Frame, options: Options) -> Item:
+    return frame.translation.enter(frame, options, partial(_inline_body, options))
+
+
+def _inline_body(options: Options, frame: Frame) -> Item:
+    def body(end: Target) -> None:
+        frame.returns = end
+        run(frame, options)
+
+    frame.translation.spend(CALL_WORK)
+    build, span = frame.build, frame.caller
+    with build.within(span and (span.line, span.column, span.end_column, frame.instance)):
+        result = scope(frame, body, NOTHING)
+    build.span = span
+    return result

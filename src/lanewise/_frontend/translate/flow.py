@@ -1,0 +1,181 @@
+"""Paths that part and meet again: the `If`s and `Scope`s of the IR, and the variables that cross them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import NoReturn, Self
+
+from lanewise._frontend.source.liveness import Names
+from lanewise._frontend.translate.frame import Edge, Frame, PathEnds, Target, TooLarge, Translation, Variables
+from lanewise._ir import nodes as ir
+from lanewise._ir.nodes import Constant, Value, Values
+from lanewise._language.builder import KernelBuilder
+from lanewise._language.items import NONE, Item
+from lanewise._language.joins import common, conform
+from lanewise._types.compounds import StaticType
+from lanewise.errors import TypingError
+
+NESTING_LIMIT = 100  # the passes recurse on blocks
+
+Arm = Callable[[], Item | None]
+
+
+@dataclass(frozen=True, eq=False)
+class Conflict(Item):
+    """What a variable holds after paths gave it types that do not join. Only reading it is an error."""
+
+    problem: TypingError
+
+    @property
+    def type(self) -> StaticType:
+        return StaticType(Conflict)
+
+    def leaves(self) -> Values:
+        return ()
+
+    def rebuilt(self, leaves: object) -> Self:
+        return self
+
+
+def attempt(frame: Frame, block: ir.Block, arm: Arm) -> Edge | None:
+    """Translate one path into `block`, and return its edge if it reaches its end."""
+    translation, build = frame.translation, frame.build
+    if translation.depth >= NESTING_LIMIT:
+        raise TooLarge(f"branches, loops and calls are nested more than {NESTING_LIMIT} deep here")
+    outer, build.block = build.block, block
+    translation.depth += 1
+    try:
+        value = arm()
+    except PathEnds:
+        return None
+    except TypingError as error:
+        error.span = error.span or build.span
+        if translation.put_off is None:
+            raise
+        translation.put_off.append(error)
+        return None
+    finally:
+        build.block = outer
+        translation.depth -= 1
+    return Edge(block, frame.variables, value or NONE)
+
+
+@contextmanager
+def errors_put_off(translation: Translation) -> Iterator[list[TypingError]]:
+    """Let an error end only its own path: it may be gone once the other paths have settled the types."""
+    errors: list[TypingError] = []
+    outer, translation.put_off = translation.put_off, errors
+    try:
+        yield errors
+    finally:
+        translation.put_off = outer
+
+
+def jump(frame: Frame, target: Target, value: Item = NONE) -> NoReturn:
+    target.edges.append(Edge(frame.build.block, frame.variables, value, target.label))
+    raise PathEnds
+
+
+def fork(frame: Frame, condition: Value, if_true: Arm, if_false: Arm, live: Names | None = None) -> Item:
+    """Emit an `If`, and return the join of what its arms give. An expression leaves out `live`."""
+    span, before = frame.build.span, frame.variables
+    assigns = live is not None or frame.source.assigns_in_expressions
+    blocks, edges = (ir.Block(), ir.Block()), []
+    translation = frame.translation
+    used = used_before = translation.used_iterators
+    for block, arm in zip(blocks, (if_true, if_false), strict=True):
+        frame.variables, translation.used_iterators = dict(before) if assigns else before, used_before
+        if edge := attempt(frame, block, arm):
+            edges.append(edge)
+        used |= translation.used_iterators
+    frame.build.span, translation.used_iterators = span, used
+    return meet(frame, edges, before, live, lambda results: ir.If(condition, *blocks, results, span))
+
+
+def scope(frame: Frame, run: Callable[[Target], Item | None], live: Names) -> Item:
+    """Translate code that may jump to its own end. It gets a `Scope` only if it does."""
+    span, before = frame.build.span, frame.variables
+    target, body = Target(), ir.Block()
+    frame.variables = dict(before)
+    last = attempt(frame, body, lambda: run(target))
+    edges = [*target.edges, last] if last else target.edges
+    if len(edges) == 1 and edges[0].block is body:
+        frame.build.block.statements += body.statements
+        frame.variables = edges[0].variables
+        return edges[0].value
+    frame.build.span = span
+    return meet(frame, edges, before, live, lambda results: ir.Scope(target.label, body, results, span))
+
+
+def joined(items: Sequence[Item | None]) -> Item:
+    """Return a model of what a variable holds where paths meet. `None` is a path that did not assign it."""
+    for item in items:
+        if isinstance(item, Conflict):
+            return item
+    try:
+        return common(items)
+    except TypingError as problem:
+        return Conflict(problem)
+
+
+def meet(
+    frame: Frame,
+    edges: Sequence[Edge],
+    before: Variables,
+    live: Names | None,
+    statement: Callable[[Values], ir.Statement],
+) -> Item:
+    """Close the edges, emit the statement that they leave, and go on with the joined variables."""
+    join = _Join(frame.build, edges)
+    value: Item = NONE
+    if any(edge.value is not NONE for edge in edges):
+        values = [edge.value for edge in edges]
+        value = join.gather(common(values), values, ())
+    frame.variables = before
+    if any(edge.variables is not before for edge in edges):
+        frame.variables = {}
+        for name in dict.fromkeys(name for edge in edges for name in edge.variables):
+            if live is not None and name not in live:
+                continue
+            items, old = [edge.variables.get(name) for edge in edges], before.get(name)
+            if old is not None and all(item is old for item in items):
+                frame.variables[name] = old
+            else:
+                frame.variables[name] = join.gather(joined(items), items, old.leaves() if old else ())
+    frame.build.emit(statement(join.close()))
+    if not edges:
+        raise PathEnds
+    return value
+
+
+class _Join:
+    def __init__(self, build: KernelBuilder, edges: Sequence[Edge]) -> None:
+        self.build, self.edges = build, edges
+        self.results: dict[Values, Value] = {}  # by what each edge gives
+
+    def gather(self, model: Item, items: Sequence[Item | None], outside: Values) -> Item:
+        """Return the item that stands for `items` after the join. Values in `outside` are visible there."""
+        if not model.leaves():
+            return model
+        rows = []
+        for edge, item in zip(self.edges, items, strict=True):
+            with self.build.into(edge.block):
+                rows.append(conform(self.build, item, model).leaves())
+        return model.rebuilt(self._result(column, outside) for column in zip(*rows, strict=True))
+
+    def _result(self, column: Values, outside: Values) -> Value:
+        first = column[0]
+        visible = isinstance(first, Constant) or first in outside or self.build.is_root(first)
+        if visible and all(value == first for value in column):
+            return first
+        if column not in self.results:
+            self.results[column] = self.build.choice_like(first)
+        return self.results[column]
+
+    def close(self) -> Values:
+        for index, edge in enumerate(self.edges):
+            values = tuple(column[index] for column in self.results)
+            edge.block.end = ir.Break(edge.label, values) if edge.label else ir.Yield(values)
+        return tuple(self.results.values())

@@ -1,0 +1,129 @@
+"""The state of a translation, and of each call within it."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from types import FunctionType
+from typing import TypeAlias
+
+from lanewise._frontend.source.syntax import Located, Source
+from lanewise._ir import nodes as ir
+from lanewise._language.builder import KernelBuilder
+from lanewise._language.items import NONE, Item
+from lanewise._options import Options
+from lanewise._span import Span
+from lanewise.errors import TypingError
+
+Variables: TypeAlias = dict[str, Item]
+
+WORK_LIMIT = 500_000  # statements read, operations emitted and calls inlined
+CALL_WORK = 15  # about how many operations take as long to translate as one call
+
+
+class PathEnds(Exception):
+    """No thread goes on from here: it has returned, raised or jumped."""
+
+
+class TooLarge(Exception):
+    """The kernel is past a limit. Unlike a type error, this is never put off until a loop's types settle."""
+
+
+@dataclass
+class Edge:
+    """A path that has reached a join. Its block stays open until the types there are known."""
+
+    block: ir.Block
+    variables: Variables
+    value: Item = NONE
+    label: ir.Label | None = None  # it breaks to this, or else yields
+
+
+@dataclass
+class Target:
+    """The end of a loop or a scope, and the paths that jump there."""
+
+    label: ir.Label = field(default_factory=ir.Label)
+    edges: list[Edge] = field(default_factory=list)
+
+
+@dataclass
+class Translation:
+    build: KernelBuilder
+    # Calls lead back to statements, so expressions reach them through here and not by an import.
+    call: Callable[[Frame, Located, Item, Sequence[Item], Mapping[str, Item]], Item]
+    # (frame, options, how to inline it): translate a call, which may turn out to be recursive
+    enter: Callable[[Frame, Options, Callable[[Frame], Item]], Item]
+    # Numba types both arms of a test on a parameter even if a call passes a literal, so the dead arm may
+    # widen a result. We do the same, unless the kernel compiles only without that arm.
+    prunes_arguments: bool
+    typed_dead_code: bool = False
+    frames: list[Frame] = field(default_factory=list)
+    sources: dict[FunctionType, Source] = field(default_factory=dict)
+    depth: int = 0
+    work: int = 0
+    loop_types: dict[Hashable, Variables] = field(default_factory=dict)
+    iterators: dict[int, Item] = field(default_factory=dict)  # by `id`
+    used_iterators: frozenset[int] = frozenset()  # on some path that leads here
+    put_off: list[TypingError] | None = None  # errors met while the types of a loop may yet change
+    warnings: dict[tuple[str, int, int], str] = field(default_factory=dict)
+
+    def spend(self, amount: int = 1) -> None:
+        self.work += amount
+        if self.work + self.build.emitted > WORK_LIMIT:
+            raise TooLarge(f"with its calls inlined, this kernel has more than {WORK_LIMIT:,} operations")
+
+
+@dataclass(eq=False)
+class Frame:
+    """One call of one function."""
+
+    translation: Translation
+    source: Source
+    function: FunctionType  # for its globals and its closure
+    owner: str
+    caller: Span | None = None
+    enclosing: Frame | None = None  # the frame that defined this inner function
+    is_builtin: bool = False  # a builtin that is written in the kernel language blames its caller
+    instance: Hashable = None
+    variables: Variables = field(default_factory=dict)
+    literals: frozenset[str] = frozenset()  # the parameters that were given constant numbers
+    returns: Target | None = None  # a kernel has none
+    loops: list[tuple[Target, Target]] = field(default_factory=list)  # for `break`, and for `continue`
+
+    def __post_init__(self) -> None:
+        self.build = self.translation.build
+
+    def span(self, node: Located) -> Span | None:
+        return self.caller if self.is_builtin else self.source.span(node, self.owner, self.caller)
+
+    def at(self, node: Located) -> KernelBuilder:
+        """Return the builder, set to blame `node` for what it emits and for any error."""
+        self.build.span = self.span(node)
+        return self.build
+
+    def error(self, node: Located, message: str, label: str = "", hint: str = "") -> TypingError:
+        return TypingError(message, span=self.span(node), label=label, hint=hint)
+
+    def unsupported(self, node: Located) -> TypingError:
+        what, hint = _UNSUPPORTED.get(type(node), (f"`{type(node).__name__}` syntax", ""))
+        return self.error(node, f"kernels cannot use {what}", hint=hint)
+
+
+_FIXED_SIZE = "use a tuple, or `cuda.local.array(size, dtype)`"
+_UNSUPPORTED: dict[type[ast.AST], tuple[str, str]] = {
+    ast.List: ("lists", _FIXED_SIZE),
+    ast.Set: ("sets", _FIXED_SIZE),
+    ast.Dict: ("dicts", "use a named tuple"),
+    **dict.fromkeys((ast.ListComp, ast.SetComp, ast.DictComp), ("comprehensions", "write a `for` loop")),
+    **dict.fromkeys((ast.GeneratorExp, ast.Yield, ast.YieldFrom), ("generators", "write a `for` loop")),
+    **dict.fromkeys((ast.Await, ast.AsyncFunctionDef, ast.AsyncFor, ast.AsyncWith), ("`async`", "")),
+    **dict.fromkeys((ast.Try, ast.TryStar), ("`try`", "test for the condition with `if`")),
+    **dict.fromkeys((ast.Import, ast.ImportFrom), ("`import`", "import it outside the function")),
+    ast.With: ("`with`", ""),
+    ast.Match: ("`match`", "write `if` and `elif`"),
+    ast.ClassDef: ("`class`", "define a named tuple outside the function"),
+    ast.Nonlocal: ("`nonlocal`", "return the new value"),
+    ast.Starred: ("`*` here", ""),
+}

@@ -1,0 +1,32 @@
+"""`zip`, `enumerate`, `reversed` and `iter` give iterators, which Python can run through only once.
+
+A kernel's iterators have no state, so a second use would start again. It is refused instead.
+"""
+
+from __future__ import annotations
+
+from lanewise._frontend.source.syntax import Located
+from lanewise._frontend.translate.frame import Frame
+from lanewise._language.items import Item
+from lanewise.errors import TypingError
+
+MAKERS = {zip, enumerate, reversed, iter}
+
+
+def is_iterator(frame: Frame, item: Item) -> bool:
+    return id(item) in frame.translation.iterators
+
+
+def use_up(frame: Frame, node: Located, item: Item) -> None:
+    if id(item) in frame.translation.used_iterators:
+        raise used_twice(frame, node)
+    if is_iterator(frame, item):
+        frame.translation.used_iterators |= {id(item)}
+
+
+def used_twice(frame: Frame, node: Located) -> TypingError:
+    return frame.error(
+        node,
+        "kernels can use the result of `zip`, `enumerate`, `reversed` or `iter` only once",
+        hint="call the function again for each loop",
+    )

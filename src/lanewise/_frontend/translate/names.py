@@ -1,0 +1,63 @@
+"""What a name stands for: a variable, a closure variable, a global or a builtin."""
+
+from __future__ import annotations
+
+import ast
+import difflib
+from functools import partial
+from types import FunctionType
+
+from lanewise._frontend.translate.flow import Conflict
+from lanewise._frontend.translate.frame import Frame
+from lanewise._language.builder import reading
+from lanewise._language.constants import item_of
+from lanewise._language.items import Item
+
+
+def look_up(frame: Frame, node: ast.Name) -> Item:
+    holder: Frame | None = frame
+    while holder is not None:
+        if node.id in holder.source.locals:
+            return _variable(frame, holder, node)
+        if node.id in holder.source.declared_global:
+            return item_of(frame.at(node), _global(frame, node), node.id)
+        holder = holder.enclosing
+    is_free = node.id in frame.function.__code__.co_freevars
+    return item_of(frame.at(node), (_free if is_free else _global)(frame, node), node.id)
+
+
+def _variable(frame: Frame, holder: Frame, node: ast.Name) -> Item:
+    if holder is not frame and holder not in frame.translation.frames:
+        raise frame.error(
+            node,
+            f"`{node.id}` belongs to a call of `{holder.source.name}` that has returned",
+            hint="pass it as an argument, or make the inner function outside the kernel",
+        )
+    item = holder.variables.get(node.id)
+    if item is None:
+        raise frame.error(node, f"`{node.id}` is read before anything is assigned to it")
+    if isinstance(item, Conflict):
+        message = f"`{node.id}` has no single type here: {item.problem.message}"
+        raise frame.error(node, message, hint=item.problem.hint)
+    return item
+
+
+def _free(frame: Frame, node: ast.Name) -> object:
+    try:
+        return reading(frame.build, partial(_cell_contents, node.id), frame.function)
+    except ValueError:
+        raise frame.error(node, f"the closure variable `{node.id}` has no value yet") from None
+
+
+def _cell_contents(name: str, function: FunctionType) -> object:
+    assert function.__closure__
+    return function.__closure__[function.__code__.co_freevars.index(name)].cell_contents
+
+
+def _global(frame: Frame, node: ast.Name) -> object:
+    function, name = frame.function, node.id
+    for namespace in (function.__globals__, function.__builtins__):  # type: ignore[attr-defined,unused-ignore]
+        if name in namespace:
+            return namespace[name]
+    close = difflib.get_close_matches(name, [*frame.source.locals, *map(str, function.__globals__)], n=1)
+    raise frame.error(node, f"`{name}` is not defined", hint=f"did you mean `{close[0]}`?" if close else "")

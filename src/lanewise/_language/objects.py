@@ -1,0 +1,69 @@
+"""The Python class that an item is an instance of, and the Python object that a constant item is."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Iterator
+from typing import Any
+
+from lanewise._ir.builder import Builder
+from lanewise._ir.nodes import Constant
+from lanewise._language.bundles import Instance, Member, Optional, Slice
+from lanewise._language.constants import item_of
+from lanewise._language.items import Complex, Item, Matrix, Scalar, Static, Tuple, Vector
+from lanewise._types.base import declared_type
+from lanewise._types.classes import MISSING
+from lanewise._types.scalars import boolean, complex128, float64, int64
+
+
+def class_of(item: Item) -> type | None:
+    """Return the class that an item remembers. This is all that the dispatch of methods knows of items."""
+    if isinstance(item, Static):
+        return type(item.value)
+    if isinstance(item, Tuple):
+        return item.named or tuple
+    return item.tag if isinstance(item, Member | Instance) and isinstance(item.tag, type) else None
+
+
+def classes_in(item: Item) -> Iterator[type]:
+    """Yield the class of an item, and those of the items inside it."""
+    if cls := class_of(item):
+        yield cls
+    if isinstance(item, Tuple | Optional | Instance):
+        for part in item.items if isinstance(item, Tuple) else item.parts:
+            yield from classes_in(part)
+
+
+def python_value(item: Item) -> Any:
+    """Return the object that an item stands for, or `MISSING` if that is not known while compiling."""
+    match item:
+        case Static():
+            return item.value
+        case Member():
+            return MISSING if (member := known_member(item)) is None else member
+        case Scalar(Constant(value=number)):
+            return number if item.type in (boolean, int64, float64) else item.type.dtype.type(number)
+        case Complex((Constant(value=real), Constant(value=imaginary))):
+            return complex(real, imaginary) if item.type == complex128 else item.type(real, imaginary)
+        case Tuple(parts) | Slice(parts):
+            values = list(map(python_value, parts))
+            if all(value is not MISSING for value in values):
+                return (
+                    tuple.__new__(item.named or tuple, values) if isinstance(item, Tuple) else slice(*values)
+                )
+    return MISSING
+
+
+def known_member(member: Member) -> enum.Enum | None:
+    """Return the member that an item is, if that is known while compiling."""
+    family: Any = member.tag
+    if isinstance(member.parts[0], Vector | Matrix):
+        vectors = (one for one in family if declared_type(type(one._value_)))
+        return next((one for one in vectors if item_of(Builder(), one._value_) == member.parts[0]), None)
+    value = python_value(member.parts[0])
+    if value is MISSING:
+        return None
+    if issubclass(family, enum.Flag):
+        found: enum.Enum = family(int(value))
+        return found
+    return next((one for one in family if one._value_ is value or bool(one._value_ == value)), None)
