@@ -74,6 +74,35 @@ def test_the_ways_to_configure_and_to_pass_arguments():
             add[1, 1](*arguments)
 
 
+def test_a_configuration_that_can_change_is_read_at_each_launch():
+    class Count:
+        """Like a tensor with no axes, this is hashed by its identity."""
+
+        value = 1
+
+        def __index__(self):
+            return self.value
+
+        def __add__(self, other):
+            return self.value + other
+
+    a, blocks = np.zeros(2), Count()
+    add[blocks, 1](a, 1)
+    blocks.value = 2
+    add[blocks, 1](a, 1)
+    assert a.tolist() == [2, 1]
+
+
+def test_pythons_complex_and_numpys_are_told_apart():
+    @cuda.jit(weak_literals=True)
+    def scale(out, x, factor):
+        out[0] = x * factor
+
+    for factor in (0.1j, np.complex128(0.1j)):
+        scale[1, 1](out := np.zeros(1, complex), np.float32(1), factor)
+        assert out[0] == complex(np.float32(1) * factor)
+
+
 def test_every_kind_of_argument_arrives(either_memory):
     Pair = collections.namedtuple("Pair", "array number")
     Colour = enum.Enum("Colour", "RED GREEN")

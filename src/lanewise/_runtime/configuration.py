@@ -48,12 +48,13 @@ def _dimensions(given: Any, what: str, unit: str) -> Dim3:
     if not all(map(_is_integer, sizes)):
         hint = "; to divide and round up, write `(n + threads - 1) // threads`" * (what == "grid")
         raise TypeError(f"the {what} must be an integer or a tuple of integers, not {given!r}{hint}")
+    sizes = list(map(operator.index, sizes))
     if min(sizes) < 1:
         hint = "; skip the launch when there is no work" * (min(sizes) == 0)
         raise ValueError(
             f"a {what} needs 1 or more {unit} along each axis, and {given!r} has {min(sizes)}{hint}"
         )
-    x, y, z, *_ = (*map(operator.index, sizes), 1, 1)
+    x, y, z, *_ = (*sizes, 1, 1)
     return x, y, z
 
 

@@ -10,6 +10,8 @@ import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NoReturn, TextIO
 
+import numpy as np
+
 from lanewise._forks import COMPILING, IMPORTING
 from lanewise._frontend.function import SourceFunction
 from lanewise._ir.assumptions import NARROW_COUNT
@@ -216,8 +218,9 @@ class Dispatcher(SourceFunction):
         configured = ConfiguredKernel(self, *configuration)
         if len(self._configurations) >= _CACHE_SIZE:
             self._configurations.clear()
-        with contextlib.suppress(TypeError):  # a list or an array is no key
-            self._configurations[configuration] = configured
+        if _is_constant(configuration[:2] + configuration[3:]):
+            with contextlib.suppress(TypeError):  # another library's stream may be no key
+                self._configurations[configuration] = configured
         return configured
 
     def _bound(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, ...]:
@@ -267,6 +270,11 @@ class Dispatcher(SourceFunction):
                 problem = f"argument {name} of kernel `{self.__name__}`: {error.message}"
                 raise TypingError(problem, hint=error.hint) from None
         return tuple(results)
+
+
+def _is_constant(sizes: object) -> bool:
+    """Return whether a launch's sizes can be a key. A tensor can be hashed, but its value may change."""
+    return all(map(_is_constant, sizes)) if isinstance(sizes, tuple) else isinstance(sizes, int | np.integer)
 
 
 class ConfiguredKernel:

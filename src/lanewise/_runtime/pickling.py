@@ -9,8 +9,10 @@ import collections
 import contextlib
 import dataclasses
 import dis
+import hashlib
 import importlib
 import importlib.util
+import io
 import linecache
 import marshal
 import pickle
@@ -41,18 +43,31 @@ def reduced(kernel: Dispatcher) -> str | tuple[Any, ...]:
     """Return the result of a kernel's `__reduce__`."""
     if _is_importable(kernel):
         return kernel.__qualname__
-    token = _tokens.setdefault(kernel, uuid.uuid4().hex)
+    records = _Writer(kernel).records
+    # The digest keeps a worker from taking this for an earlier sending, whose globals had other values.
+    token = f"{_tokens.setdefault(kernel, uuid.uuid4().hex)}-{_digest(records)}"
     _kernels[token] = kernel
-    return load_kernel, (token, _Writer(kernel).records)
+    return load_kernel, (token, records)
 
 
 def load_kernel(token: str, records: list[Record]) -> Dispatcher:
     kernel = _kernels.get(token)
     if kernel is None:
         kernel = _kernels[token] = _Reader(records).kernel
-        _tokens[kernel] = token
+        _tokens[kernel] = token.partition("-")[0]
         _recently_loaded.append(kernel)
     return kernel
+
+
+class _Describer(pickle.Pickler):
+    def persistent_id(self, value: object) -> int | None:
+        """Stand in for what only cloudpickle can store."""
+        return id(value) if isinstance(value, type | FunctionType | ModuleType) else None
+
+
+def _digest(records: list[Record]) -> str:
+    _Describer(description := io.BytesIO()).dump(records)
+    return hashlib.sha256(description.getbuffer()).hexdigest()
 
 
 class _Writer:
