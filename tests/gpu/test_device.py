@@ -1,6 +1,8 @@
 """The CUDA device keeps the driver's rules, which the stand-in enforces."""
 
 import gc
+import os
+import signal
 import sys
 import threading
 import warnings
@@ -14,6 +16,7 @@ import lanewise
 from lanewise import cuda
 from lanewise._backends.cuda import libdevice
 from lanewise._runtime import selection
+from lanewise._runtime.cuda.driver import ProcessLock
 from lanewise.errors import CudaAPIError, CudaSupportError, DeviceError, LanewiseWarning
 
 toolkit.require()
@@ -142,6 +145,29 @@ def test_a_callback_leaves_a_kernels_error_for_the_next_synchronisation(driver):
     assert called.wait(5)
     with pytest.raises(KeyError, match="kept"):
         stream.synchronize()
+
+
+def test_a_callback_runs_before_later_work_on_its_stream(gpu):
+    stream, host, seen = cuda.stream(), cuda.pinned_array(1), []
+    a = cuda.to_device(np.zeros(1), stream)
+    for _ in range(20):
+        add[1, 1, stream](a, 1)
+        a.copy_to_host(host, stream)
+        stream.add_callback(lambda *_: seen.append(host[0]))
+    stream.synchronize()
+    assert seen == list(range(1, 21))
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_finds_the_locks_of_a_gpu_free():
+    lock = ProcessLock()
+    with ThreadPoolExecutor(1) as pool, warnings.catch_warnings(action="ignore"):
+        pool.submit(lock.__enter__).result()
+        if not (child := os.fork()):
+            signal.alarm(10)
+            with lock:
+                os._exit(0)
+    assert os.waitpid(child, 0)[1] == 0
 
 
 def test_strided_arrays_copy_both_ways(gpu):

@@ -183,3 +183,37 @@ def test_a_pickle_from_another_python_is_rebuilt_from_its_source():
     records[0] |= {"python": b"other", "code": b""}
     pickling.load_kernel("unseen", records)[1, 1](out := np.zeros(1))
     assert out[0] == 5
+
+
+def test_a_kernel_that_is_sent_again_has_its_new_globals(python):
+    amount, table, sendings = 1, np.zeros(1), []
+
+    @cuda.jit
+    def kernel(out):
+        out[0] = amount + table[0]
+
+    for values in ((1, 10), (2, 10), (2, 20), (2, 20)):
+        amount, table[0] = values
+        sendings.append(pickle.dumps(kernel).hex())
+    worker = """
+        import pickle, sys
+        import numpy as np
+        kernels = [pickle.loads(bytes.fromhex(line)) for line in open("sent")]
+        for kernel in kernels:
+            kernel[1, 1](out := np.zeros(1))
+            print(out[0])
+        print(kernels[2] is kernels[3])
+        """
+    output = python("worker.py", files={"worker.py": worker, "sent": "\n".join(sendings)})
+    assert output.split() == ["11.0", "12.0", "22.0", "22.0", "True"]
+
+
+def test_two_threads_may_install_at_once(python):
+    program = """
+        import sys, lanewise
+        from concurrent.futures import ThreadPoolExecutor
+        before = len(sys.meta_path)
+        list(ThreadPoolExecutor(2).map(lambda install: install(), [lanewise.install] * 2))
+        print(len(sys.meta_path) - before)
+        """
+    assert python("main.py", files={"main.py": program}) == "1\n"

@@ -18,24 +18,26 @@ from lanewise._numba import cuda
 from lanewise._numba.stand_ins import exists, module_for, stand_ins
 from lanewise.errors import LanewiseWarning
 
+_TOO_LATE = "`numba.cuda` was imported before `lanewise.install()`; modules that hold it keep Numba's"
+
 
 def install() -> None:
     """Make `numba.cuda`, and Numba's ufuncs with `target="cuda"`, resolve to lanewise's in this process.
 
     Call it before the program's imports. It works with or without Numba installed, and may be repeated.
     """
-    if any(isinstance(finder, _Finder) for finder in sys.meta_path):
-        return
-    stand_ins()  # made here, since a finder runs under Python's global import lock and so must import nothing
-    sys.meta_path.insert(0, _Finder())
-    if stale := [name for name in sys.modules if _is_within(name, "numba.cuda")]:
-        message = "`numba.cuda` was imported before `lanewise.install()`; modules that hold it keep Numba's"
-        warnings.warn(message, LanewiseWarning, stacklevel=2)
-        for name in stale:
-            del sys.modules[name]
-    if (numba := sys.modules.get("numba")) is not None:
-        _adapt(numba)
-    _install_in_spawned_processes()
+    with IMPORTING:
+        if any(isinstance(finder, _Finder) for finder in sys.meta_path):
+            return
+        stand_ins()  # made here, since a finder holds Python's global import lock and must import nothing
+        sys.meta_path.insert(0, _Finder())
+        if stale := [name for name in tuple(sys.modules) if _is_within(name, "numba.cuda")]:
+            warnings.warn(_TOO_LATE, LanewiseWarning, stacklevel=2)
+            for name in stale:
+                del sys.modules[name]
+        if (numba := sys.modules.get("numba")) is not None:
+            _adapt(numba)
+        _install_in_spawned_processes()
 
 
 class _Finder(MetaPathFinder):
@@ -107,8 +109,7 @@ class _Installer:
 
 def _install_in_spawned_processes() -> None:
     """A spawned process imports the program's main module again, right after it reads this data."""
-    with IMPORTING:
-        spawn: Any = importlib.import_module("multiprocessing.spawn")
+    spawn: Any = importlib.import_module("multiprocessing.spawn")
     prepare = spawn.get_preparation_data
     spawn.get_preparation_data = lambda name: {**prepare(name), "lanewise": _Installer()}
 

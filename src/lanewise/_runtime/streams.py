@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
@@ -49,18 +48,11 @@ class Stream:
         self.synchronize()
 
     def add_callback(self, callback: Callable[[Stream, int, Any], object], arg: Any = None) -> None:
-        """Call `callback(stream, 0, arg)`, perhaps on another thread, once the work queued so far is done."""
+        """Wait for the work queued so far, and call `callback(stream, 0, arg)` before any later work."""
         marker = (self._device or current_device()).create_event(timing=False)
         marker.record(self.handle)
-
-        def call() -> None:
-            marker.synchronize(report=False)  # on another thread, a kernel's error would be lost
-            callback(self, 0, arg)
-
-        if marker.is_reached():
-            call()
-        else:
-            threading.Thread(target=call, name="lanewise stream callback").start()
+        marker.synchronize(report=False)  # a kernel's error waits for a synchronisation
+        callback(self, 0, arg)
 
     def async_done(self) -> Future[Stream]:
         """Return an awaitable that gives this stream once the work queued so far is done."""
