@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Without --no-compile, most of the time goes on modules that nothing imports.
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile
 
-.PHONY: test lint demo torch check-packages bench test-vectors test-ptx bench-ptx test-gpu bench-gpu fuzz conformance
+.PHONY: test lint demo torch check-packages bench test-vectors test-ptx bench-ptx test-gpu bench-gpu fuzz fuzz-coverage conformance
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -44,11 +44,16 @@ bench: .venv/installed-minimal
 	$(BIN)/python benchmarks/bandwidth.py
 	$(BIN)/python benchmarks/everyday.py
 
-# Takes over an hour. docs/testing.md explains it; FUZZ passes other options.
+# Takes about three hours. docs/testing.md explains it; FUZZ passes other options.
 FUZZ ?= --kernels 20000
 
 fuzz: .venv/installed
 	PYTHONPATH=tests $(BIN)/python -m fuzz.campaign $(FUZZ)
+
+# Which branches of the passes and the CPU back end the random kernels reach.
+fuzz-coverage: .venv/installed
+	$(INSTALL) "coverage>=7.10"
+	PYTHONPATH=tests $(BIN)/python -m fuzz.reach
 
 # Downloads numba-cuda's tests and runs them on lanewise. docs/numba.md gives the results.
 conformance: .venv/installed

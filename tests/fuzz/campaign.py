@@ -9,12 +9,11 @@ import gc
 import multiprocessing
 import os
 import signal
-import tempfile
 import time
 from collections import Counter
 from pathlib import Path
 
-from fuzz.comparison import compare, configurations, script
+from fuzz.comparison import blame, compare, configurations, script
 from fuzz.faults import FAULTS
 from fuzz.generator import generate
 from fuzz.tree import shrink
@@ -27,14 +26,16 @@ def serve(connection, fault):
     # Signed overflow is undefined in Numba, and wraps as long as LLVM does not optimise.
     os.environ["NUMBA_OPT"] = "0"
     gc.set_threshold(200_000)  # a tenth of the time would go on collecting
-    if fault:
-        FAULTS[fault]()
-    with contextlib.suppress(EOFError):
+    with contextlib.suppress(EOFError), FAULTS[fault]() if fault else contextlib.nullcontext():
         while True:
-            request = connection.recv()
+            function, *arguments = connection.recv()
             if hasattr(signal, "setitimer"):  # ends this process; unlike the clock, it ignores other load
                 signal.setitimer(signal.ITIMER_PROF, PROCESSOR_SECONDS)
-            connection.send(compare(*request))
+            connection.send(function(*arguments))
+
+
+class Lost(Exception):
+    """The worker has crashed or hangs."""
 
 
 class Worker:
@@ -56,8 +57,8 @@ class Worker:
         self.process.join()
         self.start()
 
-    def compare(self, source, choices):
-        self.connection.send((source, choices))
+    def call(self, function, *arguments):
+        self.connection.send((function, *arguments))
         try:
             if self.connection.poll(self.patience):
                 return self.connection.recv()
@@ -66,27 +67,52 @@ class Worker:
             self.process.join()
             complaint = f"exit code {self.process.exitcode}: the process crashed or ran out of processor time"
         self.restart()
-        if len(choices) == 1:
-            return choices[0], complaint
-        singly = (self.compare(source, [choice]) for choice in choices)
-        return next(filter(None, singly), (None, complaint))
+        raise Lost(complaint)
+
+    def compare(self, source, choices):
+        try:
+            return self.call(compare, source, choices)
+        except Lost as lost:
+            if len(choices) == 1:
+                return choices[0], str(lost)
+            singly = (self.compare(source, [choice]) for choice in choices)
+            return next(filter(None, singly), (None, str(lost)))
 
 
 def shrunk(worker, tree, configuration, complaint, tries):
+    """Return a smaller kernel with the same kind of complaint, under as few lowered limits as possible."""
     kind = complaint.partition(":")[0]
 
-    def still_fails(candidate):
+    def still_fails(candidate, choice):
         nonlocal complaint, tries
         tries -= 1
         if tries < 0:
             return False
-        found = worker.compare(str(candidate), [] if configuration is None else [configuration])
-        if found is None or (found[0], found[1].partition(":")[0]) != (configuration, kind):
+        found = worker.compare(str(candidate), [] if choice is None else [choice])
+        if found is None or (found[0], found[1].partition(":")[0]) != (choice, kind):
             return False
         complaint = found[1]
         return True
 
-    return shrink(tree, still_fails), complaint
+    tree = shrink(tree, lambda candidate: still_fails(candidate, configuration))
+    lowered = (configuration or {}).get("limits", {})
+    tries = len(lowered) * (tries >= 0)
+    for name in lowered:
+        fewer = {other: value for other, value in configuration["limits"].items() if other != name}
+        if still_fails(tree, configuration | {"limits": fewer}):
+            configuration = configuration | {"limits": fewer}
+    return tree, configuration, complaint
+
+
+def report(worker, seed, tree, found, options):
+    tree, configuration, complaint = shrunk(worker, tree, *found, options.shrink)
+    if complaint.startswith("mismatch"):
+        with contextlib.suppress(Lost):
+            complaint += f"\n{worker.call(blame, str(tree), configuration)}"
+    options.findings.mkdir(parents=True, exist_ok=True)
+    path = options.findings / f"seed_{seed}.py"
+    path.write_text(script(str(tree), configuration, complaint))
+    print(path, configuration, *complaint.splitlines()[:2], sep="\n    ", flush=True)
 
 
 def campaign(options):
@@ -94,16 +120,16 @@ def campaign(options):
     worker, deadline = Worker(options.plant, options.patience), time.monotonic() + options.seconds
     runs, failed = Counter(), 0
     for tried, seed in enumerate(range(options.first, options.first + options.kernels), 1):
-        tree, choices = generate(seed), configurations(seed)
-        choices = choices[:1] if options.plant else choices  # the faults are planted on the CPU's path
-        runs.update(choice["device"] for choice in choices)
+        tree, choices = generate(seed), configurations(seed, options.limits)
+        choices = [
+            choice
+            for choice in choices
+            if not options.plant or (choice["device"] == "cpu" and "check" not in choice)
+        ]
+        runs.update("checked" if "check" in choice else choice["device"] for choice in choices)
         if found := worker.compare(str(tree), choices):
             failed += 1
-            tree, complaint = shrunk(worker, tree, *found, options.shrink)
-            options.findings.mkdir(parents=True, exist_ok=True)
-            path = options.findings / f"seed_{seed}.py"
-            path.write_text(script(str(tree), found[0], complaint))
-            print(f"{path} {found[0]}\n    {complaint.splitlines()[0]}", flush=True)
+            report(worker, seed, tree, found, options)
         is_last = tried == options.kernels or time.monotonic() > deadline
         if is_last or tried % PROGRESS_STEP == 0:
             counts = ", ".join(f"{count} {device}" for device, count in sorted(runs.items()))
@@ -124,10 +150,13 @@ def main():
     parser.add_argument("--shrink", type=int, default=150, help="smaller kernels to try for each finding")
     parser.add_argument("--findings", type=Path, default=Path("build/fuzz"), help="where the scripts go")
     parser.add_argument("--plant", choices=FAULTS, help="break the compiler, to see that it is noticed")
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:  # so that the user's own kernels stay in the disk cache
-        os.environ["LANEWISE_CACHE_DIR"] = folder
-        return int(campaign(options) > 0)
+    parser.add_argument(
+        "--limits",
+        choices=["mixed", "default", "low", "some"],
+        default="mixed",
+        help="lower none, all or some of the compiler's limits to between 1 and 3; by default it varies",
+    )
+    return int(campaign(parser.parse_args()) > 0)
 
 
 if __name__ == "__main__":

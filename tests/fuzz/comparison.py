@@ -1,6 +1,6 @@
 """Compares the reference interpreter with the CPU device, the executed PTX and Numba on one random kernel."""
 
-import functools
+import contextlib
 import importlib.util
 import random
 import re
@@ -9,35 +9,64 @@ import traceback
 from pathlib import Path
 
 import pytest
-from fuzz import harness
+from fuzz import harness, internals
 from fuzz.world import World
 from gpu import plugin, toolkit
 
-from lanewise import cuda
-from lanewise._backends.cpu.target import target_named
-
-_NEEDS = {"x86-64": "sse2", "haswell": "avx2"}
-WIDTHS = [None, 1, 2, 4, 8, 16, 32]  # None leaves it to the compiler
+_NEEDS = {"x86-64": "sse2", "haswell": "avx2", "skylake-avx512": "avx512vl"}
+_WIDTHS = [1, 2, 4, 8, 2, 4, 8, 16, 32]  # the wide ones are slow to compile, and the compiler's own choice
 
 
-def configurations(seed):
-    """Return the ways to run one kernel: one on the CPU, and for some kernels PTX and Numba too.
+def lowered_limits(rng, share=1.0):
+    """Return a value from 1 to 3 for about this share of the compiler's limits."""
+    return {name: rng.randint(1, 3) for name in internals.LIMIT_NAMES if rng.random() < share}
 
-    Compiling takes nearly all the time, and a new kernel finds more than the same one compiled again.
+
+def _limits(rng, mode):
+    """Lowering only some matters too, since one low limit can shut the path that leads to another."""
+    if mode == "mixed":
+        mode = rng.choices(["default", "low", "some", "forced"], [11, 3, 4, 2])[0]
+    if mode == "forced":
+        return rng.choice(internals.FORCED_PATHS)
+    return lowered_limits(rng, {"default": 0, "some": 0.4, "low": 1}[mode])
+
+
+def configurations(seed, limits="mixed"):
+    """Return the ways to run one kernel: two on the CPU, and for some kernels PTX and Numba too.
+
+    LLVM takes most of the time, so it never optimises the second, nor always the first of a large kernel.
     """
     rng, world = random.Random(f"configurations {seed}"), World(random.Random(seed))
-    older = [cpu for cpu, feature in _NEEDS.items() if feature in target_named(None).enabled]
-    shared = {"opt": rng.random() < 0.75, "narrow": rng.random() < 0.8}
-    cpu = {"cpu": rng.choice([*[None] * 6, *older]), "lanes": rng.choice([None, *WIDTHS])}
-    choices = [{"device": "cpu", **shared, **cpu, "verify": rng.random() < 0.2}]
-    if rng.random() < 0.1:
-        choices[0]["huge"] = True
-    if not world.has_warps and rng.random() < 0.03:  # the kernels have no races, so any alarm is false
-        choices[0] |= {"check": True, "cpu": None, "lanes": None}  # a wide gang on SSE2 takes minutes
-    if not world.has_warps and rng.random() < 0.25 and toolkit.is_installed():
+    named = [cpu for cpu in _NEEDS if internals.host_has("sse2") and (internals.fuses(cpu) or not world.fma)]
+    runnable = [cpu for cpu in named if internals.host_has(_NEEDS[cpu])]
+    # Bounds checks keep accesses apart, and most of a long run's code would be theirs.
+    unchecked = 0 if world.has_faults else 0.7 if world.style == "straight" else 0.2
+
+    def anywhere(device):
+        choice = {"device": device, "opt": rng.random() < 0.85, "narrow": rng.random() < 0.85}
+        return choice | {"boundscheck": rng.random() >= unchecked, "limits": _limits(rng, limits)}
+
+    first = anywhere("cpu") | {"cpu": rng.choice([*[None] * 7, *runnable]), "verify": rng.random() < 0.2}
+    # None leaves it to the compiler, which takes 4 or more. Wide gangs on SSE2 are slow to optimise.
+    first["lanes"] = rng.choice([*[None] * 6, *_WIDTHS[: 4 if first["cpu"] == "x86-64" else None]])
+    if world.style == "straight":
+        first["quick"] = first["boundscheck"] or not first["opt"] or rng.random() < 0.4
+    elif world.style == "calls":
+        first["quick"] = rng.random() < 0.4
+    second = anywhere("cpu") | {"cpu": rng.choice([None, *named]), "verify": False}
+    others = [lanes for lanes in _WIDTHS if lanes != first["lanes"]]
+    if first["lanes"] is None:
+        others = [1, 2, *[4] * (first["cpu"] != "x86-64" and "haswell" in runnable)]
+    choices = [first, second | {"lanes": rng.choice(others), "quick": True}]
+    # Any alarm is false on these. Checking a long run would take too long to compile.
+    suits_checking = not (world.has_warps or world.may_bypass or world.style == "straight")
+    if suits_checking and rng.random() < 0.03 + 0.05 * world.has_atomics:
+        choices[1] |= {"check": True, "boundscheck": True, "cpu": None}
+    # Only a GPU fuses the half types.
+    suits_gpu = not world.has_warps and not (world.fma and world.has_halves)
+    if suits_gpu and rng.random() < 0.25 and toolkit.is_installed():
         checked = world.has_faults or rng.random() < 0.25
-        sm = rng.choice(toolkit.ARCHITECTURES)
-        choices.append({"device": "cuda", **shared, "sm": sm, **({"boundscheck": True} if checked else {})})
+        choices.append(anywhere("cuda") | {"sm": rng.choice(toolkit.ARCHITECTURES), "boundscheck": checked})
     if world.suits_numba and importlib.util.find_spec("numba"):
         choices.append({"device": "numba"})
     return choices
@@ -55,39 +84,62 @@ def run(launch, device, sm=None, **choice):
         return harness.outcome(launch, device, **choice)
 
 
+@contextlib.contextmanager
+def _loaded(source):
+    with tempfile.TemporaryDirectory() as folder:
+        path, namespace = Path(folder, "random_kernel.py"), dict(harness.NAMES)
+        path.write_text(source)
+        exec(compile(source, str(path), "exec"), namespace)
+        yield namespace["LAUNCH"]
+
+
 def compare(source, choices):
     """Return the first configuration that fails and a complaint, or None.
 
     A complaint starts with its kind and a colon. If the interpreter itself fails, the configuration is None.
     """
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "random_kernel.py")
-        path.write_text(source)
-        current = None
-        try:
-            namespace = {name: value for name, value in vars(harness).items() if not name.startswith("__")}
-            exec(compile(source, str(path), "exec"), namespace)
-            launch = namespace["LAUNCH"]
-            # Devices share a translation. The interpreter runs no pass, whatever `opt` says.
-            jit, opt = functools.cache(cuda.jit), all(choice.get("opt", True) for choice in choices)
-            expected, used = harness.outcome(launch, "_interpreter", opt, jit=jit), set()
+    current = None
+    try:
+        with _loaded(source) as launch:
+            expected = harness.outcome(launch, internals.INTERPRETER)
             for current in choices:
-                found = run(launch, **current, jit=cuda.jit if current["device"] in used else jit)
-                used.add(current["device"])
+                found = run(launch, **current)
                 if found and (complaint := harness.difference(expected, found)):
                     return current, complaint
-        except Exception as error:
-            origin = traceback.extract_tb(error.__traceback__)[-1].name
-            gist = re.sub(r"0x\w+|[^A-Za-z `]", "", str(error).partition("\n")[0])[:40]
-            return current, f"{type(error).__name__} in {origin} ({gist}): {str(error)[:600]}"
+    except Exception as error:
+        origin = traceback.extract_tb(error.__traceback__)[-1].name
+        gist = re.sub(r"0x\w+|[^A-Za-z `]", "", str(error).partition("\n")[0])[:40]
+        return current, f"{type(error).__name__} in {origin} ({gist}): {str(error)[:600]}"
     return None
 
 
+def blame(source, choice):
+    """Say which part of the compiler causes a mismatch, by interpreting the IR after each pass."""
+    if choice["device"] == "numba":
+        return "the front end or the interpreter differs from Numba"
+    # A GPU works on copies with other strides, so its IR cannot run here. Its passes start the CPU's.
+    choice = {name: value for name, value in choice.items() if name != "sm"} | {
+        "device": "cpu",
+        "quick": True,
+    }
+    with _loaded(source) as launch:
+        expected = harness.outcome(launch, internals.INTERPRETER)
+        with internals.recorded_passes() as stages:
+            harness.outcome(launch, **choice)
+        for number, (name, function) in enumerate(stages):
+            if not internals.can_interpret(function, stages[0][1]):
+                return f"the passes before `{name}` agree with the interpreter, so the back end is at fault"
+            with internals.interpreting(function):
+                if harness.difference(expected, harness.outcome(launch, internals.INTERPRETER)):
+                    culprit = f"pass {number}, `{name}`, is the first that" if number else "the front end"
+                    return f"{culprit} changes the answer"
+    return "all passes agree with the interpreter, so the back end is at fault"
+
+
 def script(source, configuration, complaint):
-    """Return a program that shows a finding. One about PTX or Numba needs `PYTHONPATH=tests`."""
-    configuration = configuration or {"device": "cpu"}
+    """Return a program that shows a finding. It needs `PYTHONPATH=tests`."""
     heading = "".join(f"# {line}\n" for line in complaint.splitlines())
-    runner = "run = outcome" if configuration["device"] == "cpu" else "from fuzz.comparison import run"
-    runs = f"outcome(LAUNCH, '_interpreter'), run(LAUNCH, **{configuration})"
-    ending = f"{runner}\nraise SystemExit(difference({runs}))\n"
-    return f"{heading}{Path(harness.__file__).read_text()}\n\n{source}{ending}"
+    imports = "from fuzz import comparison, harness, internals\n\nglobals().update(harness.NAMES)\n"
+    ending = f"found = comparison.run(LAUNCH, **{configuration or {'device': 'cpu'}})\n"
+    ending += "raise SystemExit(harness.difference(harness.outcome(LAUNCH, internals.INTERPRETER), found))\n"
+    return f"{heading}{imports}{source}{ending}"

@@ -1,7 +1,9 @@
 """Random expressions, each with exactly one right answer."""
 
+import math
 from functools import partial
 
+from fuzz.memory import table
 from fuzz.tree import node
 from fuzz.world import FLOATS, INTEGERS, Bounded
 
@@ -28,13 +30,19 @@ _LARGE = [
     2**63 - 1,
 ]
 _FRACTIONS = [0.0, -0.0, 0.5, 1.0, -1.5, 2.0, 0.1, 3.0, 1e-3, 1e10, 255.5]
+_PRODUCTS = ["({} * {} + {})", "({} * {} - {})", "({} + {} * {})", "({} - {} * {})", "(-({} * {}) + {})"]
+_CHOICES = ["(False if {} else {})", "({} if {} else True)", "({} != {})"]
 _COMPARISONS = ["<", "<", "<=", ">", ">=", "==", "!="]
 _WHOLE_WARP = "0xFFFFFFFF"
+_FACTS = ["cuda.laneid", "cuda.gridDim.x", "cuda.blockDim.y"]
+_LIBRARY = "exp exp2 expm1 log log2 log10 log1p cbrt sin cos tan asin acos atan sinh cosh tanh asinh erf erfc"
+_LIBRARY_OF_TWO = ["pow", "hypot", "atan2", "fmod"]
 
 
 class Expressions:
     def __init__(self, world):
         self.world, self.rng = world, world.rng
+        self.tile = table("tile", self.rng.choice(world.types), (world.block_threads,))  # in shared memory
 
     def pick(self, *choices):
         """Call one of the functions in (weight, function) pairs. A weight may be zero or false."""
@@ -89,32 +97,16 @@ class Expressions:
             forms += [f"int64({{}}) % {-extent}", f"max(min(int64({{}}), {extent - 1}), {-extent})"]
         return index(f"({rng.choice(forms)})", inner)
 
-    def element(self, scope, array, depth):
-        """Return an element of an array: one of the thread's own, if threads write to it."""
-        if array.own:
-            parts = [self.index(scope, array.width, depth, may_be_negative=False)] * array.own.count("{}")
-            return node(f"{array.name}[{array.own}]", *parts)
-        parts = [self.index(scope, extent, depth) for extent in array.shape]
-        if array.as_vectors:
-            return node(
-                f"{array.name}[{{}}][{{}}]", parts[0], self.index(scope, array.shape[1], depth, False)
-            )
-        if len(parts) == 1 and array.shape[0] > 2 and self.rng.random() < 0.1:
-            return node(
-                f"{array.name}[{self.rng.choice(['1:', '::-1', ':-1'])}][{{}}]",
-                self.index(scope, array.shape[0] - 1, depth),
-            )
-        return node(f"{array.name}[{', '.join(['{}'] * len(parts))}]", *parts)
+    def element(self, scope, cells, depth):
+        if cells.array and len(cells.shape) == 1 and cells.width > 2 and self.rng.random() < 0.1:
+            view = f"{cells.array}[{self.rng.choice(['1:', '::-1', ':-1'])}]"
+            return node(f"{view}[{{}}]", self.index(scope, cells.width - 1, depth))
+        indices = (self.index(scope, n, depth, axis < cells.axes) for axis, n in enumerate(cells.shape))
+        return node(cells.text, *indices)
 
     def stored(self, scope, types, depth):
         """Return a variable, component or element that has one of the types, or None."""
-        world = self.world
-        arrays = [
-            *world.inputs * 2,
-            *world.outputs,
-            *[scope.local] * 2,
-            *[world.tile] * 6 * (scope.shared == "read"),
-        ]
+        memory = [*scope.inputs * 2, *scope.own, *[self.tile] * 6 * (scope.shared == "read")]
         choices = [partial(node, name) for name, type in scope.variables * 2 if type in types]
         choices += [
             partial(node, f"{name}[{self.rng.randrange(length)}]")
@@ -122,11 +114,7 @@ class Expressions:
             if base in types
         ]
         if depth >= 0:
-            choices += [
-                partial(self.element, scope, array, depth)
-                for array in arrays
-                if array and array.type in types
-            ]
+            choices += [partial(self.element, scope, cells, depth) for cells in memory if cells.type in types]
         return self.rng.choice(choices)() if choices else None
 
     def integer(self, scope, depth):
@@ -141,7 +129,8 @@ class Expressions:
         word = partial(self.typed, scope, rng.choice(["int32", "uint32", "int64", "uint64"]), depth - 1)
         operator = rng.choice(["+", "+", "-", "-", "*", "*", "&", "|", "^", "//", "%", "<<", ">>"])
         # On a CPU, Numba leaves longer shifts undefined, and takes integer powers through float64.
-        unary = ["(-{})", "(~{})", "abs({})", *["({} ** 2)"] * (not self.world.suits_numba)]
+        is_rich = not self.world.suits_numba
+        unary = ["(-{})", "(~{})", "abs({})", *["({} ** 2)"] * is_rich]
         right = "({} & 63)" if self.world.suits_numba and operator in ("<<", ">>") else "{}"
         return self.pick(
             (8, lambda: _integer(f"({{}} {operator} {right})", inner(), inner())),
@@ -151,7 +140,7 @@ class Expressions:
             (2, lambda: _integer(rng.choice(["min({}, {})", "max({}, {})"]), same(), same())),
             (2, lambda: _integer("({} if {} else {})", same(), self.condition(scope, depth - 1), same())),
             (
-                not self.world.suits_numba,
+                is_rich,
                 lambda: _integer(
                     f"cuda.{rng.choice(['popc', 'clz', 'ffs', 'brev'])}({{}})",
                     self.typed(scope, rng.choice(["uint32", "uint64"]), depth - 1),
@@ -159,13 +148,32 @@ class Expressions:
             ),
             (0.5, lambda: _integer("round({})", self.typed(scope, rng.choice(FLOATS[2:]), depth - 1))),
             (0.5, lambda: _integer("(3, -1, 40, 7)[{}]", self.index(scope, 4, depth - 1))),
-            (
-                0.5,
-                lambda: _integer(rng.choice(["cuda.laneid", "cuda.gridDim.x", "cuda.blockDim.y", "len(a0)"])),
-            ),
+            (0.5, lambda: _integer(rng.choice([*_FACTS, f"len({scope.inputs[0].array})"]))),
+            (0.7 * is_rich, lambda: self.library_call(scope, depth)),
+            (0.4 * is_rich, lambda: self.bits(scope, depth)),
             (3 * self.world.has_warps, lambda: self.shuffle(scope, word(), depth, _integer)),
             (3 * self.world.has_warps, lambda: self.vote(scope, word(), depth)),
         )
+
+    def library_call(self, scope, depth):
+        """Devices differ in the last bits of these, so round the result at points that none comes near."""
+        rng, type = self.rng, self.rng.choice(FLOATS[2:])
+        while True:
+            name = rng.choice(_LIBRARY.split() + _LIBRARY_OF_TWO)
+            step = rng.choice([1 / 8, 2**40]) if name in ("sin", "cos") else 1 / 8
+            rest, shift = [1.5] * (name in _LIBRARY_OF_TWO), rng.randrange(100) / 100
+            if all(
+                0.01 < (64 * getattr(math, name)(k * step, *rest) + shift) % 1 < 0.99 for k in range(1, 8)
+            ):
+                break
+        arguments = [f"{type}(((int64({{}}) & 7) or 3) * {step})", *(f"{type}({each})" for each in rest)]
+        call = f"int64(math.floor(64 * math.{name}({', '.join(arguments)}) + {shift}))"
+        return _integer(call, self.integer(scope, depth - 1))
+
+    def bits(self, scope, depth):
+        size = self.rng.choice([32, 64])
+        value = self.typed(scope, f"float{size}", depth - 1)
+        return _integer(f"number({{}}).view({self.rng.choice(['int', 'uint'])}{size})", value)
 
     def literal(self):
         return f"({self.rng.choice(_SMALL if self.rng.random() < 0.8 else _LARGE)})"
@@ -198,11 +206,17 @@ class Expressions:
             (8, lambda: _float(f"({{}} {rng.choice('++--**/')} {{}})", same(), same())),
             (3, lambda: _float(f"({{}} {rng.choice('+-*/')} {rng.choice(_FRACTIONS)})", inner())),
             (1, lambda: _float(f"({{}} {rng.choice(['//', '%'])} {{}})", wide(), wide())),
+            (1 + 6 * self.world.fma, lambda: _float(rng.choice(_PRODUCTS), same(), same(), same())),
             (3, lambda: _float(rng.choice(unary), wide())),
+            (1, lambda: _float(rng.choice(unary[:2]), same())),
+            (
+                0.5 * (not self.world.suits_numba),
+                lambda: _float("math.copysign({}, number({}))", same(), same()),
+            ),
             # Adding zero hides which of two zeros won, which is left open.
             (2, lambda: _float(f"({rng.choice(['min', 'max'])}({{}}, {{}}) + float32(0))", wide(), wide())),
             (2, lambda: _float("({} if {} else {})", same(), self.condition(scope, depth - 1), same())),
-            (not self.world.suits_numba, lambda: _float("cuda.fma({}, {}, {})", wide(), wide(), wide())),
+            (not self.world.suits_numba, lambda: _float("cuda.fma({}, {}, {})", same(), same(), same())),
             (2 * self.world.has_warps, lambda: self.shuffle(scope, wide(), depth, _float)),
         )
 
@@ -215,6 +229,7 @@ class Expressions:
         return self.pick(
             (4, lambda: self.threshold(scope)),
             (1, lambda: _condition(f"({self.bounded(scope).text} {comparison} {self.bounded(scope).text})")),
+            (1, lambda: self.interval(scope)),
             (1, lambda: _condition("{}", self.stored(scope, ["boolean"], depth) or self.threshold(scope))),
             (
                 2,
@@ -231,6 +246,7 @@ class Expressions:
                 ),
             ),
             (0.5 * is_deep, lambda: _condition("(not {})", inner())),
+            (0.5 * is_deep, lambda: _condition(rng.choice(_CHOICES), inner(), inner())),
             (
                 0.5 * is_deep,
                 lambda: _condition(
@@ -253,25 +269,34 @@ class Expressions:
             f"({term.text} {self.rng.choice(_COMPARISONS)} {self.rng.randint(term.low, term.high)})"
         )
 
+    def interval(self, scope):
+        term, rng = self.bounded(scope), self.rng
+        low, high = sorted(rng.randint(term.low - 1, term.high + 1) for _ in range(2))
+        high = rng.choice([high, "n", "n - 1"])
+        return _condition(f"({low} {rng.choice(['<', '<='])} {term.text} {rng.choice(['<', '<='])} {high})")
+
     def vector(self, scope, base, length, depth):
         rng, name = self.rng, f"cuda.vector_type({base}, {length})"
         kind = partial(node, simplest=f"{name}.splat(1)")
         inner = partial(self.vector, scope, base, length, depth - 1)
         scalar = partial(self.typed, scope, base, depth - 1)
         alike = [variable for variable, _, other in scope.vectors if other == length]
-        rows = [array for array in self.world.inputs if array.shape[1:] == (length,)]
+        rows = [cells for cells in scope.inputs if cells.array and cells.shape[1:] == (length,)]
         operator = rng.choice(
             ["+", "-", "*", "/"] if base in FLOATS else ["+", "-", "*", "//", "%", "&", "^", ">>"]
         )
         swizzle = "".join(rng.choices("xyzw"[:length], k=length))
         is_deep = depth > 0
 
-        def row(array):
-            return kind(f"{name}({array.name}[{{}}])", self.index(scope, array.shape[0], depth))
+        mine = [cells.whole for cells in scope.own if cells.whole and cells.width == length]
+
+        def row(cells):
+            return kind(f"{name}({cells.array}[{{}}])", self.index(scope, cells.shape[0], depth))
 
         return self.pick(
             (4 * bool(alike), lambda: kind(f"{name}({rng.choice(alike)})")),
             (5 * bool(rows), lambda: row(rng.choice(rows))),
+            (2 * bool(mine), lambda: kind(f"{name}({rng.choice(mine)})")),
             (1, lambda: kind(f"{name}.splat({{}})", scalar())),
             (
                 length <= 4,

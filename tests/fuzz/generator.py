@@ -1,44 +1,34 @@
-"""Random kernels whose results do not depend on the order in which threads run.
+"""Random kernels and their device functions, with results that do not depend on the order of threads."""
 
-A thread writes only its own elements of the outputs. Shared memory is written and read in phases that
-barriers keep apart. All atomics on one array commute, and what they return is at most added up.
-"""
-
-import itertools
 import random
-from dataclasses import replace
-from functools import partial
+import re
+from dataclasses import dataclass, replace
 
-from fuzz.expressions import Expressions
-from fuzz.tree import node
-from fuzz.world import FLOATS, INTEGERS, Array, Bounded, Scope, World
+from fuzz.memory import owned
+from fuzz.straight import StraightRuns
+from fuzz.teamwork import Teamwork
+from fuzz.tree import node, wrapper
+from fuzz.world import Bounded, Cells, Scope, World, needed, size_of
 
-_wrapper = partial(node, is_wrapper=True)
-_DEEPEST = 3
-_RETRY = """\
-seen, amount = int64(-1), int64({})
-while (found := cuda.atomic.cas(tickets, 2, seen, seen + amount)) != seen:
-    seen = found"""
-_LOCK = """\
-if g % 5 == 0:
-    amount = int64({})
-    while cuda.atomic.cas(tickets, 3, 0, 1) != 0:
-        pass
-    cuda.threadfence()
-    tickets[4] += amount
-    cuda.threadfence()
-    cuda.atomic.exch(tickets, 3, 0)"""
-_SHUFFLE = """\
-present, amount = cuda.ballot_sync(0xFFFFFFFF, True), int64({{}})
-got = cuda.{}(0xFFFFFFFF, {{}}, amount)
-if not 0 <= (lane := {}) < 32 or present >> lane & 1:
-    {{}}"""
-_SOURCES = {
-    "shfl_sync": "amount",
-    "shfl_up_sync": "cuda.laneid - amount",
-    "shfl_down_sync": "cuda.laneid + amount",
-    "shfl_xor_sync": "cuda.laneid ^ amount",
-}
+# Compiled code is given a `delay`, so that even a small launch lasts until the other cores join in.
+_DAWDLING = """\
+idle = g
+for _ in range(delay):
+    idle = (idle ^ 5) * 3
+if idle == 0x123456789ABC:
+    tickets[5] = 7"""
+
+
+@dataclass(frozen=True)
+class Function:
+    """A device function. After the kernel's arguments that it uses come `row, source, k, p, q`."""
+
+    name: str
+    results: tuple  # types
+    row: Cells  # what it may do with a view that the thread owns
+    synchronises: bool
+    recurses: bool
+    passed: tuple = ()
 
 
 def generate(seed):
@@ -46,344 +36,265 @@ def generate(seed):
     return _Generator(World(random.Random(seed))).module()
 
 
-class _Generator(Expressions):
+def _assignments(definitions):
+    return tuple(node(f"{target} = {value}") for target, value in definitions.items())
+
+
+class _Generator(StraightRuns, Teamwork):
     def __init__(self, world):
         super().__init__(world)
-        self.numbers = itertools.count()
-        self.budget = 0  # statements still to write
-        self.arrays = [*world.inputs, *world.outputs, Array("results", "float64", (world.threads, 8))]
-        self.arrays += [
-            Array("wholes", "int64", (8, world.threads)),
-            world.totals,
-            Array("tickets", "int64", (5,)),
+        self.has_tallies = False
+        self.outermost = Scope(inputs=tuple(self.memory.inputs), own=tuple(self.memory.own))
+
+    def kinds(self, scope):
+        world, is_rich = self.world, not self.world.suits_numba
+        functions = self.callable_in(scope)
+        return [
+            *super().kinds(scope),
+            (2 * bool(functions), lambda: self.call(scope, self.rng.choice(functions))),
+            (0.8 * is_rich * (scope.depth < 2), lambda: self.idiom(scope)),
+            (scope.may_synchronise * (self.tile.type != "boolean"), lambda: self.on_a_tile(scope)),
+            (0.15 * is_rich * (scope.depth < 2) * (not world.is_large), lambda: self.short_run(scope)),
         ]
-        self.parameters = ", ".join([*(array.name for array in self.arrays), "n"])
+
+    def short_run(self, scope):
+        return self.straight_run(scope, self.rng.randint(8, 24))
 
     def module(self):
         world, rng = self.world, self.rng
-        helpers, definitions = (), []
-        for number in range(rng.choice([0, 0, 0, 0, 1, 1, 2])):
-            definitions.append(self.helper(f"helper{number}", helpers))
-            helpers += (f"helper{number}",)
-        lines = ["def make_arguments():", "    arrays = dict("]
-        for seed, array in enumerate(self.arrays, rng.randrange(1000)):
-            details = (
-                f"{array.type}, {array.shape}, {seed}, {array.layout!r}{', True' * (array.name == 'tickets')}"
-            )
-            if array.name != "twin":
-                lines.append(f"        {array.name}=array({details}),")
-        given = [
-            f"{'cuda.as_vectors' * array.as_vectors}(arrays[{array.name.replace('twin', 'out0')!r}])"
-            for array in self.arrays
-        ]
-        lines += ["    )", f"    return arrays, [{', '.join(given)}, {world.count}]", "", ""]
-        lines.append(f"LAUNCH = kernel, {world.grid}, {world.block}, make_arguments\n")
-        return node("{}\n{}\n\n\n" + "\n".join(lines), tuple(definitions), self.kernel(helpers))
-
-    def helper(self, name, helpers):
-        self.budget = self.rng.randint(2, 6)
-        scope = Scope(
-            variables=(("p", "int64"), ("q", "float32")),
-            helpers=helpers,
-            depth=1,
-            result=self.rng.choice(self.world.types),
+        counts = {"calls": [1, 1, 2], "mixed": [0, 0, 0, 0, 0, 1]}.get(world.style, [0])
+        functions, definitions = (), []
+        for _ in range(rng.choice(counts)):
+            function, definition = self.function(functions)
+            functions += (function,)
+            definitions.append(definition)
+        kernel, parameters = self.definition("kernel", (), self.kernel(functions))
+        arguments = _assignments(needed(world.arguments, " ".join(parameters)))
+        constants = needed(world.constants, " ".join(map(str, (*definitions, kernel, *arguments))))
+        making = "".join(f"    {each}\n" for each in arguments if str(each) != "delay = delay")
+        launch = f"kernel, {world.grid}, {world.block}, {world.shared_bytes}, {world.fma}, make_arguments"
+        return node(
+            f"{{}}\n{{}}\n{{}}\ndef make_arguments(array, delay):\n{making}"
+            f"    return [{', '.join(parameters)}]\n\n\nLAUNCH = Launch({launch})\n",
+            _assignments(constants),
+            tuple(definitions),
+            kernel,
         )
-        lines = [
-            f"@cuda.jit(device=True)\ndef {name}({self.parameters}, p, q):",
-            *self.world.prologue,
-            "{}",
-            "return {}\n\n",
-        ]
-        return node("\n    ".join(lines), self.block(scope, 4), self.typed(scope, scope.result, 2))
 
-    def kernel(self, helpers):
+    def definition(self, name, parameters, body, given=()):
+        """Return a function that takes and defines just the names that its body uses, and those it takes."""
+        prologue = _assignments(needed(self.world.locals, str(body)))
+        words = set(re.findall(r"\w+", " ".join(map(str, (*prologue, body)))))
+        passed = tuple(each for each in (*self.world.arguments, *given) if each in words)
+        heading = f"def {name}({', '.join((*passed, *parameters))}):"
+        return node(f"{heading}\n    {{}}\n    {{}}\n\n", prologue, (body,)), passed
+
+    def function(self, earlier):
         world, rng = self.world, self.rng
-        self.budget = rng.choice([2, 3, 3, 4, 4, 6, 6, 10, 16])
-        lines = [f"def kernel({self.parameters}):", *world.prologue]
-        scope = Scope(helpers=helpers, may_synchronise=world.has_barriers)
-        if world.has_barriers:
-            lines.append(f"tile = cuda.shared.array({world.block_threads}, {world.tile.type})")
-            lines += [
-                f"bins = cuda.shared.array({world.block_threads}, int32)",
-                "tile[t] = bins[t] = t",
-                "cuda.syncthreads()",
-            ]
-        if rng.random() < 0.3:
-            scope = replace(
-                scope, local=Array("own", rng.choice(world.types), rng.choice([(3,), (4,), (2, 3), (17,)]))
+        is_large, is_rich = world.style == "calls", not world.suits_numba
+        self.budget = rng.choice([3, 5, 5, 8]) if is_large and not earlier else rng.randint(1, 3)
+        rows = [cells for cells in self.memory.own if cells.row]
+        type, width = (
+            (model.type, model.width) if rows and (model := rng.choice(rows)) else (world.types[0], 3)
+        )
+        is_punned = any(cells.is_punned for cells in rows)
+        synchronises = world.has_barriers and rng.random() < 0.5
+        function = Function(
+            world.name("helper"),
+            tuple(rng.choices(world.types, k=rng.choice([0, 1, 1, 1, 2]))),
+            replace(owned("row", type, (width,)), whole="", is_punned=is_punned),
+            synchronises,
+            recurses=is_rich and not (world.has_warps or synchronises or earlier) and rng.random() < 0.12,
+        )
+        read = rng.choice(world.types)
+        scope = replace(
+            self.outermost,
+            variables=(("p", "int64"), ("q", "float32")),
+            counters=(Bounded("k", 0, world.threads - 1),),
+            functions=earlier,
+            inputs=(
+                *self.outermost.inputs,
+                *[Cells(f"{read}(source[({{}}) % len(source)])", read, (40,))] * 3,
+            ),
+            own=(*self.outermost.own, *[function.row] * 2),
+            depth=1,
+            function=function,
+            may_synchronise=synchronises,
+        )
+        scope, lines = self.with_own_arrays(scope, 0.35, 0.25 * is_rich)
+        body = node("\n".join([*lines, "{}", "{}"]), self.block(scope, 12), self.leave(scope))
+        parameters = ["row", "source", "k", "p", "q", *["level"] * function.recurses]
+        definition, passed = self.definition(function.name, parameters, body, ("tile", "bins"))
+        if function.recurses:
+            call = (
+                f"{function.name}({', '.join([*passed, 'row[::-1], source, k // 2, p + 1, q, level - 1'])})"
             )
-            lines += [
-                f"own = cuda.local.array({scope.local.shape}, {scope.local.type})",
-                "for k in range(own.size):",
-            ]
-            lines.append(f"    own[{'k' if len(scope.local.shape) == 1 else 'k // 3, k % 3'}] = g + k")
-        declarations, records = [], []
-        for number, type in enumerate([*rng.sample(world.types, rng.randint(1, 3)), "int64"]):
-            declarations.append(node(f"v{number} = {{}}", self.typed(scope, type, rng.randint(0, 1))))
-            records.append(
-                node(
-                    f"results[g, {number}] = v{number}"
-                    if type in FLOATS
-                    else f"wholes[{number}, g] = v{number}"
-                )
+            again = node("if level > 0 and p % 3:\n    {}", (self.receive(scope, function, call),))
+            body = replace(body, parts=((again, *body.parts[0]), body.parts[1]))
+            definition, _ = self.definition(function.name, parameters, body)
+        return replace(function, passed=passed), node("@cuda.jit(device=True)\n{}", definition)
+
+    def with_own_arrays(self, scope, local_share, shared_share):
+        """Return a scope with a local array and with the thread's part of a shared one, and their lines."""
+        world, rng, lines, own = self.world, self.rng, [], scope.own
+        if rng.random() < local_share:
+            name, type = world.name("own"), rng.choice(world.types)
+            shape = rng.choice([(3,), (4,), (2, 3), (17,)])
+            lines += [f"{name} = cuda.local.array({shape}, {type})", f"for at in range({name}.size):"]
+            lines.append(f"    {name}[{'at' if len(shape) == 1 else 'at // 3, at % 3'}] = g + at")
+            own += (owned(name, type, shape),) * 2
+        if rng.random() < shared_share:
+            name, type, width = world.name("mine"), rng.choice(world.types), rng.randint(1, 3)
+            shape, part = rng.choice(
+                [((world.block_threads, width), "t"), ((width, world.block_threads), ":, t")]
             )
-            scope = replace(scope, variables=(*scope.variables, (f"v{number}", type)))
-        for number in range(2 * world.has_vectors):
-            length = rng.choice([array.width for array in world.outputs if array.width > 1] or [2, 3, 4])
-            base = rng.choice([type for type in world.types if type != "boolean"])
-            declarations.append(node(f"w{number} = {{}}", self.vector(scope, base, length, 1)))
-            records.append(node(f"results[g, {4 + number}] = w{number}.sum()"))
-            scope = replace(scope, vectors=(*scope.vectors, (f"w{number}", base, length)))
-        # Threads that miss a barrier in the last statement reach no other, so it may diverge.
-        last = self.pick(
-            (3, lambda: node("{}", self.block(scope, 20))),
-            (
-                1,
-                lambda: _wrapper(
-                    "if {}:\n    {}",
-                    self.rng.choice([node("g < n"), self.threshold(scope)]),
-                    self.block(scope, 20),
-                ),
-            ),
-            (
-                0.5 * world.has_barriers,
-                lambda: _wrapper(
-                    "for _ in range({} % 3 + 1):\n    {}", self.integer(scope, 1), self.block(scope, 20)
-                ),
-            ),
-        )
-        if world.has_meetings:
-            declarations.append(self.meeting(scope))
-        if world.has_meetings and not world.has_barriers:  # others may wait at one in the last statement
-            records.insert(0, self.meeting(scope))
-        return node("\n    ".join([*lines, "{}", "{}"]), tuple(declarations), (last, *records))
+            lines += [f"{name} = cuda.shared.array({shape}, {type})[{part}]", f"{name}[:] = g"]
+            own += (owned(name, type, (width,)),) * 2
+        return replace(scope, own=own), lines
 
-    def meeting(self, scope):
-        """Return a warp operation for a place that every thread reaches, unless it has ended."""
-        rng = self.rng
-        value = self.typed(scope, rng.choice(["int32", "uint32", "int64", "uint64", *FLOATS[2:]]), 1)
-        name, source = rng.choice(list(_SOURCES.items()))
-        shuffled = self.assign(scope, "got")
-        vote = f"cuda.{rng.choice(['ballot', 'any', 'all', 'eq'])}_sync(0xFFFFFFFF, {{}})"
-        return self.pick(
-            (
-                3,
-                lambda: node(
-                    _SHUFFLE.format(name, source), self.index(scope, 32, 1, False), value, (shuffled,)
-                ),
-            ),
-            (2, lambda: self.assign(scope, vote, self.condition(scope, 1))),
-            (
-                1,
-                lambda: self.assign(
-                    scope, "cuda.match_any_sync(0xFFFFFFFF, {})", self.typed(scope, "int64", 1)
-                ),
-            ),
-        )
+    def callable_in(self, scope):
+        return [each for each in scope.functions if scope.may_synchronise or not each.synchronises]
 
-    def block(self, scope, most=None):
-        statements = [self.statement(scope)]
-        while self.budget > 0 and len(statements) < (most or self.rng.randint(1, 3)):
-            statements.append(self.statement(scope))
-        return tuple(statements)
-
-    def nested(self, scope, **changes):
-        return self.block(replace(scope, depth=scope.depth + 1, **changes))
-
-    def statement(self, scope):
-        self.budget -= 1
-        world = self.world
-        may_nest = self.budget > 0 and scope.depth < _DEEPEST
-        return self.pick(
-            (5, lambda: self.assignment(scope)),
-            (4, lambda: self.store(scope)),
-            (1.5, lambda: self.adjacent(scope)),
-            (1, lambda: self.guarded_load(scope)),
-            (5 * bool(scope.vectors), lambda: self.vector_statement(scope)),
-            (1 + 3 * scope.may_break + 2 * bool(scope.result), lambda: self.departure(scope)),
-            (2 * bool(scope.helpers), lambda: self.call(scope)),
-            (3 * world.has_atomics, lambda: self.atomic(scope)),
-            (12 * (scope.shared == "write"), lambda: self.shared_write(scope)),
-            (5 * may_nest, lambda: self.branch(scope)),
-            (4 * may_nest * (len(scope.counters) < 2), lambda: self.loop(scope)),
-            (6 * scope.may_synchronise, lambda: self.synchronisation(scope)),
-            (
-                0.3 * world.has_warps,
-                lambda: node(f"cuda.syncwarp({'' if scope.may_synchronise else 'cuda.activemask()'})"),
-            ),
-        )
-
-    def assign(self, scope, template, *parts):
-        name, type = self.rng.choice(scope.variables)
-        return node(f"{name} = {type}({template})", *parts)
-
-    def assignment(self, scope):
-        name, type = self.rng.choice(scope.variables)
-        value = self.typed(scope, type, self.rng.randint(1, 3))
-        if type != "boolean" and self.rng.random() < 0.5:
-            step = value if self.rng.random() < 0.7 else node(self.literal())
-            return node(f"{name} = {type}({name} {self.rng.choice('++-*')} {{}})", step)
-        return node(f"{name} = {{}}", value)
-
-    def store(self, scope):
-        array = self.rng.choice([*self.world.outputs, *[scope.local] * 2 * bool(scope.local)])
-        operator = self.rng.choice(["=", "=", "+="]) if array.type != "boolean" else "="
-        return node(f"{{}} {operator} {{}}", self.element(scope, array, 1), self.typed(scope, array.type, 2))
-
-    def adjacent(self, scope):
-        """Move neighbouring elements in any order, as back ends like to merge such accesses."""
-        rng = self.rng
-        target, source = rng.choice(self.world.outputs), rng.choice(self.world.inputs)
-        count, length = rng.randint(min(2, target.width), min(target.width, 4)), source.shape[-1]
-        row = ", ".join(str(self.index(scope, extent, -1)) for extent in source.shape[:-1])
-        start = self.index(scope, max(length - count + 1, 1), -1, may_be_negative=False)
-        if length >= count * self.world.threads:
-            start = rng.choice([start, f"{count} * g"])
-        moves = []
-        for place in rng.choice([range(count), rng.sample(range(count), count)]):
-            column = f"{start} + {min(place, length - 1)}"
-            subscript = f"{row}][{column}" if source.as_vectors else f"{row}, {column}" if row else column
-            value = f"{source.name}[{subscript}]"
-            if self.world.suits_numba:  # only its explicit casts are made to saturate
-                value = f"{target.type}({value})"
-            moves.append(node(f"{target.name}[{target.own.format(place)}] = {value}"))
-        return _wrapper("{}", tuple(moves))
-
-    def guarded_load(self, scope):
-        array, index = self.rng.choice(self.world.inputs), self.bounded(scope).text
-        if self.rng.random() < 0.3:
-            index = f"{self.rng.choice(INTEGERS)}({index} + {self.literal()})"
-        rest = "[0]" * (len(array.shape) - 1)
-        least = self.rng.choice(["0", "0", f"-len({array.name})"])
-        return node(
-            f"if {least} <= {index} < len({array.name}):\n    {{}}",
-            (self.assign(scope, f"{array.name}[{index}]{rest}"),),
-        )
-
-    def vector_statement(self, scope):
-        name, base, length = self.rng.choice(scope.vectors)
+    def call(self, scope, function):
+        """Each argument is the same in all threads at some calls, and varies at others."""
+        world, rng, wanted, opening = self.world, self.rng, function.row, ""
         rows = [
-            array
-            for array in self.world.outputs
-            if array.shape[1:] == (length,) and array.own.endswith("{}") and array.type != "boolean"
+            each.row
+            for each in scope.own
+            if each.row and each.type == wanted.type and each.width >= wanted.width
         ]
-        value = partial(self.vector, scope, base, length, 2)
-
-        def store(array):
-            row = array.own.removesuffix("{}").rstrip("][, ")
-            return node(f"{array.name}[{row}] = {{}}", self.vector(scope, array.type, length, 2))
-
-        return self.pick(
-            (3, lambda: node(f"{name} {self.rng.choice(['=', '+='])} {{}}", value())),
-            (
-                1,
-                lambda: node(
-                    f"{name}[{{}}] = {{}}", self.index(scope, length, 1, False), self.typed(scope, base, 1)
-                ),
+        if not rows or rng.random() < 0.15:
+            rows = [spare := world.name("spare")]
+            opening = f"{spare} = cuda.local.array({(wanted.width,)}, {wanted.type})\n"
+            opening += f"{spare}[:] = {wanted.type}(g)\n"
+        if not (
+            lines := [cells for cells in scope.inputs if cells.array and cells.axes == len(cells.shape) < 3]
+        ):
+            lines = [self.memory.line()]
+        cells = rng.choice(lines)
+        source = cells.array + f"[{self.index(scope, cells.shape[0], -1)}]" * (len(cells.shape) == 2)
+        source += rng.choice(["", "", "[::-1]", f"[g % {cells.shape[-1]}:]"])
+        arguments = [
+            *function.passed,
+            rng.choice(rows) + rng.choice(["", "", "[::-1]"]),
+            source,
+            rng.choice(
+                ["0", "n - 1", "int64(b)", "g", "g", f"int64({self.index(scope, world.threads, 0, False)})"]
             ),
-            (
-                1,
-                lambda: self.assign(
-                    scope,
-                    self.rng.choice(["{}.sum()", "{}.argmax()", f"{name} @ {{}}", f"{name} == {{}}"]),
-                    value(),
-                ),
-            ),
-            (4 * bool(rows), lambda: store(self.rng.choice(rows))),
-        )
-
-    def departure(self, scope):
-        leave = node("return {}", self.typed(scope, scope.result, 1)) if scope.result else node("return")
-        ways = [leave, *[node("break"), node("break"), node("continue")] * 2 * scope.may_break]
-        ways += [node("raise IndexError('planted')")] * self.world.has_faults
-        way = self.rng.choice(ways)
-        is_uniform = scope.may_synchronise and way.template in ("break", "continue")
-        condition = self.threshold(scope, uniform=True) if is_uniform else self.condition(scope, 1)
-        before = [self.store(scope)] if self.rng.random() < 0.4 else []
-        return node("if {}:\n    {}", condition, (*before, way))
-
-    def call(self, scope):
-        template = f"{self.rng.choice(scope.helpers)}({self.parameters}, {{}}, {{}})"
-        return self.assign(scope, template, self.typed(scope, "int64", 1), self.typed(scope, "float32", 1))
-
-    def atomic(self, scope):
-        totals = self.world.totals
-        # Which threads are active together after waiting is left open.
-        if not (self.world.has_warps or self.world.has_meetings) and self.rng.random() < 0.2:
-            return node(self.rng.choice([_RETRY, _LOCK]), self.integer(scope, 1))
-        if self.rng.random() < 0.2:  # each ticket is drawn once, whoever draws it
-            return node("cuda.atomic.add(tickets, 1, cuda.atomic.add(tickets, 0, 3) ** 2)")
-        index, value = (
-            self.index(scope, totals.shape[0], 1),
-            self.typed(scope, totals.type, self.rng.randint(0, 2)),
-        )
-        return node(f"cuda.atomic.{self.world.operation}(totals, {{}}, {{}})", index, value)
-
-    def shared_write(self, scope):
-        if self.rng.random() < 0.3:
-            index = self.index(scope, self.world.block_threads, 1)
-            return node("cuda.atomic.add(bins, {}, {})", index, self.typed(scope, "int32", 1))
-        return node("tile[t] = {}", self.typed(scope, self.world.tile.type, 2))
-
-    def synchronisation(self, scope):
-        if scope.depth == 0 and self.rng.random() < 0.08:
-            return node("cuda.cg.this_grid().sync()")
-        if self.rng.random() < 0.25:
-            name = self.rng.choice(["count", "and", "or"])
-            return self.assign(scope, f"cuda.syncthreads_{name}({{}})", self.condition(scope, 1))
-        inside = partial(self.nested, scope, may_synchronise=False, may_break=False)
-        threads = self.world.block_threads
-        reads = (
-            self.assign(scope, f"{name}[{{}}]", self.index(scope, threads, 1)) for name in ("tile", "bins")
+            *["{}"] * 2,
+            *["2"] * function.recurses,
+        ]
+        uniform = ["3", "n", self.bounded(scope, uniform=True).text]
+        p, q = (
+            node(f"{type}({rng.choice(uniform)})") if rng.random() < 0.4 else self.typed(scope, type, 1)
+            for type in ("int64", "float32")
         )
         return node(
-            "{}\ncuda.syncthreads()\n{}\ncuda.syncthreads()",
-            inside(shared="write"),
-            (*reads, *inside(shared="read")),
+            f"{opening}{{}}", self.receive(scope, function, f"{function.name}({', '.join(arguments)})", p, q)
         )
 
-    def branch(self, scope):
-        is_uniform = self.rng.random() < (0.5 if scope.may_synchronise else 0.15)
-        condition = self.threshold(scope, uniform=True) if is_uniform else self.condition(scope, 2)
-        # In a loop with barriers, only the whole block may break.
-        changes = (
-            {"may_synchronise": False, "may_break": False} if scope.may_synchronise and not is_uniform else {}
+    def receive(self, scope, function, call, *parts):
+        if len(function.results) < 2:
+            return self.assign(scope, call, *parts) if function.results else node(call, *parts)
+        pair = self.world.name("pair")
+        return node(
+            f"{pair} = {call}\n{{}}", *parts, tuple(self.assign(scope, f"{pair}[{k}]") for k in (0, 1))
         )
-        arms = [self.nested(scope, **changes) for _ in range(self.rng.randint(1, 2))]
-        return _wrapper("if {}:\n    {}" + "\nelse:\n    {}" * (len(arms) - 1), condition, *arms)
 
-    def loop(self, scope):
-        rng, name = self.rng, f"i{next(self.numbers)}"
-        is_uniform = rng.random() < (0.7 if scope.may_synchronise else 0.4)
-        most = rng.randint(2, 5)
-        if is_uniform:
-            trips = node(rng.choice([str(most), f"{self.bounded(scope, uniform=True).text} % {most + 1}"]))
-        else:
-            trips = node(f"int64({{}}) % {most + 1}", self.integer(scope, 1))
-        threads = self.world.threads
-        forms = [
-            (f"for {name} in range({{}}):", 0, most - 1),
-            (f"for {name} in range(int32({{}})):", 0, most - 1),
-            (f"for {name} in range({{}}, -2, -2):", -1, most),
-            (f"{name} = 0\nwhile {name} < {{}}:\n    {name} += 1", 1, most),
-            (
-                f"{name} = -1\nwhile True:\n    {name} += 1\n    if {name} >= {{}}:\n        break",
-                0,
-                most - 1,
-            ),
+    def calls(self, scope):
+        """Call one function several times: by all threads, by some, and in a loop."""
+        rng, function, statements = self.rng, scope.functions[-1], []
+        inner = replace(scope, depth=1)
+        for _ in range(rng.choice([2, 2, 3])):
+            call, is_uniform = (self.call(inner, function),), function.synchronises or rng.random() < 0.2
+            condition = self.threshold(scope, uniform=True) if is_uniform else self.condition(scope, 1)
+            trips = rng.choice(["2", "n % 3", "b % 3", "n % 2 + 1" if is_uniform else "g % 3"])
+            ways = [
+                call[0],
+                wrapper("if {}:\n    {}", condition, call),
+                wrapper(f"for _ in range({trips}):\n    {{}}", call),
+            ]
+            statements.append(rng.choices(ways, [2, 2, 1])[0])
+        return statements
+
+    def shared_arrays(self):
+        world, type, threads = self.world, self.tile.type, self.world.block_threads
+        lines = [
+            f"tile = cuda.shared.array({threads}, {type})",
+            f"bins = cuda.shared.array({threads}, int32)",
         ]
-        if not is_uniform:
-            forms.append(
-                (
-                    f"for {name} in range(g, n + {{}} * {threads // 2}, {threads}):",
-                    0,
-                    threads + most * (threads // 2),
-                )
-            )
-            forms.append((f"for {name} in range(g - 1, g + {{}}):", -1, threads + most - 2))
-        heading, low, high = rng.choice(forms)
-        counters = (*scope.counters, Bounded(name, low, high, is_uniform))
-        body = self.nested(
-            scope, counters=counters, may_break=True, may_synchronise=scope.may_synchronise and is_uniform
+        if self.rng.random() < 0.2:  # two parts of the memory that the launch gives
+            start = 2 * -(-threads * size_of(type) // 8)
+            world.shared_bytes = 4 * (start + threads) + -threads % 2 * 4
+            lines = [
+                f"tile = cuda.shared.array(0, {type})[:{threads}]",
+                f"bins = cuda.shared.array(0, int32)[{start}:{start + threads}]",
+            ]
+        return [*lines, "tile[t] = bins[t] = t", "cuda.syncthreads()"]
+
+    def with_variables(self, scope):
+        """Return a scope with variables, the statements that declare them, and those that record them."""
+        world, rng, declarations, records = self.world, self.rng, [], []
+
+        def declare(stem, value, type, *shape):
+            declarations.append(node(f"{(name := world.name(stem))} = {{}}", value))
+            records.append(node(f"{world.array('last', type, (world.threads, *shape), 'C')}[g] = {name}"))
+            return name
+
+        is_plain = world.style != "mixed"
+        for type in [*rng.sample(world.types, rng.randint(0, 1) if is_plain else rng.randint(1, 3)), "int64"]:
+            name = declare("v", self.typed(scope, type, rng.randint(0, 1) - is_plain), type)
+            scope = replace(scope, variables=(*scope.variables, (name, type)))
+        for _ in range(rng.randint(1, 2) * world.has_vectors):
+            widths = [cells.width for cells in scope.own if cells.whole and cells.width in (2, 3, 4, 8)]
+            base, length = rng.choice(world.numeric), rng.choice(widths or [2, 3, 4])
+            name = declare("w", self.vector(scope, base, length, 1), base, length)
+            scope = replace(scope, vectors=(*scope.vectors, (name, base, length)))
+        if world.has_matrices:
+            type, base, sides, source, _ = self.memory.matrices
+            scope = replace(scope, matrices=(declare("m", node(f"{type}({source}[g])"), base, *sides),))
+        return scope, declarations, records
+
+    def main_part(self, scope):
+        world, rng = self.world, self.rng
+        self.budget = rng.choice([0, 0, 1, 2])
+        match world.style:
+            case "straight":
+                return (self.long_statement(scope, rng.choice([40, 70, 100, 150, 200, 350])),)
+            case "calls":
+                return tuple(self.calls(scope))
+            case "idioms":
+                has_tile = world.has_barriers and self.tile.type != "boolean"
+                first = self.on_a_tile if has_tile and rng.random() < 0.6 else self.idiom
+                return (first(scope), *(self.idiom(scope) for _ in range(rng.choice([0, 0, 1]))))
+        self.budget = rng.choice([2, 3] if world.is_large else [2, 2, 3, 3, 4, 4, 6, 8, 12])
+        return self.block(scope, 20)
+
+    def kernel(self, functions):
+        world, rng = self.world, self.rng
+        scope = replace(self.outermost, functions=functions, may_synchronise=world.has_barriers)
+        scope, lines = self.with_own_arrays(scope, 0.3 if world.style in ("mixed", "calls") else 0.05, 0)
+        scope, first, records = self.with_variables(scope)
+        if not world.suits_numba and rng.random() < {"idioms": 0.3, "mixed": 0.03}.get(world.style, 0):
+            first.append(self.opening())
+        if world.has_meetings:
+            first.append(self.meeting(scope))
+        if world.has_meetings and not world.has_barriers:  # others may wait at one in the main part
+            records.insert(0, self.meeting(scope))
+        # Threads that miss a barrier in the main part reach no other, so it may diverge.
+        may_diverge = world.may_bypass or not world.has_barriers
+        guard = rng.choice([node("g < n"), self.threshold(scope)])
+        loop, trips = "for _ in range({} % 3 + 1):\n    {}", self.integer(scope, 1)
+        main = self.pick(
+            (1 if world.may_bypass else 8, lambda: node("{}", self.main_part(scope))),
+            (2 * may_diverge, lambda: wrapper("if {}:\n    {}", guard, self.main_part(scope))),
+            (
+                world.may_bypass * (world.style == "mixed"),
+                lambda: wrapper(loop, trips, self.main_part(scope)),
+            ),
         )
-        return _wrapper(heading + "\n    {}", trips, body)
+        if (self.has_tallies or world.has_atomics) and rng.random() < 0.3:
+            first.append(node(_DAWDLING))
+        if re.search(r"\b(tile|bins)\b", str(main)):
+            lines = [*self.shared_arrays(), *lines]
+        return node("\n".join([*lines, "{}", "{}"]), tuple(first), (main, *records))

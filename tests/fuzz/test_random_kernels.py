@@ -1,24 +1,106 @@
 """Random kernels give the same results on the CPU, as PTX and in Numba as in the reference interpreter."""
 
+import itertools
+import os
+import random
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
-from fuzz.comparison import compare, configurations, script
+from fuzz.comparison import blame, compare, configurations, script
+from fuzz.faults import FAULTS
 from fuzz.generator import generate
 from fuzz.tree import node, shrink
+from fuzz.world import World
+
+FOR_NUMBA = next(seed for seed in itertools.count(100) if World(random.Random(seed)).suits_numba)
+
+# One kernel that every planted fault spoils.
+VICTIM = """
+def kernel(a, twin, rows, ones):
+    t = cuda.threadIdx.x
+    tile = cuda.shared.array(8, int64)
+    steps = t
+    while steps % 5:
+        steps += 1
+    a[t] += steps
+    tile[t] = t * 2**29 // 3
+
+    cuda.syncthreads()
+    a[t] += tile[7 - t]
+    twin[t] += 1
+    a[t] += 1
 
 
-@pytest.mark.parametrize("seed", [*range(14), 19, 20, 46])  # the last one suits Numba
+def forgetful(a, twin, rows, ones):
+    t = cuda.threadIdx.x
+    rows[t, 0] = 70
+    rows[t, 1] += 1
+    a[t] = ones[t, 0] + ones[t, 1] + rows[t, 0]
+
+
+def make_arguments(array, delay):
+    a, rows, ones = (array(name, int64, (8, 2), 0, "C", "tame") for name in ("a", "rows", "ones"))
+    return a[:, 0], {twin}[:, 0], rows, ones
+
+
+LAUNCH = Launch({kernel}, (1,), (8,), 0, False, make_arguments)
+"""
+
+
+@pytest.mark.parametrize("seed", [*range(14), FOR_NUMBA])
 def test_all_agree_with_the_interpreter(seed):
     assert compare(str(generate(seed)), configurations(seed)) is None
 
 
-def test_a_finding_is_a_script_that_runs_alone(tmp_path):
+@pytest.mark.parametrize("seed", range(14, 20))
+def test_all_agree_with_every_limit_lowered(seed):
+    quickest = configurations(seed, "low")[1] | {"opt": True, "verify": True}
+
+    assert compare(str(generate(seed)), [quickest]) is None
+
+
+def test_a_seed_gives_the_same_kernel_in_every_process():
+    program = "from fuzz.generator import generate; print(*map(generate, range(60)), end='')"
+
+    assert run_python("-c", program).stdout == " ".join(str(generate(seed)) for seed in range(60))
+
+
+@pytest.mark.parametrize(
+    ("fault", "culprit"),
+    [
+        ("mask", "the back end"),
+        ("barrier", "`expand`"),
+        ("narrowing", "`narrow_integers`"),
+        ("overlap", "`forward_loads`"),
+        ("merging", "`merge_accesses`"),
+    ],
+)
+def test_a_planted_fault_is_noticed_and_blamed_on_its_pass(fault, culprit):
+    source = VICTIM.format(kernel="forgetful", twin="ones.copy()") if fault == "merging" else None
+    source = source or VICTIM.format(kernel="kernel", twin="a")
+    choice = {"device": "cpu", "lanes": 4, "quick": True, "boundscheck": False}
+    choice["limits"] = {"tracked_accesses": 2}
+    assert compare(source, [choice]) is None
+
+    with FAULTS[fault]():
+        assert compare(source, [choice])[1].startswith("mismatch")
+        assert culprit in blame(source, choice)
+
+
+def run_python(*arguments):
+    paths = [str(Path(__file__).parents[1]), *filter(None, [os.environ.get("PYTHONPATH")])]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
+    command = [sys.executable, *arguments]
+    return subprocess.run(command, env=environment, capture_output=True, text=True, check=True, timeout=120)
+
+
+def test_a_finding_is_a_script_that_runs(tmp_path):
     path = tmp_path / "finding.py"
     path.write_text(script(str(generate(0)), {"device": "cpu", "lanes": 2}, "mismatch: of two\nlines"))
 
-    assert subprocess.run([sys.executable, path], cwd=tmp_path, timeout=120).returncode == 0
+    assert run_python(path).stderr == ""
 
 
 def test_shrinking_keeps_only_what_the_failure_needs():

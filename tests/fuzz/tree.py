@@ -33,6 +33,10 @@ def node(template, *parts, **details):
     return Node(template, parts, **details)
 
 
+def wrapper(template, *parts):
+    return Node(template, parts, is_wrapper=True)
+
+
 def smaller(tree):
     """Yield the trees that are one cut smaller, the larger cuts first."""
     yield from _cuts(tree, _fewer_statements)
@@ -51,9 +55,10 @@ def _cuts(tree, cut):
 def _fewer_statements(block):
     if isinstance(block, Node):
         return
-    if len(block) > 3:
-        yield block[: len(block) // 2]
-        yield block[len(block) // 2 :]
+    length = len(block) // 2
+    while length > 1:
+        yield from ((*block[:start], *block[start + length :]) for start in range(0, len(block), length))
+        length //= 2
     for place, statement in enumerate(block):
         inner = [part for part in statement.parts if statement.is_wrapper and isinstance(part, tuple)]
         for instead in ((), *inner):

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numba
 import numpy as np
+from fuzz.harness import arguments_of
 from fuzz.world import INTEGERS
 from numba.extending import overload
 
@@ -79,7 +80,7 @@ def _grid(match):
 def _without_cuda(source):
     """Pass the thread's place as an array, and spell the rest of `cuda` in terms that `njit` knows."""
     for pattern, replacement in (
-        (r"\b(kernel|helper\d)\(", r"\1(place, "),
+        (r"\b(kernel|helper\d+)\(", r"\1(place, "),
         (r"cuda\.grid\((\d)\)", _grid),
         (r"cuda\.(\w+)\.([xyz])\b", lambda m: f"place[{_QUANTITIES.index(m[1])}, {'xyz'.index(m[2])}]"),
         (r"cuda\.laneid", "place[4, 0]"),
@@ -96,15 +97,15 @@ def _without_cuda(source):
 
 def outcome(launch):
     """Return what `harness.outcome` does, or None if Numba has no answer."""
-    kernel, grid, block, make_arguments = launch
+    kernel, grid, block = launch[:3]
     functions = [
         ast.unparse(each)
         for each in ast.parse(Path(kernel.__code__.co_filename).read_text()).body
-        if re.fullmatch(r"kernel|helper\d", getattr(each, "name", ""))
+        if re.fullmatch(r"kernel|helper\d+", getattr(each, "name", ""))
     ]
-    namespace = dict(_NAMES)
+    namespace = kernel.__globals__ | _NAMES
     _define(_without_cuda("\n".join(functions)), namespace)
-    arrays, arguments = make_arguments()
+    arguments, buffers = arguments_of(launch)
     grid, block = (*grid, 1, 1)[:3], (*block, 1, 1)[:3]
     with warnings.catch_warnings(action="ignore"):
         for block_index in np.ndindex(grid):
@@ -118,4 +119,4 @@ def outcome(launch):
                     if "cannot be determined" not in str(error):  # its own trouble with `:=` in a loop's test
                         raise
                     return None
-    return {name: view.base for name, view in arrays.items()}
+    return buffers, []

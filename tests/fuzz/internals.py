@@ -1,0 +1,81 @@
+"""All that the comparison needs of lanewise's private names. Only the planted faults use further ones."""
+
+import contextlib
+import dataclasses
+from unittest import mock
+
+from lanewise._backends.cpu.target import target_named
+from lanewise._backends.llvm import toolchain
+from lanewise._ir import nodes, walk
+from lanewise._limits import LIMITS
+from lanewise._passes import pipeline
+from lanewise._runtime import forms
+from lanewise._runtime.cpu import settings
+from lanewise._runtime.interpreter_device import InterpreterDevice
+
+INTERPRETER = "_interpreter"
+LIMIT_NAMES = [field.name for field in dataclasses.fields(LIMITS)]
+# Each forces a path that otherwise only a huge kernel, or one that has had many launches, takes.
+FORCED_PATHS = [{"fully_optimised_lines": 0}, {"specialised_variants": 0, "block_shapes": 0}]
+
+
+def host_has(feature):
+    return feature in target_named(None).enabled
+
+
+def fuses(cpu):
+    """Say whether a processor fuses a multiply with an add, as the interpreter does. None is the host."""
+    return target_named(cpu).has_fma
+
+
+@contextlib.contextmanager
+def compiler(cpu, lanes, verify, limits, quick):
+    """Set up the compiler for the launches inside.
+
+    If `quick`, LLVM optimises nothing and makes code for the host, so the plan for any `cpu` can run.
+    """
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(settings.overridden(cpu, lanes, verify))
+        for name, value in limits.items():
+            stack.enter_context(mock.patch.object(LIMITS, name, value))
+        if limits:  # the descriptions of arrays depend on a limit, and are kept
+            forms.describe.cache_clear()
+            stack.callback(forms.describe.cache_clear)
+        if quick:
+            host = target_named(None)
+            machine = toolchain.target_machine(host.triple, host.cpu, host.features, 0, *host.code_model)
+            stack.enter_context(mock.patch.object(toolchain, "target_machine", lambda *_, **__: machine))
+            stack.enter_context(mock.patch.object(toolchain, "optimise", lambda *_, **__: None))
+        yield
+
+
+def widen(configured):
+    """Make a launch take the variant for huge grids and arrays."""
+    configured._narrow = False
+
+
+@contextlib.contextmanager
+def recorded_passes():
+    """Give a list that receives the name of each stage of the compiler, and the kernel's IR after it."""
+    stages, inspect = [], pipeline._inspect
+
+    def recording(function, stage, *rest):
+        stages.append((stage, function))
+        inspect(function, stage, *rest)
+
+    with mock.patch.object(pipeline, "_inspect", recording):
+        yield stages
+
+
+def can_interpret(function, original):
+    """A back end's own passes may add parameters, or statements that only it knows."""
+    kinds = {type(statement).__module__ for statement in walk.statements(function.body)}
+    return len(function.parameters) == len(original.parameters) and kinds <= {nodes.__name__}
+
+
+def interpreting(function):
+    """Make the interpreter run this IR, in place of the kernel that is launched."""
+    compile_for = InterpreterDevice.compile
+    return mock.patch.object(
+        InterpreterDevice, "compile", lambda self, _, *rest: compile_for(self, function, *rest)
+    )
