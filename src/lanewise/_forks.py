@@ -18,6 +18,9 @@ COMPILING = threading.RLock()
 IMPORTING = threading.RLock()
 # The locks of libraries that we also call from elsewhere, as when an object is dropped.
 library_locks: list[AbstractContextManager[object]] = []
+# The names under which our modules load. A fork waits for no others, as they may need a lock that another
+# fork hook holds by then: Numba needs that of `logging`.
+own_packages = {"lanewise"}
 
 _PATIENCE = 10  # seconds to wait for an import, whose thread an earlier fork may have left behind
 
@@ -35,13 +38,9 @@ def _before_fork() -> None:
 
 
 def _is_being_imported() -> bool:
-    """Return whether one of the program's own import statements, which take no lock of ours, is loading us.
-
-    The real Numba is not waited for. It needs the lock of `logging`, which a fork may hold by now.
-    """
+    """Return whether an import statement of the program's, which takes no lock of ours, is loading us."""
     names = tuple(importlib._bootstrap._module_locks)  # type: ignore[attr-defined]
-    packages = ("lanewise.",) if "numba" in names else ("lanewise.", "numba.cuda.")
-    return any(f"{name}.".startswith(packages) for name in names)
+    return any(f"{name}.".startswith(f"{package}.") for package in tuple(own_packages) for name in names)
 
 
 def _after_fork() -> None:

@@ -83,6 +83,20 @@ def test_a_fork_during_an_import(python):
     run(python, steps)
 
 
+def test_a_fork_during_the_import_of_the_stand_in_for_numba(python):
+    steps = """
+    lanewise.install()
+    sys.meta_path[1:] = [HidesNumba(finder) for finder in sys.meta_path[1:]]
+    fork_during(lambda: __import__("numba.cuda"), "redirect.py", "find_spec")
+    """
+    hiding = """
+    class HidesNumba:
+        def __init__(self, finder):
+            self.find_spec = lambda name, *rest: None if name == "numba" else finder.find_spec(name, *rest)
+    """
+    run(python, hiding + steps)
+
+
 def test_a_fork_does_not_wait_for_the_real_numba(python, tmp_path):
     """Like Numba, this one takes the lock of `logging`, whose own hook holds it during a fork."""
     (tmp_path / "numba.py").write_text(

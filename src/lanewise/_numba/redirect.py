@@ -13,7 +13,7 @@ from types import ModuleType
 from typing import Any
 
 import lanewise
-from lanewise._forks import IMPORTING
+from lanewise._forks import IMPORTING, own_packages
 from lanewise._numba import cuda
 from lanewise._numba.stand_ins import exists, module_for, stand_ins
 from lanewise.errors import LanewiseWarning
@@ -30,6 +30,7 @@ def install() -> None:
         if any(isinstance(finder, _Finder) for finder in sys.meta_path):
             return
         stand_ins()  # made here, since a finder holds Python's global import lock and must import nothing
+        own_packages.add("numba")  # until the real one is found
         sys.meta_path.insert(0, _Finder())
         if stale := [name for name in tuple(sys.modules) if _is_within(name, "numba.cuda")]:
             warnings.warn(_TOO_LATE, LanewiseWarning, stacklevel=2)
@@ -54,6 +55,7 @@ class _Finder(MetaPathFinder):
             real = next(filter(None, (finder.find_spec(name, path) for finder in others)), None)
             self._stands_in = real is None or real.origin is None  # a leftover folder is no Numba
             if real is not None and real.loader is not None and not self._stands_in:
+                own_packages.discard("numba")
                 real.loader = _AdaptingLoader(real.loader)
                 return real
         if not _is_within(name, "numba" if self._stands_in else "numba.cuda"):
@@ -68,6 +70,12 @@ class _Finder(MetaPathFinder):
 
 class _AliasLoader(Loader):
     """Puts an existing module under a second name, and leaves its own name and spec as they are."""
+
+    def create_module(self, spec: ModuleSpec) -> ModuleType:
+        """Return a placeholder, which must work as the module does, since another thread may be given it."""
+        placeholder = ModuleType(spec.name)
+        vars(placeholder)["__getattr__"] = functools.partial(getattr, module_for(spec.name))
+        return placeholder
 
     def exec_module(self, module: ModuleType) -> None:
         sys.modules[module.__name__] = module_for(module.__name__)
@@ -87,6 +95,8 @@ class _AdaptingLoader(Loader):
 
 
 def _adapt(numba: Any) -> None:
+    own_packages.discard("numba")
+    own_packages.add("numba.cuda")
     numba.cuda = sys.modules["numba.cuda"] = cuda
     numba.vectorize = _by_target(numba.vectorize, lanewise.vectorize)
     numba.guvectorize = _by_target(numba.guvectorize, lanewise.guvectorize)

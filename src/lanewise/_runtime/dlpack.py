@@ -59,14 +59,12 @@ def imported(source: Any) -> HostArray | Region:
     The view is read-only unless the source lends its own memory and says that it may be written.
     """
     try:
-        capsule, writable = _capsule_of(source)
+        capsule, tensor, writable = _borrowed(source)
     except (BufferError, RuntimeError) as error:
         raise TypingError(
             f"kernels cannot use this `{type(source).__name__}`, which does not share its memory: {error}",
             hint=_DENSE,
         ) from error
-    # The capsule stays unconsumed, so it frees the tensor itself when the view lets go of it.
-    tensor, _ = _opened(capsule)
     kind = _KINDS.get(tensor.code, "an unknown type of width ")
     element = element_named(kind if kind == "bool" else f"{kind}{tensor.bits}")
     if element is None or tensor.lanes != 1:
@@ -74,10 +72,11 @@ def imported(source: Any) -> HostArray | Region:
             f"kernels cannot use a tensor of {getattr(source, 'dtype', f'{kind}{tensor.bits}')}",
             hint=f"convert it to {'complex64' if kind == 'complex' else 'float32'}",
         )
-    geometry = Geometry.dense([tensor.shape[axis] for axis in range(tensor.ndim)], element.dtype)
+    shape, dtype = tuple(tensor.shape[: tensor.ndim]), element.dtype
     if tensor.strides:
-        strides = tuple(tensor.strides[axis] * element.itemsize for axis in range(tensor.ndim))
-        geometry = geometry._replace(strides=strides)
+        geometry = Geometry(shape, tuple(dtype.itemsize * s for s in tensor.strides[: tensor.ndim]), dtype)
+    else:
+        geometry = Geometry.dense(shape, dtype)
     # PyTorch adds a view's offset to the null pointer of storage that has been freed.
     is_freed = _is_pytorch(source) and tensor.data and not source.untyped_storage().nbytes()
     if geometry.nbytes and (not tensor.data or is_freed):
@@ -95,18 +94,23 @@ def imported(source: Any) -> HostArray | Region:
     return Region(device, address, geometry, capsule, not writable)
 
 
-def _capsule_of(source: Any) -> tuple[object, bool]:
-    """Return a capsule, and whether a store through it is allowed and reaches the source."""
+def _borrowed(source: Any) -> tuple[object, _Tensor, bool]:
+    """Return a capsule, its tensor, and whether a store to that is allowed and reaches the source.
+
+    The capsule stays unconsumed, so it frees the tensor itself when the view lets go of it.
+    """
     try:
-        capsule = _requested(source, copy=False)
-    except (BufferError, ValueError):  # it can only give a copy
-        return _requested(source), False
+        capsule, is_copy = _requested(source, copy=False), False
+    except (BufferError, ValueError):
+        capsule, is_copy = _requested(source), True
     tensor, writable = _opened(capsule)
     if _is_pytorch(source):  # which never copies, and whose older releases cannot say that they are writable
-        return capsule, writable is not False
+        return capsule, tensor, writable is not False
+    if is_copy or not writable:
+        return capsule, tensor, False
     # Some libraries copy even when told not to, which shows as two addresses.
-    again = _requested(source, copy=False) if writable else capsule
-    return capsule, bool(writable) and tensor.data == _opened(again)[0].data
+    again = _requested(source, copy=False)
+    return capsule, tensor, tensor.data == _opened(again)[0].data
 
 
 def _requested(source: Any, **options: bool) -> object:
