@@ -21,6 +21,16 @@ class Span:
     def place(self) -> str:
         return f"{self.file}:{self.line}:{self.column + 1}, in {self.owner}"
 
+    def called_from(self, call: Span | None) -> Span:
+        """Return this span with `call` at the far end of its chain of callers.
+
+        The chain of a span in a subroutine stops at that subroutine, and each `Call` supplies the rest.
+        """
+        return self.with_caller(self.caller.called_from(call) if self.caller else call)
+
+    def with_caller(self, caller: Span | None) -> Span:
+        return Span(self.file, self.line, self.column, self.end_column, self.text, self.owner, caller)
+
     def render(self, label: str = "") -> str:
         """Return the place, the line with carets under the stretch, and the calls that led there."""
         text = self.text.strip()

@@ -335,10 +335,11 @@ def test_nested_loops_do_not_multiply_the_work(tmp_path):
 
 
 def test_runaway_inlining_is_refused(tmp_path, monkeypatch):
+    """These functions only work on constants, so they emit nothing and never become subroutines."""
     monkeypatch.setattr("lanewise._frontend.translate.frame.WORK_LIMIT", 5000)
     lines = [f"def f{k}(x): return f{k + 1}(x) + f{k + 1}(x)" for k in range(30)]
     with pytest.raises(TypingError, match="more than 5,000 operations"):
-        evaluate(generated(tmp_path, [*lines, "def f30(x): return x", "function = f0"]), 1)
+        evaluate(generated(tmp_path, [*lines, "def f30(x): return x", "def function(): return f0(1)"]))
 
 
 def test_very_deep_calls_are_refused(tmp_path):

@@ -23,6 +23,7 @@ from lanewise._language.items import Array, Complex, Item, Matrix, Record, Scala
 from lanewise._language.readings import Readings
 from lanewise._language.weak import python_number
 from lanewise._options import Options
+from lanewise._passes.settle_calls import settle_calls
 from lanewise._types.base import ArrayType, Type
 from lanewise._types.compounds import (
     InstanceType,
@@ -43,7 +44,7 @@ def translate(
     options: Options,
     readings: Readings | None = None,
 ) -> ir.Function:
-    """Type a kernel and inline its calls. Whatever is wrong with it is raised as a `TypingError`.
+    """Type a kernel and all that it calls. Whatever is wrong with it is raised as a `TypingError`.
 
     `readings` is told of the state that is read from the objects among the arguments.
     """
@@ -93,7 +94,9 @@ def _kernel(translation: Translation, function: SourceFunction, types: Sequence[
         parameters.add_memory(array)
     captured = tuple(view for _, view, _ in build.device_arrays.values())
     values, arrays = tuple(parameters.values), tuple(parameters.arrays)
-    return ir.Function(source.name, values, arrays, tuple(build.allocations), build.block, span, captured)
+    body = ir.Block([*build.subroutines, *build.block.statements], build.block.end)
+    kernel = ir.Function(source.name, values, arrays, tuple(build.allocations), body, span, captured)
+    return settle_calls(kernel, build.options.stack_bytes) if build.subroutines else kernel
 
 
 def _name(source: Source, index: int) -> str:
@@ -128,7 +131,7 @@ class _Parameters:
                 items = (self.add(part, f"{name}[{index}]") for index, part in enumerate(type.items))
                 return Tuple(tuple(items), type.named)
             case ArrayType():
-                return self.add_memory(unknown_array(type, name))
+                return self.add_memory(unknown_array(self.build, type, name))
             case RecordType():
                 array = self.add_memory(Array(ArrayType(type, 0, "C"), Value(pointer), ZERO, (), (), name))
                 return Record(type, array.base, ZERO, False, name)
@@ -148,6 +151,6 @@ class _Parameters:
         return array
 
     def _scalars(self, type: ScalarType, count: int) -> ir.Values:
-        scalars = tuple(Value(type) for _ in range(count))
+        scalars = tuple(self.build.parameter(type) for _ in range(count))
         self.values += scalars
         return scalars

@@ -50,12 +50,15 @@ class Builder:
 
     def apply(self, name: str, operands: Values, type: ScalarType) -> Value:
         """Apply a primitive whose result has the given type."""
-        known = [operand.value for operand in operands if isinstance(operand, Constant)]
+        known = [operand for operand in operands if isinstance(operand, Constant)]
         if len(known) == len(operands):
-            return Constant(type, evaluate(name, known, operands[-1].type, type))
+            return self.fold(name, known, type)
         if name == "select" and isinstance(operands[0], Constant):
             return operands[1] if operands[0].value else operands[2]
         return self.define(name, operands, type)
+
+    def fold(self, name: str, operands: Sequence[Constant], type: ScalarType) -> Constant:
+        return Constant(type, evaluate(name, [each.value for each in operands], operands[-1].type, type))
 
     def define(self, name: str, operands: Values, type: ScalarType) -> Value:
         """Emit an operation that did not fold."""

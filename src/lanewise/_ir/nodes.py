@@ -284,11 +284,24 @@ class Scope:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
+class StackUse:
+    """Marks a subroutine that calls itself. Only `remove_recursion` accepts one.
+
+    Each call has `array_bytes` of `stack` for its local arrays. The first parameter is their offset, for
+    which calls pass zero, since only that pass knows it. Inner calls get the same pointers as the first.
+    """
+
+    stack: Value  # the pointer of a local allocation
+    array_bytes: int
+
+
+@dataclass(frozen=True, slots=True, eq=False)
 class Subroutine:
     """Define a function for `Call`s, which take what `body` yields. Defining it runs nothing.
 
     Subroutines come first in the kernel's body. So besides their parameters they see the kernel's parameters
-    and allocations, and each can call any other. No `Break` leaves one.
+    and allocations, and each can call any other. No `Break` leaves one. The spans inside it name only the
+    callers that are inside it too; `Span.called_from` adds those of a call.
     """
 
     label: Label
@@ -296,6 +309,8 @@ class Subroutine:
     parameters: Values
     body: Block
     span: Span | None
+    local_arrays: Values = ()  # the pointers of the allocations that hold nothing from one call to the next
+    recursion: StackUse | None = None
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator
+import math
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, TypeVar
 
 from lanewise._ir import nodes as ir
 from lanewise._ir.builder import Builder
-from lanewise._ir.nodes import Value
+from lanewise._ir.nodes import Constant, Value
+from lanewise._ir.primitives import APPROXIMATE
 from lanewise._language.items import Array, Item
 from lanewise._language.readings import Readings
+from lanewise._language.tracing import Traced
 from lanewise._options import Options
-from lanewise._types.scalars import pointer
+from lanewise._types.scalars import ScalarType, pointer
 
 _T = TypeVar("_T")
+
+
+class Outgrown(Exception):
+    """The function that is being inlined has passed `size_limit`, and is to become a subroutine instead."""
 
 
 class KernelBuilder(Builder):
@@ -30,18 +37,44 @@ class KernelBuilder(Builder):
         self.options = options  # of the function that is being read
         self.instance: Hashable = None  # that function, with the types of its arguments
         self.path: tuple[Hashable, ...] = ()  # the calls and unrolled trips that led there
-        self.emitted = 0
+        self.emitted = 0  # all statements, including those that were thrown away
+        self.size = 0  # the statements that decide whether a function is large
+        self.size_limit: float = math.inf
+        self.is_trial = False
+        self.subroutines: list[ir.Subroutine] = []
+        self.local_arrays: list[Value] = []  # their pointers, each time that one is asked for
         # In a recursive function, (key, size, alignment): the base and offset of a local array
         self.on_stack: Callable[[Hashable, int, int], tuple[Value, Value]] | None = None
         # The arrays that globals and closure variables hold, by `id`; keeping each keeps its `id` unique.
         self.host_arrays: dict[int, tuple[object, Array]] = {}
         self.device_arrays: dict[int, tuple[object, Any, Array]] = {}  # with its `device_view`
         self._allocated: dict[Hashable, Value] = {}
+        self._parameters: set[Value] = set()
         self._roots: dict[Value, Value] = {}
 
     def emit(self, statement: ir.Statement) -> None:
         self.emitted += 1
         self.block.statements.append(statement)
+        if not isinstance(statement, ir.Check):  # which come and go with options that must change no answer
+            self.size += 1
+            if self.size > self.size_limit:
+                raise Outgrown
+
+    def fold(self, name: str, operands: Sequence[Constant], type: ScalarType) -> Constant:
+        """An approximate function must be worked out here, since a device would round it differently."""
+        for operand in operands:
+            if isinstance(operand, Traced) and name not in APPROXIMATE:
+                return operand.trace.fold(name, operands, type)
+        return super().fold(name, operands, type)
+
+    @contextmanager
+    def uncounted(self) -> Iterator[None]:
+        """Emit code that adds nothing to the size of the function that is being inlined."""
+        saved, self.size_limit = (self.size, self.size_limit), math.inf
+        try:
+            yield
+        finally:
+            self.size, self.size_limit = saved
 
     def check(
         self, condition: Value, error: type[BaseException], *message: str | Value, bounds: bool = False
@@ -71,14 +104,15 @@ class KernelBuilder(Builder):
         saved = self.allocations, self._allocated, self.host_arrays, self.device_arrays
         self.allocations, self._allocated = list(self.allocations), dict(self._allocated)
         self.host_arrays, self.device_arrays = dict(self.host_arrays), dict(self.device_arrays)
-        span, read = self.span, len(self.readings.log)
+        span, read, arrays = self.span, len(self.readings.log), len(self.local_arrays)
+        was_trial, self.is_trial = self.is_trial, True
         try:
-            with self.into(ir.Block()) as block:
+            with self.uncounted(), self.into(ir.Block()) as block:
                 yield block
         finally:
             self.allocations, self._allocated, self.host_arrays, self.device_arrays = saved
-            self.span = span
-            del self.readings.log[read:]
+            self.span, self.is_trial = span, was_trial
+            del self.readings.log[read:], self.local_arrays[arrays:]
 
     def allocate_once(
         self, key: Hashable, space: ir.Space, size: int | None, alignment: int, name: str, **details: Any
@@ -93,6 +127,15 @@ class KernelBuilder(Builder):
         for at, allocation in enumerate(self.allocations):
             if allocation.pointer is base and allocation.name == old:
                 self.allocations[at] = replace(allocation, name=new)
+
+    def parameter(self, type: ScalarType) -> Value:
+        """Return a new value that a launch supplies."""
+        self._parameters.add(value := Value(type))
+        return value
+
+    def is_global(self, value: Value) -> bool:
+        """Return whether a value is a parameter or an allocation, which every subroutine can see."""
+        return self.is_root(value) or (not isinstance(value, Constant) and value in self._parameters)
 
     def root(self, value: Value) -> Value:
         """Return a parameter or an allocation that a pointer may equal."""

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Self
 
-from lanewise._ir.nodes import Value, Values
-from lanewise._language.items import Item
+from lanewise._language.items import Composite, Item
 from lanewise._types.base import Type
 
 
@@ -26,7 +25,7 @@ class BundleType(Type):
 
 
 @dataclass(frozen=True)
-class Bundle(Item):
+class Bundle(Composite):
     """Two bundles of one class and one tag join part by part."""
 
     parts: tuple[Item, ...]
@@ -36,11 +35,11 @@ class Bundle(Item):
     def type(self) -> BundleType:
         return BundleType(self.__class__.__name__.lower(), tuple(part.type for part in self.parts), self.tag)
 
-    def leaves(self) -> Values:
-        return tuple(leaf for part in self.parts for leaf in part.leaves())
+    def children(self) -> tuple[Item, ...]:
+        return self.parts
 
-    def rebuilt(self, leaves: Iterator[Value]) -> Self:
-        return replace(self, parts=tuple(part.rebuilt(leaves) for part in self.parts))
+    def with_children(self, children: tuple[Item, ...]) -> Self:
+        return replace(self, parts=children)
 
 
 class Slice(Bundle):

@@ -10,7 +10,7 @@ import numpy as np
 
 from lanewise._ir.builder import Builder
 from lanewise._ir.evaluate import constant
-from lanewise._ir.nodes import Constant, Value, Values
+from lanewise._ir.nodes import Constant, Values
 from lanewise._language.builder import KernelBuilder
 from lanewise._language.bundles import Instance, Member, Slice
 from lanewise._language.intrinsic import Register
@@ -82,10 +82,10 @@ def known_integer(item: Item) -> int | None:
     return None
 
 
-def unknown_array(type: ArrayType, name: str) -> Array:
+def unknown_array(build: KernelBuilder, type: ArrayType, name: str) -> Array:
     """Return an array whose pointer, shape and strides are new values, to serve as parameters."""
-    shape, strides = (tuple(Value(int64) for _ in range(type.ndim)) for _ in range(2))
-    return Array(type, Value(pointer), ZERO, shape, strides, name)
+    shape, strides = (tuple(build.parameter(int64) for _ in range(type.ndim)) for _ in range(2))
+    return Array(type, build.parameter(pointer), ZERO, shape, strides, name)
 
 
 def _python_scalar(value: complex) -> Item:
@@ -162,7 +162,7 @@ def _device_array(build: Builder, value: Any, name: str) -> Item:
         raise TypingError("an array cannot be used here")
     if id(value) not in build.device_arrays:
         view = build.device_view(value)
-        build.device_arrays[id(value)] = value, view, unknown_array(view._array_type, name)
+        build.device_arrays[id(value)] = value, view, unknown_array(build, view._array_type, name)
     _, view, array = build.device_arrays[id(value)]
     element = typeof(view)
     return (

@@ -27,6 +27,29 @@ class Item:
         """Return an item like this one, made of the next values from `leaves`."""
         raise NotImplementedError
 
+    def children(self) -> tuple[Item, ...]:
+        """Return the items inside this one, if all its leaves are theirs."""
+        return ()
+
+    def with_children(self, children: tuple[Item, ...]) -> Self:
+        return self
+
+    def descendants(self) -> Iterator[Item]:
+        """Yield this item and all those inside it, in the order of the leaves."""
+        yield self
+        for child in self.children():
+            yield from child.descendants()
+
+
+class Composite(Item):
+    """An item that is made of other items."""
+
+    def leaves(self) -> Values:
+        return tuple(leaf for child in self.children() for leaf in child.leaves())
+
+    def rebuilt(self, leaves: Iterator[Value]) -> Self:
+        return self.with_children(tuple(child.rebuilt(leaves) for child in self.children()))
+
 
 @dataclass(frozen=True)
 class Scalar(Item):
@@ -95,7 +118,7 @@ class Text(Packed):
 
 
 @dataclass(frozen=True)
-class Tuple(Item):
+class Tuple(Composite):
     items: tuple[Item, ...]
     named: type | None = None  # the class of a named tuple, or of any other subclass
 
@@ -103,11 +126,11 @@ class Tuple(Item):
     def type(self) -> TupleType:
         return TupleType(tuple(item.type for item in self.items), self.named)
 
-    def leaves(self) -> Values:
-        return tuple(leaf for item in self.items for leaf in item.leaves())
+    def children(self) -> tuple[Item, ...]:
+        return self.items
 
-    def rebuilt(self, leaves: Iterator[Value]) -> Self:
-        return replace(self, items=tuple(item.rebuilt(leaves) for item in self.items))
+    def with_children(self, children: tuple[Item, ...]) -> Self:
+        return replace(self, items=children)
 
 
 @dataclass(frozen=True)

@@ -62,7 +62,7 @@ def conform(build: KernelBuilder, item: Item | None, model: Item) -> Item:
         assert isinstance(item, Scalar | Complex)
         return cast_number(build, item, model.type)
     if isinstance(model, Tuple | Bundle):
-        pairs = zip(_parts(item), _parts(model), strict=True)
+        pairs = zip(item.children(), model.children(), strict=True)
         return model.rebuilt(leaf for part, like in pairs for leaf in conform(build, part, like).leaves())
     return model.rebuilt(iter(item.leaves()))
 
@@ -81,11 +81,6 @@ def _select(build: KernelBuilder, condition: Value, if_true: Value, if_false: Va
         return if_true
     chosen = build.op("select", condition, if_true, if_false)
     return chosen if chosen is if_false else build.as_choice(chosen, if_true)
-
-
-def _parts(item: Item) -> tuple[Item, ...]:
-    assert isinstance(item, Tuple | Bundle)
-    return item.items if isinstance(item, Tuple) else item.parts
 
 
 def _join(first: Item, second: Item) -> Item:

@@ -35,10 +35,13 @@ class Readings:
             for part in tuple.__iter__(value):
                 self.watch(part)
 
+    def watches(self, value: object) -> bool:
+        return id(value) in self._watched
+
     def read(self, reader: Callable[..., _T], *objects: object) -> _T:
         """Return `reader(*objects)`, and remember it if any of the objects is watched."""
         value = reader(*objects)
-        if any(id(one) in self._watched for one in objects):
+        if any(map(self.watches, objects)):
             self.log.append((partial(reader, *objects), _fingerprint(value)))
             self.watch(value)
         return value

@@ -21,14 +21,13 @@ Syntax uses these keys besides the functions of `operator`:
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, Self, TypeAlias, TypeVar
 
 from lanewise._ir.builder import Builder
-from lanewise._ir.nodes import Value, Values
-from lanewise._language.items import Item, Static
+from lanewise._language.items import Composite, Item, Static
 from lanewise._types.base import Type
 from lanewise._types.compounds import StaticType
 from lanewise.errors import TypingError
@@ -107,7 +106,7 @@ def _listed(words: Sequence[str]) -> str:
 
 
 @dataclass(frozen=True)
-class Method(Item):
+class Method(Composite):
     """A method that has been looked up but not called: calling it applies `key` to `owner` and the rest."""
 
     key: Hashable
@@ -117,8 +116,8 @@ class Method(Item):
     def type(self) -> StaticType:
         return StaticType(self.key)
 
-    def leaves(self) -> Values:
-        return self.owner.leaves()
+    def children(self) -> tuple[Item, ...]:
+        return (self.owner,)
 
-    def rebuilt(self, leaves: Iterator[Value]) -> Self:
-        return replace(self, owner=self.owner.rebuilt(leaves))
+    def with_children(self, children: tuple[Item, ...]) -> Self:
+        return replace(self, owner=children[0])

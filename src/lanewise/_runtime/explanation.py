@@ -85,18 +85,22 @@ def _without_stack(
     """Put one remark on a recursive call for all its use of the stack, whose layout no user can mend."""
     stacks = {each.pointer for each in function.allocations if each.name == "stack" and each.strides is None}
     statements = list(walk.statements(function.body))
+
+    def place(span: Span | None) -> Span | None:
+        return span and span.with_caller(None)  # a subroutine's spans lack some of their callers
+
     accesses = [
-        ("gather" if isinstance(each, ir.Load) else "scatter", each.span, each.address.base in stacks)
+        ("gather" if isinstance(each, ir.Load) else "scatter", place(each.span), each.address.base in stacks)
         for each in statements
         if isinstance(each, ir.Load | ir.Store)
     ]
     hidden = {(kind, span) for kind, span, on_stack in accesses if on_stack}
     hidden -= {(kind, span) for kind, span, on_stack in accesses if not on_stack}
-    loops = {each.span for each in statements if isinstance(each, ir.Loop)}
+    loops = {place(each.span) for each in statements if isinstance(each, ir.Loop)}
     for kind, span in remarks:
-        if (kind, span) not in hidden:
+        if (kind, place(span)) not in hidden:
             yield kind, span
-        elif span in loops:
+        elif place(span) in loops:
             yield "recursion", span
 
 

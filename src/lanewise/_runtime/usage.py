@@ -55,7 +55,7 @@ def _uniform_bounds(function: ir.Function) -> set[ir.Value]:
     for statement in walk.statements(function.body):
         if isinstance(statement, ir.Query) and statement.quantity in ("thread", "block", "global", "lane"):
             indices.add(statement.result)
-        elif not walk.blocks(statement):
+        elif not walk.blocks(statement) and not isinstance(statement, ir.Call):
             inputs.update((result, list(walk.operands(statement))) for result in walk.results(statement))
             if isinstance(statement, ir.Operation) and statement.name in _COMPARISONS:
                 comparisons.append(statement)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from lanewise._builtins.arrays.slices import resolve
-from lanewise._ir.builder import Builder
+from lanewise._ir.builder import TRUE, Builder
 from lanewise._ir.nodes import Address, Constant, Value, Values
 from lanewise._language.bundles import Slice
 from lanewise._language.constants import ONE, ZERO, integers
@@ -169,7 +169,7 @@ def _checked(build: Builder, array: Array, axis: int, index: Value) -> Value:
 def position_in(build: Builder, index: Value, extent: Value, *where: str | Value) -> Value:
     """Return an index as an int64 counted from the start, after checking that it is in range."""
     position = build.cast(index, int64)
-    if index.type.signed and not (isinstance(index, Constant) and index.value >= 0):
+    if index.type.signed and not (isinstance(index, Constant) and build.op("le", 0, index) == TRUE):
         position = build.op("wrap_index", position, extent)
     inside = build.op("in_range", position, extent)
     build.check(inside, IndexError, "index ", index, " is out of bounds for ", *where, bounds=True)

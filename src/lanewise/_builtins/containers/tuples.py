@@ -84,6 +84,11 @@ def item_at(build: KernelBuilder, whole: Tuple, position: Value) -> Item:
     """Return the item at a place that is in range, but may be known only at run time."""
     if isinstance(position, Constant) and 0 <= position.value < len(whole.items):
         return whole.items[int(position.value)]
+    with build.uncounted():  # a limit on effort chooses this code, and must not decide what is inlined
+        return _look_up(build, whole, position)
+
+
+def _look_up(build: KernelBuilder, whole: Tuple, position: Value) -> Item:
     model, items = common(whole.items), whole.items
     if isinstance(model, Scalar) and len(items) > LIMITS.selected_items:
         type = model.type

@@ -82,6 +82,8 @@ def _allocate(
         room = None if dynamic else size
         base = build.allocate_once(key, space, room, boundary, name, strides=strides)
         offset = ZERO
+        if space == "local":
+            build.local_arrays.append(base)
     sizes: Values = integers(extents)
     if dynamic:
         sizes = (build.op("floordiv", build.query("shared_bytes"), element.itemsize),)

@@ -22,8 +22,9 @@ def both(build: Builder, type: ScalarType, left: Scalar, right: Scalar) -> tuple
 def check_divisor(build: Builder, divisor: Item) -> None:
     """With `debug=True`, dividing by zero raises, as in Python."""
     if isinstance(build, KernelBuilder) and build.options.debug:
-        parts = [build.cast(part, boolean) for part in divisor.leaves()]
-        build.check(build.op("or", parts[0], parts[-1]), ZeroDivisionError, "division by zero")
+        with build.uncounted():
+            parts = [build.cast(part, boolean) for part in divisor.leaves()]
+            build.check(build.op("or", parts[0], parts[-1]), ZeroDivisionError, "division by zero")
 
 
 def _ring(name: str, build: Builder, left: Scalar, right: Scalar) -> Item:

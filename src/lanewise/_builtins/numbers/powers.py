@@ -42,7 +42,7 @@ def _math_power(build: Builder, base: Scalar, exponent: Scalar) -> Item:
 
 
 def real_power(build: Builder, base: Value, exponent: Value) -> Value:
-    if isinstance(exponent, Constant) and exponent.value == 2:
+    if exponent == constant(exponent.type, 2):
         with unfused(build):
             return build.op("mul", base, base)
     return build.op("pow", base, exponent)

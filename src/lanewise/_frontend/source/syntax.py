@@ -53,6 +53,12 @@ class Source:
         return frozenset(name for node in self._nodes if isinstance(node, ast.Global) for name in node.names)
 
     @cached_property
+    def outer_names(self) -> list[str]:
+        """The names that this function or one inside it may read from the functions around it."""
+        names = {node.id for node in ast.walk(self.node) if isinstance(node, ast.Name)}
+        return sorted(names - self.locals)
+
+    @cached_property
     def assigns_in_expressions(self) -> bool:
         return any(isinstance(node, ast.NamedExpr) for node in self._nodes)
 

@@ -1,4 +1,4 @@
-"""Calls: a builtin applies its rule, and any other function is inlined."""
+"""Calls: a builtin applies its rule, and any other function is translated from its source."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from lanewise._frontend.source.operators import IN_PLACE
 from lanewise._frontend.source.syntax import Located, Source
 from lanewise._frontend.source.text import Lines
 from lanewise._frontend.translate.arguments import converted, defaults_of, inner_defaults, matched
-from lanewise._frontend.translate.expressions import Closure, InnerFunction, named_attribute
+from lanewise._frontend.translate.expressions import Closure, named_attribute
 from lanewise._frontend.translate.flow import scope
 from lanewise._frontend.translate.frame import CALL_WORK, Frame, Target, Translation, Variables
 from lanewise._frontend.translate.objects import classes
@@ -49,12 +49,11 @@ def call(
     if isinstance(callee, Method):
         return call(frame, node, Static(callee.key), [callee.owner, *arguments], keywords)
     if isinstance(callee, Closure):
-        inner = callee.tag
-        assert isinstance(inner, InnerFunction)
+        inner = callee.function
         variables = matched(inner.source, arguments, keywords, inner_defaults(inner.source, callee.parts))
         entered = _frame(frame.translation, inner.source, inner.frame.function, variables)
         entered.enclosing = inner.frame
-        return _inline(entered, build.options)
+        return frame.translation.enter(entered, build.options, partial(_inline, build.options))
     site, callee = Site(frame, node), present(build, callee)
     if overrides(callee, "__call__"):
         return site.invoke(callee, "__call__", *arguments, **keywords)
@@ -112,7 +111,8 @@ def expand(translation: Translation, function: FunctionType, *arguments: Item) -
     variables = _typed(matched(source, arguments, {}, lambda name: None))
     entered = _frame(translation, source, function, variables)
     entered.is_builtin, entered.literals = True, frozenset()
-    return _inline(entered, replace(build.options, debug=False, fma=False, weak_literals=False))
+    options = replace(build.options, debug=False, fma=False, weak_literals=False)
+    return translation.enter(entered, options, partial(_inline, options))
 
 
 def run(frame: Frame, options: Options) -> None:
@@ -214,7 +214,8 @@ def _function(
         variables = _typed(variables)
     if signatures:
         variables, result_type = converted(build, source.name, variables, signatures, is_ufunc)
-    result = _inline(_frame(frame.translation, source, function, variables), options)
+    entered = _frame(frame.translation, source, function, variables)
+    result = frame.translation.enter(entered, options, partial(_inline, options))
     if options.weak_literals and (result_type or not build.options.weak_literals):
         result = marked(result, False)
     if result_type is None or result_type == NONE.type:
@@ -246,11 +247,7 @@ def _frame(translation: Translation, source: Source, function: FunctionType, var
     )
 
 
-def _inline(frame: Frame, options: Options) -> Item:
-    return frame.translation.enter(frame, options, partial(_inline_body, options))
-
-
-def _inline_body(options: Options, frame: Frame) -> Item:
+def _inline(options: Options, frame: Frame) -> Item:
     def body(end: Target) -> None:
         frame.returns = end
         run(frame, options)

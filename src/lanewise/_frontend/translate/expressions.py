@@ -40,6 +40,11 @@ class InnerFunction:
 class Closure(Bundle):
     """A function defined in a kernel. The tag is an `InnerFunction`, and the parts are its defaults."""
 
+    @property
+    def function(self) -> InnerFunction:
+        assert isinstance(self.tag, InnerFunction)
+        return self.tag
+
 
 def evaluate(frame: Frame, node: ast.expr) -> Item:
     reader = _READERS.get(type(node))

@@ -39,11 +39,17 @@ class Conflict(Item):
         return self
 
 
+def require_depth(translation: Translation, levels: int) -> None:
+    """Note that code goes this many levels deeper than the current block."""
+    if translation.depth + levels > NESTING_LIMIT:
+        raise TooLarge(f"branches, loops and calls are nested more than {NESTING_LIMIT} deep here")
+    translation.deepest = max(translation.deepest, translation.depth + levels)
+
+
 def attempt(frame: Frame, block: ir.Block, arm: Arm) -> Edge | None:
     """Translate one path into `block`, and return its edge if it reaches its end."""
     translation, build = frame.translation, frame.build
-    if translation.depth >= NESTING_LIMIT:
-        raise TooLarge(f"branches, loops and calls are nested more than {NESTING_LIMIT} deep here")
+    require_depth(translation, 1)
     outer, build.block = build.block, block
     translation.depth += 1
     try:

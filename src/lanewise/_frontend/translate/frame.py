@@ -61,7 +61,8 @@ class Translation:
     typed_dead_code: bool = False
     frames: list[Frame] = field(default_factory=list)
     sources: dict[FunctionType, Source] = field(default_factory=dict)
-    depth: int = 0
+    depth: int = 0  # of the branches, loops and calls around the current block
+    deepest: int = 0
     work: int = 0
     loop_types: dict[Hashable, Variables] = field(default_factory=dict)
     iterators: dict[int, Item] = field(default_factory=dict)  # by `id`

@@ -99,6 +99,7 @@ class _Loop:
         outer = [target for target in (frame.returns, *(frame.loops[-1] if frame.loops else ())) if target]
         marks = [len(target.edges) for target in outer]
         iterators, used = set(frame.translation.iterators), frame.translation.used_iterators
+        size = build.size
         while True:
             head = {
                 name: model.rebuilt(map(build.choice_like, model.leaves())) for name, model in models.items()
@@ -118,7 +119,7 @@ class _Loop:
                 break
             for target, mark in zip(outer, marks, strict=True):
                 del target.edges[mark:]
-            frame.translation.used_iterators = used
+            frame.translation.used_iterators, build.size = used, size
             if gives_up:
                 frame.variables = self.entry
                 return False

@@ -1,19 +1,24 @@
-"""Notices that a function calls itself, and finds the type of its result."""
+"""Notices that a function calls itself, makes it a subroutine, and finds the type of its result."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from functools import partial
 
-from lanewise._frontend.translate.call_stack import NEW, UNIT, Routine, chooses_arrays, emit_routine
 from lanewise._frontend.translate.flow import attempt, errors_put_off
 from lanewise._frontend.translate.frame import Frame, PathEnds, TooLarge
+from lanewise._frontend.translate.inputs import Inputs
+from lanewise._frontend.translate.outlining import outlined
+from lanewise._frontend.translate.subroutines import Subroutines
 from lanewise._ir import nodes as ir
-from lanewise._ir.nodes import Value, Values
-from lanewise._language.items import Item, Tuple
+from lanewise._ir.nodes import Constant, Value, Values
+from lanewise._language.builder import KernelBuilder
+from lanewise._language.constants import ZERO
+from lanewise._language.items import Item
 from lanewise._language.joins import common, conform, type_key
 from lanewise._options import Options
+from lanewise._passes.recursion import UNIT, chooses_arrays
 from lanewise._types.scalars import int64, pointer
 from lanewise.errors import TypingError
 
@@ -23,14 +28,31 @@ _SKEW = 64  # bytes after each thread's stack, so that the lanes' frames fall in
 
 
 class _CallsItself(Exception):
-    """Unwinds to the call that has this instance, to translate it again as a routine."""
+    """Unwinds to the call that has this instance, to translate it again as a recursive subroutine."""
 
 
 @dataclass
-class _Active:
+class _Round:
+    """One reading of the body of a recursive function."""
+
     instance: Hashable
-    routine: Routine
-    result: Item | None  # a model, once some path has returned
+    result: Item | None  # a model of what its calls are taken to return, once some path has returned
+    stack: Value
+    label: ir.Label = field(default_factory=ir.Label)
+    start: Value = field(default_factory=lambda: Value(int64))  # of a call's local arrays, in the stack
+    array_bytes: int = 0
+    places: dict[Hashable, int] = field(default_factory=dict)
+
+    def local_array(
+        self, build: KernelBuilder, key: Hashable, size: int, alignment: int
+    ) -> tuple[Value, Value]:
+        """Return the base and the offset of the array that `key` names."""
+        if alignment > UNIT:
+            raise TypingError(f"a local array in a recursive function can be aligned to at most {UNIT} bytes")
+        if key not in self.places:
+            self.places[key] = self.array_bytes + -self.array_bytes % alignment
+            self.array_bytes = self.places[key] + size
+        return self.stack, build.op("add", self.start, self.places[key])
 
 
 class Recursion:
@@ -38,66 +60,71 @@ class Recursion:
 
     def __init__(self, stack_bytes: int) -> None:
         self._stack_bytes = stack_bytes
+        self._subroutines = Subroutines()
         self._inlining: set[Hashable] = set()
-        self._routines: dict[Hashable, _Active] = {}  # from the outermost in
+        self._rounds: dict[Hashable, _Round] = {}
         self._results: dict[Hashable, Item | None] = {}  # for each instance that is known to call itself
+        self._origins: dict[
+            Value, Value
+        ] = {}  # for a parameter that is a pointer, what the first call passed
 
     def enter(self, frame: Frame, options: Options, inline: Callable[[Frame], Item]) -> Item:
         """Translate a call. A recursive one with other types or other arrays gets a copy of the function."""
-        variables = frame.variables
-        leaves = [leaf for item in variables.values() for leaf in item.leaves()]
-        key = frame.instance, frame.enclosing, options, *(leaf for leaf in leaves if leaf.type is pointer)
-        arguments = tuple(leaf for leaf in leaves if leaf.type is not pointer)
-        if key in self._routines:
-            return self._call(frame, self._routines[key], arguments)
         if frame.instance in self._inlining:
             raise _CallsItself(frame.instance)
-        if sum(active.instance == frame.instance for active in self._routines.values()) > _MAX_COPIES:
-            raise chooses_arrays(frame.source.name)
+        variables = frame.variables
         if frame.instance not in self._results:
             self._inlining.add(frame.instance)
             try:
-                return inline(frame)
+                # Within a recursion the types are not yet settled, so no translation can be shared.
+                return inline(frame) if self._rounds else self._subroutines.enter(frame, options, inline)
             except _CallsItself as signal:
                 if signal.args[0] != frame.instance:
                     raise
             finally:
                 self._inlining.remove(frame.instance)
-        return self._routine(replace(frame, variables=variables), key, arguments, inline)
+        frame.variables, frame.build.span = variables, frame.caller
+        return self._call(frame, options, inline)
 
-    def _top(self) -> Value:
-        return next(reversed(self._routines.values())).routine.top if self._routines else NEW
-
-    def _call(self, frame: Frame, active: _Active, arguments: Values) -> Item:
-        if active.result is None:
+    def _call(self, frame: Frame, options: Options, inline: Callable[[Frame], Item]) -> Item:
+        build, inputs = frame.build, Inputs(frame)
+        leaves, passed = inputs.items.leaves(), _passed(frame, inputs)
+        memory = (self._origins.get(leaf, leaf) for leaf in leaves if leaf.type is pointer)
+        key = frame.instance, frame.enclosing, options, *memory
+        if (round := self._rounds.get(key)) is None:
+            if sum(other.instance == frame.instance for other in self._rounds.values()) > _MAX_COPIES:
+                raise chooses_arrays(frame.source.name)
+            with build.uncounted():
+                round = self._define(frame, key, inputs, passed, inline)
+        if round.result is None:
             raise PathEnds
-        results = tuple(map(frame.build.choice_like, active.result.leaves()))
-        active.routine.call(frame.build, self._top(), arguments, results)
-        return active.result.rebuilt(iter(results))
+        results = tuple(map(build.choice_like, round.result.leaves()))
+        build.emit(ir.Call(round.label, (ZERO, *(leaves[at] for at in passed)), results, frame.caller))
+        return round.result.rebuilt(iter(results))
 
-    def _routine(
-        self, frame: Frame, key: Hashable, arguments: Values, inline: Callable[[Frame], Item]
-    ) -> Item:
+    def _define(
+        self, frame: Frame, key: Hashable, inputs: Inputs, passed: list[int], inline: Callable[[Frame], Item]
+    ) -> _Round:
         """Read the body again until what its calls are taken to return is what it does return."""
         build, name = frame.build, frame.source.name
         stack = build.allocate_once("stack", "local", self._stack_bytes + _SKEW, UNIT, "stack")
-        given = Tuple(tuple(frame.variables.values()))
         model = self._results.setdefault(frame.instance, None)
+        leaves = list(inputs.items.leaves())
+        for at in passed:
+            leaves[at] = self._parameter_for(build, leaves[at])
         for _ in range(_MAX_ROUNDS):
-            routine, body = Routine(name, stack, tuple(Value(leaf.type) for leaf in arguments)), ir.Block()
-            parameters = iter(routine.parameters)
-            items = given.rebuilt(
-                leaf if leaf.type is pointer else next(parameters) for leaf in given.leaves()
-            )
-            variables = dict(zip(frame.variables, items.items, strict=True))
-            entered = replace(frame, variables=variables, literals=frozenset(), loops=[])
-            self._routines[key] = _Active(frame.instance, routine, model)
-            outer, build.on_stack = build.on_stack, partial(_on_stack, frame, routine)
+            round, body = _Round(frame.instance, model, stack), ir.Block()
+            self._rounds[key] = round
+            outer, build.on_stack = build.on_stack, partial(round.local_array, build)
             try:
-                with errors_put_off(frame.translation) as errors:
+                with (
+                    inputs.replaced_by(inputs.items.rebuilt(iter(leaves))) as entered,
+                    errors_put_off(frame.translation) as errors,
+                ):
+                    entered.literals = frozenset()
                     edge = attempt(entered, body, partial(inline, entered))
             finally:
-                del self._routines[key]
+                del self._rounds[key]
                 build.on_stack = outer
             build.span = frame.caller
             if edge is None:
@@ -108,24 +135,42 @@ class Recursion:
                     raise errors[0]
                 with build.into(body):
                     body.end = ir.Yield(conform(build, edge.value, model).leaves())
-                results = emit_routine(build, routine, body, self._top(), arguments, self._stack_bytes)
-                return model.rebuilt(iter(results))
+                build.subroutines.append(_subroutine(frame, round, tuple(leaves[at] for at in passed), body))
+                return round
             model = widened
             if all(leaf.type is not pointer for leaf in model.leaves()):
                 self._results[frame.instance] = model
         raise TooLarge(f"the type that the recursive function `{name}` returns grows with each call")
 
+    def _parameter_for(self, build: KernelBuilder, argument: Value) -> Value:
+        parameter = build.choice_like(argument)
+        if parameter.type is pointer:
+            self._origins[parameter] = self._origins.get(argument, argument)
+        return parameter
+
     def _endless(self, name: str) -> Exception:
-        if any(active.result is None for active in self._routines.values()):
+        if any(round.result is None for round in self._rounds.values()):
             return PathEnds()  # it may return once the function around it is known to
         return TypingError(f"`{name}` never returns: it calls itself on every path", hint="add a base case")
 
 
-def _on_stack(
-    frame: Frame, routine: Routine, key: Hashable, size: int, alignment: int
-) -> tuple[Value, Value]:
-    if alignment > UNIT:
-        raise TypingError(f"a local array in a recursive function can be aligned to at most {UNIT} bytes")
-    build = frame.build
-    start = build.op("mul", build.cast(routine.frame, int64), UNIT)
-    return routine.stack, build.op("add", start, routine.reserve(key, size, alignment))
+def _passed(frame: Frame, inputs: Inputs) -> list[int]:
+    """Return the places of the leaves to pass. A number that is an argument may change with each call."""
+    build, argument_leaves = frame.build, sum(len(item.leaves()) for item in frame.variables.values())
+    return [
+        at
+        for at, leaf in enumerate(inputs.items.leaves())
+        if (at < argument_leaves and leaf.type is not pointer)
+        or not (isinstance(leaf, Constant) or build.is_global(leaf))
+    ]
+
+
+def _subroutine(frame: Frame, round: _Round, parameters: Values, body: ir.Block) -> ir.Subroutine:
+    return ir.Subroutine(
+        round.label,
+        frame.source.name,
+        (round.start, *parameters),
+        outlined(body, frame.caller),
+        frame.source.span(frame.source.node, frame.owner, None),
+        recursion=ir.StackUse(round.stack, round.array_bytes),
+    )

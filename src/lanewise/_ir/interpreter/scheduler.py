@@ -157,7 +157,7 @@ def _is_grid_barrier(pause: Pause) -> bool:
 def _pass_barrier(tasks: list[_Task], scope: str) -> None:
     first = tasks[0]
     for task in tasks:
-        if task.pause.statement is not first.pause.statement:
+        if task.pause.statement is not first.pause.statement or task.thread.calls != first.thread.calls:
             places = "\n".join(_whereabouts(waiter) for waiter in (first, task))
             raise BarrierError(f"the threads of a {scope} wait at different barriers\n{places}")
     counts = isinstance(first.pause.statement, ir.BlockCount)
@@ -168,7 +168,7 @@ def _pass_barrier(tasks: list[_Task], scope: str) -> None:
 
 def _whereabouts(task: _Task) -> str:
     label = f"block {task.thread.block}, thread {task.thread.index} waits here"
-    span = task.pause.statement.span
+    span = task.thread.whole_span(task.pause.statement)
     return span.render(label) if span else f"  {label}"
 
 

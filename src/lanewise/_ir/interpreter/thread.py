@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import sys
 from collections.abc import Generator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias, assert_never
 
 from lanewise._ir import nodes as ir
@@ -14,6 +14,7 @@ from lanewise._ir.builder import Builder
 from lanewise._ir.evaluate import evaluate, from_bits, to_bits
 from lanewise._ir.failures import failure, formatted
 from lanewise._ir.nodes import Constant, Number
+from lanewise._span import Span
 from lanewise._types.scalars import ScalarType
 
 WARP_SIZE = 32
@@ -66,6 +67,7 @@ class Thread:
     values: dict[ir.Value, Number]
     trips: list[int] = field(default_factory=list)
     trips_taken: int = 0
+    calls: list[ir.Call] = field(default_factory=list)  # those under way, from the outermost in
 
     def run(self, block: ir.Block) -> _Steps:
         """Run a block, and return the terminator that left it. A pause is answered with its results."""
@@ -112,11 +114,20 @@ class Thread:
         callee = self.machine.subroutines[call.callee]
         self.set(callee.parameters, self.get(call.arguments))
         self.trips += self.machine.order[call], 0
+        self.calls.append(call)
         end = yield from self.run(callee.body)
+        self.calls.pop()
         del self.trips[-2:]
         if isinstance(end, ir.Yield):
             self.set(call.results, self.get(end.values))
         return end
+
+    def whole_span(self, statement: ir.Statement) -> Span | None:
+        """Return the span of the statement that the thread is at, with all the calls that led there."""
+        span = statement.span
+        for call in reversed(self.calls):
+            span = span.called_from(call.span) if span else call.span
+        return span
 
     def loop(self, loop: ir.Loop) -> _Steps:
         state = self.get(loop.initial)
@@ -160,7 +171,8 @@ class Thread:
                 pass  # one thread runs at a time, so all see one order
             case ir.Check(condition, _, message):
                 if not self.get((condition,))[0]:
-                    raise failure(statement, self.get(message.values), self.block, self.index)
+                    check = replace(statement, span=self.whole_span(statement))
+                    raise failure(check, self.get(message.values), self.block, self.index)
             case ir.Print(text):
                 sys.stdout.write(formatted(text, self.get(text.values)))
             case _:

@@ -43,7 +43,7 @@ def is_barrier(statement: ir.Statement) -> bool:
 class Survey:
     def __init__(self, function: ir.Function, assumptions: Assumptions) -> None:
         statements = list(walk.statements(function.body))
-        self.roots = pointers.roots(function)
+        self.roots, self.allocations = pointers.roots(function), function.allocations
         self.sites = {each: number for number, each in enumerate(filter(_is_site, statements), 1)}
         self.has_barriers = any(map(is_barrier, statements))
         self.has_fences = any(isinstance(each, ir.Fence) for each in statements)

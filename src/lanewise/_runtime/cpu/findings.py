@@ -76,7 +76,7 @@ class Findings:
         return _Deed(statement, unravelled(block, self.launch.grid), unravelled(thread, self.launch.block))
 
     def _element(self, root: ir.Value, offset: int) -> str:
-        for allocation in self.function.allocations:
+        for allocation in self.probe.survey.allocations:
             if allocation.pointer is root:
                 strides = allocation.strides or ()
                 return _indexed(allocation.name, offset, [1] * len(strides), strides)

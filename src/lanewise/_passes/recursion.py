@@ -1,15 +1,16 @@
-"""Turns a recursive function into a loop over frames on a stack in the thread's local memory.
+"""Turn each recursive subroutine into a loop over frames on a stack in the thread's local memory.
 
-Each trip runs the function's body for one frame, until it calls itself or returns. After a return the body
+Each trip runs the subroutine's body for one frame, until it calls itself or returns. After a return the body
 is entered again from the top, and skips to the call that is waiting: calls are numbered in program order,
 and `state` is that number, or 0 for a new frame. No code is copied, so a barrier stays one barrier.
 
-The calls cut the body into *runs* of statements. A value that is used outside its run lives in the frame.
+The calls cut the body into *runs* of statements. A value that is used outside its run gets a slot.
+A frame holds the local arrays, then the caller's frame and the number of its waiting call, then the slots.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -17,68 +18,87 @@ from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.builder import fresh
 from lanewise._ir.nodes import Constant, Value, Values
+from lanewise._ir.respan import CallCopier
 from lanewise._ir.rewrite import Rewriter
-from lanewise._language.builder import KernelBuilder
+from lanewise._span import Span
 from lanewise._types.scalars import int32, int64, pointer
 from lanewise.errors import TypingError
 
-UNIT = 16  # bytes; frames are counted in these, so that their alignment is plain to see
-_CALLER, _SITE, _HEADER_BYTES = 0, 4, 8
-NEW = Constant(int32, 0)
+UNIT = 16  # bytes; places on the stack are counted in these, so that later passes see their alignment
+NEW = Constant(int32, 0)  # the state of a frame that waits for no call
+BOTTOM = Constant(int32, 0)
 
 
-class Call(ir.Scope):
-    """A call of an enclosing routine. Its body breaks to that, with the stack's top and the arguments."""
+def remove_recursion(function: ir.Function, stack_bytes: int) -> ir.Function:
+    """A subroutine that has a `StackUse` must call no subroutine that lacks one."""
+    callees = {label: each for label, each in walk.subroutines(function.body).items() if each.recursion}
+    return _Expander(function, callees, stack_bytes).run() if callees else function
 
 
-@dataclass(eq=False)
-class Routine:
-    """A recursive function, as it is being translated."""
-
-    name: str
-    stack: Value
-    parameters: Values
-    label: ir.Label = field(default_factory=ir.Label)
-    frame: Value = field(default_factory=lambda: Value(int32))  # where its frame starts
-    top: Value = field(default_factory=lambda: Value(int32))  # and ends
-    size: int = _HEADER_BYTES
-    places: dict[Hashable, int] = field(default_factory=dict)
-
-    def reserve(self, key: Hashable, size: int, alignment: int) -> int:
-        """Return the place in the frame of what `key` names."""
-        if key not in self.places:
-            self.places[key] = self.size + -self.size % alignment
-            self.size = self.places[key] + size
-        return self.places[key]
-
-    def call(self, build: KernelBuilder, top: Value, arguments: Values, results: Values) -> None:
-        build.emit(
-            Call(ir.Label(), ir.Block([], ir.Break(self.label, (top, *arguments))), results, build.span)
-        )
-
-
-def emit_routine(
-    build: KernelBuilder, routine: Routine, body: ir.Block, top: Value, arguments: Values, stack_bytes: int
-) -> Values:
-    """Emit the first call of a routine, whose `body` yields its results, and return those."""
-    lowering = _Lowering(routine, body, arguments, stack_bytes)
-    lowering.span = build.span
-    results = lowering.trampoline(top)
-    for statement in lowering.block.statements:
-        build.emit(statement)
-    return results
-
-
-def chooses_arrays(name: str) -> TypingError:
+def chooses_arrays(name: str, span: Span | None = None) -> TypingError:
     return TypingError(
         f"the recursive function `{name}` chooses between arrays at run time",
+        span=span,
         hint="choose before the first call, or give each array a call of its own",
     )
 
 
+@dataclass(eq=False)
+class _Routine:
+    """A recursive subroutine, as it is copied to the place of its first call."""
+
+    name: str
+    use: ir.StackUse
+    parameters: Values  # those that may differ from frame to frame
+    label: ir.Label = field(
+        default_factory=ir.Label
+    )  # its calls pass the top of the stack, then the arguments
+    arrays: Value = field(default_factory=lambda: Value(int64))  # the offset in bytes of the current frame
+    top: Value = field(default_factory=lambda: Value(int32))  # where that frame ends
+
+
+class _Expander(CallCopier):
+    """Replaces first calls with loops. Where recursions nest, the inner loop is made first."""
+
+    def __init__(
+        self, function: ir.Function, callees: dict[ir.Label, ir.Subroutine], stack_bytes: int
+    ) -> None:
+        super().__init__(function)
+        self.callees, self.stack_bytes = callees, stack_bytes
+        self.entered: dict[ir.Label, _Routine] = {}  # from the outermost in
+
+    def statement(self, old: ir.Statement) -> ir.Terminator | None:
+        if isinstance(old, ir.Subroutine) and old.recursion:
+            return None
+        if not isinstance(old, ir.Call) or old.callee not in self.callees:
+            return super().statement(old)
+        top = next(reversed(self.entered.values())).top if self.entered else BOTTOM
+        arguments = self.mapped(old.arguments[1:])
+        numbers = tuple(value for value in arguments if value.type is not pointer)
+        if routine := self.entered.get(old.callee):
+            self.emit(
+                ir.Call(routine.label, (top, *numbers), self.renewed(old.results), self.respanned(old.span))
+            )
+            return None
+        callee = self.callees[old.callee]
+        assert callee.recursion
+        routine = self.entered[old.callee] = _Routine(callee.name, callee.recursion, fresh(numbers))
+        parameters = iter(routine.parameters)
+        inner = (value if value.type is pointer else next(parameters) for value in arguments)
+        with self.into(ir.Block()) as body:
+            body.end = self.inline_call(old, callee, (routine.arrays, *inner))
+        del self.entered[old.callee]
+        lowering = _Lowering(routine, body, numbers, self.stack_bytes, self.span)
+        self.bind(old.results, lowering.trampoline(top))
+        self.block.statements += lowering.block.statements
+        return None
+
+
 class _Lowering(Rewriter):
-    def __init__(self, routine: Routine, body: ir.Block, arguments: Values, stack_bytes: int) -> None:
-        super().__init__(ir.Function(routine.name, (), (), (), body, None))
+    def __init__(
+        self, routine: _Routine, body: ir.Block, arguments: Values, stack_bytes: int, span: Span | None
+    ) -> None:
+        super().__init__(ir.Function(routine.name, (), (), (), body, span))
         self.routine, self.arguments, self.stack_bytes = routine, arguments, stack_bytes
         self.calls: dict[ir.Statement, Values] = {}  # the top of the stack, then the arguments
         self.last_call: dict[ir.Statement, int] = {}  # for each statement that is a call or holds one
@@ -94,22 +114,25 @@ class _Lowering(Rewriter):
         self.scopes = {
             each.label: each.results for each in self.last_call if isinstance(each, ir.Loop | ir.Scope)
         }
-        start, self.slots = routine.size, dict[Value, int]()
+        self.caller_place = _aligned(routine.use.array_bytes, 4)
+        self.site_place = self.caller_place + 4
+        start = end = self.site_place + 4
+        self.slots: dict[Value, int] = {}
         for value in sorted(self._kept(body), key=lambda value: -value.type.itemsize):
             if value.type is pointer:
                 self.fixed[value] = self._only_origin(value)
             else:
-                self.slots[value] = routine.reserve(value, value.type.itemsize, value.type.itemsize)
-        self.result_start = start + -start % 8  # over the slots, which are done with by then
-        self.units = -(-max(routine.size, self.result_start + 8 * len(self.results)) // UNIT)
-        self.step, self.here = ir.Label(), routine.frame
+                self.slots[value] = _aligned(end, value.type.itemsize)
+                end = self.slots[value] + value.type.itemsize
+        self.result_start = _aligned(start, 8)  # over the slots, which are done with by then
+        self.units = _aligned(max(end, self.result_start + 8 * len(self.results)), UNIT) // UNIT
+        self.step, self.here = ir.Label(), Value(int32)  # the scope of one trip, and where its frame starts
 
     def _number(self, block: ir.Block) -> None:
         for statement in block.statements:
             before = len(self.calls)
-            end = statement.body.end if isinstance(statement, Call) else None
-            if isinstance(end, ir.Break) and end.label is self.routine.label:
-                self.calls[statement] = end.values
+            if isinstance(statement, ir.Call) and statement.callee is self.routine.label:
+                self.calls[statement] = statement.arguments
             for inner in walk.blocks(statement):
                 self._number(inner)
             if len(self.calls) > before:
@@ -120,8 +143,8 @@ class _Lowering(Rewriter):
         blocks = [body]
         for statement in self.last_call:
             kept += (*walk.results(statement), *(statement.carried if isinstance(statement, ir.Loop) else ()))
-            borrowed.update(self.calls.get(statement) or walk.operands(statement))
-            blocks += () if statement in self.calls else walk.blocks(statement)
+            borrowed.update(walk.operands(statement))
+            blocks += walk.blocks(statement)
         for block in blocks:
             for run, _ in self._runs(block):
                 made += (result for statement in run.statements for result in walk.results(statement))
@@ -141,31 +164,36 @@ class _Lowering(Rewriter):
 
     def _only_origin(self, value: Value) -> Value:
         """A frame cannot hold a pointer, so it must be known whose memory this is."""
-        among = walk.sources(self.function.body)
+        among, unknown = walk.sources(self.function.body), set[Value]()
         for statement in walk.statements(self.function.body):
             if statement in self.calls:
                 pairs = zip(walk.results(statement), self.results, strict=True)
                 among |= {result: [returned] for result, returned in pairs}
+            elif isinstance(statement, ir.Call):  # of a routine further out
+                unknown.update(statement.results)
             elif isinstance(statement, ir.Operation):
                 among[statement.result] = list(statement.operands[1:])
         origins = walk.closure([value], among) - among.keys()
-        if len(origins) != 1:
-            raise chooses_arrays(self.routine.name)
+        if len(origins) != 1 or origins <= unknown:
+            raise chooses_arrays(self.routine.name, self.function.span)
         return origins.pop()
 
     def trampoline(self, top: Value) -> Values:
-        span, label, carried = self.span, ir.Label(), fresh((top, NEW))
+        """Emit the loop that runs the first call, whose frame starts at `top`, and return its results."""
+        self.span = span = self.function.span
+        label, state = ir.Label(), Value(int32)
+        carried = self.here, state
         self._push(top, self.arguments, NEW, 0)
         with self.into(ir.Block()) as trip:
-            self.here, state = carried
             self.fixed |= {
-                self.routine.frame: self.here,
+                self.routine.arrays: self._at(self.here, 0).offset,
                 self.routine.top: self.op("add", self.here, self.units),
             }
             with self.into(ir.Block()) as step:
                 step.end = self._block(self.function.body, state, 0, self._give_results)
                 if isinstance(step.end, ir.Yield):
-                    caller, site = (self.load(self._at(self.here, at), int32) for at in (_CALLER, _SITE))
+                    caller = self.load(self._at(self.here, self.caller_place), int32)
+                    site = self.load(self._at(self.here, self.site_place), int32)
                     done = ir.Block([], ir.Break(label))
                     self.emit(ir.If(self.op("eq", site, 0), done, ir.Block([], ir.Yield()), (), span))
                     step.end = ir.Yield((caller, site))
@@ -175,7 +203,7 @@ class _Lowering(Rewriter):
         return self._take_results(top)
 
     def _at(self, frame: Value, place: int) -> ir.Address:
-        return ir.Address(self.routine.stack, self.op("mul", self.cast(frame, int64), UNIT), place)
+        return ir.Address(self.routine.use.stack, self.op("mul", self.cast(frame, int64), UNIT), place)
 
     def _push(self, top: Value, arguments: Values, caller: Value, site: int) -> None:
         self.check(
@@ -184,8 +212,8 @@ class _Lowering(Rewriter):
             f"the calls of `{self.routine.name}`, at {self.units * UNIT} bytes each, overflow a thread's "
             f"stack of {self.stack_bytes} bytes; `cuda.jit(stack_bytes=...)` on the kernel sets its size",
         )
-        self.store(self._at(top, _CALLER), caller)
-        self.store(self._at(top, _SITE), Constant(int32, site))
+        self.store(self._at(top, self.caller_place), caller)
+        self.store(self._at(top, self.site_place), Constant(int32, site))
         self._keep(self.routine.parameters, arguments, top)
 
     def _give_results(self, values: Values) -> ir.Terminator:
@@ -283,14 +311,9 @@ class _Lowering(Rewriter):
             return ir.Break(self.labels[old.label])
         return super().terminator(old)
 
-    def statement(self, old: ir.Statement) -> ir.Terminator | None:
-        if not isinstance(old, Call):
-            return super().statement(old)
-        end = old.body.end  # it calls a routine further out
-        assert isinstance(end, ir.Break)
-        body = ir.Block([], ir.Break(end.label, self.mapped(end.values)))
-        self.emit(Call(ir.Label(), body, self.renewed(old.results), old.span))
-        return None
+
+def _aligned(place: int, alignment: int) -> int:
+    return place + -place % alignment
 
 
 def _borrowed(run: ir.Block) -> list[Value]:
