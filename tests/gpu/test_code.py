@@ -242,3 +242,15 @@ def test_cache_operators_reach_the_ptx(type):
         "stwb",
         "stwt",
     ]
+
+
+@pytest.mark.parametrize("device", [False, True])
+def test_ptx_cannot_capture_a_device_array(device):
+    table = cuda.to_device(np.zeros(3))
+
+    @cuda.jit
+    def fill(i):
+        table[i] = 1
+
+    with pytest.raises(NotImplementedError, match="pass the array as an argument"):
+        cuda.compile_ptx(fill, "(int64,)", device=device)

@@ -11,6 +11,8 @@ from lanewise._options import Options
 from lanewise._types.base import Signature
 from lanewise.errors import UnsupportedError
 
+NO_CAPTURE_IN_PTX = "PTX cannot hold the address of a device array; pass the array as an argument"
+
 
 class SourceFunction:
     """The base of kernels and device functions: a function, its options and the text of its file."""
@@ -32,4 +34,4 @@ class SourceFunction:
 
     def _device_view(self, array: object) -> Any:
         """Return a device array over the memory of an array that the function captures."""
-        raise UnsupportedError("PTX cannot hold the address of a device array; pass the array as an argument")
+        raise UnsupportedError(NO_CAPTURE_IN_PTX)

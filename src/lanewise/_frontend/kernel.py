@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
+from typing import NamedTuple, TypeVar
 
 import lanewise._builtins.catalogue  # noqa: F401 (declares the rules)
+from lanewise._forks import COMPILING
 from lanewise._frontend.function import SourceFunction
+from lanewise._frontend.parameters import Parameters
 from lanewise._frontend.source.finding import source_of
 from lanewise._frontend.source.syntax import Source
 from lanewise._frontend.translate import calls
@@ -16,26 +19,29 @@ from lanewise._frontend.translate.arguments import defaults_of, matched
 from lanewise._frontend.translate.frame import Frame, PathEnds, TooLarge, Translation
 from lanewise._frontend.translate.recursion import Recursion
 from lanewise._ir import nodes as ir
-from lanewise._ir.nodes import Value
 from lanewise._language.builder import KernelBuilder
-from lanewise._language.constants import ZERO, instance_of, item_of, unknown_array
-from lanewise._language.items import Array, Complex, Item, Matrix, Record, Scalar, Tuple, Vector
+from lanewise._language.constants import unknown_array
+from lanewise._language.items import NONE, Item
 from lanewise._language.readings import Readings
-from lanewise._language.weak import python_number
+from lanewise._language.registry import convert
 from lanewise._options import Options
 from lanewise._passes.settle_calls import settle_calls
+from lanewise._span import Span
 from lanewise._types.base import ArrayType, Type
 from lanewise._types.compounds import (
-    InstanceType,
-    MatrixType,
-    RecordType,
-    StaticType,
-    TupleType,
-    VectorType,
-    WeakType,
+    none,
 )
-from lanewise._types.scalars import ComplexType, ScalarType, pointer
+from lanewise._types.scalars import uint8
 from lanewise.errors import LanewiseWarning, TypingError
+
+_T = TypeVar("_T")
+
+RESULT_POINTER = ArrayType(uint8, 0, "C")  # the type of the first parameter that `translate_function` adds
+
+
+class TranslatedFunction(NamedTuple):
+    function: ir.Function
+    result: Item | None  # None if the function never returns
 
 
 def translate(
@@ -48,13 +54,35 @@ def translate(
 
     `readings` is told of the state that is read from the objects among the arguments.
     """
+    return _translated(function, options, readings, partial(_kernel, function, argument_types))
+
+
+def translate_function(
+    function: SourceFunction,
+    argument_types: Sequence[Type],
+    options: Options,
+    result_type: Type | None = None,
+) -> TranslatedFunction:
+    """Type a device function as a call from a kernel with these options would, and convert its result.
+
+    The IR takes a pointer before the arguments. It stores the result's scalars there, laid out as a C struct.
+    """
+    return _translated(
+        function, options, None, partial(_device_function, function, argument_types, result_type)
+    )
+
+
+def _translated(
+    function: SourceFunction, options: Options, readings: Readings | None, read: Callable[[Translation], _T]
+) -> _T:
     for prunes_arguments in (False, True):
         enter = Recursion(options.stack_bytes).enter
         translation = Translation(KernelBuilder(options, readings), calls.call, enter, prunes_arguments)
         translation.build.expand = partial(calls.expand, translation)
         translation.build.device_view = function._device_view
         try:
-            kernel = _kernel(translation, function, argument_types)
+            with COMPILING:
+                result = read(translation)
         except TypingError as error:
             failure = error
         except TooLarge as error:
@@ -64,7 +92,7 @@ def translate(
         else:
             for (file, line, _), message in translation.warnings.items():
                 warnings.warn_explicit(message, LanewiseWarning, file, line)
-            return kernel
+            return result
         if not translation.typed_dead_code:
             break
     failure.span = failure.span or translation.build.span
@@ -80,23 +108,55 @@ def _too_large(message: str, translation: Translation) -> TypingError:
     return TypingError(message, span=span, hint=hint)
 
 
-def _kernel(translation: Translation, function: SourceFunction, types: Sequence[Type]) -> ir.Function:
+def _kernel(function: SourceFunction, types: Sequence[Type], translation: Translation) -> ir.Function:
     source = source_of(function.py_func, function._lines)
     frame = Frame(translation, source, function.py_func, f"kernel `{source.name}`")
     build = frame.at(source.node)
-    span, parameters = build.span, _Parameters(build)
+    span, parameters = build.span, Parameters(build)
     arguments = [parameters.add(type, _name(source, index)) for index, type in enumerate(types)]
     frame.variables = matched(source, arguments, {}, defaults_of(build, source, function.py_func))
     with suppress(PathEnds):
         calls.run(frame, build.options)
         build.block.end = ir.Yield()
+    return _finished(source.name, parameters, span)
+
+
+def _device_function(
+    function: SourceFunction, types: Sequence[Type], result_type: Type | None, translation: Translation
+) -> TranslatedFunction:
+    source, build = source_of(function.py_func, function._lines), translation.build
+    span = source.span(source.node, f"function `{source.name}`", None)
+    parameters, result = Parameters(build), None
+    place = parameters.add_array(unknown_array(build, RESULT_POINTER, "result"))
+    arguments = [parameters.add(type, _name(source, index)) for index, type in enumerate(types)]
+    try:
+        result = calls.call_jitted(translation, function, arguments, {})
+        build.span = span  # only now, so that no message says that the function is called from here
+        if result_type is not None:
+            result = NONE if result_type == none else convert(build, result, result_type)
+        offset = 0
+        for scalar in result.leaves():
+            offset += -offset % scalar.type.itemsize
+            build.store(ir.Address(place.base, place.offset, offset), scalar)
+            offset += scalar.type.itemsize
+        build.block.end = ir.Yield()
+    except PathEnds:
+        pass
+    except TypingError as error:
+        error.span = error.span or span
+        raise
+    return TranslatedFunction(_finished(function.py_func.__name__, parameters, span), result)
+
+
+def _finished(name: str, parameters: Parameters, span: Span | None) -> ir.Function:
+    build = parameters.build
     for _, _, array in build.device_arrays.values():
-        parameters.add_memory(array)
+        parameters.add_array(array)
     captured = tuple(view for _, view, _ in build.device_arrays.values())
     values, arrays = tuple(parameters.values), tuple(parameters.arrays)
     body = ir.Block([*build.subroutines, *build.block.statements], build.block.end)
-    kernel = ir.Function(source.name, values, arrays, tuple(build.allocations), body, span, captured)
-    return settle_calls(kernel, build.options.stack_bytes) if build.subroutines else kernel
+    function = ir.Function(name, values, arrays, tuple(build.allocations), body, span, captured=captured)
+    return settle_calls(function, build.options.stack_bytes) if build.subroutines else function
 
 
 def _name(source: Source, index: int) -> str:
@@ -105,52 +165,3 @@ def _name(source: Source, index: int) -> str:
     if index < len(names):
         return names[index]
     return f"{spec.vararg.arg if spec.vararg else 'arguments'}[{index - len(names)}]"
-
-
-class _Parameters:
-    """Splits arguments into the scalars that a launch passes."""
-
-    def __init__(self, build: KernelBuilder) -> None:
-        self.build = build
-        self.values: list[Value] = []
-        self.arrays: list[ir.ArrayParameter] = []
-
-    def add(self, type: Type, name: str) -> Item:
-        match type:
-            case ScalarType():
-                return Scalar(*self._scalars(type, 1))
-            case WeakType():
-                return python_number(self.build, self.add(type.held, name))
-            case ComplexType():
-                return Complex(self._scalars(type.part, 2))
-            case VectorType():
-                return Vector(self._scalars(type.base, type.length))
-            case MatrixType():
-                return Matrix(self._scalars(type.base, type.rows * type.columns), type.columns)
-            case TupleType():
-                items = (self.add(part, f"{name}[{index}]") for index, part in enumerate(type.items))
-                return Tuple(tuple(items), type.named)
-            case ArrayType():
-                return self.add_memory(unknown_array(self.build, type, name))
-            case RecordType():
-                array = self.add_memory(Array(ArrayType(type, 0, "C"), Value(pointer), ZERO, (), (), name))
-                return Record(type, array.base, ZERO, False, name)
-            case InstanceType():
-                return instance_of(type.cls, self.add(type.held, name), type.attributes)
-            case StaticType():
-                self.build.readings.watch(type.value)
-                return item_of(self.build, type.value, name)
-        raise TypingError(f"a kernel cannot take `{type}` for `{name}`")
-
-    def add_memory(self, array: Array) -> Array:
-        start, ndim = len(self.values), array.type.ndim
-        self.values += array.base, *array.shape, *array.strides
-        places = tuple(range(start + 1, len(self.values)))
-        itemsize = array.type.dtype.itemsize
-        self.arrays.append(ir.ArrayParameter(array.name, start, places[:ndim], places[ndim:], itemsize))
-        return array
-
-    def _scalars(self, type: ScalarType, count: int) -> ir.Values:
-        scalars = tuple(self.build.parameter(type) for _ in range(count))
-        self.values += scalars
-        return scalars

@@ -388,9 +388,8 @@ class ArrayParameter:
 class Function:
     """A kernel, with all the functions that it calls.
 
-    The parameters are the arguments' scalars in order: the components of a vector, matrix or complex
-    number, the items of a tuple, an array's pointer, shape and strides, a record's pointer, and nothing for a
-    static value. The device arrays in `captured` follow, as if they were further arguments.
+    The parameters are the arguments' scalars, in the layout of `_types/parameters.py`. The device arrays in
+    `captured` follow, as if they were further arguments.
     """
 
     name: str

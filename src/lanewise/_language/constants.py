@@ -22,7 +22,8 @@ from lanewise._types.classes import built_in_value, own_attributes, tuple_class
 from lanewise._types.compounds import MatrixType, RecordType, VectorType
 from lanewise._types.dtypes import from_dtype
 from lanewise._types.instances import needs_wrapping
-from lanewise._types.scalars import ComplexType, ScalarType, boolean, float64, int64, pointer, uint64
+from lanewise._types.parameters import array_parts, parameter_types
+from lanewise._types.scalars import ComplexType, ScalarType, boolean, float64, int64, uint64
 from lanewise._types.typeof import typeof
 from lanewise.errors import TypingError
 
@@ -84,8 +85,8 @@ def known_integer(item: Item) -> int | None:
 
 def unknown_array(build: KernelBuilder, type: ArrayType, name: str) -> Array:
     """Return an array whose pointer, shape and strides are new values, to serve as parameters."""
-    shape, strides = (tuple(build.parameter(int64) for _ in range(type.ndim)) for _ in range(2))
-    return Array(type, build.parameter(pointer), ZERO, shape, strides, name)
+    base, shape, strides = array_parts([build.parameter(scalar) for scalar in parameter_types(type)])
+    return Array(type, base, ZERO, shape, strides, name)
 
 
 def _python_scalar(value: complex) -> Item:

@@ -43,6 +43,7 @@ _NUMBERS: dict[type, Callable[[Any], Number]] = {
 def marshal(arguments: Iterable[Any], key: list[object], parameters: list[Number], spans: list[Span]) -> bool:
     """Append the arguments' parameters, each array's range of bytes, and a key that decides the variant.
 
+    The parameters are in the layout of `_types/parameters.py`, which is spelled out here for speed.
     The key holds each array's `Form`. Return False if an argument has to be `adopted` first.
     """
     for argument in arguments:

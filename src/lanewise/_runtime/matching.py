@@ -10,8 +10,9 @@ from lanewise._ir.evaluate import convert
 from lanewise._ir.nodes import Number
 from lanewise._runtime.forms import Form
 from lanewise._types.base import ArrayType, Type
-from lanewise._types.compounds import MatrixType, RecordType, StaticType, TupleType, VectorType
-from lanewise._types.ranking import Step, held, paired, ranked, step
+from lanewise._types.compounds import RecordType, StaticType
+from lanewise._types.parameters import flattened, parameter_places
+from lanewise._types.ranking import Step, paired, ranked, step
 from lanewise._types.scalars import ComplexType, ScalarType
 from lanewise.errors import TypingError
 
@@ -36,28 +37,12 @@ def best_match(name: str, given: Types, forms: Sequence[Form], candidates: Seque
 
 def conversions(given: Types, declared: Types) -> list[Conversion]:
     """Return the conversions that a match needs, the last first, so that each leaves the rest in place."""
-    found: list[Conversion] = []
-    start = 0
-    for source, target in zip(_flattened(given), _flattened(declared), strict=True):
-        stop = start + _parameter_count(source)
-        if source != target and isinstance(target, ScalarType | ComplexType):
-            found.append((slice(start, stop), partial(_converted, source, target)))
-        start = stop
-    return found[::-1]
-
-
-def array_types(types: Types) -> list[ArrayType]:
-    """Return the arrays among these types, in order. A record counts as an array with no axes."""
-    return [
-        leaf if isinstance(leaf, ArrayType) else ArrayType(leaf, 0, "C")
-        for leaf in _flattened(types)
-        if isinstance(leaf, ArrayType | RecordType)
+    found: list[Conversion] = [
+        (place, partial(_converted, source, target))
+        for (source, place), target in zip(parameter_places(given), flattened(declared), strict=True)
+        if source != target and isinstance(target, ScalarType | ComplexType)
     ]
-
-
-def _flattened(types: Types) -> Iterator[Type]:
-    for type in map(held, types):
-        yield from _flattened(type.items) if isinstance(type, TupleType) else [type]
+    return found[::-1]
 
 
 def _fits(given: Type, declared: Type, forms: Iterator[Form]) -> bool:
@@ -67,19 +52,6 @@ def _fits(given: Type, declared: Type, forms: Iterator[Form]) -> bool:
             alike = (given.dtype, given.ndim) == (declared.dtype, declared.ndim)
             return alike and declared.layout in f"A{orders}"
     return step(given, declared) < Step.FORCED
-
-
-def _parameter_count(type: Type) -> int:
-    if isinstance(type, ArrayType):
-        return 1 + 2 * type.ndim
-    if isinstance(type, StaticType):
-        return 0
-    if isinstance(type, ScalarType | RecordType):
-        return 1
-    if isinstance(type, ComplexType):
-        return 2
-    assert isinstance(type, VectorType | MatrixType)
-    return type.itemsize // type.base.itemsize
 
 
 def _converted(source: Type, target: ScalarType | ComplexType, numbers: list[Number]) -> list[Number]:

@@ -20,10 +20,11 @@ from lanewise._runtime.arguments import Span, adopted, marshal
 from lanewise._runtime.configuration import MAX_STATIC_SHARED_BYTES, checked_launch
 from lanewise._runtime.device import Device, Program
 from lanewise._runtime.forms import Form
-from lanewise._runtime.matching import Types, array_types
+from lanewise._runtime.matching import Types
 from lanewise._runtime.selection import CPU, current_device, using
 from lanewise._runtime.specialisation import are_disjoint, assumptions_for, declared_form, generic_form
 from lanewise._runtime.usage import array_usage
+from lanewise._types.parameters import array_types
 from lanewise.errors import TypingError
 
 _LIMITS: dict[ir.Space, tuple[int, str]] = {

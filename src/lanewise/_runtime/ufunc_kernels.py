@@ -5,11 +5,11 @@ from __future__ import annotations
 import linecache
 from typing import Any
 
+from lanewise._analysis.pointers import written_parameters
 from lanewise._builtins.cuda.threads import grid
+from lanewise._forks import IMPORTING
 from lanewise._ir.builder import Builder
-from lanewise._language.items import NONE, Item, Static
 from lanewise._language.optionals import plain
-from lanewise._language.registry import rule
 from lanewise._runtime.dispatcher import Dispatcher
 from lanewise._types.base import ArrayType, ElementType, Type
 from lanewise._types.compounds import RecordType
@@ -57,35 +57,29 @@ def written_inputs(core: Dispatcher, types: tuple[Type, ...], inputs: int) -> se
     if not by_reference or by_reference[0] >= inputs:
         return set()
 
-    def probe(*operands: Any) -> None:
-        core(*operands)
+    with IMPORTING:
+        from lanewise._frontend.kernel import translate_function  # loads all the builtins
 
     # A contiguous array allows all that any other does.
     lenient = [ArrayType(t.dtype, t.ndim, "C") if isinstance(t, ArrayType) else t for t in types]
-    written = Dispatcher(probe, core._options).compile(tuple(lenient))._written
-    return {number for index, number in enumerate(by_reference) if index in written and number < inputs}
+    function = translate_function(core, lenient, core._options).function
+    pointers = written_parameters(function)
+    written = [array.pointer in pointers for array in function.arrays[1:]]  # the first takes the result
+    return {
+        number
+        for number, is_written in zip(by_reference, written, strict=False)
+        if is_written and number < inputs
+    }
 
 
 def result_type(core: Dispatcher, types: tuple[Type, ...]) -> ElementType:
     """Return the type that a function of elements gives for arguments of these types."""
-    found: list[Type] = []
+    with IMPORTING:
+        from lanewise._frontend.kernel import translate_function  # loads all the builtins
 
-    def probe(*elements: Any) -> None:
-        _note_type(found, core(*elements))
-
-    Dispatcher(probe, core._options).compile(types)
-    if not found or not isinstance(found[-1], ElementType):
-        gives = f"`{found[-1]}`" if found else "nothing"
+    result = translate_function(core, types, core._options).result
+    type = result and plain(Builder(), result).type
+    if not isinstance(type, ElementType):
+        gives = f"`{type}`" if type else "nothing"
         raise TypingError(f"`{core.__name__}` must return a number or a vector, and it returns {gives}")
-    return found[-1]
-
-
-def _note_type(found: list[Type], value: object) -> None:
-    """Stands for the rule below."""
-
-
-@rule(_note_type, Static)
-def _note(build: Builder, found: Static, value: Item) -> Item:
-    assert isinstance(found.value, list)
-    found.value.append(plain(build, value).type)
-    return NONE
+    return type

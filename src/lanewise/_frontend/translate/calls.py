@@ -67,13 +67,7 @@ def call(
     if is_ufunc := hasattr(type(target), "_in_kernels"):
         target = operator.attrgetter("_in_kernels")(target)
     if isinstance(target, SourceFunction):
-        source, options = (
-            _source(frame.translation, target.py_func, target._lines),
-            _inherited(build.options, target._options),
-        )
-        return _function(
-            frame, source, target.py_func, arguments, keywords, options, target._declared_signatures, is_ufunc
-        )
+        return call_jitted(frame.translation, target, arguments, keywords, is_ufunc)
     if made := classes.try_call(site, target, arguments, keywords):
         return made
     if has_numba_overload(target):  # its Python body is often a stub, or gives another answer
@@ -84,7 +78,7 @@ def call(
     if function := _python_function(target):
         reading(build, operator.attrgetter("__code__"), function)
         source, signatures = _source(frame.translation, function), _numba_signatures(target)
-        return _function(frame, source, function, arguments, keywords, build.options, signatures)
+        return _function(frame.translation, source, function, arguments, keywords, build.options, signatures)
     if (
         isinstance(target, MethodType)
         and not declared_type(target.__self__)
@@ -103,6 +97,19 @@ def call(
     name = str(callee.type)
     hint = "allocate with `cuda.local.array(shape, dtype)`, or on the host" if name in _ALLOCATORS else ""
     raise TypingError(f"kernels cannot call `{name}`", hint=hint)
+
+
+def call_jitted(
+    translation: Translation,
+    callee: SourceFunction,
+    arguments: Sequence[Item],
+    keywords: Mapping[str, Item],
+    is_ufunc: bool = False,
+) -> Item:
+    """Call a function that has options and signatures of its own."""
+    source = _source(translation, callee.py_func, callee._lines)
+    options, signatures = _inherited(translation.build.options, callee._options), callee._declared_signatures
+    return _function(translation, source, callee.py_func, arguments, keywords, options, signatures, is_ufunc)
 
 
 def expand(translation: Translation, function: FunctionType, *arguments: Item) -> Item:
@@ -198,7 +205,7 @@ def _inherited(caller: Options, own: Options) -> Options:
 
 
 def _function(
-    frame: Frame,
+    translation: Translation,
     source: Source,
     function: FunctionType,
     arguments: Sequence[Item],
@@ -207,15 +214,15 @@ def _function(
     signatures: Sequence[Signature],
     is_ufunc: bool = False,
 ) -> Item:
-    build, result_type = frame.build, None
+    build, result_type = translation.build, None
     with build.under(options):
         variables = matched(source, arguments, keywords, defaults_of(build, source, function))
     if signatures or (build.options.weak_literals and not options.weak_literals):
         variables = _typed(variables)
     if signatures:
         variables, result_type = converted(build, source.name, variables, signatures, is_ufunc)
-    entered = _frame(frame.translation, source, function, variables)
-    result = frame.translation.enter(entered, options, partial(_inline, options))
+    entered = _frame(translation, source, function, variables)
+    result = translation.enter(entered, options, partial(_inline, options))
     if options.weak_literals and (result_type or not build.options.weak_literals):
         result = marked(result, False)
     if result_type is None or result_type == NONE.type:

@@ -11,25 +11,20 @@ from typing import Any
 from lanewise._backends.cuda.callee import Callee
 from lanewise._backends.cuda.compiler import compile_kernel, symbol
 from lanewise._backends.cuda.target import DEFAULT, Target
-from lanewise._frontend.function import SourceFunction
-from lanewise._frontend.kernel import translate
+from lanewise._frontend.function import NO_CAPTURE_IN_PTX, SourceFunction
+from lanewise._frontend.kernel import RESULT_POINTER, translate, translate_function
 from lanewise._ir import nodes as ir
-from lanewise._ir.builder import Builder
-from lanewise._language.items import NONE, Array, Item, Static
-from lanewise._language.registry import convert, rule
 from lanewise._options import Options
 from lanewise._runtime.cuda.device import CudaDevice
-from lanewise._runtime.matching import array_types
 from lanewise._runtime.selection import current_device
 from lanewise._runtime.specialisation import assumptions_for, declared_form
 from lanewise._runtime.usage import array_usage
-from lanewise._types.base import ArrayType, Signature, Type
+from lanewise._types.base import ArrayType, Type
 from lanewise._types.compounds import none
-from lanewise._types.scalars import ScalarType, uint8
+from lanewise._types.parameters import array_types
 from lanewise._types.signatures import read_signature
 from lanewise.errors import TypingError, UnsupportedError
 
-_RESULT = ArrayType(uint8, 0, "C")  # takes one parameter, a pointer
 _C_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]*|_[A-Za-z0-9_]+")
 
 
@@ -74,17 +69,20 @@ def compile(
     )
     callee, types = None, signature.args
     if device:
-        function, result, scalars = _device_function(source, signature, options)
+        function, item = translate_function(source, types, options, signature.return_type)
+        result, scalars = (item.type, tuple(leaf.type for leaf in item.leaves())) if item else (none, ())
         name = (abi_info or {}).get("abi_name", function.name)
         if abi != "c" or not _C_NAME.fullmatch(name):
             if abi == "c" and name != function.name:
                 raise ValueError(f"`abi_name` must be a C identifier, not {name!r}")
             name = symbol(function.name, "function")
-        callee, types = Callee(name, "c" if abi == "c" else "numba", scalars), (_RESULT, *types)
+        callee, types = Callee(name, "c" if abi == "c" else "numba", scalars), (RESULT_POINTER, *types)
     elif signature.return_type not in (None, none):
         raise TypingError(f"a kernel's result type must be `void`, not `{signature.return_type}`")
     else:
         function, result = translate(source, types, options), none
+    if function.captured:
+        raise UnsupportedError(NO_CAPTURE_IN_PTX)
     return ptx_for(function, array_types(types), options, cc, callee), result
 
 
@@ -125,43 +123,3 @@ def _target(capability: tuple[int, int] | None) -> Target:
     if not isinstance(capability, tuple | list) or len(capability) != 2:
         raise TypeError(f"`cc` is a compute capability such as `(9, 0)`, not {capability!r}")
     return Target.for_capability((operator.index(capability[0]), operator.index(capability[1])))
-
-
-class _Outcome:
-    """Learns what a device function returns."""
-
-    def __init__(self, declared: Type | None) -> None:
-        self.declared = declared
-        self.item: Item = NONE
-
-
-def _hand_back(*arguments: object) -> None:
-    """Stands for the rule below."""
-
-
-@rule(_hand_back, Static, Array)
-def _store_result(build: Builder, outcome: Static, place: Array, value: Item) -> Item:
-    found = outcome.value
-    assert isinstance(found, _Outcome)
-    if found.declared is not None:
-        value = NONE if found.declared == none else convert(build, value, found.declared)
-    found.item, offset = value, 0
-    for scalar in value.leaves():
-        offset += -offset % scalar.type.itemsize
-        build.store(ir.Address(place.base, place.offset, offset), scalar)
-        offset += scalar.type.itemsize
-    return NONE
-
-
-def _device_function(
-    source: SourceFunction, signature: Signature, options: Options
-) -> tuple[ir.Function, Type, tuple[ScalarType, ...]]:
-    """Return a kernel that stores what the function returns, the type of that, and its scalars."""
-    outcome = _Outcome(signature.return_type)
-
-    def caller(result: Any, *arguments: Any) -> None:
-        _hand_back(outcome, result, source(*arguments))  # type: ignore[operator]
-
-    function = translate(SourceFunction(caller, options), (_RESULT, *signature.args), options)
-    scalars = tuple(value.type for value in outcome.item.leaves())
-    return replace(function, name=source.py_func.__name__), outcome.item.type, scalars

@@ -1,0 +1,61 @@
+"""Declares the parameters of a function of the IR, and makes the items that stand for its arguments."""
+
+from __future__ import annotations
+
+from lanewise._ir import nodes as ir
+from lanewise._language.builder import KernelBuilder
+from lanewise._language.constants import ZERO, instance_of, item_of, unknown_array
+from lanewise._language.items import Array, Complex, Item, Matrix, Record, Scalar, Tuple, Vector
+from lanewise._language.weak import python_number
+from lanewise._types.base import ArrayType, Type
+from lanewise._types.compounds import (
+    InstanceType,
+    MatrixType,
+    RecordType,
+    StaticType,
+    TupleType,
+    VectorType,
+    WeakType,
+)
+from lanewise._types.parameters import array_parts, parameter_types
+from lanewise._types.scalars import ComplexType
+
+
+class Parameters:
+    def __init__(self, build: KernelBuilder) -> None:
+        self.build = build
+        self.values: list[ir.Value] = []
+        self.arrays: list[ir.ArrayParameter] = []
+
+    def add(self, type: Type, name: str) -> Item:
+        match type:
+            case WeakType():
+                return python_number(self.build, self.add(type.held, name))
+            case InstanceType():
+                return instance_of(type.cls, self.add(type.held, name), type.attributes)
+            case TupleType():
+                items = (self.add(part, f"{name}[{index}]") for index, part in enumerate(type.items))
+                return Tuple(tuple(items), type.named)
+            case StaticType():
+                self.build.readings.watch(type.value)
+                return item_of(self.build, type.value, name)
+            case ArrayType():
+                return self.add_array(unknown_array(self.build, type, name))
+            case RecordType():
+                array = self.add_array(unknown_array(self.build, ArrayType(type, 0, "C"), name))
+                return Record(type, array.base, ZERO, False, name)
+        scalars = tuple(map(self.build.parameter, parameter_types(type, f"`{name}`")))
+        self.values += scalars
+        if isinstance(type, MatrixType):
+            return Matrix(scalars, type.columns)
+        if isinstance(type, VectorType):
+            return Vector(scalars)
+        return Complex(scalars) if isinstance(type, ComplexType) else Scalar(*scalars)
+
+    def add_array(self, array: Array) -> Array:
+        """Append the parameters of an array that `unknown_array` has made."""
+        start = len(self.values)
+        self.values += array.base, *array.shape, *array.strides
+        places = array_parts(range(start, len(self.values)))
+        self.arrays.append(ir.ArrayParameter(array.name, *places, array.type.dtype.itemsize))
+        return array

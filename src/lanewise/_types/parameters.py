@@ -1,0 +1,65 @@
+"""The layout of a kernel's parameters: which scalars stand for each argument, and in what order.
+
+The front end declares parameters by this layout, and a launch supplies their numbers in it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
+
+from lanewise._types.base import ArrayType, Type
+from lanewise._types.compounds import MatrixType, RecordType, StaticType, TupleType, VectorType
+from lanewise._types.ranking import held
+from lanewise._types.scalars import ComplexType, ScalarType, int64, pointer
+from lanewise.errors import TypingError
+
+_T = TypeVar("_T")
+
+
+def flattened(types: Iterable[Type]) -> Iterator[Type]:
+    """Yield the types of the values that are passed. A tuple passes its items in order."""
+    for type in map(held, types):
+        yield from flattened(type.items) if isinstance(type, TupleType) else [type]
+
+
+def parameter_types(type: Type, name: str = "an argument") -> tuple[ScalarType, ...]:
+    """Return the parameters for one of the `flattened` types."""
+    match type:
+        case ScalarType():
+            return (type,)
+        case ComplexType():
+            return type.part, type.part
+        case VectorType() | MatrixType():  # a matrix goes row by row
+            return (type.base,) * (type.itemsize // type.base.itemsize)
+        case ArrayType():
+            return pointer, *(int64,) * (2 * type.ndim)
+        case RecordType():
+            return (pointer,)
+        case StaticType():
+            return ()
+    raise TypingError(f"a kernel cannot take `{type}` for {name}")
+
+
+def array_parts(parameters: Sequence[_T]) -> tuple[_T, tuple[_T, ...], tuple[_T, ...]]:
+    """Split the parameters of an array into its pointer, its shape and its strides."""
+    ndim = len(parameters) // 2
+    return parameters[0], tuple(parameters[1 : 1 + ndim]), tuple(parameters[1 + ndim :])
+
+
+def parameter_places(types: Iterable[Type]) -> Iterator[tuple[Type, slice]]:
+    """Yield each of the `flattened` types, with the place of its parameters among all."""
+    start = 0
+    for type in flattened(types):
+        stop = start + len(parameter_types(type))
+        yield type, slice(start, stop)
+        start = stop
+
+
+def array_types(types: Iterable[Type]) -> list[ArrayType]:
+    """Return the arrays among these types, in order. A record counts as an array with no axes."""
+    return [
+        type if isinstance(type, ArrayType) else ArrayType(type, 0, "C")
+        for type in flattened(types)
+        if isinstance(type, ArrayType | RecordType)
+    ]
