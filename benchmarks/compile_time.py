@@ -33,8 +33,13 @@ SHAPES = {
     "loops": (3, "for j in range(n + {k} % 3):\n    x = x * float32(0.5) + a[j]\ny += x"),
     "calls": (6, "x, y = mix(x, y, float32({k} % 7))"),
     "variables": (3, "v{k} = x * float32({k} % 7)\nif v{k} > y:\n    x = x * float32(0.5) - float32(1)"),
+    "live": (4, "v{k} = x * float32({k} % 7)\nif v{k} > y:\n    x = x * float32(0.5) - float32(1)"),
+    "elif": (2, "elif places[i] + n == {k}:\n    y = x * float32({k} % 7)"),
     "barriers": (4, "tile[i] = x\nsync()\nx = tile[i] * float32(0.5) + float32({k} % 7)\nsync()"),
 }
+# What a shape needs before its pieces, and the pieces that it repeats after them.
+OPENINGS = {"elif": "if n < 0:\n    y = x"}
+ENDINGS = {"live": "y += v{k}"}
 
 PROGRAM = """
 import numpy as np
@@ -82,7 +87,8 @@ def first_launch(tool, shape, statements):
     """Return the seconds that the first launch takes, and its answer."""
     size, piece = SHAPES[shape]
     count = max(statements // size, 1)
-    pieces = "\n".join(piece.format(k=k) for k in range(count))
+    repeats = (part.format(k=k) for part in (piece, ENDINGS.get(shape)) if part for k in range(count))
+    pieces = "\n".join([OPENINGS.get(shape, ""), *repeats])
     if tool is NUMBA:
         pieces = pieces.replace("sync()", "pass")
     parts = tool if shape == "barriers" else tool | {"tile": ""}

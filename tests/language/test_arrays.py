@@ -248,3 +248,43 @@ def test_records():
         a.mass[2] = a["place"][1, 1, 0] + a[1][0]
 
     run_both(function, np.zeros(3, PARTICLE).view(np.recarray))
+
+
+GAPPED = np.dtype([("flag", "u1"), ("weight", "f4")], align=True)
+LARGE_RECORDS = {
+    "a long field": np.dtype([("tag", "i2"), ("x", "f4", (20_000,))], align=True),
+    "many fields": np.dtype([(f"f{k}", "u1") for k in range(3000)]),
+    "nested gaps": np.dtype([("rows", [("cells", GAPPED, (70,)), ("end", "u1")], (40, 2))], align=True),
+}
+
+
+@pytest.mark.parametrize("name", LARGE_RECORDS)
+def test_a_large_record_is_copied_by_a_loop(name, rng):
+    @cuda.jit
+    def copy(source, target):
+        i = cuda.grid(1)
+        target[i] = source[i]
+
+    dtype = LARGE_RECORDS[name]
+    source, target = rng.integers(0, 100, (2, 3 * dtype.itemsize), np.uint8)
+    expected = target.copy()
+    for field in dtype.names:  # NumPy too leaves the gaps between nested fields alone
+        expected.view(dtype)[field] = source.view(dtype)[field]
+    copy[1, 3](source.view(dtype), target.view(dtype))
+    assert (target == expected).all()
+    (code,) = copy.inspect_llvm().values()
+    assert code.count("\n") < 10_000
+
+
+@pytest.mark.parametrize(("source", "target"), [(0, 3), (3, 0)])
+def test_large_records_may_overlap(source, target):
+    dtype = np.dtype([("x", "i4", (500,))])
+
+    @cuda.jit
+    def copy(a):
+        a[target : target + 500].view(dtype)[0] = a[source : source + 500].view(dtype)[0]
+
+    a, expected = np.arange(503, dtype=np.int32), np.arange(503)
+    expected[target : target + 500] = expected[source : source + 500].copy()
+    copy[1, 1](a)
+    assert (a == expected).all()

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
-from lanewise._ir.nodes import Address, Value, Values
+from lanewise._ir.nodes import Value, Values
 from lanewise._types.base import ArrayType, Type
 from lanewise._types.compounds import MatrixType, RecordType, StaticType, TextType, TupleType, VectorType
 from lanewise._types.scalars import ComplexType, ScalarType
@@ -172,9 +172,9 @@ class Record(Item):
     def type(self) -> RecordType:
         return self.record_type
 
-    @property
-    def address(self) -> Address:
-        return Address(self.base, self.offset)
+    def as_array(self) -> Array:
+        """Return the array with no axes that holds this record."""
+        return Array(ArrayType(self.type, 0, "C", self.readonly), self.base, self.offset, (), (), self.name)
 
     def leaves(self) -> Values:
         return self.base, self.offset

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
-import numpy as np
-
+from lanewise._builtins.arrays.record_copies import copy_record
 from lanewise._builtins.arrays.slices import resolve
 from lanewise._ir.builder import TRUE, Builder
 from lanewise._ir.nodes import Address, Constant, Value, Values
@@ -19,7 +16,7 @@ from lanewise._language.optionals import plain
 from lanewise._language.registry import convert
 from lanewise._types.base import ArrayType, ElementType, Layout
 from lanewise._types.compounds import MatrixType, RecordType, TextType, VectorType
-from lanewise._types.scalars import ComplexType, ScalarType, int64, integer_type
+from lanewise._types.scalars import ComplexType, ScalarType, int64
 from lanewise.errors import TypingError
 
 
@@ -48,27 +45,9 @@ def load(build: Builder, address: Address, type: ElementType) -> Item:
 
 
 def store(build: Builder, address: Address, item: Item) -> None:
-    """Write an item that already has the element's type."""
-    if isinstance(item, Record):
-        parts = list(_filled(item.type.dtype, 0))
-        size = math.gcd(4, item.type.itemsize, *(end for part in parts for end in (part.start, part.stop)))
-        word = integer_type(8 * size, signed=False)
-        values = {at: build.load(displaced(item.address, at), word) for part in parts for at in part[::size]}
-    else:
-        values = {index * value.type.itemsize: value for index, value in enumerate(item.leaves())}
-    for at, value in values.items():
-        build.store(displaced(address, at), value)
-
-
-def _filled(dtype: np.dtype[Any], start: int) -> Iterator[range]:
-    """Yield the bytes of each field. What lies between may be unwritten, or another view's field."""
-    base = dtype.base
-    if not base.names or not base.fields:
-        yield range(start, start + dtype.itemsize)
-        return
-    for first in range(start, start + dtype.itemsize, base.itemsize or 1):
-        for name in base.names:
-            yield from _filled(base.fields[name][0], first + base.fields[name][1])
+    """Write a number, a vector, a matrix or a string that already has the element's type."""
+    for index, value in enumerate(item.leaves()):
+        build.store(displaced(address, index * value.type.itemsize), value)
 
 
 def read(build: Builder, view: Array) -> Item:
@@ -83,7 +62,11 @@ def read(build: Builder, view: Array) -> Item:
 def write(build: Builder, view: Array, item: Item) -> None:
     """Convert an item to a view's element type, and store it in the view's first element."""
     require_writable(view)
-    store(build, address_of(view), convert(build, item, view.type.dtype))
+    element = convert(build, item, view.type.dtype)
+    if isinstance(element, Record):
+        copy_record(build, view, element.as_array())
+    else:
+        store(build, address_of(view), element)
 
 
 def require_writable(array: Array) -> None:

@@ -33,14 +33,14 @@ def meet(build: Builder, first: Array, second: Array) -> Value:
     """Return whether the ranges of bytes that two views span have a byte in common."""
     op = build.op
     (low, high), (other_low, other_high) = _reach(build, first), _reach(build, second)
-    distance = _distance(build, first, second)
+    distance = bytes_between(build, first, second)
     crossing = op("lt", low, op("add", distance, other_high)), op("lt", op("add", distance, other_low), high)
     return all_of(build, [*crossing, *(op("ne", extent, 0) for extent in (*first.shape, *second.shape))])
 
 
 def endangers(build: Builder, target: Array, source: Array) -> Value:
     """Return whether storing one element of `target` may change another element of `source`."""
-    in_place = build.op("eq", _distance(build, target, source), 0), _in_step(build, target, source)
+    in_place = build.op("eq", bytes_between(build, target, source), 0), _in_step(build, target, source)
     return build.op("and", meet(build, target, source), build.op("not", all_of(build, in_place)))
 
 
@@ -61,7 +61,7 @@ def in_safe_order(build: Builder, arrays: Sequence[Array], rivals: Sequence[Arra
     rising: Value = FALSE
     falling: Value = FALSE
     for rival in rivals:
-        danger, distance = endangers(build, target, rival), _distance(build, target, rival)
+        danger, distance = endangers(build, target, rival), bytes_between(build, target, rival)
         rising = op("or", rising, op("and", danger, op("lt", 0, distance)))
         falling = op("or", falling, op("and", danger, op("lt", distance, 0)))
         one_way = op("not", op("and", rising, falling))
@@ -71,7 +71,7 @@ def in_safe_order(build: Builder, arrays: Sequence[Array], rivals: Sequence[Arra
     return [_flipped(build, array, flips) for array in arrays]
 
 
-def _distance(build: Builder, first: Array, second: Array) -> Value:
+def bytes_between(build: Builder, first: Array, second: Array) -> Value:
     """Return how many bytes the second view's first element lies past the first view's."""
     distance = build.op("sub", second.offset, first.offset)
     if first.base is second.base:

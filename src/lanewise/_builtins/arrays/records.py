@@ -34,8 +34,7 @@ def field_of_each(build: Builder, array: Array, key: Item) -> Array:
 
 
 def field(build: Builder, record: Record, key: Item) -> Array:
-    type = ArrayType(record.type, 0, "C", record.readonly)
-    return field_of_each(build, Array(type, record.base, record.offset, (), (), record.name), key)
+    return field_of_each(build, record.as_array(), key)
 
 
 @rule(getattr, Record)

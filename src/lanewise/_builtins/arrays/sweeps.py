@@ -18,7 +18,6 @@ from lanewise._ir.nodes import Constant, Value, Values
 from lanewise._language.constants import ZERO, integers
 from lanewise._language.items import NONE, Array, Complex, Item, Record, Scalar, Tuple
 from lanewise._language.registry import call, convert, rule
-from lanewise._types.base import ArrayType
 from lanewise._types.compounds import MatrixType, RecordType, VectorType
 from lanewise._types.scalars import ScalarType
 from lanewise.errors import TypingError
@@ -87,7 +86,7 @@ def _views_in(item: Item) -> Iterator[Array]:
     if isinstance(item, Array):
         yield item
     elif isinstance(item, Record):
-        yield Array(ArrayType(item.type, 0, "C"), item.base, item.offset, (), (), item.name)
+        yield item.as_array()
     elif isinstance(item, Tuple):
         for part in item.items:
             yield from _views_in(part)
