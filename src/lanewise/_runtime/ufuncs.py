@@ -196,22 +196,23 @@ class UniversalFunction:
             else:
                 results.append(_cast(target, _dtype(declared), stream))
         written = self._written_inputs(types[: self.nin] if self._is_elementwise else types)
-        operands, destinations = [], list(zip(targets, results, strict=True))
+        destinations = [(to, result) for to, result in zip(targets, results, strict=True) if to is not None]
+        operands, changed = [], []
         for number, (value, array) in enumerate(zip(given, inputs, strict=True)):
             operand = _cast(value if type(value) in _PYTHON_NUMBERS else array, _dtype(types[number]), stream)
             shape = loop + cores[number]
-            if any(self._clobbers(result, operand) for result in results):
+            if any(self._clobbers(result, operand) for _, result in destinations):
                 operand = _copied(operand, operand.shape, stream)
             if number in written and number in self._in_place:
                 self._require_changeable(number, value, shape)
-                destinations.insert(0, (array, operand))
+                changed.append((array, operand))
             elif number in written and not (_is_on_device(value, array) and array.shape == shape):
                 operand = _copied(operand, shape, stream)  # each thread changes a copy of its own
             operands.append(operand)
         self._launch([*operands, *results], types, loop, cores, stream)
 
-        for destination, result in destinations:
-            if destination is not None and destination is not result:
+        for destination, result in (*changed, *destinations):
+            if destination is not result:
                 destination[...] = result
         return [
             output if output is not None else result if on_device else result[()]

@@ -59,8 +59,8 @@ def weak_typeof(value: object) -> Type:
 
 def refuse_unusable(array: np.ndarray[Any, Any]) -> None:
     """Raise an error for the kinds of NumPy array whose bytes are not their values."""
-    # The first test spares other arrays the import of `np.ma`.
-    if hasattr(type(array), "filled") and isinstance(array, np.ma.MaskedArray):
+    # The test of `filled` spares other subclasses the import of `np.ma`.
+    if type(array) is not np.ndarray and hasattr(array, "filled") and isinstance(array, np.ma.MaskedArray):
         raise TypingError(
             "kernels cannot use a masked array, because they would ignore its mask",
             hint="pass `a.filled(value)`, or `a.data` and `np.ma.getmaskarray(a)` as two arrays",
