@@ -25,15 +25,24 @@ class Respanner(Rewriter):
 class CallCopier(Respanner):
     """Copies the bodies of subroutines to the places of their calls."""
 
-    call_span: Span | None = None  # of the call that is being copied, with its whole chain
+    def __init__(self, function: ir.Function) -> None:
+        super().__init__(function)
+        self.call_span: Span | None = None  # of the call that is being copied, with its whole chain
+        self._joined: dict[int, Span] = {}  # for that call, by the `id` of the callee's span
 
     def respanned(self, span: Span | None) -> Span | None:
-        return span.called_from(self.call_span) if span and self.call_span else span or self.call_span
+        if span is None or self.call_span is None:
+            return span or self.call_span
+        if id(span) not in self._joined:
+            self._joined[id(span)] = span.called_from(self.call_span)
+        return self._joined[id(span)]
 
     def inline_call(self, call: ir.Call, callee: ir.Subroutine, arguments: ir.Values) -> ir.Terminator:
         """Copy the callee into the current block, and return how it ends."""
-        outer, self.call_span = self.call_span, self.respanned(call.span)
+        outer = self.call_span, self._joined
+        self.call_span, self._joined = self.respanned(call.span), {}
         self.bind(callee.parameters, arguments)
         end = self.inline(callee.body)
-        self.span, self.call_span = self.call_span, outer
+        self.span = self.call_span
+        self.call_span, self._joined = outer
         return end

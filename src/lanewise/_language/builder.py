@@ -49,6 +49,7 @@ class KernelBuilder(Builder):
         self.host_arrays: dict[int, tuple[object, Array]] = {}
         self.device_arrays: dict[int, tuple[object, Any, Array]] = {}  # with its `device_view`
         self._allocated: dict[Hashable, Value] = {}
+        self._places: dict[Value, int] = {}  # of each allocation in `allocations`, by its pointer
         self._parameters: set[Value] = set()
         self._roots: dict[Value, Value] = {}
 
@@ -120,13 +121,16 @@ class KernelBuilder(Builder):
         """Allocate once for each `key`, since the body of a loop may be read several times."""
         if key not in self._allocated:
             self._allocated[key] = self.allocate(space, size, alignment, name, **details)
+            self._places[self._allocated[key]] = len(self.allocations) - 1
         return self._allocated[key]
+
+    def allocation_at(self, base: Value) -> ir.Allocation | None:
+        return self.allocations[self._places[base]] if base in self._places else None
 
     def rename(self, base: Value, old: str, new: str) -> None:
         """Let an allocation take the name of the first variable that holds it."""
-        for at, allocation in enumerate(self.allocations):
-            if allocation.pointer is base and allocation.name == old:
-                self.allocations[at] = replace(allocation, name=new)
+        if (allocation := self.allocation_at(base)) and allocation.name == old:
+            self.allocations[self._places[base]] = replace(allocation, name=new)
 
     def parameter(self, type: ScalarType) -> Value:
         """Return a new value that a launch supplies."""

@@ -83,7 +83,9 @@ class _Inliner(CallCopier):
         return super().statement(old)
 
     def value(self, old: ir.Value) -> ir.Value:
-        if old.type is pointer and old in self.local_arrays and old not in self.values:
+        if isinstance(old, ir.Constant):
+            return old  # without hashing it, which is slow
+        if old in self.local_arrays and old not in self.values:
             self.values[old] = self._own_copy(self.local_arrays[old])
         return self.values.get(old, old)
 

@@ -20,8 +20,7 @@ def may_share_memory(build: Builder, first: Array, second: Array) -> bool:
     if first.base is second.base:
         return True
     assert isinstance(build, KernelBuilder)
-    owned = {allocation.pointer: allocation for allocation in build.allocations}
-    known = [owned[array.base] for array in (first, second) if array.base in owned]
+    known = [allocation for array in (first, second) if (allocation := build.allocation_at(array.base))]
     if len(known) == 2:
         return all(allocation.size is None for allocation in known)  # all dynamic shared arrays are one
     if any(allocation.space == "constant" for allocation in known):

@@ -62,7 +62,7 @@ def _find(code: CodeType, file: str, lines: Lines, modules: tuple[str, ...]) -> 
         if parsed is None:
             continue
         tree, module = parsed
-        if text is not texts[-1] and has_private_names(tree):
+        if text is not texts[-1] and "__" in text and has_private_names(tree):
             continue  # the excerpt lacks the class that they belong to
         for twin in _codes(module):
             if (twin.co_name, twin.co_firstlineno) != (code.co_name, code.co_firstlineno):
@@ -91,7 +91,8 @@ def _parse(text: str, file: str) -> tuple[ast.Module, CodeType] | None:
             tree, module = ast.parse(text, file), compile(text, file, "exec", flags, dont_inherit=True)
         except (SyntaxError, ValueError):
             return None
-    mangle(tree)
+    if "class" in text:  # spares most texts a walk over their whole tree
+        mangle(tree)
     return tree, module
 
 

@@ -3,19 +3,33 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
-Names: TypeAlias = frozenset[str]
+_Bits: TypeAlias = int  # a set of variables, with a bit for each, so that even a large one is cheap to copy
 
-NOTHING: Names = frozenset()
+
+@dataclass(frozen=True, slots=True)
+class LiveNames:
+    _bits: _Bits
+    _places: dict[str, int]
+
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and name in self._places and bool(self._bits >> self._places[name] & 1)
 
 
 class _Jumps(NamedTuple):
     """What is live where a `break` and a `continue` go."""
 
-    leave: Names = NOTHING
-    repeat: Names = NOTHING
+    leave: _Bits = 0
+    repeat: _Bits = 0
+
+
+class _Effect(NamedTuple):
+    read: _Bits
+    assigned: _Bits  # on every path
+    assigns_part: bool  # as in `v.x = 1`
 
 
 def if_chain(node: ast.If) -> list[ast.If]:
@@ -27,54 +41,62 @@ def if_chain(node: ast.If) -> list[ast.If]:
 
 
 class Liveness:
-    """Inner functions may read their variables, the `captured` ones, at any time."""
+    """The `captured` variables are always live, since an inner function may read them at any time.
 
-    def __init__(self, body: Sequence[ast.stmt], captured: Names, updates_read: bool) -> None:
-        self.after: dict[ast.stmt, Names] = {}  # for branches, loops and assignments to parts
-        self.at_head: dict[ast.stmt, Names] = {}
-        self._captured, self._updates_read = captured, updates_read
-        self._effects: dict[ast.AST, tuple[Names, Names, bool]] = {}
-        self._suite(body, NOTHING, _Jumps(), final=True)
+    `updates_read` says whether `v.x = 1` counts as reading `v`.
+    """
 
-    def _suite(self, body: Sequence[ast.stmt], after: Names, jumps: _Jumps, final: bool) -> Names:
-        live = set(after)
+    def __init__(self, body: Sequence[ast.stmt], captured: Iterable[str], updates_read: bool) -> None:
+        self.after: dict[ast.stmt, LiveNames] = {}  # for branches, loops and assignments to parts
+        self.at_head: dict[ast.stmt, LiveNames] = {}  # for loops
+        self._places: dict[str, int] = {}
+        self._captured, self._updates_read = self._bits(captured), updates_read
+        self._effects: dict[ast.AST, _Effect] = {}
+        self._suite(body, 0, _Jumps(), final=True)
+
+    def _bits(self, names: Iterable[str]) -> _Bits:
+        return sum(1 << self._places.setdefault(name, len(self._places)) for name in set(names))
+
+    def _suite(self, body: Sequence[ast.stmt], live: _Bits, jumps: _Jumps, final: bool) -> _Bits:
+        """Return what is live before some statements, given what is `live` after them."""
         for node in reversed(body):
             if isinstance(node, ast.If):
-                live = set(self._if(node, frozenset(live) | self._captured, jumps, final))
+                live = self._if(node, live | self._captured, jumps, final)
             elif isinstance(node, ast.For | ast.While):
-                live = set(self._loop(node, frozenset(live) | self._captured, jumps, final))
+                live = self._loop(node, live | self._captured, jumps, final)
             elif isinstance(node, ast.Break | ast.Continue):
-                live = set(jumps.leave if isinstance(node, ast.Break) else jumps.repeat)
+                live = jumps.leave if isinstance(node, ast.Break) else jumps.repeat
             else:
-                read, written, updates = self._effect(node)
+                effect = self._effect(node)
                 if isinstance(node, ast.Return | ast.Raise):
-                    live = set()
-                if updates and not self._updates_read:
-                    self.after[node] = frozenset(live) | self._captured
-                live -= written
-                live |= read
-        return frozenset(live)
+                    live = 0
+                if effect.assigns_part and not self._updates_read:
+                    self.after[node] = LiveNames(live | self._captured, self._places)
+                live = live & ~effect.assigned | effect.read
+        return live
 
-    def _if(self, node: ast.If, after: Names, jumps: _Jumps, final: bool) -> Names:
+    def _if(self, node: ast.If, after: _Bits, jumps: _Jumps, final: bool) -> _Bits:
         chain = if_chain(node)
-        live = set(self._suite(chain[-1].orelse, after, jumps, final))
+        live = self._suite(chain[-1].orelse, after, jumps, final)
         for arm in chain:
-            self.after[arm] = after
-            live |= self._suite(arm.body, after, jumps, final) | self._effect(arm.test)[0]
-        return frozenset(live)
+            self.after[arm] = LiveNames(after, self._places)
+            live |= self._suite(arm.body, after, jumps, final) | self._effect(arm.test).read
+        return live
 
-    def _loop(self, node: ast.For | ast.While, after: Names, jumps: _Jumps, final: bool) -> Names:
-        """One pass finds what is live at the head. Only the `final` visit needs a second, to record it."""
-        read, written, _ = self._effect(node.target if isinstance(node, ast.For) else node.test)
-        exposed = self._suite(node.body, NOTHING, _Jumps(after), final=False)
-        head = (exposed - written) | read | self._suite(node.orelse, after, jumps, final) | self._captured
+    def _loop(self, node: ast.For | ast.While, after: _Bits, jumps: _Jumps, final: bool) -> _Bits:
+        """One visit to the body finds what is live at the head. Only a `final` one records anything."""
+        header = self._effect(node.target if isinstance(node, ast.For) else node.test)
+        head = self._suite(node.body, 0, _Jumps(after), final=False) & ~header.assigned
+        head |= header.read | self._suite(node.orelse, after, jumps, final) | self._captured
         if final:
-            self.after[node], self.at_head[node] = after, head
+            self.after[node], self.at_head[node] = (
+                LiveNames(after, self._places),
+                LiveNames(head, self._places),
+            )
             self._suite(node.body, head, _Jumps(after, head), final)
-        return head | self._effect(node.iter)[0] if isinstance(node, ast.For) else head
+        return head | self._effect(node.iter).read if isinstance(node, ast.For) else head
 
-    def _effect(self, node: ast.AST) -> tuple[Names, Names, bool]:
-        """Return what a node reads, what it surely assigns, and whether it assigns a part of something."""
+    def _effect(self, node: ast.AST) -> _Effect:
         if node in self._effects:
             return self._effects[node]
         read: set[str] = set()
@@ -99,5 +121,5 @@ class Liveness:
                 if isinstance(part, ast.AugAssign) and isinstance(part.target, ast.Name):
                     read.add(part.target.id)
                 pending += ast.iter_child_nodes(part)
-        self._effects[node] = frozenset(read), frozenset(written), updates
+        self._effects[node] = _Effect(self._bits(read), self._bits(written), updates)
         return self._effects[node]

@@ -6,13 +6,14 @@ import ast
 from collections.abc import Iterable, Iterator
 from typing import TypeAlias
 
-from lanewise._frontend.source.liveness import Liveness, Names
+from lanewise._frontend.source.liveness import Liveness
 from lanewise._frontend.source.text import Lines
 from lanewise._lazy import cached_property
 from lanewise._span import Span
 
 Definition: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 Located: TypeAlias = ast.expr | ast.stmt
+Names: TypeAlias = frozenset[str]
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 

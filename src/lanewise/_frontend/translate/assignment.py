@@ -198,7 +198,7 @@ def _store_changes(frame: Frame, node: ast.expr, view: Array, old: Item, new: It
 
 
 def _rebind(frame: Frame, statement: ast.stmt, node: ast.Name, new: Item) -> None:
-    frame.variables[node.id] = new
+    frame.assign(node.id, new)
     live, span = frame.source.usefulness.after.get(statement), frame.span(statement)
     if live is not None and node.id not in live and span is not None:
         frame.translation.warnings.setdefault(

@@ -11,7 +11,6 @@ from types import FunctionType, MethodType
 from lanewise._builtins.containers.iteration import literal_unroll
 from lanewise._frontend.function import SourceFunction
 from lanewise._frontend.source.finding import source_of
-from lanewise._frontend.source.liveness import NOTHING
 from lanewise._frontend.source.operators import IN_PLACE
 from lanewise._frontend.source.syntax import Located, Source
 from lanewise._frontend.source.text import Lines
@@ -262,6 +261,6 @@ def _inline(options: Options, frame: Frame) -> Item:
     frame.translation.spend(CALL_WORK)
     build, span = frame.build, frame.caller
     with build.within(span and (span.line, span.column, span.end_column, frame.instance)):
-        result = scope(frame, body, NOTHING)
+        result = scope(frame, body, live=())
     build.span = span
     return result

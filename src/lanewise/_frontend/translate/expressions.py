@@ -116,7 +116,7 @@ def bind(frame: Frame, node: Located, name: str, item: Item) -> None:
     if isinstance(item, Array | Record) and not item.name.isidentifier() and not is_iterator(frame, item):
         frame.build.rename(item.base, item.name, name)
         item = replace(item, name=name)
-    frame.variables[name] = item
+    frame.assign(name, item)
 
 
 def spread(frame: Frame, nodes: Iterable[ast.expr]) -> list[Item]:

@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NoReturn, Self
 
-from lanewise._frontend.source.liveness import Names
-from lanewise._frontend.translate.frame import Edge, Frame, PathEnds, Target, TooLarge, Translation, Variables
+from lanewise._frontend.translate.frame import (
+    Edge,
+    Frame,
+    PathEnds,
+    Snapshot,
+    Target,
+    TooLarge,
+    Translation,
+)
 from lanewise._ir import nodes as ir
 from lanewise._ir.nodes import Constant, Value, Values
 from lanewise._language.builder import KernelBuilder
@@ -84,15 +91,18 @@ def jump(frame: Frame, target: Target, value: Item = NONE) -> NoReturn:
     raise PathEnds
 
 
-def fork(frame: Frame, condition: Value, if_true: Arm, if_false: Arm, live: Names | None = None) -> Item:
+def fork(
+    frame: Frame, condition: Value, if_true: Arm, if_false: Arm, live: Container[str] | None = None
+) -> Item:
     """Emit an `If`, and return the join of what its arms give. An expression leaves out `live`."""
-    span, before = frame.build.span, frame.variables
+    span, before = frame.build.span, frame.snapshot()
     assigns = live is not None or frame.source.assigns_in_expressions
     blocks, edges = (ir.Block(), ir.Block()), []
     translation = frame.translation
     used = used_before = translation.used_iterators
     for block, arm in zip(blocks, (if_true, if_false), strict=True):
-        frame.variables, translation.used_iterators = dict(before) if assigns else before, used_before
+        frame.variables = before.variables.copy() if assigns else before.variables
+        translation.used_iterators = used_before
         if edge := attempt(frame, block, arm):
             edges.append(edge)
         used |= translation.used_iterators
@@ -100,11 +110,11 @@ def fork(frame: Frame, condition: Value, if_true: Arm, if_false: Arm, live: Name
     return meet(frame, edges, before, live, lambda results: ir.If(condition, *blocks, results, span))
 
 
-def scope(frame: Frame, run: Callable[[Target], Item | None], live: Names) -> Item:
+def scope(frame: Frame, run: Callable[[Target], Item | None], live: Container[str]) -> Item:
     """Translate code that may jump to its own end. It gets a `Scope` only if it does."""
-    span, before = frame.build.span, frame.variables
+    span, before = frame.build.span, frame.snapshot()
     target, body = Target(), ir.Block()
-    frame.variables = dict(before)
+    frame.variables = before.variables.copy()
     last = attempt(frame, body, lambda: run(target))
     edges = [*target.edges, last] if last else target.edges
     if len(edges) == 1 and edges[0].block is body:
@@ -129,8 +139,8 @@ def joined(items: Sequence[Item | None]) -> Item:
 def meet(
     frame: Frame,
     edges: Sequence[Edge],
-    before: Variables,
-    live: Names | None,
+    before: Snapshot,
+    live: Container[str] | None,
     statement: Callable[[Values], ir.Statement],
 ) -> Item:
     """Close the edges, emit the statement that they leave, and go on with the joined variables."""
@@ -139,17 +149,17 @@ def meet(
     if any(edge.value is not NONE for edge in edges):
         values = [edge.value for edge in edges]
         value = join.gather(common(values), values, ())
-    frame.variables = before
-    if any(edge.variables is not before for edge in edges):
-        frame.variables = {}
-        for name in dict.fromkeys(name for edge in edges for name in edge.variables):
-            if live is not None and name not in live:
-                continue
-            items, old = [edge.variables.get(name) for edge in edges], before.get(name)
-            if old is not None and all(item is old for item in items):
-                frame.variables[name] = old
-            else:
-                frame.variables[name] = join.gather(joined(items), items, old.leaves() if old else ())
+    changed = dict.fromkeys(frame.assigned[before.assignments :])
+    frame.variables = before.variables.copy() if changed else before.variables
+    for name in changed:
+        old = frame.variables.pop(name, None)
+        if live is not None and name not in live:
+            continue
+        items = [edge.variables.get(name) for edge in edges]
+        if old is not None and all(item is old for item in items):
+            frame.variables[name] = old
+        elif any(item is not None for item in items):
+            frame.variables[name] = join.gather(joined(items), items, old.leaves() if old else ())
     frame.build.emit(statement(join.close()))
     if not edges:
         raise PathEnds

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import FunctionType
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from lanewise._frontend.source.syntax import Located, Source
 from lanewise._ir import nodes as ir
@@ -28,6 +28,13 @@ class PathEnds(Exception):
 
 class TooLarge(Exception):
     """The kernel is past a limit. Unlike a type error, this is never put off until a loop's types settle."""
+
+
+class Snapshot(NamedTuple):
+    """The variables where paths part. Only those that are assigned later need a look where they meet."""
+
+    variables: Variables
+    assignments: int  # how many came before
 
 
 @dataclass
@@ -89,12 +96,24 @@ class Frame:
     is_builtin: bool = False  # a builtin that is written in the kernel language blames its caller
     instance: Hashable = None
     variables: Variables = field(default_factory=dict)
+    assigned: list[str] = field(default_factory=list)  # the name in each assignment so far, on any path
     literals: frozenset[str] = frozenset()  # the parameters that were given constant numbers
     returns: Target | None = None  # a kernel has none
     loops: list[tuple[Target, Target]] = field(default_factory=list)  # for `break`, and for `continue`
 
     def __post_init__(self) -> None:
         self.build = self.translation.build
+
+    def assign(self, name: str, item: Item | None) -> None:
+        """Set a variable or, given None, delete it."""
+        self.assigned.append(name)
+        if item is None:
+            self.variables.pop(name, None)
+        else:
+            self.variables[name] = item
+
+    def snapshot(self) -> Snapshot:
+        return Snapshot(self.variables, len(self.assigned))
 
     def span(self, node: Located) -> Span | None:
         return self.caller if self.is_builtin else self.source.span(node, self.owner, self.caller)

@@ -84,11 +84,14 @@ def _body(frame: Frame, node: LoopNode, suite: Suite, leave: Target) -> None:
 class _Loop:
     def __init__(self, frame: Frame, node: LoopNode, suite: Suite, walk: Walk) -> None:
         self.frame, self.node, self.suite, self.walk = frame, node, suite, walk
-        self.entry = frame.variables
+        self.before, self.entry = frame.snapshot(), frame.variables
         assigned, updated = frame.source.changes(node)
         changed = assigned | {name for name in updated if _has_components(self.entry.get(name))}
-        self.names = sorted(changed & frame.source.liveness.at_head[node])
-        self.invariant = {name: item for name, item in self.entry.items() if name not in changed}
+        self.names = sorted(name for name in changed if name in frame.source.liveness.at_head[node])
+        self.invariant = self.entry.copy()
+        for name in changed:
+            self.invariant.pop(name, None)
+        frame.assigned += sorted(changed)
 
     def translate(self, only_if_steady: bool = False) -> bool:
         """Emit the loop, and return whether that was done."""
@@ -98,7 +101,7 @@ class _Loop:
         models = self._models({} if only_if_steady else known.get(key, {}))
         outer = [target for target in (frame.returns, *(frame.loops[-1] if frame.loops else ())) if target]
         marks = [len(target.edges) for target in outer]
-        iterators, used = set(frame.translation.iterators), frame.translation.used_iterators
+        iterators, used = len(frame.translation.iterators), frame.translation.used_iterators
         size = build.size
         while True:
             head = {
@@ -126,7 +129,8 @@ class _Loop:
             models = widened
         if errors:
             raise errors[0]
-        if back and (frame.translation.used_iterators - used) & iterators:
+        newly_used = frame.translation.used_iterators - used
+        if back and newly_used and newly_used.intersection(list(frame.translation.iterators)[:iterators]):
             raise used_twice(frame, self.node.iter if isinstance(self.node, ast.For) else self.node.test)
         span = frame.at(self.node).span
         if back:
@@ -135,7 +139,7 @@ class _Loop:
         initial = (*self.walk.initial, *self._leaves(self.entry, models))
         carried = (*state, *(leaf for item in head.values() for leaf in item.leaves()))
         loop = partial(ir.Loop, leave.label, initial, carried, body, span=span)
-        meet(frame, leave.edges, self.entry, frame.source.liveness.after[self.node], loop)
+        meet(frame, leave.edges, self.before, frame.source.liveness.after[self.node], loop)
         return True
 
     def _trip(self, state: Values, leave: Target, following: list[Value]) -> None:

@@ -33,7 +33,9 @@ class _Outliner(Respanner):
         self.spans: dict[int, Span | None] = {id(call): None}  # by the `id` of the old one
 
     def value(self, old: ir.Value) -> ir.Value:
-        return (self.traced.get(id(old)) or fixed(old)) if isinstance(old, Traced) else super().value(old)
+        if isinstance(old, Traced):
+            return self.traced.get(id(old)) or fixed(old)
+        return old if isinstance(old, ir.Constant) else self.values.get(old, old)
 
     def respanned(self, span: Span | None) -> Span | None:
         if span is not None and id(span) not in self.spans:

@@ -77,7 +77,7 @@ def _flat_chain(frame: Frame, chain: Sequence[ast.If], end: Target) -> None:
             truth = condition(frame, arm.test)
             if not is_decided(frame, arm.test, truth):
                 frame.at(arm.test)
-                fork(frame, truth, partial(take, arm.body), lambda: None, frozenset(frame.variables))
+                fork(frame, truth, partial(take, arm.body), lambda: None, live=frame.variables)
             elif truth == TRUE:
                 take(arm.body)
         take(chain[-1].orelse)
@@ -146,7 +146,7 @@ def _delete(frame: Frame, node: ast.Delete) -> None:
     for target in node.targets:
         if not isinstance(target, ast.Name):
             raise frame.error(target, "kernels can `del` only variables")
-        frame.variables.pop(target.id, None)
+        frame.assign(target.id, None)
 
 
 _READERS: dict[type[ast.AST], Callable[[Frame, Any], object]] = {
