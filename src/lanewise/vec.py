@@ -18,6 +18,7 @@ from lanewise._builtins.vectors import geometry as _geometry
 from lanewise._builtins.vectors import linear_algebra as _linear_algebra
 from lanewise._language.registry import Rule as _Rule
 from lanewise._language.registry import rule as _rule
+from lanewise._language.weak_typing import MIXED as _MIXED
 from lanewise._values.classes import run as _run
 
 if _TYPE_CHECKING:
@@ -57,7 +58,7 @@ def _defined_by(definition: _Rule) -> _Callable[[_F], _F]:
     """Make `definition` what the function means, both when a kernel names it and when it calls `_run`."""
 
     def declare(function: _F) -> _F:
-        _rule(function)(definition)
+        _rule(function, weak=_MIXED)(definition)
         return function
 
     return declare

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from lanewise._language.registry import Pattern, Rule, rule
+from lanewise._language.weak_typing import TYPED, WeakTyping
 
 
 class Named:
@@ -58,12 +59,12 @@ class Namespace(Named):
         def __getattr__(self, name: str) -> Any: ...
 
 
-def intrinsic(name: str, *patterns: Pattern) -> Callable[[Rule], Intrinsic]:
+def intrinsic(name: str, *patterns: Pattern, weak: WeakTyping = TYPED) -> Callable[[Rule], Intrinsic]:
     """Turn a rule into `cuda.<name>`, which takes the rule's docstring. `rule` can add further forms."""
 
     def declare(function: Rule) -> Intrinsic:
         key = Intrinsic(name, function.__doc__)
-        rule(key, *patterns)(function)
+        rule(key, *patterns, weak=weak)(function)
         return key
 
     return declare

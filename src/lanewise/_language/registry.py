@@ -21,13 +21,14 @@ Syntax uses these keys besides the functions of `operator`:
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, Self, TypeAlias, TypeVar
 
 from lanewise._ir.builder import Builder
 from lanewise._language.items import Composite, Item, Static
+from lanewise._language.weak_typing import TYPED, WeakTyping
 from lanewise._types.base import Type
 from lanewise._types.compounds import StaticType
 from lanewise.errors import TypingError
@@ -36,15 +37,18 @@ Rule: TypeAlias = Callable[..., Any]
 Pattern: TypeAlias = type[Item] | tuple[type[Item], ...]
 _R = TypeVar("_R", bound=Rule)
 
-_RULES: dict[Hashable, list[tuple[tuple[Pattern, ...], Rule]]] = {}
+_RULES: dict[Hashable, list[tuple[tuple[Pattern, ...], Rule, WeakTyping]]] = {}
 DECLINED: Item = NotImplemented  # what a rule returns to leave the call to the other rules
 
 
-def rule(key: Hashable, *patterns: Pattern) -> Callable[[_R], _R]:
-    """Declare a rule for `key`, tried when the leading arguments are instances of `patterns`."""
+def rule(key: Hashable, *patterns: Pattern, weak: WeakTyping = TYPED) -> Callable[[_R], _R]:
+    """Declare a rule for `key`, tried when the leading arguments are instances of `patterns`.
+
+    `weak` says how it treats Python's numbers under `weak_literals`. By default they count as 64-bit numbers.
+    """
 
     def declare(function: _R) -> _R:
-        _RULES.setdefault(key, []).append((patterns, function))
+        _RULES.setdefault(key, []).append((patterns, function, weak))
         return function
 
     return declare
@@ -59,15 +63,29 @@ def has_rules(key: object) -> bool:
 
 def try_call(build: Builder, key: Hashable, /, *arguments: Item, **keywords: Item) -> Item | None:
     """Apply the first rule that takes these arguments, if there is one."""
-    for patterns, function in _RULES.get(key, ()):
-        if len(patterns) > len(arguments) or not all(map(isinstance, arguments, patterns)):
-            continue
-        if not _accepts(function, len(arguments), tuple(keywords)):
-            continue
+    for function, _ in _fitting(key, arguments, keywords):
         result: Item = function(build, *arguments, **keywords)
         if result is not DECLINED:
             return result
     return None
+
+
+def try_weakly(build: Builder, key: Hashable, /, *arguments: Item, **keywords: Item) -> Item | None:
+    """As `try_call`, for a call in the user's code under `weak_literals`."""
+    for function, weak in _fitting(key, arguments, keywords):
+        result = weak.apply(function, build, arguments, keywords)
+        if result is not DECLINED:
+            return result
+    return None
+
+
+def _fitting(
+    key: Hashable, arguments: Sequence[Item], keywords: Iterable[str]
+) -> Iterator[tuple[Rule, WeakTyping]]:
+    for patterns, function, weak in _RULES.get(key, ()):
+        matches = len(patterns) <= len(arguments) and all(map(isinstance, arguments, patterns))
+        if matches and _accepts(function, len(arguments), tuple(keywords)):
+            yield function, weak
 
 
 @lru_cache(maxsize=4096)

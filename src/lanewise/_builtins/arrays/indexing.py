@@ -16,11 +16,14 @@ from lanewise._ir.builder import Builder
 from lanewise._language.constants import integer
 from lanewise._language.items import NONE, Array, Item, Matrix, Scalar, Static, Tuple, Vector
 from lanewise._language.registry import DECLINED, Method, convert, rule
+from lanewise._language.weak_typing import (
+    COUNT,
+)
 from lanewise._types.base import ArrayType
 from lanewise._types.compounds import RecordType
 from lanewise._types.scalars import ScalarType
 
-_ATTRIBUTES: dict[str, Callable[[Builder, Array], Item]] = {
+_EXTENTS: dict[str, Callable[[Builder, Array], Item]] = {
     "shape": lambda build, array: Tuple(tuple(map(Scalar, array.shape))),
     "strides": lambda build, array: Tuple(tuple(map(Scalar, array.strides))),
     "ndim": lambda build, array: integer(array.type.ndim),
@@ -29,6 +32,8 @@ _ATTRIBUTES: dict[str, Callable[[Builder, Array], Item]] = {
     "nbytes": lambda build, array: Scalar(
         build.op("mul", views.size_of(build, array), array.type.dtype.itemsize)
     ),
+}
+_ATTRIBUTES: dict[str, Callable[[Builder, Array], Item]] = {
     "dtype": lambda build, array: Static(array.type.dtype.dtype),
     "T": views.transpose,
     "flat": lambda build, array: views.Flat((array,)),
@@ -38,7 +43,12 @@ _ATTRIBUTES: dict[str, Callable[[Builder, Array], Item]] = {
 _METHODS: dict[str, Hashable] = {**views.METHODS, **reductions.METHODS, "fill": fill, "copy": np.copy}
 
 for _name in ("shape", "ndim", "size"):
-    rule(getattr(np, _name), Array)(_ATTRIBUTES[_name])
+    rule(getattr(np, _name), Array)(_EXTENTS[_name])
+
+
+@rule(getattr, Array, Static, weak=COUNT)
+def _extent(build: Builder, array: Array, name: Static) -> Item:
+    return _EXTENTS[str(name.value)](build, array) if name.value in _EXTENTS else DECLINED
 
 
 @rule(getattr, Array, Static)
@@ -51,7 +61,7 @@ def _attribute(build: Builder, array: Array, name: Static) -> Item:
     return Method(_METHODS[key], array) if key in _METHODS else DECLINED
 
 
-@rule(len, Array)
+@rule(len, Array, weak=COUNT)
 def _length(build: Builder, array: Array) -> Item:
     return Scalar(array.shape[0]) if array.shape else DECLINED
 

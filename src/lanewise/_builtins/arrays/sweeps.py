@@ -18,6 +18,9 @@ from lanewise._ir.nodes import Constant, Value, Values
 from lanewise._language.constants import ZERO, integers
 from lanewise._language.items import NONE, Array, Complex, Item, Record, Scalar, Tuple
 from lanewise._language.registry import call, convert, rule
+from lanewise._language.weak_typing import (
+    MIXED,
+)
 from lanewise._types.compounds import MatrixType, RecordType, VectorType
 from lanewise._types.scalars import ScalarType
 from lanewise.errors import TypingError
@@ -155,4 +158,4 @@ def _in_place(key: Hashable, build: Builder, target: Array, value: Item) -> Item
 _NAMES = "add sub mul truediv floordiv mod pow and_ or_ xor lshift rshift"
 IN_PLACE = {getattr(operator, f"i{name.rstrip('_')}"): getattr(operator, name) for name in _NAMES.split()}
 for _key, _plain in IN_PLACE.items():
-    rule(_key, Array, (Scalar, Complex, Array))(partial(_in_place, _plain))
+    rule(_key, Array, (Scalar, Complex, Array), weak=MIXED)(partial(_in_place, _plain))

@@ -12,6 +12,9 @@ from lanewise._ir.nodes import Constant, Value, Values
 from lanewise._language.constants import ZERO
 from lanewise._language.items import Item, Scalar, Static, Text
 from lanewise._language.registry import DECLINED, convert, rule
+from lanewise._language.weak_typing import (
+    COUNT,
+)
 from lanewise._types.compounds import TextType
 from lanewise._types.scalars import int64
 
@@ -56,7 +59,7 @@ for _patterns in ((Text, (Text, Static)), (Static, Text)):
     rule(operator.ne, *_patterns)(partial(_compare, FALSE))
 
 
-@rule(len, Text)
+@rule(len, Text, weak=COUNT)
 def _length(build: Builder, text: Text) -> Item:
     length: Value = ZERO
     for count, code in enumerate(text.components, 1):

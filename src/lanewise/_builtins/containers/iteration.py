@@ -22,6 +22,10 @@ from lanewise._language.joins import type_key
 from lanewise._language.promotion import widened
 from lanewise._language.registry import DECLINED, call, rule, try_call
 from lanewise._language.weak import python_number
+from lanewise._language.weak_typing import (
+    COUNT,
+    REARRANGES,
+)
 from lanewise._types.scalars import ScalarType, int32, int64, uint32, uint64
 from lanewise.errors import TypingError
 
@@ -217,7 +221,7 @@ def _distance(build: Builder, up: Value, start: Value, end: Value) -> Value:
     )
 
 
-@rule(len, Range)
+@rule(len, Range, weak=COUNT)
 def _range_length(build: Builder, whole: Range) -> Scalar:
     op = build.op
     start, stop, step, up = _ranged(build, whole)
@@ -243,7 +247,7 @@ def _range_bound(build: Builder, whole: Range, name: Static) -> Item:
     return dict(zip(("start", "stop", "step"), whole.parts, strict=True)).get(str(name.value), DECLINED)
 
 
-@rule(reversed, Item)
+@rule(reversed, Item, weak=REARRANGES)
 def _reversed(build: Builder, iterable: Item) -> Item:
     if isinstance(iterable, Array):
         return locate(build, iterable, Slice((NONE, NONE, integer(-1))))
@@ -257,7 +261,7 @@ def _reversed(build: Builder, iterable: Item) -> Item:
     return Tuple(parts.items[::-1]) if isinstance(parts, Tuple) else DECLINED
 
 
-@rule(zip)
+@rule(zip, weak=REARRANGES)
 def _zip(build: Builder, *iterables: Item, strict: Item | None = None) -> Item:
     if strict is not None and strict.leaves() != (FALSE,):
         lengths = [call(build, len, iterable).leaves()[0] for iterable in iterables]
@@ -277,7 +281,7 @@ def _zip(build: Builder, *iterables: Item, strict: Item | None = None) -> Item:
     return Zip(iterables)
 
 
-@rule(enumerate)
+@rule(enumerate, weak=REARRANGES)
 def _enumerate(build: Builder, iterable: Item, start: Item | None = None) -> Item:
     start = start or integer(0)
     if not isinstance(start, Scalar) or start.type.is_float:
@@ -289,12 +293,12 @@ def _enumerate(build: Builder, iterable: Item, start: Item | None = None) -> Ite
     return Tuple(tuple(map(Tuple, zip(counts, items, strict=True))))
 
 
-@intrinsic("literal_unroll", Tuple)
+@intrinsic("literal_unroll", Tuple, weak=REARRANGES)
 def literal_unroll(build: Builder, items: Tuple) -> Item:
     """Return the tuple. A loop over a tuple whose items differ in type is unrolled in any case."""
     return items
 
 
-@rule(iter, (Tuple, Range, Zip, Array, Flat, Vector, Matrix))
+@rule(iter, (Tuple, Range, Zip, Array, Flat, Vector, Matrix), weak=REARRANGES)
 def _iterator(build: Builder, iterable: Item) -> Item:
     return Tuple(iterable.items) if isinstance(iterable, Tuple) else replace(iterable)  # type: ignore[type-var]

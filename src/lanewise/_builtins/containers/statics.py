@@ -21,6 +21,11 @@ from lanewise._language.items import Array, Complex, Item, Record, Scalar, Stati
 from lanewise._language.objects import class_of, python_value
 from lanewise._language.optionals import is_none, plain, underlying, unwrapped
 from lanewise._language.registry import DECLINED, call, rule
+from lanewise._language.weak_typing import (
+    ARITHMETIC,
+    COMPARISON,
+    COUNT,
+)
 from lanewise._types.base import ElementType, declared_type
 from lanewise._types.classes import MISSING, defines, is_users
 from lanewise._types.families import Family
@@ -39,14 +44,14 @@ def _is_text(item: Item) -> bool:
     return isinstance(item, Static) and isinstance(item.value, str | bytes)
 
 
-@rule(operator.truth, Static)
+@rule(operator.truth, Static, weak=ARITHMETIC)
 def _truth(build: Builder, item: Static) -> Item:
     return (
         DECLINED if isinstance(item.value, list | set | dict) else _answer(reading(build, bool, item.value))
     )
 
 
-@rule(operator.is_, Item, Item)
+@rule(operator.is_, Item, Item, weak=ARITHMETIC)
 def _is(build: Builder, left: Item, right: Item) -> Item:
     for first, second in ((left, right), (right, left)):
         if isinstance(first, Optional) and is_none(second):
@@ -74,8 +79,8 @@ def _are_one(left: Static, right: Static) -> bool:
     return type is not None and type == named_type(right.value)
 
 
-@rule(operator.eq, Static, Item)
-@rule(operator.eq, Item, Static)
+@rule(operator.eq, Static, Item, weak=COMPARISON)
+@rule(operator.eq, Item, Static, weak=COMPARISON)
 def _equal(build: Builder, left: Item, right: Item) -> Item:
     if any(isinstance(item, Text | Optional | Member) for item in (left, right)):
         return DECLINED
@@ -96,9 +101,9 @@ def _are_equal(first: object, second: object) -> bool:
     return bool(first == second)
 
 
-rule(operator.is_not, Item, Item)(partial(_negated, operator.is_))
-rule(operator.ne, Static, Item)(partial(_negated, operator.eq))
-rule(operator.ne, Item, Static)(partial(_negated, operator.eq))
+rule(operator.is_not, Item, Item, weak=ARITHMETIC)(partial(_negated, operator.is_))
+rule(operator.ne, Static, Item, weak=COMPARISON)(partial(_negated, operator.eq))
+rule(operator.ne, Item, Static, weak=COMPARISON)(partial(_negated, operator.eq))
 
 
 def _on_text(function: Callable[..., Any], build: Builder, *arguments: Item) -> Item:
@@ -124,10 +129,11 @@ def _text_operator(key: Callable[..., Any], build: Builder, text: Item, *others:
     return _on_text(key, build, text, *others) if _is_text(text) else DECLINED
 
 
-for _name in ("add", "lt", "le", "gt", "ge", "contains", "getitem"):
-    rule(getattr(operator, _name), Static)(partial(_text_operator, getattr(operator, _name)))
-for _key in (len, ord, str, tuple):
+for _name in ("lt", "le", "gt", "ge", "contains"):
+    rule(getattr(operator, _name), Static, weak=COMPARISON)(partial(_text_operator, getattr(operator, _name)))
+for _key in (operator.add, operator.getitem, ord, str, tuple):
     rule(_key, Static)(partial(_text_operator, _key))
+rule(len, Static, weak=COUNT)(partial(_text_operator, len))
 
 
 @rule(operator.call, Static)

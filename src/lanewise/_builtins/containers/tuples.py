@@ -22,6 +22,15 @@ from lanewise._language.constants import integer, known_integer
 from lanewise._language.items import Item, Scalar, Static, Tuple
 from lanewise._language.joins import choose, common
 from lanewise._language.registry import DECLINED, Method, call, convert, rule
+from lanewise._language.weak_typing import (
+    ALL,
+    ARITHMETIC,
+    COMPARISON,
+    COUNT,
+    REARRANGES,
+    SEARCH,
+    WeakTyping,
+)
 from lanewise._limits import LIMITS
 from lanewise._types.classes import fields_of
 from lanewise._types.compounds import TupleType
@@ -31,17 +40,17 @@ LONGEST_UNROLLED = 16
 _LONGEST = 2**16
 
 
-@rule(tuple, Tuple)
+@rule(tuple, Tuple, weak=REARRANGES)
 def _parts(build: Builder, whole: Tuple) -> Item:
     return Tuple(whole.items)
 
 
-@rule(len, Tuple)
+@rule(len, Tuple, weak=COUNT)
 def _length(build: Builder, whole: Tuple) -> Item:
     return integer(len(whole.items))
 
 
-@rule(operator.truth, Tuple)
+@rule(operator.truth, Tuple, weak=ARITHMETIC)
 def _truth(build: Builder, whole: Tuple) -> Item:
     return Scalar(TRUE if whole.items else FALSE)
 
@@ -57,12 +66,12 @@ def known_slice(part: Slice) -> slice:
     return slice(*bounds)
 
 
-@rule(operator.getitem, Tuple, Slice)
+@rule(operator.getitem, Tuple, Slice, weak=REARRANGES)
 def _slice(build: Builder, whole: Tuple, part: Slice) -> Item:
     return Tuple(whole.items[known_slice(part)])
 
 
-@rule(operator.getitem, Tuple, Scalar)
+@rule(operator.getitem, Tuple, Scalar, weak=REARRANGES)
 def _item(build: KernelBuilder, whole: Tuple, index: Scalar) -> Item:
     count, known = len(whole.items), known_integer(index)
     if not index.type.is_integer:
@@ -110,14 +119,14 @@ def _assign(build: Builder, whole: Tuple, index: Item, value: Item) -> Item:
     raise TypingError("cannot assign to an item of a tuple", hint="use `cuda.local.array(size, dtype)`")
 
 
-@rule(operator.add, Tuple, Tuple)
+@rule(operator.add, Tuple, Tuple, weak=REARRANGES)
 def _concatenate(build: Builder, left: Tuple, right: Tuple) -> Item:
     _check_length(len(left.items) + len(right.items))
     return Tuple(left.items + right.items)
 
 
-@rule(operator.mul, Tuple, Scalar)
-@rule(operator.mul, Scalar, Tuple)
+@rule(operator.mul, Tuple, Scalar, weak=REARRANGES)
+@rule(operator.mul, Scalar, Tuple, weak=REARRANGES)
 def _repeat(build: Builder, left: Item, right: Item) -> Item:
     whole, times = (left, known_integer(right)) if isinstance(left, Tuple) else (right, known_integer(left))
     if times is None or not isinstance(whole, Tuple):
@@ -135,7 +144,7 @@ def _holds(build: Builder, relation: Callable[..., Any], left: Item, right: Item
     return truth(build, call(build, relation, left, right))
 
 
-@rule(operator.eq, Tuple, Tuple)
+@rule(operator.eq, Tuple, Tuple, weak=COMPARISON)
 def _equal(build: Builder, left: Tuple, right: Tuple) -> Scalar:
     if len(left.items) != len(right.items):
         return Scalar(FALSE)
@@ -143,7 +152,7 @@ def _equal(build: Builder, left: Tuple, right: Tuple) -> Scalar:
     return Scalar(all_of(build, answers))
 
 
-@rule(operator.ne, Tuple, Tuple)
+@rule(operator.ne, Tuple, Tuple, weak=COMPARISON)
 def _unequal(build: Builder, left: Tuple, right: Tuple) -> Item:
     return Scalar(build.op("not", _equal(build, left, right).value))
 
@@ -156,26 +165,26 @@ def _ordered(relation: Callable[..., Any], build: Builder, left: Tuple, right: T
 
 
 for _relation in (operator.lt, operator.le, operator.gt, operator.ge):
-    rule(_relation, Tuple, Tuple)(partial(_ordered, _relation))
+    rule(_relation, Tuple, Tuple, weak=COMPARISON)(partial(_ordered, _relation))
 
 
-@rule(operator.contains, Tuple)
+@rule(operator.contains, Tuple, weak=SEARCH)
 def _contains(build: Builder, whole: Tuple, wanted: Item) -> Item:
     answers = (_holds(build, operator.eq, wanted, item) for item in whole.items)
     return Scalar(any_of(build, answers))
 
 
-@rule(sum, Tuple)
+@rule(sum, Tuple, weak=WeakTyping("python", ALL, in_tuples=True, start=0))
 def _sum(build: Builder, whole: Tuple, /, start: Item | None = None) -> Item:
     return reduce(partial(call, build, operator.add), whole.items, start or integer(0))
 
 
-@rule(math.prod, Tuple)
+@rule(math.prod, Tuple, weak=WeakTyping("python", ALL, in_tuples=True, start=1))
 def _product(build: Builder, whole: Tuple, /, *, start: Item | None = None) -> Item:
     return reduce(partial(call, build, operator.mul), whole.items, start or integer(1))
 
 
-@rule(math.dist, Tuple, Tuple)
+@rule(math.dist, Tuple, Tuple, weak=WeakTyping("math", ALL, in_tuples=True))
 def _distance(build: Builder, start: Tuple, end: Tuple) -> Item:
     if len(start.items) != len(end.items):
         return DECLINED
@@ -205,10 +214,10 @@ def replace_fields(build: Builder, whole: Tuple, /, **changes: Item) -> Item:
     return replace(whole, items=tuple((values | changes).values()))
 
 
-rule(replace_fields, Tuple)(replace_fields)
+rule(replace_fields, Tuple, weak=REARRANGES)(replace_fields)
 
 
-@rule(getattr, Tuple, Static)
+@rule(getattr, Tuple, Static, weak=REARRANGES)
 def _field(build: Builder, whole: Tuple, name: Static) -> Item:
     fields = fields_of(whole.named)
     if name.value in fields:

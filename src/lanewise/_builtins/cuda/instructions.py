@@ -17,6 +17,11 @@ from lanewise._language.items import Array, Item, Scalar
 from lanewise._language.joins import choose
 from lanewise._language.promotion import floats_for, is_half
 from lanewise._language.registry import call, rule
+from lanewise._language.weak_typing import (
+    MATH,
+    MIXED,
+    WeakTyping,
+)
 from lanewise._types.scalars import integer_type, uint32
 from lanewise.errors import TypingError
 
@@ -53,7 +58,7 @@ def brev(build: Builder, x: Scalar) -> Item:
     return Scalar(build.op("reverse_bits", word))
 
 
-@intrinsic("fma", Scalar, Scalar, Scalar)
+@intrinsic("fma", Scalar, Scalar, Scalar, weak=MIXED)
 def fma(build: Builder, a: Scalar, b: Scalar, c: Scalar) -> Item:
     """Return `a * b + c`, rounded once."""
     type = floats_for(a.type, b.type, c.type)
@@ -68,7 +73,7 @@ def fma(build: Builder, a: Scalar, b: Scalar, c: Scalar) -> Item:
 
 
 if hasattr(math, "fma"):
-    rule(math.fma)(lambda build, x, y, z, /: call(build, fma, x, y, z))
+    rule(math.fma, weak=MATH)(lambda build, x, y, z, /: call(build, fma, x, y, z))
 
 
 @intrinsic("cbrt", Scalar)
@@ -77,7 +82,7 @@ def cbrt(build: Builder, a: Scalar) -> Item:
     return Scalar(build.op("cbrt", build.cast(a.value, floats_for(a.type))))
 
 
-@intrinsic("selp")
+@intrinsic("selp", weak=WeakTyping("unchanged"))
 def selp(build: KernelBuilder, predicate: Item, a: Item, b: Item) -> Item:
     """Return `a` if `predicate` is true and `b` if not, without a branch."""
     return choose(build, truth(build, predicate), a, b)

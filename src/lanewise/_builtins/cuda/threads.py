@@ -10,6 +10,9 @@ from lanewise._language.constants import known_integer
 from lanewise._language.intrinsic import Namespace, Register, intrinsic
 from lanewise._language.items import Item, Scalar, Tuple
 from lanewise._language.registry import rule
+from lanewise._language.weak_typing import (
+    COUNT,
+)
 from lanewise._types.scalars import int32
 from lanewise.errors import TypingError
 
@@ -50,13 +53,13 @@ def _packed(values: list[Value]) -> Item:
     return Scalar(values[0]) if len(values) == 1 else Tuple(tuple(map(Scalar, values)))
 
 
-@intrinsic("grid")
+@intrinsic("grid", weak=COUNT)
 def grid(build: Builder, ndim: Item) -> Item:
     """Return this thread's place in the whole grid: an int64 if `ndim` is 1, or else a tuple of them."""
     return _packed([build.query("global", axis) for axis in _dimensions(ndim)])
 
 
-@intrinsic("gridsize")
+@intrinsic("gridsize", weak=COUNT)
 def gridsize(build: Builder, ndim: Item) -> Item:
     """Return the number of threads along the whole grid: an int64 if `ndim` is 1, or else a tuple of them."""
     axes = _dimensions(ndim)

@@ -9,6 +9,9 @@ from lanewise._ir.evaluate import constant
 from lanewise._ir.nodes import Value
 from lanewise._language.intrinsic import intrinsic
 from lanewise._language.items import NONE, Item, Packed, Scalar, Tuple
+from lanewise._language.weak_typing import (
+    REARRANGES,
+)
 from lanewise._types.scalars import ScalarType, int32, integer_type, pointer, uint32, uint64
 from lanewise.errors import TypingError
 
@@ -49,25 +52,25 @@ def _shuffle(build: Builder, name: ir.WarpName, mask: Item, value: Item, source:
     return value.rebuilt(iter(moved))
 
 
-@intrinsic("shfl_sync")
+@intrinsic("shfl_sync", weak=REARRANGES)
 def shfl_sync(build: Builder, mask: Item, value: Item, src_lane: Item) -> Item:
     """Return the `value` of the thread in lane `src_lane`."""
     return _shuffle(build, "shuffle", mask, value, src_lane)
 
 
-@intrinsic("shfl_up_sync")
+@intrinsic("shfl_up_sync", weak=REARRANGES)
 def shfl_up_sync(build: Builder, mask: Item, value: Item, delta: Item) -> Item:
     """Return the `value` of lane `laneid - delta`, or this thread's own if there is no such lane."""
     return _shuffle(build, "shuffle_up", mask, value, delta)
 
 
-@intrinsic("shfl_down_sync")
+@intrinsic("shfl_down_sync", weak=REARRANGES)
 def shfl_down_sync(build: Builder, mask: Item, value: Item, delta: Item) -> Item:
     """Return the `value` of lane `laneid + delta`, or this thread's own if there is no such lane."""
     return _shuffle(build, "shuffle_down", mask, value, delta)
 
 
-@intrinsic("shfl_xor_sync")
+@intrinsic("shfl_xor_sync", weak=REARRANGES)
 def shfl_xor_sync(build: Builder, mask: Item, value: Item, lane_mask: Item) -> Item:
     """Return the `value` of lane `laneid ^ lane_mask`."""
     return _shuffle(build, "shuffle_xor", mask, value, lane_mask)

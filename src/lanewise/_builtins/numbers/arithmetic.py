@@ -12,6 +12,9 @@ from lanewise._language.builder import KernelBuilder
 from lanewise._language.items import Item, Scalar, Tuple
 from lanewise._language.promotion import arithmetic_type, floats_for, widened
 from lanewise._language.registry import DECLINED, rule
+from lanewise._language.weak_typing import (
+    ARITHMETIC,
+)
 from lanewise._types.scalars import ScalarType, boolean, float64, int8, int64, uint32, uint64
 
 
@@ -47,14 +50,14 @@ def _shift(name: str, build: Builder, left: Scalar, right: Scalar) -> Item:
 
 
 for _name in ("add", "sub", "mul"):
-    rule(getattr(operator, _name), Scalar, Scalar)(partial(_ring, _name))
+    rule(getattr(operator, _name), Scalar, Scalar, weak=ARITHMETIC)(partial(_ring, _name))
 for _key, _name in ((operator.and_, "and"), (operator.or_, "or"), (operator.xor, "xor")):
-    rule(_key, Scalar, Scalar)(partial(_bitwise, _name))
-rule(operator.lshift, Scalar, Scalar)(partial(_shift, "shl"))
-rule(operator.rshift, Scalar, Scalar)(partial(_shift, "shr"))
+    rule(_key, Scalar, Scalar, weak=ARITHMETIC)(partial(_bitwise, _name))
+rule(operator.lshift, Scalar, Scalar, weak=ARITHMETIC)(partial(_shift, "shl"))
+rule(operator.rshift, Scalar, Scalar, weak=ARITHMETIC)(partial(_shift, "shr"))
 
 
-@rule(operator.truediv, Scalar, Scalar)
+@rule(operator.truediv, Scalar, Scalar, weak=ARITHMETIC)
 def _divide(build: Builder, left: Scalar, right: Scalar) -> Item:
     check_divisor(build, right)
     type = arithmetic_type(left.type, right.type)
@@ -65,19 +68,19 @@ def _floored_type(left: ScalarType, right: ScalarType) -> ScalarType:
     return floats_for(left, right) if left.is_float or right.is_float else widened(left, right)
 
 
-@rule(operator.floordiv, Scalar, Scalar)
+@rule(operator.floordiv, Scalar, Scalar, weak=ARITHMETIC)
 def _floor_divide(build: Builder, left: Scalar, right: Scalar) -> Item:
     check_divisor(build, right)
     return Scalar(_quotient(build, _floored_type(left.type, right.type), left, right))
 
 
-@rule(operator.mod, Scalar, Scalar)
+@rule(operator.mod, Scalar, Scalar, weak=ARITHMETIC)
 def _modulo(build: Builder, left: Scalar, right: Scalar) -> Item:
     check_divisor(build, right)
     return Scalar(_remainder(build, _floored_type(left.type, right.type), left, right))
 
 
-@rule(divmod, Scalar, Scalar)
+@rule(divmod, Scalar, Scalar, weak=ARITHMETIC)
 def _divmod(build: Builder, left: Scalar, right: Scalar) -> Item:
     check_divisor(build, right)
     type, kinds = _floored_type(left.type, right.type), {left.type.kind, right.type.kind}
@@ -130,19 +133,19 @@ def float_quotient(build: Builder, dividend: Value, divisor: Value) -> Value:
     return op("select", op("eq", divisor, 0), ratio, whole)
 
 
-@rule(operator.pos, Scalar)
+@rule(operator.pos, Scalar, weak=ARITHMETIC)
 def _positive(build: Builder, operand: Scalar) -> Item:
     return operand if operand.type.is_float else Scalar(build.cast(operand.value, widened(operand.type)))
 
 
-@rule(operator.neg, Scalar)
+@rule(operator.neg, Scalar, weak=ARITHMETIC)
 def _negative(build: Builder, operand: Scalar) -> Item:
     value = build.cast(operand.value, int64) if operand.type is boolean else operand.value
     return _positive(build, Scalar(build.op("neg", value)))
 
 
-@rule(operator.invert, Scalar)
-@rule(operator.inv, Scalar)
+@rule(operator.invert, Scalar, weak=ARITHMETIC)
+@rule(operator.inv, Scalar, weak=ARITHMETIC)
 def _invert(build: Builder, operand: Scalar) -> Item:
     if operand.type.is_float:
         return DECLINED
@@ -150,8 +153,8 @@ def _invert(build: Builder, operand: Scalar) -> Item:
     return inverted if operand.type is boolean else _positive(build, inverted)
 
 
-@rule(abs, Scalar)
-@rule(operator.abs, Scalar)
+@rule(abs, Scalar, weak=ARITHMETIC)
+@rule(operator.abs, Scalar, weak=ARITHMETIC)
 def _absolute(build: Builder, operand: Scalar) -> Item:
     return Scalar(
         build.cast(operand.value, int8) if operand.type is boolean else build.op("abs", operand.value)

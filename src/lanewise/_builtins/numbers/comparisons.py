@@ -13,6 +13,11 @@ from lanewise._ir.nodes import Value
 from lanewise._language.items import Item, Scalar, Tuple
 from lanewise._language.promotion import arithmetic_type, join_scalars
 from lanewise._language.registry import DECLINED, call, rule
+from lanewise._language.weak_typing import (
+    ARITHMETIC,
+    COMPARISON,
+    SEARCH,
+)
 from lanewise._types.scalars import boolean, float32, float64, uint8
 from lanewise.errors import TypingError
 
@@ -48,15 +53,15 @@ def compare(key: Callable[..., Any], build: Builder, left: Scalar, right: Scalar
 
 
 for _key in RELATIONS:
-    rule(_key, Scalar, Scalar)(partial(compare, _key))
+    rule(_key, Scalar, Scalar, weak=COMPARISON)(partial(compare, _key))
 
 
-@rule(operator.truth, Scalar)
+@rule(operator.truth, Scalar, weak=ARITHMETIC)
 def _truth(build: Builder, operand: Scalar) -> Item:
     return Scalar(build.cast(operand.value, boolean))
 
 
-@rule(operator.not_, Item)
+@rule(operator.not_, Item, weak=ARITHMETIC)
 def _not(build: Builder, operand: Item) -> Item:
     return Scalar(build.op("not", truth(build, operand)))
 
@@ -84,5 +89,5 @@ def _extreme(name: str, build: Builder, *arguments: Item) -> Item:
     return reduce(partial(better, name, build), scalars)
 
 
-rule(min)(partial(_extreme, "min"))
-rule(max)(partial(_extreme, "max"))
+rule(min, weak=SEARCH)(partial(_extreme, "min"))
+rule(max, weak=SEARCH)(partial(_extreme, "max"))

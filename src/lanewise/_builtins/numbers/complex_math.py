@@ -15,6 +15,9 @@ from lanewise._language.casts import NUMBER, to_complex
 from lanewise._language.items import Complex, Item, Scalar
 from lanewise._language.promotion import floats_for, real_type
 from lanewise._language.registry import call, convert, rule
+from lanewise._language.weak_typing import (
+    MATH,
+)
 from lanewise._types.scalars import complex128, float64
 
 _ONE_ARGUMENT = "phase polar sqrt exp log log10 sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh"
@@ -35,24 +38,24 @@ def _classify(test: Callable[..., object], joint: str, build: Builder, number: S
 
 
 for _name in _ONE_ARGUMENT.split():
-    rule(getattr(cmath, _name), NUMBER)(partial(_formula, getattr(complex_formulas, _name)))
+    rule(getattr(cmath, _name), NUMBER, weak=MATH)(partial(_formula, getattr(complex_formulas, _name)))
 for _name, _joint in (("isnan", "or"), ("isinf", "or"), ("isfinite", "and")):
-    rule(getattr(cmath, _name), NUMBER)(partial(_classify, getattr(math, _name), _joint))
+    rule(getattr(cmath, _name), NUMBER, weak=MATH)(partial(_classify, getattr(math, _name), _joint))
 
 
-@rule(cmath.log, NUMBER, NUMBER)
+@rule(cmath.log, NUMBER, NUMBER, weak=MATH)
 def _log_to_base(build: KernelBuilder, number: Scalar | Complex, base: Scalar | Complex) -> Item:
     wide = (to_complex(build, operand, complex128) for operand in (number, base))
     return _narrowed(build, build.expand(complex_formulas.log_to_base, *wide), number, base)
 
 
-@rule(cmath.rect, Scalar, Scalar)
+@rule(cmath.rect, Scalar, Scalar, weak=MATH)
 def _rect(build: KernelBuilder, radius: Scalar, angle: Scalar) -> Item:
     wide = (Scalar(build.cast(operand.value, float64)) for operand in (radius, angle))
     return _narrowed(build, build.expand(complex_formulas.rect, *wide), radius, angle)
 
 
-@rule(cmath.isclose, NUMBER, NUMBER)
+@rule(cmath.isclose, NUMBER, NUMBER, weak=MATH)
 def _is_close(
     build: KernelBuilder,
     a: Scalar | Complex,

@@ -16,6 +16,10 @@ from lanewise._language.constants import known_integer
 from lanewise._language.items import Complex, Item, Scalar
 from lanewise._language.promotion import floats_for, real_type
 from lanewise._language.registry import convert, rule
+from lanewise._language.weak_typing import (
+    ARITHMETIC,
+    COMPARISON,
+)
 from lanewise._types.scalars import ComplexType, boolean, complex128
 
 _GREATEST_MULTIPLIED = 100  # as in Python
@@ -85,26 +89,27 @@ _BINARY: dict[object, Callable[..., Item]] = {
     pow: _power,
 }
 for _key, _function in _BINARY.items():
-    rule(_key, Complex, NUMBER)(_function)
-    rule(_key, Scalar, Complex)(_function)
+    _weak = COMPARISON if _key in (operator.eq, operator.ne) else ARITHMETIC
+    rule(_key, Complex, NUMBER, weak=_weak)(_function)
+    rule(_key, Scalar, Complex, weak=_weak)(_function)
 
 
-@rule(operator.neg, Complex)
+@rule(operator.neg, Complex, weak=ARITHMETIC)
 def _negative(build: Builder, number: Complex) -> Item:
     return _partwise("neg", build, number)
 
 
-@rule(operator.pos, Complex)
+@rule(operator.pos, Complex, weak=ARITHMETIC)
 def _positive(build: Builder, number: Complex) -> Item:
     return number
 
 
-@rule(abs, Complex)
-@rule(operator.abs, Complex)
+@rule(abs, Complex, weak=ARITHMETIC)
+@rule(operator.abs, Complex, weak=ARITHMETIC)
 def _absolute(build: Builder, number: Complex) -> Item:
     return Scalar(build.op("hypot", *number.components))
 
 
-@rule(operator.truth, Complex)
+@rule(operator.truth, Complex, weak=ARITHMETIC)
 def _truth(build: Builder, number: Complex) -> Item:
     return cast_number(build, number, boolean)

@@ -17,6 +17,12 @@ from lanewise._language.casts import NUMBER, cast_number, to_complex
 from lanewise._language.items import Complex, Item, Scalar, Static
 from lanewise._language.promotion import float_for
 from lanewise._language.registry import DECLINED, Method, convert, rule
+from lanewise._language.weak_typing import (
+    ARITHMETIC,
+    COUNT,
+    MATH,
+    WeakTyping,
+)
 from lanewise._types.base import ElementType, Type, declared_type
 from lanewise._types.classes import is_users
 from lanewise._types.dtypes import element_type
@@ -79,17 +85,17 @@ def _call_type(
     return convert(build, value, type)
 
 
-@rule(int)
+@rule(int, weak=COUNT)
 def _int(build: Builder, number: Item = _NOUGHT, /) -> Item:
     return number if isinstance(number, Scalar) and number.type.is_integer else convert(build, number, int64)
 
 
-@rule(operator.index, Scalar)
+@rule(operator.index, Scalar, weak=COUNT)
 def _index(build: Builder, number: Scalar) -> Item:
     return DECLINED if number.type.is_float else _int(build, number)
 
 
-@rule(float)
+@rule(float, weak=MATH)
 def _float(build: Builder, number: Item = _NOUGHT, /) -> Item:
     if isinstance(number, Static) and isinstance(number.value, str):
         with suppress(ValueError):
@@ -97,12 +103,12 @@ def _float(build: Builder, number: Item = _NOUGHT, /) -> Item:
     return number if isinstance(number, Scalar) and number.type.is_float else convert(build, number, float64)
 
 
-@rule(bool)
+@rule(bool, weak=ARITHMETIC)
 def _bool(build: Builder, operand: Item | None = None, /) -> Item:
     return Scalar(FALSE if operand is None else truth(build, operand))
 
 
-@rule(complex)
+@rule(complex, weak=MATH)
 def _complex(build: Builder, real: Item = _NOUGHT, imag: Item | None = None) -> Item:
     type = complex64 if real.type is float32 and (imag is None or imag.type is float32) else complex128
     if imag is None and isinstance(real, NUMBER):
@@ -112,14 +118,14 @@ def _complex(build: Builder, real: Item = _NOUGHT, imag: Item | None = None) -> 
     return DECLINED
 
 
-@rule(round, Scalar)
+@rule(round, Scalar, weak=COUNT)
 def _round(build: Builder, number: Scalar) -> Item:
     return cast_number(
         build, Scalar(build.op("rint", number.value)) if number.type.is_float else number, int64
     )
 
 
-@rule(round, Scalar)
+@rule(round, Scalar, weak=WeakTyping("python"))
 def round_to_digits(build: Builder, number: Scalar, ndigits: Item) -> Item:
     if not isinstance(ndigits, Scalar) or ndigits.type.is_float:
         return DECLINED
@@ -169,7 +175,7 @@ _METHODS = {
 }
 
 
-@rule(getattr, NUMBER, Static)
+@rule(getattr, NUMBER, Static, weak=ARITHMETIC)
 def _attribute(build: Builder, number: Scalar | Complex, name: Static) -> Item:
     parts = number.leaves()
     match name.value:

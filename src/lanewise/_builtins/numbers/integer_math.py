@@ -10,6 +10,9 @@ from lanewise._language.builder import KernelBuilder
 from lanewise._language.items import Item, Scalar
 from lanewise._language.promotion import widened
 from lanewise._language.registry import DECLINED, convert, rule
+from lanewise._language.weak_typing import (
+    MATH,
+)
 
 
 def gcd(a: int, b: int) -> int:
@@ -65,4 +68,4 @@ def _expand(function: Callable[..., int], build: KernelBuilder, *operands: Item)
 
 
 for _function in (gcd, lcm, isqrt, perm, factorial, comb):
-    rule(getattr(math, _function.__name__))(partial(_expand, _function))
+    rule(getattr(math, _function.__name__), weak=MATH)(partial(_expand, _function))

@@ -15,15 +15,21 @@ from lanewise._language.builder import unfused
 from lanewise._language.items import Item, Scalar
 from lanewise._language.promotion import float_for, floats_for, widened
 from lanewise._language.registry import rule
+from lanewise._language.weak_typing import (
+    ALL,
+    MATH,
+    WeakTyping,
+)
 from lanewise._types.scalars import boolean, float32, float64, int32, int64, uint16, uint64
 
 _T = TypeVar("_T")
 
 _GREATEST_MULTIPLIED = 65536  # past this a float goes to `pow`, as in Numba
+_POWER = WeakTyping("python", ALL, is_power=True)
 
 
-@rule(operator.pow, Scalar, Scalar)
-@rule(pow, Scalar, Scalar)
+@rule(operator.pow, Scalar, Scalar, weak=_POWER)
+@rule(pow, Scalar, Scalar, weak=_POWER)
 def _power(build: Builder, base: Scalar, exponent: Scalar) -> Item:
     if exponent.type.is_float:
         return Scalar(real_power(build, *both(build, floats_for(base.type, exponent.type), base, exponent)))
@@ -34,7 +40,7 @@ def _power(build: Builder, base: Scalar, exponent: Scalar) -> Item:
     )
 
 
-@rule(math.pow, Scalar, Scalar)
+@rule(math.pow, Scalar, Scalar, weak=MATH)
 def _math_power(build: Builder, base: Scalar, exponent: Scalar) -> Item:
     if exponent.type is int32 or (base.type, exponent.type) == (float32, uint16):
         return Scalar(whole_power(build, build.cast(base.value, float_for(base.type)), exponent.value))

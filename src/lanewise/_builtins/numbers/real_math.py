@@ -14,6 +14,10 @@ from lanewise._ir.primitives import LIBRARY
 from lanewise._language.items import Item, Scalar, Tuple
 from lanewise._language.promotion import float_for, floats_for
 from lanewise._language.registry import DECLINED, rule
+from lanewise._language.weak_typing import (
+    MATH,
+    WeakTyping,
+)
 from lanewise._types.scalars import ScalarType, float32, float64, int64, uint64
 
 _RENAMED = {"fabs": "abs", "gamma": "tgamma"}
@@ -47,11 +51,11 @@ def _scaled(factor: float, build: Builder, angle: Scalar) -> Item:
 
 for _names, _halves in ((_KEEP_HALVES, True), (_WIDEN_HALVES, False)):
     for _name in _names.split():
-        rule(getattr(math, _name), Scalar)(partial(_unary, _RENAMED.get(_name, _name), _halves))
+        rule(getattr(math, _name), Scalar, weak=MATH)(partial(_unary, _RENAMED.get(_name, _name), _halves))
 for _name in ("copysign", "fmod", "remainder"):
-    rule(getattr(math, _name), Scalar, Scalar)(partial(_binary, _name))
-rule(math.degrees, Scalar)(partial(_scaled, 180 / math.pi))
-rule(math.radians, Scalar)(partial(_scaled, math.pi / 180))
+    rule(getattr(math, _name), Scalar, Scalar, weak=MATH)(partial(_binary, _name))
+rule(math.degrees, Scalar, weak=MATH)(partial(_scaled, 180 / math.pi))
+rule(math.radians, Scalar, weak=MATH)(partial(_scaled, math.pi / 180))
 
 
 def _plane_type(*operands: Scalar) -> ScalarType:
@@ -59,12 +63,12 @@ def _plane_type(*operands: Scalar) -> ScalarType:
     return floats_for(*types) if any(type.is_float for type in types) else float64
 
 
-@rule(math.atan2, Scalar, Scalar)
+@rule(math.atan2, Scalar, Scalar, weak=MATH)
 def _atan2(build: Builder, y: Scalar, x: Scalar) -> Item:
     return Scalar(build.op("atan2", *both(build, _plane_type(y, x), y, x)))
 
 
-@rule(math.hypot, Scalar)
+@rule(math.hypot, Scalar, weak=MATH)
 def _hypot(build: Builder, *coordinates: Item) -> Item:
     scalars = [coordinate for coordinate in coordinates if isinstance(coordinate, Scalar)]
     if len(scalars) < len(coordinates):
@@ -75,30 +79,30 @@ def _hypot(build: Builder, *coordinates: Item) -> Item:
     return Scalar(length if rest else build.op("abs", length))
 
 
-@rule(math.log, Scalar, Scalar)
+@rule(math.log, Scalar, Scalar, weak=MATH)
 def _log_to_base(build: Builder, operand: Scalar, base: Scalar) -> Item:
     operands = both(build, _plane_type(operand, base), operand, base)
     return Scalar(build.op("div", *(build.op("log", value) for value in operands)))
 
 
-@rule(math.isnan, Scalar)
+@rule(math.isnan, Scalar, weak=MATH)
 def _is_nan(build: Builder, operand: Scalar) -> Item:
     return Scalar(build.op("ne", operand.value, operand.value) if operand.type.is_float else FALSE)
 
 
-@rule(math.isinf, Scalar)
+@rule(math.isinf, Scalar, weak=MATH)
 def _is_infinite(build: Builder, operand: Scalar) -> Item:
     return Scalar(
         build.op("eq", build.op("abs", operand.value), math.inf) if operand.type.is_float else FALSE
     )
 
 
-@rule(math.isfinite, Scalar)
+@rule(math.isfinite, Scalar, weak=MATH)
 def _is_finite(build: Builder, operand: Scalar) -> Item:
     return Scalar(build.op("lt", build.op("abs", operand.value), math.inf) if operand.type.is_float else TRUE)
 
 
-@rule(math.isclose, Scalar, Scalar)
+@rule(math.isclose, Scalar, Scalar, weak=WeakTyping("math"))
 def _is_close(
     build: Builder, a: Scalar, b: Scalar, *, rel_tol: Item | None = None, abs_tol: Item | None = None
 ) -> Item:
@@ -115,7 +119,7 @@ def _is_close(
     return Scalar(op("or", op("eq", x, y), op("and", near, op("lt", size, math.inf))))
 
 
-@rule(math.modf, Scalar)
+@rule(math.modf, Scalar, weak=MATH)
 def _modf(build: Builder, operand: Scalar) -> Item:
     op, value = build.op, build.cast(operand.value, float32 if operand.type is float32 else float64)
     whole = op("trunc", value)
@@ -123,27 +127,27 @@ def _modf(build: Builder, operand: Scalar) -> Item:
     return Tuple((Scalar(op("copysign", fraction, value)), Scalar(whole)))
 
 
-@rule(math.frexp, Scalar)
+@rule(math.frexp, Scalar, weak=MATH)
 def _frexp(build: Builder, operand: Scalar) -> Item:
     parts = float_bits.frexp(build, build.cast(operand.value, float_for(operand.type)))
     return Tuple(tuple(map(Scalar, parts)))
 
 
-@rule(math.ldexp, Scalar, Scalar)
+@rule(math.ldexp, Scalar, Scalar, weak=WeakTyping("math"))
 def _ldexp(build: Builder, operand: Scalar, exponent: Scalar) -> Item:
     count = build.op("min", exponent.value, int64.maxval) if exponent.type is uint64 else exponent.value
     value = build.cast(operand.value, float_for(operand.type))
     return Scalar(float_bits.ldexp(build, value, build.cast(count, int64)))
 
 
-@rule(math.nextafter, Scalar, Scalar)
+@rule(math.nextafter, Scalar, Scalar, weak=MATH)
 def _nextafter(build: Builder, start: Scalar, towards: Scalar) -> Item:
     return Scalar(
         float_bits.nextafter(build, *both(build, floats_for(start.type, towards.type), start, towards))
     )
 
 
-@rule(math.ulp, Scalar)
+@rule(math.ulp, Scalar, weak=MATH)
 def _ulp(build: Builder, operand: Scalar) -> Item:
     op = build.op
     size = op("abs", as_float(build, operand))

@@ -23,6 +23,10 @@ from lanewise._language.items import Array, Complex, Item, Scalar, Static
 from lanewise._language.joins import choose
 from lanewise._language.promotion import NumberType, float_for, is_half, join_numbers
 from lanewise._language.registry import DECLINED, call, convert, rule, try_call
+from lanewise._language.weak_typing import (
+    MIXED,
+    WeakTyping,
+)
 from lanewise._types.dtypes import from_dtype
 from lanewise._types.scalars import ComplexType, ScalarType, bfloat16, boolean, float32
 from lanewise.errors import TypingError
@@ -200,11 +204,13 @@ def _on_arrays(ufunc: np.ufunc, build: Builder, *operands: Item, out: Item | Non
 
 
 for _name in _FUNCTIONS:
+    _ufunc = getattr(np, _name)
+    _weak = WeakTyping("typed", None if _ufunc is np.ldexp else slice(_ufunc.nin))  # the rest is `out`
     for _form in (_on_numbers, _on_arrays):
-        rule(getattr(np, _name))(partial(_form, getattr(np, _name)))
+        rule(_ufunc, weak=_weak)(partial(_form, _ufunc))
 
 
-@rule(np.clip, Scalar)
+@rule(np.clip, Scalar, weak=MIXED)
 def _clip(build: Builder, value: Scalar, a_min: Item, a_max: Item) -> Item:
     result: Item = value
     for ufunc, bound in ((np.maximum, a_min), (np.minimum, a_max)):
@@ -240,6 +246,6 @@ def _part(name: str, build: Builder, number: Scalar | Complex) -> Item:
 rule(np.real, NUMBER)(partial(_part, "real"))
 rule(np.imag, NUMBER)(partial(_part, "imag"))
 rule(np.angle, NUMBER)(lambda build, z: call(build, cmath.phase, z))
-rule(np.divmod, Scalar, Scalar)(lambda build, a, b: call(build, divmod, a, b))
+rule(np.divmod, Scalar, Scalar, weak=MIXED)(lambda build, a, b: call(build, divmod, a, b))
 rule(np.modf, Scalar)(lambda build, x: call(build, math.modf, x))
 rule(np.frexp, Scalar)(lambda build, x: call(build, math.frexp, x))

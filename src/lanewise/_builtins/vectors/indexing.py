@@ -20,6 +20,9 @@ from lanewise._language.bundles import Slice
 from lanewise._language.constants import integer, known_integer
 from lanewise._language.items import Item, Matrix, Scalar, Static, Tuple, Vector
 from lanewise._language.registry import call, convert, rule
+from lanewise._language.weak_typing import (
+    COUNT,
+)
 from lanewise._types.compounds import VECTOR_LENGTHS
 from lanewise._types.scalars import int64
 from lanewise.errors import TypingError
@@ -29,7 +32,7 @@ class OutOfRange(TypingError, IndexError):
     """A constant index is past the end, which Python code expects to be an `IndexError`."""
 
 
-@rule(len, SHAPED)
+@rule(len, SHAPED, weak=COUNT)
 def _length(build: Builder, item: Shaped) -> Item:
     return integer(item.type.shape[0])
 

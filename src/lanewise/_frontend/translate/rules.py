@@ -8,11 +8,10 @@ from collections.abc import Callable, Hashable, Sequence
 from lanewise._builtins.containers.enums import FLAG_OPERATORS, is_flag
 from lanewise._builtins.containers.iteration import literal_unroll
 from lanewise._builtins.containers.tuples import replace_fields
-from lanewise._frontend.translate.weak_operands import try_weakly
 from lanewise._language.builder import KernelBuilder
 from lanewise._language.items import NONE, Item, Matrix, Tuple, Vector
 from lanewise._language.optionals import is_none, plain, present, underlying
-from lanewise._language.registry import try_call
+from lanewise._language.registry import try_call, try_weakly
 
 _TAKE_NONE = {operator.is_, operator.is_not, operator.truth, operator.not_, isinstance, replace_fields}
 _TAKE_OBJECTS = {getattr, print, type}
