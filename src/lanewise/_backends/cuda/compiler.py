@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 
 from lanewise._analysis.alignment import WIDEST
-from lanewise._backends.cuda import grid_barrier
+from lanewise._backends.cuda import grid_barrier, libdevice
 from lanewise._backends.cuda.callee import Callee
 from lanewise._backends.cuda.emitter import Emitter
 from lanewise._backends.cuda.memory import padded_size
@@ -84,7 +84,9 @@ def compile_kernel(
         machine = toolchain.target_machine(
             "nvptx64-nvidia-cuda", target.processor, target.features(parameter_bytes)
         )
-        module = toolchain.parse(text, machine)
+        context = toolchain.binding().create_context()
+        module = toolchain.parse(text, machine, context)
+        libdevice.link(module, machine, context, target.capability, options.fastmath)
         toolchain.optimise(module, machine, 2 if options.opt else 1, vectorise=_has_halves(function))
         llvm_ir, ptx = str(module), machine.emit_assembly(module)
         module.close()

@@ -7,7 +7,7 @@ from typing import assert_never
 
 from lanewise._analysis import pointers
 from lanewise._analysis.waits import awaited
-from lanewise._backends.cuda import libdevice, threads
+from lanewise._backends.cuda import threads
 from lanewise._backends.cuda.arithmetic import emit_arithmetic
 from lanewise._backends.cuda.callee import Callee
 from lanewise._backends.cuda.grid_barrier import GridBarrier
@@ -76,8 +76,6 @@ class Emitter:
         if not callee:
             writer.do("ret void")
 
-        if called := [each for each in writer.declarations if each.startswith(libdevice.PREFIX)]:
-            writer.declarations |= libdevice.definitions(called, self._target.capability, options.fastmath)
         header = [f"define {result} @{name}({', '.join(parameters)})", "nounwind"]
         if options.fastmath:
             header.append('"denormal-fp-math-f32"="preserve-sign,preserve-sign"')
@@ -85,8 +83,7 @@ class Emitter:
             header.append(f'"nvvm.maxnreg"="{min(options.max_registers, _MAX_REGISTERS)}"')
         if self._lines:
             header.append(f"!dbg {self._lines.function}")
-        preamble = libdevice.preamble() if called else ""
-        return preamble + writer.module(" ".join(header)) + (self._lines.text() if self._lines else "")
+        return writer.module(" ".join(header)) + (self._lines.text() if self._lines else "")
 
     def _has(self, *kinds: type) -> bool:
         return any(isinstance(statement, kinds) for statement in self._statements)

@@ -4,23 +4,35 @@ from __future__ import annotations
 
 import importlib.util
 import os
-import re
-from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from lanewise._backends.llvm import toolchain
-from lanewise._forks import COMPILING
 from lanewise.errors import CudaSupportError
 
 PREFIX = "__nv_"
-METADATA_NUMBERS = 1000  # the library's own metadata is numbered below this
 
 _FILE = "nvvm/libdevice/libdevice.10.bc"
-_GLOBAL = re.compile(r"@([\w.$]+)")
-_ITEM = re.compile(r"^(?:define [^\n]*\n.*?^}|declare [^\n]*|@[^\n]*)", re.M | re.S)
-_SHARED = re.compile(r"^(?:%[^\n]* = type |attributes #|!\d)[^\n]*", re.M)
-_QUESTION = re.compile(r"(?:tail )?call i32 @__nvvm_reflect\(ptr @([\w.]+)\)[^\n]*")
+
+# The library asks how it is being compiled, by passing a name such as "__CUDA_FTZ" to a function. LLVM would
+# take the answers from options of the whole process, so ours stands in. It reads four bytes after "__CUDA_".
+_ANSWER = """
+define linkonce_odr i32 @"libdevice.answer"(ptr %name) alwaysinline {{
+  %place = getelementptr i8, ptr %name, i64 7
+  %word = load i32, ptr %place, align 1
+  switch i32 %word, label %other [i32 {ARCH}, label %arch i32 {FTZ}, label %flush i32 {PREC}, label %precise]
+arch:
+  ret i32 {arch}
+flush:
+  ret i32 {flush}
+precise:
+  ret i32 1
+other:
+  ret i32 0
+}}
+"""
+_WORDS = {name: int.from_bytes(name.encode(), "little") for name in ("ARCH", "FTZ", "PREC")}
 
 
 @cache
@@ -39,38 +51,20 @@ def locate() -> Path:
     )
 
 
-@cache
-def _library() -> tuple[dict[str, str], str]:
-    """Return the text of each function and variable by name, and the text that they all rely on."""
-    with COMPILING:
-        llvm = toolchain.binding()
-        text = str(llvm.parse_bitcode(locate().read_bytes(), llvm.create_context()))
-    items = {name[1]: item for item in _ITEM.findall(text) if (name := _GLOBAL.search(item))}
-    return items, "\n".join(_SHARED.findall(text))
-
-
-def preamble() -> str:
-    """Return the text that a module with `definitions` must start with."""
-    return _library()[1] + "\n"
-
-
-def definitions(names: Iterable[str], capability: tuple[int, int], flush: bool) -> dict[str, str]:
-    """Return LLVM text for these functions and all that they use, by name."""
-    items, _ = _library()
-    # The library asks how it is being compiled. LLVM would take the answers from process-wide options.
-    settings = {
-        "__CUDA_FTZ": flush,
-        "__CUDA_PREC_SQRT": 1,
-        "__CUDA_ARCH": 100 * capability[0] + 10 * capability[1],
-    }
-
-    def answer(question: re.Match[str]) -> str:
-        return f"add i32 0, {sum(value for name, value in settings.items() if name in items[question[1]])}"
-
-    found, pending = dict[str, str](), list(names)
-    while pending:
-        if (name := pending.pop()) not in found:
-            text = _QUESTION.sub(answer, items[name])
-            found[name] = re.sub(r"^define (internal )?", "define internal ", text)
-            pending += [used for used in _GLOBAL.findall(text) if used in items]
-    return found
+def link(module: Any, machine: Any, context: Any, capability: tuple[int, int], flush: bool) -> None:
+    """Give a module the library's functions that it declares, and all that those use. Hold `COMPILING`."""
+    if not any(each.is_declaration and each.name.startswith(PREFIX) for each in module.functions):
+        return
+    own = {each.name for each in module.functions if not each.is_declaration}
+    library = toolchain.binding().parse_bitcode(locate().read_bytes(), context)
+    library.triple, library.data_layout = module.triple, module.data_layout
+    library.get_function("__nvvm_reflect").name = "libdevice.answer"
+    for function in library.functions:
+        if not function.is_declaration and function.linkage.name == "external":
+            function.linkage = "linkonce_odr"  # which the linker copies only if it is needed
+    module.link_in(library)
+    answer = _ANSWER.format(**_WORDS, arch=100 * capability[0] + 10 * capability[1], flush=int(flush))
+    module.link_in(toolchain.parse(answer, machine, context))
+    for function in module.functions:
+        if not function.is_declaration and function.name not in own:
+            function.linkage = "internal"

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 
-from lanewise._backends.cuda.libdevice import METADATA_NUMBERS
 from lanewise._span import Span
 
 
@@ -44,4 +43,4 @@ class LineTable:
         return self._node(f'!DIFile(filename: "{path}", directory: "")')
 
     def _node(self, node: str) -> str:
-        return self._nodes.setdefault(node, f"!{METADATA_NUMBERS + len(self._nodes)}")
+        return self._nodes.setdefault(node, f"!{len(self._nodes)}")
