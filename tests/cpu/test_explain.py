@@ -72,6 +72,23 @@ def test_float64_is_stray_only_if_nothing_asked_for_it(dtype, stray):
     assert marks(kernel.explain(SINGLES, np.ones((64, 2), dtype))) == [("total += a[i]", "float64")] * stray
 
 
+def test_a_conversion_counts_by_what_it_calls_and_not_by_its_name():
+    wide = np.float64
+
+    def my_double(x):
+        return x * 2
+
+    @cuda.jit
+    def kernel(a):
+        i = cuda.grid(1)
+        a[i] = wide(a[i]) * 3.3
+        a[i] = my_double(a[i]) * 0.1
+        a[i] = float64(2) * math.sqrt(a[i])
+
+    found = [text for text, _ in marks(kernel.explain(SINGLES))]
+    assert found == ["my_double(a[i]) * 0.1", "float64(2) * math.sqrt(a[i])", "x * 2"]
+
+
 @pytest.mark.parametrize("order", ["C", "F"])
 @pytest.mark.parametrize("block", [(16, 16), (64, 1)])
 def test_the_lanes_follow_the_memory(order, block):

@@ -173,3 +173,10 @@ def test_a_device_function_follows_its_caller_unless_it_says_otherwise():
     for weak_literals, sizes in [(True, [4, 4, 8, 8, 8, 4]), (False, [8, 4, 8, 8, 8, 8])]:
         found = in_kernel(function, np.float32(1), 0, weak_literals=weak_literals)
         assert [value.itemsize for value in found] == sizes
+
+
+def test_rounding_to_digits_keeps_a_typed_float_typed():
+    def function(x, n):
+        return round(x, 1) * 0.5, round(x, ndigits=1) * 0.5
+
+    assert [type(value) for value in in_kernel(function, np.float32(1.25), 0)] == [np.float32] * 2

@@ -155,7 +155,8 @@ def _finished(name: str, parameters: Parameters, span: Span | None) -> ir.Functi
     captured = tuple(view for _, view, _ in build.device_arrays.values())
     values, arrays = tuple(parameters.values), tuple(parameters.arrays)
     body = ir.Block([*build.subroutines, *build.block.statements], build.block.end)
-    function = ir.Function(name, values, arrays, tuple(build.allocations), body, span, captured=captured)
+    conversions = frozenset(each.with_caller(None) for each in build.conversions)
+    function = ir.Function(name, values, arrays, tuple(build.allocations), body, span, conversions, captured)
     return settle_calls(function, build.options.stack_bytes) if build.subroutines else function
 
 

@@ -398,4 +398,5 @@ class Function:
     allocations: tuple[Allocation, ...]
     body: Block
     span: Span | None
+    conversions: frozenset[Span] = frozenset()  # the calls of types, such as `float64(x)`, without callers
     captured: tuple[object, ...] = ()

@@ -16,6 +16,7 @@ from lanewise._language.items import Array, Item
 from lanewise._language.readings import Readings
 from lanewise._language.tracing import Traced
 from lanewise._options import Options
+from lanewise._span import Span
 from lanewise._types.scalars import ScalarType, pointer
 
 _T = TypeVar("_T")
@@ -41,6 +42,7 @@ class KernelBuilder(Builder):
         self.size = 0  # the statements that decide whether a function is large
         self.size_limit: float = math.inf
         self.is_trial = False
+        self.conversions: list[Span] = []  # where the user calls a type
         self.subroutines: list[ir.Subroutine] = []
         self.local_arrays: list[Value] = []  # their pointers, each time that one is asked for
         # In a recursive function, (key, size, alignment): the base and offset of a local array

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 
 from lanewise._ir import nodes as ir
@@ -10,11 +9,13 @@ from lanewise._ir import walk
 from lanewise._types.scalars import float64
 
 _MOVES = frozenset({"cast", "bitcast", "select"})
-_WRITTEN_OUT = re.compile(r"[\w.]*(float64|double|complex128)\w*\(")
 
 
 def stray_doubles(function: ir.Function) -> list[ir.Operation]:
-    """What comes from float64 memory or a written-out conversion, or goes to such memory, is meant."""
+    """Return the float64 operations in a kernel that reads or writes narrower floats.
+
+    Those are left out that are connected to float64 memory, or to a conversion that the user wrote.
+    """
     statements = list(walk.statements(function.body))
     moved = [
         value
@@ -33,17 +34,13 @@ def stray_doubles(function: ir.Function) -> list[ir.Operation]:
             if value.type is operand.type is float64 and operand in defined:
                 neighbours[value].append(operand)
                 neighbours[operand].append(value)
-    meant = walk.closure([*moved, *(each.result for each in operations if _is_written_out(each))], neighbours)
+    casts = (each for each in operations if each.name == "cast")
+    written = (
+        each.result for each in casts if each.span and each.span.with_caller(None) in function.conversions
+    )
+    meant = walk.closure([*moved, *written], neighbours)
     return [
         each
         for each in operations
         if each.result.type is float64 and each.name not in _MOVES and each.result not in meant
     ]
-
-
-def _is_written_out(operation: ir.Operation) -> bool:
-    span = operation.span
-    if operation.name != "cast" or span is None:
-        return False
-    text = span.text[span.column : span.end_column]
-    return bool(_WRITTEN_OUT.match(text)) and text.endswith(")")

@@ -9,6 +9,7 @@ from functools import partial
 from types import FunctionType, MethodType
 
 from lanewise._builtins.containers.iteration import literal_unroll
+from lanewise._builtins.numbers.conversions import named_type
 from lanewise._frontend.function import SourceFunction
 from lanewise._frontend.source.finding import source_of
 from lanewise._frontend.source.operators import IN_PLACE
@@ -92,6 +93,8 @@ def call(
         return call(frame, node, item_of(build, wrapped), arguments, {**preset, **keywords})
     result = try_apply(frame, node, operator.call, callee, *arguments, **keywords)
     if result is not None:
+        if named_type(target) and (span := frame.span(node)):
+            build.conversions.append(span)
         return result
     name = str(callee.type)
     hint = "allocate with `cuda.local.array(shape, dtype)`, or on the host" if name in _ALLOCATORS else ""
