@@ -19,12 +19,12 @@ from workloads import WORKLOADS
 
 def lanewise_compiler(capability):
     from lanewise import typeof
+    from lanewise._analysis.usage import array_usage
     from lanewise._backends.cuda.compiler import compile_kernel
     from lanewise._backends.cuda.target import Target
     from lanewise._frontend.kernel import translate
-    from lanewise._runtime.forms import describe
-    from lanewise._runtime.specialisation import assumptions_for
-    from lanewise._runtime.usage import array_usage
+    from lanewise._runtime.launch.specialisation import assumptions_for
+    from lanewise._runtime.memory.traits import describe
 
     def compile_ptx(kernel, arguments):
         """Build the variant that a launch on separate, newly allocated device arrays gets."""

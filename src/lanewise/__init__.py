@@ -12,13 +12,13 @@ from lanewise._version import __version__
 if _TYPE_CHECKING:
     from lanewise import cuda, vec
     from lanewise._numba.redirect import install
-    from lanewise._runtime.selection import device
+    from lanewise._runtime.devices.selection import device
     from lanewise._runtime.ufuncs import guvectorize, vectorize
 
 _LAZY = {
     "cuda": "lanewise.cuda",
     "vec": "lanewise.vec",
-    "device": "lanewise._runtime.selection:device",
+    "device": "lanewise._runtime.devices.selection:device",
     "install": "lanewise._numba.redirect:install",
     "vectorize": "lanewise._runtime.ufuncs:vectorize",
     "guvectorize": "lanewise._runtime.ufuncs:guvectorize",

@@ -9,7 +9,8 @@ import pytest
 
 import lanewise
 from lanewise import _cli, cuda
-from lanewise._runtime import disk_cache, selection
+from lanewise._runtime import disk_cache
+from lanewise._runtime.devices import selection
 
 
 @pytest.fixture

@@ -9,9 +9,9 @@ from lanewise._backends.llvm import toolchain
 from lanewise._ir import nodes, walk
 from lanewise._limits import LIMITS
 from lanewise._passes import pipeline
-from lanewise._runtime import forms
 from lanewise._runtime.cpu import settings
-from lanewise._runtime.interpreter_device import InterpreterDevice
+from lanewise._runtime.devices.interpreter import InterpreterDevice
+from lanewise._runtime.memory import traits
 
 INTERPRETER = "_interpreter"
 LIMIT_NAMES = [field.name for field in dataclasses.fields(LIMITS)]
@@ -39,8 +39,8 @@ def compiler(cpu, lanes, verify, limits, quick):
         for name, value in limits.items():
             stack.enter_context(mock.patch.object(LIMITS, name, value))
         if limits:  # the descriptions of arrays depend on a limit, and are kept
-            forms.describe.cache_clear()
-            stack.callback(forms.describe.cache_clear)
+            traits.describe.cache_clear()
+            stack.callback(traits.describe.cache_clear)
         if quick:
             host = target_named(None)
             machine = toolchain.target_machine(host.triple, host.cpu, host.features, 0, *host.code_model)

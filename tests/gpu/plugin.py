@@ -24,8 +24,8 @@ def install(patch, architectures=(), **settings):
 
     from lanewise._backends.cuda.compiler import compile_kernel
     from lanewise._backends.cuda.target import Target
-    from lanewise._runtime import selection
-    from lanewise._runtime.cuda import device
+    from lanewise._runtime.devices import selection
+    from lanewise._runtime.devices.cuda import device
 
     def compile_for_all(function, assumptions, options, target):
         compiled = compile_kernel(function, assumptions, options, target)
@@ -46,7 +46,7 @@ def install(patch, architectures=(), **settings):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure(config):
-    from lanewise._runtime import selection
+    from lanewise._runtime.devices import selection
 
     architectures = () if config.option.no_ptxas else toolkit.ARCHITECTURES
     install(pytest.MonkeyPatch(), architectures, capability=divmod(config.option.sm, 10))

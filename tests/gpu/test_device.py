@@ -15,8 +15,8 @@ from gpu import toolkit
 import lanewise
 from lanewise import cuda
 from lanewise._backends.cuda import libdevice
-from lanewise._runtime import selection
-from lanewise._runtime.cuda.driver import ProcessLock
+from lanewise._runtime.devices import selection
+from lanewise._runtime.devices.cuda.driver import ProcessLock
 from lanewise.errors import CudaAPIError, CudaSupportError, DeviceError, LanewiseWarning
 
 toolkit.require()

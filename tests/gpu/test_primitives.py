@@ -15,7 +15,7 @@ from lanewise._ir.evaluate import convert, evaluate, from_bits, to_bits
 from lanewise._ir.primitives import LIBRARY, PRIMITIVES
 from lanewise._options import Options
 from lanewise._runtime.device import Launch
-from lanewise._runtime.selection import current_device
+from lanewise._runtime.devices.selection import current_device
 from lanewise._types.scalars import SCALARS, boolean, pointer
 
 toolkit.require()

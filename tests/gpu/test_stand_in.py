@@ -13,7 +13,7 @@ from gpu.ptx.memory import BrokenRule
 
 import lanewise
 from lanewise import cuda
-from lanewise._runtime import selection
+from lanewise._runtime.devices import selection
 
 toolkit.require()
 
@@ -34,7 +34,7 @@ def test_signatures_match_the_real_package():
 
 
 def test_it_has_exactly_the_functions_that_lanewise_calls():
-    sources = Path(lanewise.__file__).with_name("_runtime").glob("cuda/*.py")
+    sources = Path(lanewise.__file__).with_name("_runtime").glob("devices/cuda/*.py")
     assert (
         sorted({name for path in sources for name in re.findall(r"\bcu[A-Z]\w+", path.read_text())})
         == FUNCTIONS

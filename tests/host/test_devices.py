@@ -2,7 +2,7 @@ import pytest
 
 import lanewise
 from lanewise import cuda
-from lanewise._runtime import selection
+from lanewise._runtime.devices import selection
 from lanewise.errors import CudaSupportError, DeviceError, LanewiseWarning, UnsupportedError
 
 
@@ -33,7 +33,7 @@ def broken_gpu(monkeypatch):
     def open_devices():
         raise CudaSupportError("something is missing")
 
-    monkeypatch.setattr("lanewise._runtime.cuda.open_devices", open_devices)
+    monkeypatch.setattr("lanewise._runtime.devices.cuda.open_devices", open_devices)
     monkeypatch.setattr(selection, "_opened", {"cpu": (selection.CPU,)})
     monkeypatch.setattr(selection, "_has_driver", lambda: True)
     monkeypatch.delenv("LANEWISE_DEVICE", raising=False)

@@ -11,7 +11,7 @@ add_arguments = add_program
 
 
 def main(options: argparse.Namespace) -> int:
-    from lanewise._runtime import dispatcher
+    from lanewise._runtime.launch import dispatcher
 
     texts: dict[str, None] = {}
 

@@ -82,7 +82,7 @@ def _threads() -> str:
 
 
 def _gpus() -> str:
-    from lanewise._runtime.selection import gpus
+    from lanewise._runtime.devices.selection import gpus
 
     try:
         devices = gpus()
@@ -101,7 +101,7 @@ def _gpus() -> str:
 
 
 def _default() -> str:
-    from lanewise._runtime.selection import default_device
+    from lanewise._runtime.devices.selection import default_device
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", LanewiseWarning)  # the row above has given the reason

@@ -14,7 +14,7 @@ from typing import Any
 import lanewise
 from lanewise import errors, types
 from lanewise._numba import cuda
-from lanewise._runtime.dispatcher import Dispatcher
+from lanewise._runtime.launch.dispatcher import Dispatcher
 from lanewise.cuda.np import numpy_support
 
 _VERSION = "0.68.0"  # of the Numba whose behaviour lanewise follows

@@ -1,0 +1,1 @@
+"""The host side: devices, their memory, and launches on them."""

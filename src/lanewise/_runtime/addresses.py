@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from lanewise._runtime.geometry import Geometry
+from lanewise._runtime.layout import Geometry
 
 HostArray: TypeAlias = np.ndarray[Any, Any]
 

@@ -10,10 +10,10 @@ import numpy as np
 
 from lanewise._ir.nodes import Number
 from lanewise._runtime.addresses import address_of
-from lanewise._runtime.arrays import DeviceNDArray, DeviceRecord
-from lanewise._runtime.coverage import Coverage
-from lanewise._runtime.foreign import find_array
-from lanewise._runtime.forms import WIDEST_ACCESS, describe
+from lanewise._runtime.devices.written_bytes import Coverage
+from lanewise._runtime.memory.arrays import DeviceNDArray, DeviceRecord
+from lanewise._runtime.memory.foreign import find_array
+from lanewise._runtime.memory.traits import WIDEST_ACCESS, describe
 from lanewise._types.base import ElementType, declared_type
 from lanewise._types.classes import built_in_value, tuple_class
 from lanewise._types.compounds import RecordType

@@ -27,7 +27,7 @@ from typing import Any, TypeAlias
 from lanewise._frontend.source.finding import source_of
 from lanewise._frontend.source.text import file_lines
 from lanewise._options import Options
-from lanewise._runtime.dispatcher import Dispatcher
+from lanewise._runtime.launch.dispatcher import Dispatcher
 from lanewise.errors import TypingError
 
 Record: TypeAlias = dict[str, Any]

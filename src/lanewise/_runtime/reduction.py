@@ -9,12 +9,12 @@ import numpy as np
 
 from lanewise._builtins.cuda.threads import grid
 from lanewise._runtime.addresses import HostArray
-from lanewise._runtime.allocation import device_array
-from lanewise._runtime.arrays import DeviceNDArray
-from lanewise._runtime.dispatcher import Dispatcher
-from lanewise._runtime.foreign import as_array
-from lanewise._runtime.jit import jit
-from lanewise._runtime.streams import StreamLike
+from lanewise._runtime.devices.streams import StreamLike
+from lanewise._runtime.launch.dispatcher import Dispatcher
+from lanewise._runtime.launch.jit import jit
+from lanewise._runtime.memory.allocation import device_array
+from lanewise._runtime.memory.arrays import DeviceNDArray
+from lanewise._runtime.memory.foreign import as_array
 
 _FAN_IN = 16  # the elements that a thread combines in one pass
 

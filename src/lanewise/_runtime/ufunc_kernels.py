@@ -10,7 +10,7 @@ from lanewise._builtins.cuda.threads import grid
 from lanewise._forks import IMPORTING
 from lanewise._ir.builder import Builder
 from lanewise._language.optionals import plain
-from lanewise._runtime.dispatcher import Dispatcher
+from lanewise._runtime.launch.dispatcher import Dispatcher
 from lanewise._types.base import ArrayType, ElementType, Type
 from lanewise._types.compounds import RecordType
 from lanewise.errors import TypingError

@@ -12,16 +12,16 @@ import numpy as np
 
 from lanewise._lazy import cached_property
 from lanewise._runtime.addresses import HostArray, address_of, host_array
-from lanewise._runtime.allocation import device_array, new_array
-from lanewise._runtime.arrays import DeviceNDArray
-from lanewise._runtime.dispatcher import Dispatcher
-from lanewise._runtime.foreign import as_array, find_array
-from lanewise._runtime.geometry import Geometry
-from lanewise._runtime.host_memory import MappedNDArray
-from lanewise._runtime.jit import is_function, jit
+from lanewise._runtime.devices.selection import CPU, using
+from lanewise._runtime.devices.streams import StreamLike
+from lanewise._runtime.launch.dispatcher import Dispatcher
+from lanewise._runtime.launch.jit import is_function, jit
+from lanewise._runtime.layout import Geometry
+from lanewise._runtime.memory.allocation import device_array, new_array
+from lanewise._runtime.memory.arrays import DeviceNDArray
+from lanewise._runtime.memory.foreign import as_array, find_array
+from lanewise._runtime.memory.host_arrays import MappedNDArray
 from lanewise._runtime.reduction import Reduce
-from lanewise._runtime.selection import CPU, using
-from lanewise._runtime.streams import StreamLike
 from lanewise._runtime.ufunc_kernels import fold_kernel, loop_kernel, result_type, written_inputs
 from lanewise._runtime.ufunc_shapes import CoreLayout, Shape
 from lanewise._types.base import ArrayType, ElementType, Signature, Type, declared_type

@@ -3,8 +3,7 @@
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from lanewise._lazy import lazy_names as _lazy_names
-from lanewise._runtime.allocation import device_array, device_array_like, to_device
-from lanewise._runtime.contexts import (
+from lanewise._runtime.devices.contexts import (
     close,
     cuda_error,
     current_context,
@@ -21,18 +20,7 @@ from lanewise._runtime.contexts import (
     require_context,
     select_device,
 )
-from lanewise._runtime.foreign import as_cuda_array, from_cuda_array_interface, is_cuda_array
-from lanewise._runtime.host_memory import (
-    managed_array,
-    mapped,
-    mapped_array,
-    mapped_array_like,
-    pinned,
-    pinned_array,
-    pinned_array_like,
-)
-from lanewise._runtime.jit import jit
-from lanewise._runtime.streams import (
+from lanewise._runtime.devices.streams import (
     default_stream,
     event,
     event_elapsed_time,
@@ -42,7 +30,19 @@ from lanewise._runtime.streams import (
     stream,
     synchronize,
 )
-from lanewise._runtime.vector_views import as_scalars, as_vectors
+from lanewise._runtime.launch.jit import jit
+from lanewise._runtime.memory.allocation import device_array, device_array_like, to_device
+from lanewise._runtime.memory.foreign import as_cuda_array, from_cuda_array_interface, is_cuda_array
+from lanewise._runtime.memory.host_arrays import (
+    managed_array,
+    mapped,
+    mapped_array,
+    mapped_array_like,
+    pinned,
+    pinned_array,
+    pinned_array_like,
+)
+from lanewise._runtime.memory.vector_views import as_scalars, as_vectors
 from lanewise._types import names as _names
 from lanewise._values.advice import missing_name_hint as _missing_name_hint
 from lanewise.cuda import _kernel_api, _left_out, _vector_types
@@ -50,7 +50,7 @@ from lanewise.cuda._kernel_api import *  # noqa: F403
 from lanewise.cuda._vector_types import *  # noqa: F403
 
 if _TYPE_CHECKING:
-    from lanewise._runtime.cuda.offline import compile, compile_ptx
+    from lanewise._runtime.launch.ptx import compile, compile_ptx
     from lanewise._runtime.reduction import Reduce
     from lanewise._runtime.reduction import Reduce as reduce
     from lanewise._runtime.ufuncs import guvectorize, vectorize
@@ -63,15 +63,15 @@ _LAZY = {
     "reduce": "lanewise._runtime.reduction:Reduce",
     "vectorize": "lanewise._runtime.ufuncs:vectorize",
     "guvectorize": "lanewise._runtime.ufuncs:guvectorize",
-    **{name: f"lanewise._runtime.cuda.offline:{name}" for name in ("compile", "compile_ptx")},
-    "compile_for_current_device": "lanewise._runtime.cuda.offline:compile",
-    "compile_ptx_for_current_device": "lanewise._runtime.cuda.offline:compile_ptx",
+    **{name: f"lanewise._runtime.launch.ptx:{name}" for name in ("compile", "compile_ptx")},
+    "compile_for_current_device": "lanewise._runtime.launch.ptx:compile",
+    "compile_ptx_for_current_device": "lanewise._runtime.launch.ptx:compile_ptx",
     **{name: f"lanewise.cuda.{name}" for name in ("compiler", "cudadrv", "libdevice", "random")},
     # Further names that `numba.cuda` answers to.
     **{name: f"lanewise.cuda.cudadrv.{name}" for name in ("devicearray", "devices", "driver")},
     "runtime": "lanewise.cuda.cudadrv.runtime:runtime",
     "CudaSupportError": "lanewise.errors:CudaSupportError",
-    "is_supported_version": "lanewise._runtime.contexts:is_available",
+    "is_supported_version": "lanewise._runtime.devices.contexts:is_available",
     **{name: f"lanewise:{name}" for name in ("errors", "types", "typeof", *_names.__all__)},
     **{name: f"lanewise.cuda._left_out:{name}" for name in _left_out.REASONS},
 }

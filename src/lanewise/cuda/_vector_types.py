@@ -10,7 +10,7 @@ from lanewise._ir.builder import Builder
 from lanewise._language.constants import known_integer
 from lanewise._language.items import Array, Item, Static
 from lanewise._language.registry import rule
-from lanewise._runtime import vector_views
+from lanewise._runtime.memory import vector_views
 from lanewise._types.compounds import VECTOR_LENGTHS, VectorType
 from lanewise._types.dtypes import element_type
 from lanewise._types.scalars import ScalarType

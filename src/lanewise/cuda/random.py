@@ -6,12 +6,12 @@ from typing import Any as _Any
 
 import numpy as _np
 
-from lanewise._runtime import xoroshiro as _xoroshiro
-from lanewise._runtime.allocation import device_array as _device_array
-from lanewise._runtime.arrays import DeviceNDArray as _DeviceNDArray
-from lanewise._runtime.jit import jit as _jit
-from lanewise._runtime.streams import StreamLike as _StreamLike
+from lanewise._runtime.devices.streams import StreamLike as _StreamLike
+from lanewise._runtime.launch.jit import jit as _jit
+from lanewise._runtime.memory.allocation import device_array as _device_array
+from lanewise._runtime.memory.arrays import DeviceNDArray as _DeviceNDArray
 from lanewise._types.dtypes import from_dtype as _from_dtype
+from lanewise.cuda import _xoroshiro
 
 __all__ = [
     "create_xoroshiro128p_states",

@@ -8,7 +8,7 @@ class _Trigger:
     """Watches the imports, and finds none itself."""
 
     def find_spec(self, name, path, target=None):
-        if name == "lanewise._runtime.cuda.driver" and "cuda.bindings.driver" not in sys.modules:
+        if name == "lanewise._runtime.devices.cuda.driver" and "cuda.bindings.driver" not in sys.modules:
             sys.path.append(os.path.dirname(os.path.dirname(os.path.dirname(__file__))))
             from gpu.stand_in import StandIn
 

@@ -1,10 +1,10 @@
 """The driver's classes, and what programs ask of the driver before they launch."""
 
-from lanewise._runtime import contexts as _contexts
-from lanewise._runtime.contexts import Context
-from lanewise._runtime.contexts import DeviceInfo as Device
-from lanewise._runtime.selection import current_device as _current_device
-from lanewise._runtime.streams import Event, Stream
+from lanewise._runtime.devices import contexts as _contexts
+from lanewise._runtime.devices.contexts import Context
+from lanewise._runtime.devices.contexts import DeviceInfo as Device
+from lanewise._runtime.devices.selection import current_device as _current_device
+from lanewise._runtime.devices.streams import Event, Stream
 from lanewise.errors import CudaAPIError, CudaSupportError
 
 __all__ = [

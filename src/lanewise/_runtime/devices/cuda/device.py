@@ -1,0 +1,166 @@
+"""One NVIDIA GPU."""
+
+from __future__ import annotations
+
+import gc
+import uuid
+from collections.abc import Sequence
+
+from lanewise._analysis.alignment import WIDEST
+from lanewise._backends.cuda import libdevice
+from lanewise._backends.cuda.compiler import compile_kernel
+from lanewise._backends.cuda.target import OLDEST, Target
+from lanewise._ir.assumptions import Assumptions
+from lanewise._ir.nodes import Function
+from lanewise._lazy import cached_property
+from lanewise._options import Options
+from lanewise._runtime.device import Device, Memory, MemoryKind, Program
+from lanewise._runtime.devices.cuda.driver import OUT_OF_MEMORY, Context, Driver
+from lanewise._runtime.devices.cuda.mailbox import Mailbox
+from lanewise._runtime.devices.cuda.program import CudaProgram
+from lanewise._runtime.devices.cuda.resources import GpuMarker, GpuMemory, GpuQueue, InFlight
+from lanewise.errors import CudaAPIError, CudaSupportError, DeviceError
+
+_NUMBA_SPELLINGS = {"MAX_THREADS_PER_MULTI_PROCESSOR": "MAX_THREADS_PER_MULTIPROCESSOR"}
+
+
+def open_devices() -> Sequence[Device]:
+    """Return the GPUs in the driver's order, or raise `CudaSupportError` with what is missing."""
+    driver = Driver.open()
+    libdevice.locate()
+    devices: list[CudaDevice] = []
+    try:
+        devices += [CudaDevice(driver, number, devices) for number in range(driver.call("cuDeviceGetCount"))]
+        if not devices:
+            raise CudaSupportError("NVIDIA's driver finds no GPU")
+        devices[0].target  # noqa: B018 (refuses a GPU that is too old)
+    except CudaAPIError as error:
+        raise CudaSupportError(str(error)) from error
+    return devices
+
+
+class CudaDevice:
+    """A `Device`. Asking about it is cheap; its context starts with the first allocation or launch."""
+
+    is_host = False
+
+    def __init__(self, driver: Driver, number: int, siblings: Sequence[CudaDevice]) -> None:
+        self.id = number
+        self._driver, self._siblings = driver, siblings
+        self._handle = driver.call("cuDeviceGet", number)
+        self._context = Context(driver, self._handle)
+        self._mailbox = Mailbox(self._context)
+        self._in_flight = InFlight(self._context)
+
+    def __str__(self) -> str:
+        return f"cuda:{self.id}"
+
+    @property
+    def name(self) -> str:
+        padded: bytes = self._driver.call("cuDeviceGetName", 256, self._handle)
+        return padded.partition(b"\0")[0].decode(errors="replace")
+
+    @property
+    def uuid(self) -> str:
+        return f"GPU-{uuid.UUID(bytes=bytes(self._driver.call('cuDeviceGetUuid', self._handle).bytes))}"
+
+    @cached_property
+    def target(self) -> Target:
+        capability = self.attribute("COMPUTE_CAPABILITY_MAJOR"), self.attribute("COMPUTE_CAPABILITY_MINOR")
+        if capability < OLDEST:
+            raise CudaSupportError(
+                f"{self} ({self.name}) has compute capability {capability[0]}.{capability[1]}, and lanewise "
+                f"needs {OLDEST[0]}.{OLDEST[1]} or later; CUDA_VISIBLE_DEVICES chooses another GPU"
+            )
+        return Target.for_capability(capability)
+
+    def attribute(self, name: str) -> int:
+        names = self._driver.api.CUdevice_attribute
+        attribute = getattr(names, f"CU_DEVICE_ATTRIBUTE_{_NUMBA_SPELLINGS.get(name, name)}", None)
+        if attribute is None:
+            raise AttributeError(f"a GPU has no attribute {name!r}")
+        return int(self._driver.call("cuDeviceGetAttribute", attribute, self._handle))
+
+    def versions(self) -> tuple[int, int]:
+        major, rest = divmod(int(self._driver.call("cuDriverGetVersion")), 1000)
+        return major, rest // 10
+
+    def compile(self, function: Function, assumptions: Assumptions, options: Options) -> Program:
+        if options.check:
+            raise DeviceError(
+                'checking mode runs on the CPU; set LANEWISE_DEVICE=cpu, or use `lanewise.device("cpu")`'
+            )
+        compiled = compile_kernel(function, assumptions, options, self.target)
+        return CudaProgram(self._context, self._mailbox, compiled, options.debug or bool(options.boundscheck))
+
+    def resident_blocks(self, program: Program, threads: int, shared_bytes: int) -> int:
+        assert isinstance(program, CudaProgram)
+        return program.resident_blocks(threads, shared_bytes)
+
+    def registers(self, program: Program) -> int:
+        assert isinstance(program, CudaProgram)
+        return program.registers()
+
+    def memory_info(self) -> tuple[int, int]:
+        self._in_flight.drop_finished()
+        free, total = self._context.call("cuMemGetInfo")
+        return free, total
+
+    def allocate(self, size: int, kind: MemoryKind = "device", overwritten: bool = False) -> GpuMemory:
+        # LLVM may widen an aligned load, and the bindings take no size past 64 bits.
+        size = min(size + -size % WIDEST, 2**63)
+        self._in_flight.drop_finished()
+        try:
+            return GpuMemory.allocate(self._context, size, kind)
+        except CudaAPIError as error:
+            if error.code != OUT_OF_MEMORY:
+                raise
+        # Arrays may be waiting for queued work to end, or in reference cycles.
+        self._context.call("cuCtxSynchronize")
+        self._in_flight.drop_finished()
+        gc.collect()
+        return GpuMemory.allocate(self._context, size, kind)
+
+    def register(self, host_address: int, size: int) -> GpuMemory:
+        self._in_flight.drop_finished()
+        return GpuMemory.register(self._context, host_address, size)
+
+    def unregister(self, memory: Memory) -> None:
+        assert isinstance(memory, GpuMemory)
+        memory.release()
+
+    def holder(self, address: int) -> Device:
+        attribute = self._driver.api.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+        try:
+            return self._siblings[int(self._context.call("cuPointerGetAttribute", attribute, address))]
+        except CudaAPIError as error:
+            raise DeviceError(f"the array's address {address:#x} is in no GPU's memory: {error}") from error
+
+    def upload(self, target: int, source: int, size: int, stream: int) -> None:
+        self._context.call("cuMemcpyHtoDAsync", target, source, size, stream)
+
+    def download(self, target: int, source: int, size: int, stream: int) -> None:
+        self._context.call("cuMemcpyDtoHAsync", target, source, size, stream)
+
+    def copy(self, target: int, source: int, size: int, stream: int) -> None:
+        self._context.call("cuMemcpyDtoDAsync", target, source, size, stream)
+
+    def retain(self, objects: object, stream: int) -> None:
+        self._in_flight.keep(objects, stream)
+
+    def create_stream(self) -> GpuQueue:
+        return GpuQueue(self._context)
+
+    def create_event(self, timing: bool) -> GpuMarker:
+        return GpuMarker(self._context, timing, self._after_waiting)
+
+    def synchronize(self, stream: int | None = None) -> None:
+        if stream is None:
+            self._context.call("cuCtxSynchronize")
+        else:
+            self._context.call("cuStreamSynchronize", stream)
+        self._after_waiting()
+
+    def _after_waiting(self) -> None:
+        self._in_flight.drop_finished()
+        self._mailbox.deliver()

@@ -1,0 +1,46 @@
+"""Which bytes of a new device array have been written, for checking mode to tell reads of the others."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from lanewise._runtime.addresses import address_of, host_array
+from lanewise._runtime.layout import Geometry
+
+_MAX_PENDING = 1024
+_BYTE = np.dtype(np.uint8)
+
+
+class Coverage:
+    """It takes no memory until a checked kernel asks. Where it cannot know, it takes all to be written."""
+
+    def __init__(self, address: int, geometry: Geometry) -> None:
+        low, high = geometry.bounds
+        self.start, self.size = address + low, high - low
+        self.is_whole = False
+        self._record: np.ndarray[Any, np.dtype[np.uint8]] | None = None
+        self._pending: list[tuple[int, Geometry]] = []
+
+    def fill(self) -> None:
+        self.is_whole, self._record, self._pending = True, None, []
+
+    def add(self, address: int, geometry: Geometry) -> None:
+        """Note that the host has written a region."""
+        if self.is_whole or not geometry.nbytes:
+            return
+        self._pending.append((address, geometry))
+        if geometry.nbytes >= self.size or (self._record is None and len(self._pending) > _MAX_PENDING):
+            self.fill()
+        elif self._record is not None:
+            self.record()
+
+    def record(self) -> np.ndarray[Any, np.dtype[np.uint8]]:
+        """Return a byte for each byte, which is 255 once that has been written."""
+        record = self._record = np.zeros(self.size, _BYTE) if self._record is None else self._record
+        while self._pending:
+            address, (shape, strides, dtype) = self._pending.pop()
+            in_bytes = Geometry((*shape, dtype.itemsize), (*strides, 1), _BYTE)
+            host_array(address_of(record) + address - self.start, in_bytes, record, False).fill(255)
+        return record

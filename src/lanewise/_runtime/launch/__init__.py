@@ -1,0 +1,1 @@
+"""From `kernel[grid, block](...)` to a program that runs. `dispatcher.py` is the place to start."""

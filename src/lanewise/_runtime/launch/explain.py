@@ -1,0 +1,141 @@
+"""Shows a kernel's source with what makes it slow on the CPU, line by line."""
+
+from __future__ import annotations
+
+import textwrap
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from lanewise._frontend.function import SourceFunction
+from lanewise._frontend.source.finding import source_of
+from lanewise._frontend.source.syntax import Source
+from lanewise._ir import nodes as ir
+from lanewise._ir import walk
+from lanewise._ir.assumptions import Assumptions
+from lanewise._passes.dead_code import remove_dead_code
+from lanewise._passes.stray_doubles import stray_doubles
+from lanewise._runtime.cpu.program import CpuProgram
+from lanewise._runtime.device import Launch
+from lanewise._runtime.launch.overloads import Overload
+from lanewise._span import Span
+
+_ADJACENT = "let neighbouring threads take neighbouring elements, as in `a[k, i]` in place of `a[i, k]`"
+_ADVICE = {
+    "gather": f"Each lane loads on its own. If you can, {_ADJACENT}, or sort the indices.",
+    "scatter": f"Each lane stores on its own. If you can, {_ADJACENT}.",
+    "divergent loop": "Lanes that finish early idle until the last has. Give neighbouring threads similar "
+    "work, say by sorting, or give the loop a fixed count.",
+    "float64": "Half as many lanes fit a register, and most GPUs are far slower at it. Write "
+    "`cuda.jit(weak_literals=True)`, or wrap the Python numbers and integers, as in `float32(0.5)`.",
+    "library call": "This function runs one lane at a time. Move it out of loops, or use `exp`, `log`, `pow` "
+    "and the trigonometric functions, which run on all lanes.",
+    "atomic": "Lanes take turns, and cores fight for the memory. Gather each block's updates in a shared "
+    "array, and add that once.",
+    "recursion": "Each call saves its variables on a stack, and lanes at different depths do so one by one. "
+    "Write a loop if you can.",
+}
+_WEAK_ADVICE = "Half as many lanes fit a register. Convert the integers, as in `float32(i)`."
+_TYPICAL = {
+    1: Launch((1024, 1, 1), (256, 1, 1)),
+    2: Launch((64, 64, 1), (16, 16, 1)),
+    3: Launch((16, 16, 16), (16, 8, 8)),
+}
+_WIDTH = 100
+
+
+class Explanation(str):
+    """Text that a prompt or a notebook shows as it is."""
+
+    __slots__ = ()
+    __repr__ = str.__str__
+
+
+def explanation(
+    kernel: SourceFunction, overload: Overload, assumptions: Assumptions, launch: Launch | None
+) -> Explanation:
+    function = remove_dead_code(overload._function, assumptions)
+    launch = launch or _typical(function)
+    program = CpuProgram(function, assumptions, replace(kernel._options, check=False))
+    module = program.module(launch)
+    remarks: dict[Span, list[str]] = defaultdict(list)
+    for kind, span in (
+        *_without_stack(function, module.remarks),
+        *(("float64", each.span) for each in stray_doubles(function)),
+    ):
+        if span is not None:
+            remarks[replace(span, caller=None)].append(kind)
+    types, geometry = ", ".join(map(str, overload.argument_types)), module.geometry
+    lines = [
+        f"kernel `{function.name}({types})` in blocks of {launch.block}",
+        f"{geometry.lanes} threads along {'xyz'[geometry.axis]} run together on {program.target.cpu}",
+        *_listing(kernel, remarks),
+        "",
+    ]
+    advice = _ADVICE | ({"float64": _WEAK_ADVICE} if kernel._options.weak_literals else {})
+    found = {kind for kinds in remarks.values() for kind in kinds}
+    for kind in filter(found.__contains__, advice):
+        lines.append(textwrap.fill(f"{kind}: {advice[kind]}", _WIDTH, subsequent_indent="  "))
+    return Explanation("\n".join(lines if found else [*lines, "Nothing here is known to be slow."]))
+
+
+def _without_stack(
+    function: ir.Function, remarks: Iterable[tuple[str, Span | None]]
+) -> Iterator[tuple[str, Span | None]]:
+    """Put one remark on a recursive call for all its use of the stack, whose layout no user can mend."""
+    stacks = {each.pointer for each in function.allocations if each.name == "stack" and each.strides is None}
+    statements = list(walk.statements(function.body))
+
+    def place(span: Span | None) -> Span | None:
+        return span and span.with_caller(None)  # a subroutine's spans lack some of their callers
+
+    accesses = [
+        ("gather" if isinstance(each, ir.Load) else "scatter", place(each.span), each.address.base in stacks)
+        for each in statements
+        if isinstance(each, ir.Load | ir.Store)
+    ]
+    hidden = {(kind, span) for kind, span, on_stack in accesses if on_stack}
+    hidden -= {(kind, span) for kind, span, on_stack in accesses if not on_stack}
+    loops = {place(each.span) for each in statements if isinstance(each, ir.Loop)}
+    for kind, span in remarks:
+        if (kind, place(span)) not in hidden:
+            yield kind, span
+        elif place(span) in loops:
+            yield "recursion", span
+
+
+def _typical(function: ir.Function) -> Launch:
+    return _TYPICAL[
+        1
+        + max((each.axis for each in walk.statements(function.body) if isinstance(each, ir.Query)), default=0)
+    ]
+
+
+def _listing(kernel: SourceFunction, remarks: dict[Span, list[str]]) -> Iterator[str]:
+    """Yield the whole kernel, then the lines of other functions that have remarks."""
+    source = source_of(kernel.py_func, kernel._lines)
+    own = source.span(source.node, f"kernel `{source.name}`", None)
+    by_owner: dict[tuple[str, str], dict[int, list[Span]]] = {(own.file, own.owner): defaultdict(list)}
+    for span in sorted(remarks, key=lambda span: (span.line, span.column, -span.end_column)):
+        by_owner.setdefault((span.file, span.owner), defaultdict(list))[span.line].append(span)
+    for (file, owner), noted in by_owner.items():
+        texts = {line: spans[0].text for line, spans in noted.items()}
+        if owner == own.owner and type(source) is Source:
+            last = source.node.end_lineno or own.line
+            texts = {line: source.lines[line - 1].rstrip() for line in range(own.line, last + 1)}
+        indent = min((len(text) - len(text.lstrip()) for text in texts.values() if text.strip()), default=0)
+        yield f"\n{file}, in {owner}"
+        for line, text in texts.items():
+            yield f"{line:6} | {text[indent:]}".rstrip()
+            for span, kind in _outermost(noted.get(line, []), remarks):
+                yield f"{'':6} | {' ' * (span.column - indent)}{'^' * (span.end_column - span.column)} {kind}"
+
+
+def _outermost(spans: list[Span], remarks: dict[Span, list[str]]) -> Iterator[tuple[Span, str]]:
+    """Yield each remark on a line, unless the same one covers a longer stretch around it."""
+    ends: dict[str, int] = {}
+    for span in spans:
+        for kind in remarks[span]:
+            if span.end_column > ends.get(kind, -1):
+                ends[kind] = span.end_column
+                yield span, kind

@@ -1,0 +1,116 @@
+"""The decorator that makes kernels and device functions."""
+
+from __future__ import annotations
+
+import dataclasses
+import operator
+from collections.abc import Callable, Mapping
+from types import FunctionType
+from typing import Any, overload
+
+from lanewise._forks import IMPORTING
+from lanewise._options import Options
+from lanewise._runtime.launch.dispatcher import Dispatcher
+from lanewise._types.base import Signature, declared_type
+from lanewise._types.numba import from_numba
+from lanewise._types.signatures import read_signatures
+from lanewise.errors import UnsupportedError
+
+_OPTIONS = tuple(field.name for field in dataclasses.fields(Options))
+_COUNTS = {"max_registers": 2**31 - 1, "stack_bytes": 500 * 1024}  # and the greatest of each
+# Numba's hints to its own compiler, which change no answer.
+_HINTS = (
+    "inline",
+    "forceinline",
+    "cache",
+    "lto",
+    "launch_bounds",
+    "shared_memory_carveout",
+    "nopython",
+    "nogil",
+)
+_LEFT_OUT = {
+    "link": "lanewise does not link CUDA C or PTX files; write those functions in Python",
+    "extensions": "lanewise has no argument extensions; pass arrays, records or named tuples",
+}
+
+
+@overload
+def jit(
+    func_or_sig: Signature | str | tuple[Any, ...] | list[Any] | None = None,
+    device: bool = False,
+    **options: Any,
+) -> Callable[[Callable[..., Any]], Dispatcher]: ...
+@overload
+def jit(func_or_sig: Callable[..., Any], device: bool = False, **options: Any) -> Dispatcher: ...
+
+
+def jit(func_or_sig: Any = None, device: bool = False, **options: Any) -> Any:
+    """Make a function a kernel or, with `device=True`, a function that kernels call.
+
+    Use it bare, with options, or with a signature or a list of them. A kernel with signatures is checked at
+    once and takes only those types; one without is checked at its first launch with each set of types.
+
+    boundscheck    check every index: by default on the CPU, and on a GPU only with `debug`
+    check          look for races, reads of unwritten memory and missing threads, on the CPU
+    debug          report errors on a GPU as on the CPU
+    fma            False keeps each multiply and add apart, so that all devices give the same bits
+    fastmath       allow approximate float32 functions
+    weak_literals  Python's numbers take the type of the other operand, so `x * 0.5` stays float32
+    opt            False skips optimisation
+    lineinfo       give GPU profilers the Python lines
+    max_registers  limit a GPU thread's registers
+    stack_bytes    the room that each thread has for recursive calls
+
+    With `separate_host_arrays`, NumPy arguments that overlap are separate copies, as they are in Numba.
+    """
+    settings = _read_options(options)
+    signatures = () if is_function(func_or_sig) or func_or_sig is None else read_signatures(func_or_sig)
+
+    def decorate(function: Callable[..., Any]) -> Dispatcher:
+        # `functools.wraps` copies a kernel's `py_func` to the function that wraps it.
+        body = function if isinstance(function, FunctionType) else getattr(function, "py_func", function)
+        dispatcher = Dispatcher(body, settings, signatures, bool(device))
+        if not device:
+            for signature in signatures:
+                dispatcher.compile(signature)
+        return dispatcher
+
+    return decorate(func_or_sig) if is_function(func_or_sig) else decorate
+
+
+def is_function(subject: object) -> bool:
+    """Return whether a decorator's first argument is the function. Types can be called too."""
+    return callable(subject) and not declared_type(subject) and not from_numba(subject)
+
+
+def _read_options(given: Mapping[str, Any]) -> Options:
+    settings: dict[str, Any] = {}
+    for name, value in given.items():
+        if name in _LEFT_OUT:
+            if value:
+                raise UnsupportedError(_LEFT_OUT[name])
+        elif name in _OPTIONS:
+            if value is not None:
+                settings[name] = _read_option(name, value)
+        elif name not in _HINTS:
+            with IMPORTING:
+                import difflib
+
+            guesses = difflib.get_close_matches(name, ("device", *_OPTIONS, *_HINTS), 1)
+            advice = f"did you mean `{guesses[0]}`?" if guesses else f"its options are {', '.join(_OPTIONS)}"
+            raise TypeError(f"`cuda.jit` has no option `{name}`; {advice}")
+    return Options(**settings)
+
+
+def _read_option(name: str, value: Any) -> bool | int:
+    if name in _COUNTS:
+        if not 1 <= operator.index(value) <= _COUNTS[name]:
+            raise ValueError(f"`{name}` must be from 1 to {_COUNTS[name]}, not {value}")
+        return operator.index(value)
+    if name == "fastmath" and isinstance(value, set | frozenset | dict):  # LLVM's flags, as Numba takes them
+        flags = {flag for flag in value if not isinstance(value, dict) or value[flag]}
+        return "fast" in flags or "afn" in flags
+    if value not in (True, False):
+        raise TypeError(f"the option `{name}` is True or False, not {value!r}")
+    return bool(value)

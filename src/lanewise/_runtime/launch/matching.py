@@ -1,0 +1,65 @@
+"""Matching the arguments of a launch to the signatures that a kernel declares."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import TypeAlias
+
+from lanewise._ir.evaluate import convert
+from lanewise._ir.nodes import Number
+from lanewise._runtime.memory.traits import Form
+from lanewise._types.base import ArrayType, Type
+from lanewise._types.compounds import RecordType, StaticType
+from lanewise._types.parameters import flattened, parameter_places
+from lanewise._types.ranking import Step, paired, ranked, step
+from lanewise._types.scalars import ComplexType, ScalarType
+from lanewise.errors import TypingError
+
+Types: TypeAlias = tuple[Type, ...]
+# The parameters that one argument gave, and what turns them into those of the declared type.
+Conversion: TypeAlias = tuple[slice, Callable[[list[Number]], list[Number]]]
+
+
+def best_match(name: str, given: Types, forms: Sequence[Form], candidates: Sequence[Types]) -> Types:
+    """Return the best candidate of those that a launch can convert its arguments for."""
+    for place in ranked(given, candidates):
+        remaining = iter(forms)
+        if all(_fits(*pair, remaining) for pair in paired(given, candidates[place])):
+            return candidates[place]
+    wanted = " or ".join(f"`({', '.join(map(str, candidate))})`" for candidate in candidates)
+    raise TypingError(
+        f"kernel `{name}` is declared for {wanted}, and was given `({', '.join(map(str, given))})`",
+        hint="convert the arguments, as in `np.ascontiguousarray(a, np.float32)` or `int(x)`, "
+        "or leave the signature out",
+    )
+
+
+def conversions(given: Types, declared: Types) -> list[Conversion]:
+    """Return the conversions that a match needs, the last first, so that each leaves the rest in place."""
+    found: list[Conversion] = [
+        (place, partial(_converted, source, target))
+        for (source, place), target in zip(parameter_places(given), flattened(declared), strict=True)
+        if source != target and isinstance(target, ScalarType | ComplexType)
+    ]
+    return found[::-1]
+
+
+def _fits(given: Type, declared: Type, forms: Iterator[Form]) -> bool:
+    if isinstance(given, ArrayType | RecordType):
+        orders = next(forms).orders  # a single row or column has both
+        if isinstance(given, ArrayType) and isinstance(declared, ArrayType):
+            alike = (given.dtype, given.ndim) == (declared.dtype, declared.ndim)
+            return alike and declared.layout in f"A{orders}"
+    return step(given, declared) < Step.FORCED
+
+
+def _converted(source: Type, target: ScalarType | ComplexType, numbers: list[Number]) -> list[Number]:
+    if isinstance(source, StaticType) and isinstance(source.value, int):
+        numbers = [int(source.value)]
+    if isinstance(target, ComplexType):
+        return [convert(number, target.part) for number in (*numbers, 0.0)[:2]]
+    (number,) = numbers
+    if target.is_float and abs(number) < 2**53:
+        number = float(number)  # exact, and quicker to round
+    return [convert(number, target)]

@@ -1,0 +1,119 @@
+"""Which facts about a launch's arrays are worth a variant of the kernel."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from lanewise._analysis.usage import Usage
+from lanewise._ir.assumptions import Assumptions
+from lanewise._runtime.arguments import Span
+from lanewise._runtime.memory.traits import WIDEST_ACCESS, Form
+from lanewise._types.base import ArrayType, ElementType
+from lanewise._types.compounds import RecordType
+from lanewise.errors import TypingError
+
+_LOW = operator.itemgetter(0)
+
+
+def assumptions_for(
+    usages: Sequence[Usage],
+    forms: Sequence[Form],
+    *,
+    wide: bool,
+    disjoint: bool = False,
+    narrow: bool = False,
+) -> Assumptions:
+    """Return the facts to compile with. With `wide`, more than natural alignment is worth knowing."""
+    constants, multiples = [], []
+    for usage, form in zip(usages, forms, strict=True):
+        array, known = usage.array, {}
+        if form.dense_axis is not None:
+            known[array.strides[form.dense_axis]] = array.itemsize
+        if form.small_extent and usage.gains_from_last_extent:
+            known[array.shape[-1]] = form.small_extent
+            if form.dense_rows:
+                known[array.strides[-2]] = form.small_extent * array.itemsize
+        constants += sorted(known.items())
+        element = form.type.dtype
+        usual = max(element.alignment if wide else 1, _natural_alignment(element.dtype))
+        if wide and form.small_extent and usage.gains_from_last_extent:  # a row may be one access
+            usual = max(usual, math.gcd(form.small_extent * array.itemsize, WIDEST_ACCESS))
+        for position, alignment in zip((array.pointer, *array.strides), form.alignments, strict=True):
+            if not (wide and alignment == WIDEST_ACCESS):
+                alignment = min(alignment, usual)
+            if alignment > 1 and position not in known:
+                multiples.append((position, alignment))
+    return Assumptions(tuple(constants), tuple(multiples), disjoint, narrow)
+
+
+def declared_form(type: ArrayType) -> Form:
+    """Return what a type alone says of an array, taking it to be aligned as in CUDA C."""
+    dense_axis = None if type.layout == "A" or not type.ndim else 0 if type.layout == "F" else type.ndim - 1
+    alignments = (min(type.dtype.alignment, WIDEST_ACCESS),) * (1 + type.ndim)
+    return Form(type, None, False, type.layout.strip("A"), dense_axis, None, False, alignments, False)
+
+
+def generic_form(form: Form, type: ArrayType) -> Form:
+    """Return a form that all arrays of this type share, unless they are misaligned."""
+    natural = _natural_alignment(type.dtype.dtype)
+    alignment = natural if min(form.alignments) >= natural else 1
+    return replace(declared_form(type), alignments=(alignment,) * (1 + type.ndim))
+
+
+def are_disjoint(spans: Sequence[Span], written: Sequence[int]) -> bool:
+    """Return whether each of the arrays numbered in `written` is clear of all the other arrays."""
+    end = 0
+    for low, high, _ in sorted(spans, key=_LOW):
+        if low < end:
+            break
+        end = high
+    else:
+        return True
+    return not any(
+        other != index and max(low, spans[index][0]) < min(high, spans[index][1])
+        for index in written
+        for other, (low, high, _) in enumerate(spans)
+    )
+
+
+def check_usage(usage: Usage, form: Form) -> None:
+    """Refuse an array on which the kernel's accesses cannot be carried out."""
+    name = usage.array.name
+    if usage.is_written and form.type.readonly:
+        raise TypingError(
+            f"the kernel writes to `{name}`, which is read-only", hint="pass a writable copy, `np.array(a)`"
+        )
+    for size in usage.atomic_sizes:
+        if not _allows_atomics(form.type.dtype, min(form.alignments), size):
+            raise ValueError(
+                f"the kernel uses atomics on `{name}`, which is misaligned: its elements must lie at "
+                f"multiples of {size}. Pass a copy, `a.copy()`; for records, make the dtype with `align=True`"
+            )
+
+
+def _allows_atomics(element: ElementType, alignment: int, size: int) -> bool:
+    if isinstance(element, RecordType):
+        offsets = [offset for offset, part in _fields(element.dtype) if part == size]
+        return not offsets or (alignment >= size and not any(offset % size for offset in offsets))
+    return alignment >= min(size, _natural_alignment(element.dtype))  # a wider atomic is on a view
+
+
+def _natural_alignment(dtype: np.dtype[Any]) -> int:
+    return max((size for _, size in _fields(dtype) if size in (2, 4, 8)), default=1)
+
+
+def _fields(dtype: np.dtype[Any], start: int = 0) -> list[tuple[int, int]]:
+    """Return the offset and size of each kind of scalar in a dtype."""
+    dtype = dtype.base
+    if not dtype.names or not dtype.fields:
+        return [
+            (start, dtype.alignment if dtype.kind in "SU" else dtype.itemsize // (1 + (dtype.kind == "c")))
+        ]
+    fields = [dtype.fields[name] for name in dtype.names]
+    return [scalar for field in fields for scalar in _fields(field[0], start + field[1])]

@@ -1,0 +1,44 @@
+"""Checking the shape, dtype and strides that a user asks of a new array."""
+
+from __future__ import annotations
+
+import operator
+import sys
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from lanewise._runtime.layout import Geometry
+from lanewise._types.base import declared_type
+from lanewise._types.constructors import as_dtype
+from lanewise._types.dtypes import element_named
+from lanewise._types.numba import from_numba
+from lanewise._types.typeof import refuse_unusable_dtype
+
+Extents: TypeAlias = int | Sequence[int]
+
+
+def requested_geometry(shape: Extents, dtype: Any, strides: Extents | None, order: str) -> Geometry:
+    extents = _integers(shape, "shape")
+    if min(extents, default=0) < 0:
+        raise ValueError(f"an array cannot have the shape {extents}")
+    is_ours = declared_type(dtype) or from_numba(dtype) or (isinstance(dtype, str) and element_named(dtype))
+    element = as_dtype(dtype) if is_ours else np.dtype(dtype)
+    refuse_unusable_dtype(element)
+    geometry = Geometry.dense(extents + element.shape, element.base, order)
+    if strides is not None:
+        geometry = geometry._replace(strides=_integers(strides, "strides"))
+        if len(geometry.strides) != len(geometry.shape):
+            raise ValueError(f"the shape {geometry.shape} needs one stride for each axis, not {strides}")
+    low, high = geometry.bounds
+    if high - low > sys.maxsize // 2:
+        raise MemoryError(f"an array of shape {extents} is larger than any memory")
+    return geometry
+
+
+def _integers(numbers: Any, what: str) -> tuple[int, ...]:
+    try:
+        return tuple(map(operator.index, numbers if np.iterable(numbers) else [numbers]))
+    except TypeError:
+        raise TypeError(f"an array's {what} must be integers, not {numbers!r}") from None

@@ -1,0 +1,34 @@
+"""Viewing any kind of array as vectors, and back."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from lanewise._runtime.addresses import HostArray
+from lanewise._runtime.memory.arrays import DeviceNDArray
+from lanewise._runtime.memory.foreign import find_array
+from lanewise._types.dtypes import from_dtype
+from lanewise._values import views
+
+
+def as_vectors(array: Any) -> Any:
+    """View an array of shape `(..., N)` as vectors of length N, without a copy."""
+    found = _viewable(array)
+    if isinstance(found, DeviceNDArray):
+        return found._laid_out(views.vector_layout(found.shape, found.strides, from_dtype(found.dtype)))
+    return views.as_vectors(found)
+
+
+def as_scalars(array: Any) -> Any:
+    """View an array of vectors as its components, along a new last axis, without a copy."""
+    found = _viewable(array)
+    if isinstance(found, DeviceNDArray):
+        return found._laid_out(views.scalar_layout(found.shape, found.strides, from_dtype(found.dtype)))
+    return views.as_scalars(found)
+
+
+def _viewable(array: object) -> HostArray | DeviceNDArray:
+    found = find_array(array)
+    if found is None:
+        raise TypeError(f"a `{type(array).__name__}` cannot be viewed; make it an array with `np.array(...)`")
+    return found
