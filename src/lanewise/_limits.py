@@ -21,7 +21,7 @@ class Limits:
 
     # Simplifying
     speculated_operations: int = 10  # in a branch that becomes selects; about what a mispredicted jump costs
-    displacement: int = 2**24  # bytes that an address holds as a constant
+    displacement_words: int = 2**21  # of 8 bytes, that an address holds as a constant
     narrowing_depth: int = 8  # operations to look through for the low half of an integer
 
     # The analysis of ranges

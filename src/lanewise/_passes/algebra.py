@@ -44,7 +44,7 @@ class Algebra(Rewriter):
 
     def address(self, old: ir.Address) -> ir.Address:
         offset, step = self._split(self.value(old.offset))
-        if abs(old.displacement + step) > LIMITS.displacement:
+        if abs(old.displacement + step) > 8 * LIMITS.displacement_words:
             return super().address(old)
         return ir.Address(self.value(old.base), offset, old.displacement + step)
 
