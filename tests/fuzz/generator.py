@@ -54,11 +54,11 @@ class _Generator(StraightRuns, Teamwork):
             (2 * bool(functions), lambda: self.call(scope, self.rng.choice(functions))),
             (0.8 * is_rich * (scope.depth < 2), lambda: self.idiom(scope)),
             (scope.may_synchronise * (self.tile.type != "boolean"), lambda: self.on_a_tile(scope)),
-            (0.15 * is_rich * (scope.depth < 2) * (not world.is_large), lambda: self.short_run(scope)),
+            (1.2 * is_rich * (scope.depth < 2) * (not world.is_large), lambda: self.short_run(scope)),
         ]
 
     def short_run(self, scope):
-        return self.straight_run(scope, self.rng.randint(8, 24))
+        return self.straight_run(scope, self.rng.randint(8, 18))
 
     def module(self):
         world, rng = self.world, self.rng
@@ -260,7 +260,7 @@ class _Generator(StraightRuns, Teamwork):
         self.budget = rng.choice([0, 0, 1, 2])
         match world.style:
             case "straight":
-                return (self.long_statement(scope, rng.choice([40, 70, 100, 150, 200, 350])),)
+                return (self.long_statement(scope, rng.choice([40, 80, 80, 120, 160, 300])),)
             case "calls":
                 return tuple(self.calls(scope))
             case "idioms":

@@ -66,6 +66,13 @@ class Idioms(Statements):
             shape = [extent - (axis == short) for axis, extent in enumerate(shape)]
         return self.world.array("a", type, shape)
 
+    def perhaps_in_place(self, type, shape):
+        """Add an input and an output, which are sometimes one array passed twice."""
+        target = self.world.array("out", type, shape)
+        if self.rng.random() < 0.25:
+            return self.world.define(self.world.arguments, "view", target), target
+        return self.source(type, shape), target
+
     def image(self, axes=None):
         world, rng = self.world, self.rng
         place = world.name("i"), world.name("j")
@@ -111,11 +118,13 @@ class Idioms(Statements):
 
     def elementwise(self, scope):
         rng, image, type = self.rng, self.image(), self.usual_type()
-        source, target = self.source(type, image.shape()), self.world.array("out", type, image.shape())
+        source, target = self.perhaps_in_place(type, image.shape())
         at, inner = image.subscript(), self.inside(scope, image)
         factor = self.library_call(inner, 1) if rng.random() < 0.6 else self.typed(inner, type, 1)
         store = node(f"{target}[{at}] {rng.choice(['=', '+='])} {source}[{at}] * {{}}", factor)
-        return self.guarded(scope, image, target, (store, *(self.nested(inner) if self.budget > 0 else ())))
+        again = [node(f"{target}[{at}] -= {source}[{at}] * 3")] * rng.randint(0, 1)
+        rest = self.nested(inner) if self.budget > 0 else ()
+        return self.guarded(scope, image, target, (store, *again, *rest))
 
     def neighbour(self, edge, i, step, n, size):
         """Return the index `i + step`, brought back into `range(n)` in one of the usual ways."""
@@ -182,7 +191,7 @@ class Idioms(Statements):
                 f"for {i} in range({n} - 1 - g, -1, -({stride})):",
             ]
         )
-        source, target = self.source(type, (size,)), world.array("out", type, (size,))
+        source, target = self.perhaps_in_place(type, (size,))
         inner = replace(scope, counters=(*scope.counters, Bounded(i, 0, size - 1)), may_break=True)
         name, kind = rng.choice(scope.variables)
         steps = [

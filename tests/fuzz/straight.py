@@ -14,14 +14,17 @@ class StraightRuns(Statements):
         world, rng = self.world, self.rng
         types = [rng.choice(["int32", "int64", "float32", *world.numeric]) for _ in range(2)]
         sums = {kind: world.name("sum") for kind in ("int64", "float64")}
-        steps, targets = [], [self.wide_output(rng.choice(types)) for _ in range(rng.randint(1, 2))]
-        targets += rng.sample(
-            scope.own, min(len(scope.own), rng.choice([0, 1, 4, 4] if world.has_views else [0]))
-        )
-        for _ in range(rng.choice([0, 0, 0, 1, 2, accesses // 5])):
-            targets.append(self.local_array(steps, rng.choice(types), 2 if len(targets) > 3 else 12))
-        sources = [self.wide_input(rng.choice(types)) for _ in range(rng.randint(1, 3))]
-        reach, longest = rng.choice([2, 3, 4, 64]), rng.choice([4, 16, accesses // 4, accesses // 2])
+        steps, targets = [], self.wide_output(rng.choice(types))
+        if world.has_views and rng.random() < 0.6:
+            targets = rng.sample(scope.own, min(len(scope.own), 4))
+        elif accesses > 30:
+            targets += self.wide_output(rng.choice(types)) if rng.random() < 0.3 else []
+            for _ in range(rng.choice([0, 0, 0, 0, 1, 2, accesses // 5])):
+                targets.append(self.local_array(steps, rng.choice(types), 2 if len(targets) > 3 else 12))
+        reach = rng.choice([2, 3, 3, 4, 4, 64])  # the cells of each target that single steps use
+        longest, sources = min(rng.choice([4, 20, 70, 70, 100]), accesses // (1 if accesses > 30 else 4)), []
+        while not sources or sum(each.width for each in sources) < longest:
+            sources.append(self.wide_input(rng.choice(types)))
         unread = itertools.cycle([(each, place) for each in sources for place in range(each.width)])
 
         def cell():
@@ -48,15 +51,19 @@ class StraightRuns(Statements):
             (4, lambda: [store(*cell())]),
             (3, lambda: [update(*cell())]),
             (2, lambda: [self.copy(*cell(), Cells.at(*rng.choice([cell, unread.__next__])()))]),
-            (2, lambda: [load(*next(unread)) for _ in range(rng.randint(longest // 2, longest))]),
+            (1.5, lambda: [load(*next(unread)) for _ in range(rng.randint(longest * 2 // 3, longest))]),
             (0.5, lambda: sweep(rng.choice([load, store, update]))),
             (0.3, lambda: sweep(lambda cells, place: self.copy(cells, place, Cells.at(*next(unread))))),
-            (0.1, lambda: [self.statement(scope)]),
+            (0.1 * (accesses > 30), lambda: [self.statement(scope)]),
         ]
         kinds = [(weight * rng.choice([0.3, 1, 1, 2]), make) for weight, make in kinds]
+        if rng.random() < 0.6:  # so that their bounds checks come first
+            steps += [
+                store(cells, place) for cells in targets[:4] for place in range(min(cells.width, reach, 4))
+            ]
         while len(steps) < accesses:
             steps += self.pick(*kinds)
-        steps += [load(*cell()) for _ in range(4)]
+        steps += [load(*cell()) for _ in range(3)]
         start = "\n".join(f"{name} = {type}(g)" for type, name in sums.items())
         end = "\n".join(
             f"{world.array('out', type, (world.threads,), 'C')}[g] = {n}" for type, n in sums.items()
@@ -64,13 +71,18 @@ class StraightRuns(Statements):
         return node(f"{start}\n{{}}\n{end}", tuple(steps))
 
     def wide_output(self, type):
+        """Return a new output's cells, and sometimes the same ones through a second argument."""
         world, width = self.world, self.rng.choice([2, 3, 4, 8, 16, 24])
-        if self.rng.random() < 0.75:
-            return own_row(
-                world.array("out", type, (world.threads, width), contents="tame"), type, width, "g"
-            )
-        name = world.array("out", type, (world.threads * width,), contents="tame")
-        return Cells(f"{name}[{width} * g + {{}}]", type, (width,))
+        if self.rng.random() < 0.25:
+            name = world.array("out", type, (world.threads * width,), contents="tame")
+            return [Cells(f"{name}[{width} * g + {{}}]", type, (width,))]
+        name = world.array("out", type, (world.threads, width), contents="tame")
+        found = [own_row(name, type, width, "g")]
+        if self.rng.random() < 0.2:
+            shift = self.rng.randint(0, 1)
+            twin = world.define(world.arguments, "view", f"{name}[:, {shift}:]")
+            found.append(own_row(twin, type, width - shift, "g"))
+        return found
 
     def wide_input(self, type):
         """Return cells at fixed distances: the thread's row, a stencil, or coefficients that all share."""
