@@ -1,6 +1,7 @@
 """A large function is translated once for the calls that are alike, and acts as if it were inlined."""
 
 import math
+import re
 import textwrap
 
 import numpy as np
@@ -186,6 +187,48 @@ def test_the_only_call_of_a_function_is_inlined(load):
             a[0] = large(a[0])
     """)["kernel"]
     assert count(kernel, float64[::1]) == (0, 0)
+
+
+def test_a_constant_that_all_calls_pass_is_built_in(load):
+    kernel = load("""
+        def scaled(x, factor, term):
+            PAD
+            return x * factor + term
+        @cuda.jit
+        def kernel(a):
+            a[0] = scaled(a[0], 3.0, 1.0) + scaled(a[1], 3.0, 2.0)
+    """)["kernel"]
+    kernel[1, 1](a := np.array([10.0, 100.0]))
+    assert a[0] == 333
+    (subroutine,) = walk.subroutines(translate(kernel, [float64[::1]], kernel._options).body).values()
+    assert len(subroutine.parameters) == 2
+
+
+def test_explain_sees_through_calls(load):
+    kernel = load("""
+        def halved(x):
+            PAD
+            return x * 0.5
+        @cuda.jit
+        def kernel(a):
+            a[0] = halved(a[0]) + halved(a[1])
+    """)["kernel"]
+    assert re.search(r"return x \* 0.5\n.*\^ float64", kernel.explain(np.ones(2, np.float32)))
+
+
+def test_a_recursive_inner_function_takes_what_it_captures_along():
+    def function(a, b, n):
+        chosen, size = a if n % 2 else b, 2
+
+        def total(k):
+            own = cuda.local.array(size, int64)
+            own[1] = chosen[k] * n
+            return own[1] if k == 0 else total(k - 1) + own[1]
+
+        return total(2)
+
+    assert evaluate(function, np.arange(3), np.arange(10, 13), 3) == 9
+    assert evaluate(function, np.arange(3), np.arange(10, 13), 2) == 66
 
 
 def test_arrays_that_a_function_makes(load, any_device):

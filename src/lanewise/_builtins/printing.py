@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from lanewise._ir import nodes as ir
 from lanewise._ir.builder import Builder, text
 from lanewise._language.builder import reading
-from lanewise._language.bundles import Formatted, Instance, Member
+from lanewise._language.bundles import EnumMember, Formatted, Instance
 from lanewise._language.constants import item_of
 from lanewise._language.intrinsic import Namespace
 from lanewise._language.items import NONE, Complex, Item, Matrix, Scalar, Static, Tuple, Vector
@@ -34,7 +34,7 @@ def _shown(build: Builder, item: Item) -> list[str | ir.Value]:
             return [reading(build, str, item.value)]
         case Formatted():
             return words(build, item.parts, "")
-        case Member():
+        case EnumMember():
             known = known_member(item)
             return [f"{item.type}(", *words(build, item.parts, ""), ")"] if known is None else [str(known)]
         case Instance():

@@ -9,15 +9,15 @@ from functools import partial
 from typing import NamedTuple, TypeVar
 
 import lanewise._builtins.catalogue  # noqa: F401 (declares the rules)
-from lanewise._forks import COMPILING
+from lanewise._forks import COMPILING, IMPORTING
 from lanewise._frontend.function import SourceFunction
 from lanewise._frontend.parameters import Parameters
 from lanewise._frontend.source.finding import source_of
 from lanewise._frontend.source.syntax import Source
 from lanewise._frontend.translate import calls
 from lanewise._frontend.translate.arguments import defaults_of, matched
+from lanewise._frontend.translate.callees import Callees
 from lanewise._frontend.translate.frame import Frame, PathEnds, TooLarge, Translation
-from lanewise._frontend.translate.recursion import Recursion
 from lanewise._ir import nodes as ir
 from lanewise._language.builder import KernelBuilder
 from lanewise._language.constants import unknown_array
@@ -25,7 +25,6 @@ from lanewise._language.items import NONE, Item
 from lanewise._language.readings import Readings
 from lanewise._language.registry import convert
 from lanewise._options import Options
-from lanewise._passes.settle_calls import settle_calls
 from lanewise._span import Span
 from lanewise._types.base import ArrayType, Type
 from lanewise._types.compounds import (
@@ -76,7 +75,7 @@ def _translated(
     function: SourceFunction, options: Options, readings: Readings | None, read: Callable[[Translation], _T]
 ) -> _T:
     for prunes_arguments in (False, True):
-        enter = Recursion(options.stack_bytes).enter
+        enter = Callees().enter
         translation = Translation(KernelBuilder(options, readings), calls.call, enter, prunes_arguments)
         translation.build.expand = partial(calls.expand, translation)
         translation.build.device_view = function._device_view
@@ -157,7 +156,12 @@ def _finished(name: str, parameters: Parameters, span: Span | None) -> ir.Functi
     body = ir.Block([*build.subroutines, *build.block.statements], build.block.end)
     conversions = frozenset(each.with_caller(None) for each in build.conversions)
     function = ir.Function(name, values, arrays, tuple(build.allocations), body, span, conversions, captured)
-    return settle_calls(function, build.options.stack_bytes) if build.subroutines else function
+    if not build.subroutines:
+        return function
+    with IMPORTING:
+        from lanewise._passes.settle_calls import settle_calls  # which a small kernel can do without
+
+    return settle_calls(function, build.options.stack_bytes)
 
 
 def _name(source: Source, index: int) -> str:

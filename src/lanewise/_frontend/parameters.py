@@ -22,6 +22,8 @@ from lanewise._types.scalars import ComplexType
 
 
 class Parameters:
+    """The parameters that have been declared so far."""
+
     def __init__(self, build: KernelBuilder) -> None:
         self.build = build
         self.values: list[ir.Value] = []

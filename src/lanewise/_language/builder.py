@@ -27,16 +27,18 @@ class Outgrown(Exception):
 
 
 class KernelBuilder(Builder):
-    # (function, *arguments): inline a function that is written in the kernel language
+    """A builder that also knows the options, the allocations and the captured arrays of one kernel."""
+
+    # The front end sets these two. `expand(function, *items)` inlines a function in the kernel language.
     expand: Callable[..., Item]
-    # (array): a device array over its memory, which only the runtime can make
+    # `device_view(array)` returns a device array over an array's memory, which only the runtime can make.
     device_view: Callable[[object], Any]
 
     def __init__(self, options: Options, readings: Readings | None = None) -> None:
         super().__init__()
         self.readings = readings or Readings()
         self.options = options  # of the function that is being read
-        self.instance: Hashable = None  # that function, with the types of its arguments
+        self.instance: Hashable = None  # that same function, with the types of its arguments
         self.path: tuple[Hashable, ...] = ()  # the calls and unrolled trips that led there
         self.emitted = 0  # all statements, including those that were thrown away
         self.size = 0  # the statements that decide whether a function is large
@@ -45,7 +47,7 @@ class KernelBuilder(Builder):
         self.conversions: list[Span] = []  # where the user calls a type
         self.subroutines: list[ir.Subroutine] = []
         self.local_arrays: list[Value] = []  # their pointers, each time that one is asked for
-        # In a recursive function, (key, size, alignment): the base and offset of a local array
+        # In a recursive function, `on_stack(key, size, alignment)` gives a local array's base and offset.
         self.on_stack: Callable[[Hashable, int, int], tuple[Value, Value]] | None = None
         # The arrays that globals and closure variables hold, by `id`; keeping each keeps its `id` unique.
         self.host_arrays: dict[int, tuple[object, Array]] = {}
@@ -87,6 +89,7 @@ class KernelBuilder(Builder):
 
     @contextmanager
     def within(self, step: Hashable) -> Iterator[None]:
+        """Extend `path` by one call or one unrolled trip."""
         self.path += (step,)
         try:
             yield
@@ -95,6 +98,7 @@ class KernelBuilder(Builder):
 
     @contextmanager
     def under(self, options: Options) -> Iterator[None]:
+        """Use other options for a while."""
         saved, self.options = self.options, options
         try:
             yield
@@ -144,10 +148,11 @@ class KernelBuilder(Builder):
         return self.is_root(value) or (not isinstance(value, Constant) and value in self._parameters)
 
     def root(self, value: Value) -> Value:
-        """Return a parameter or an allocation that a pointer may equal."""
+        """Return one of the parameters or allocations that a pointer may equal."""
         return self._roots.get(value, value)
 
     def is_root(self, value: Value) -> bool:
+        """Return whether a value is the pointer of a parameter or an allocation, and no choice among them."""
         return value.type is pointer and value not in self._roots
 
     def as_choice(self, choice: Value, example: Value) -> Value:
@@ -157,11 +162,12 @@ class KernelBuilder(Builder):
         return choice
 
     def choice_like(self, example: Value) -> Value:
+        """Return a new value for a place where paths meet, one of which gives `example`."""
         return self.as_choice(Value(example.type), example)
 
 
 def reading(build: Builder, reader: Callable[..., _T], *objects: object) -> _T:
-    """Return `reader(*objects)`, for Python objects whose state may differ at a later launch."""
+    """Return `reader(*objects)`, and log it if later launches must check that the answer is the same."""
     return build.readings.read(reader, *objects) if isinstance(build, KernelBuilder) else reader(*objects)
 
 

@@ -12,6 +12,8 @@ from lanewise._types.base import Type
 
 @dataclass(frozen=True, repr=False)
 class BundleType(Type):
+    """The type of a `Bundle`."""
+
     name: str
     parts: tuple[Type, ...]
     tag: Hashable
@@ -24,9 +26,9 @@ class BundleType(Type):
         return f"{self.name}({', '.join(map(str, self.parts))})"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Bundle(Composite):
-    """Two bundles of one class and one tag join part by part."""
+    """The base of these items. Where paths meet, two of one class and one `tag` join part by part."""
 
     parts: tuple[Item, ...]
     tag: Hashable = None
@@ -46,8 +48,8 @@ class Slice(Bundle):
     """Start, stop and step: each an integer or `NONE`."""
 
 
-class Member(Bundle):
-    """The value of a member of the enum class `tag`."""
+class EnumMember(Bundle):
+    """A member of the enum class `tag`. The one part is its value."""
 
 
 class Instance(Bundle):
@@ -59,4 +61,4 @@ class Formatted(Bundle):
 
 
 class Optional(Bundle):
-    """A bool, and the item that stands here if it is true. Otherwise `None` does."""
+    """An item or `None`. The parts are a bool that says whether there is an item, and that item."""

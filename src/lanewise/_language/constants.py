@@ -12,7 +12,7 @@ from lanewise._ir.builder import Builder
 from lanewise._ir.evaluate import constant
 from lanewise._ir.nodes import Constant, Values
 from lanewise._language.builder import KernelBuilder
-from lanewise._language.bundles import Instance, Member, Slice
+from lanewise._language.bundles import EnumMember, Instance, Slice
 from lanewise._language.intrinsic import Register
 from lanewise._language.items import Array, Complex, Item, Matrix, Record, Scalar, Static, Tuple, Vector
 from lanewise._language.registry import call
@@ -34,7 +34,7 @@ _ARRAY_PROTOCOLS = "__cuda_array_interface__", "__dlpack__"
 def item_of(build: Builder, value: object, name: str = "constant") -> Item:
     """Return the item for a literal, a global or a closure variable. An array is called `name`."""
     if isinstance(value, enum.Enum):
-        return Member((item_of(build, value._value_),), type(value))
+        return EnumMember((item_of(build, value._value_),), type(value))
     if needs_wrapping(value):
         held = _built_in(build, built_in_value(value), name)
         return instance_of(type(value), held, own_attributes(value))

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import pkgutil
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from lanewise._forks import IMPORTING
 from lanewise._language.registry import Pattern, Rule, rule
 from lanewise._language.weak_typing import TYPED, WeakTyping
 
 
-class Named:
+class CudaName:
     """Something that lives at `lanewise.cuda.<name>`."""
 
     def __init__(self, name: str, doc: str | None) -> None:
@@ -22,6 +22,9 @@ class Named:
         return f"<{self.__name__}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
+        with IMPORTING:
+            import pkgutil
+
         return pkgutil.resolve_name, (f"lanewise.cuda:{self._name}",)
 
     def _refusal(self) -> RuntimeError:
@@ -30,15 +33,15 @@ class Named:
         )
 
 
-class Intrinsic(Named):
+class Intrinsic(CudaName):
     """A function that only kernels can call."""
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         raise self._refusal()
 
 
-class Register(Named):
-    """A value that only kernels can read, such as `cuda.laneid`. Naming it applies its rule."""
+class Register(CudaName):
+    """A value that only kernels can read, such as `cuda.laneid`. Reading the name applies its rule."""
 
     def __index__(self) -> int:
         raise self._refusal()
@@ -47,10 +50,10 @@ class Register(Named):
         raise self._refusal()
 
 
-class Namespace(Named):
+class Namespace(CudaName):
     """A group of names, such as `cuda.atomic`. Each member goes by the last part of its own name."""
 
-    def __init__(self, name: str, doc: str, *members: Named) -> None:
+    def __init__(self, name: str, doc: str, *members: CudaName) -> None:
         super().__init__(name, doc)
         vars(self).update({member._name.rpartition(".")[2]: member for member in members})
 

@@ -15,6 +15,9 @@ from lanewise._types.scalars import ComplexType, ScalarType
 class Item:
     """The value of an expression. Items are immutable."""
 
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {self.type}>"
+
     @property
     def type(self) -> Type:
         raise NotImplementedError
@@ -51,7 +54,7 @@ class Composite(Item):
         return self.with_children(tuple(child.rebuilt(leaves) for child in self.children()))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Scalar(Item):
     """A bool, integer or float. It is known while compiling if `value` is a `Constant`."""
 
@@ -68,7 +71,7 @@ class Scalar(Item):
         return replace(self, value=next(leaves))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Packed(Item):
     """Scalars of one type that lie side by side in memory."""
 
@@ -81,7 +84,6 @@ class Packed(Item):
         return replace(self, components=tuple(next(leaves) for _ in self.components))
 
 
-@dataclass(frozen=True)
 class Complex(Packed):
     """The real part, then the imaginary part."""
 
@@ -90,14 +92,15 @@ class Complex(Packed):
         return ComplexType(self.components[0].type)
 
 
-@dataclass(frozen=True)
 class Vector(Packed):
+    """The components in order."""
+
     @property
     def type(self) -> VectorType:
         return VectorType(self.components[0].type, len(self.components))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Matrix(Packed):
     """The components in row order."""
 
@@ -108,8 +111,7 @@ class Matrix(Packed):
         return MatrixType(self.components[0].type, len(self.components) // self.columns, self.columns)
 
 
-@dataclass(frozen=True)
-class Text(Packed):
+class Characters(Packed):
     """An element of an array of strings: the code of each character."""
 
     @property
@@ -117,8 +119,10 @@ class Text(Packed):
         return TextType("S" if self.components[0].type.bitwidth == 8 else "U", len(self.components))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Tuple(Composite):
+    """A tuple, whose length is known while compiling."""
+
     items: tuple[Item, ...]
     named: type | None = None  # the class of a named tuple, or of any other subclass
 
@@ -133,7 +137,7 @@ class Tuple(Composite):
         return replace(self, items=children)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Array(Item):
     """A view of memory. Its first element is `offset` bytes from `base`; `strides` are in bytes."""
 
@@ -158,7 +162,7 @@ class Array(Item):
         return replace(self, base=base, offset=offset, shape=shape, strides=strides)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Record(Item):
     """A reference to one element of a structured array."""
 
@@ -183,7 +187,7 @@ class Record(Item):
         return replace(self, base=next(leaves), offset=next(leaves))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Static(Item):
     """A Python object that exists only while compiling: `None`, a string, a module, a type or a function."""
 

@@ -18,7 +18,7 @@ from lanewise._language.objects import class_of
 from lanewise._language.optionals import is_none, underlying, unwrapped
 from lanewise._language.promotion import join_numbers
 from lanewise._language.registry import Method
-from lanewise._language.weak import Weak, WeakScalar, is_negative, marked, yielded_type
+from lanewise._language.weak import Weak, WeakScalar, is_negative, type_beside, with_weakness
 from lanewise._types.classes import is_customised
 from lanewise._types.scalars import ScalarType, pointer
 from lanewise.errors import TypingError
@@ -36,9 +36,10 @@ def type_key(item: Item) -> Hashable:
 
 
 def common(items: Sequence[Item | None]) -> Item:
-    """Return a model: an item of the type that all of these convert to, whose leaves mean nothing.
+    """Return a *model*: an item of the type that all of these convert to, whose leaves mean nothing.
 
-    `None` stands for a variable that was not assigned. It reads as zero, except that memory has no zero.
+    `None` stands for a variable that was not assigned. A number then reads as zero. An array has no such
+    value, so it becomes optional, and reading it is an error at run time.
     """
     model = reduce(_join, (item for item in items if item is not None))
     if any(item is None for item in items) and any(leaf.type is pointer for leaf in model.leaves()):
@@ -123,9 +124,9 @@ def _as_built_in(item: Item) -> Item:
 def _joined_number(first: Scalar | Complex, second: Scalar | Complex) -> Item:
     typed, other = (second, first) if isinstance(first, Weak) else (first, second)
     gives_way = isinstance(other, Weak) and not isinstance(typed, Weak)
-    type = join_numbers(typed.type, yielded_type(other, typed.type) if gives_way else other.type)
+    type = join_numbers(typed.type, type_beside(other, typed.type) if gives_way else other.type)
     model = Scalar(Value(type)) if isinstance(type, ScalarType) else Complex((Value(type.part),) * 2)
-    return marked(model, isinstance(typed, Weak))
+    return with_weakness(model, isinstance(typed, Weak))
 
 
 def _same_kind(first: Bundle, second: Bundle) -> bool:
@@ -139,6 +140,7 @@ def _shown(item: Item) -> str:
 
 
 def _advice(first: Item, second: Item) -> str:
+    """Return the hint for two items that have no common type."""
     if isinstance(first, Vector) and isinstance(second, Scalar):
         return f"give it a vector on every path, as in `{first.type}.splat(0)`"
     if isinstance(first, Vector) and isinstance(second, Vector) and first.type.length != second.type.length:

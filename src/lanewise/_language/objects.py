@@ -8,7 +8,7 @@ from typing import Any
 
 from lanewise._ir.builder import Builder
 from lanewise._ir.nodes import Constant
-from lanewise._language.bundles import Instance, Member, Optional, Slice
+from lanewise._language.bundles import EnumMember, Instance, Optional, Slice
 from lanewise._language.constants import item_of
 from lanewise._language.items import Complex, Item, Matrix, Scalar, Static, Tuple, Vector
 from lanewise._types.base import declared_type
@@ -17,12 +17,12 @@ from lanewise._types.scalars import boolean, complex128, float64, int64
 
 
 def class_of(item: Item) -> type | None:
-    """Return the class that an item remembers. This is all that the dispatch of methods knows of items."""
+    """Return the Python class of an item, if it has one in which methods can be looked up."""
     if isinstance(item, Static):
         return type(item.value)
     if isinstance(item, Tuple):
         return item.named or tuple
-    return item.tag if isinstance(item, Member | Instance) and isinstance(item.tag, type) else None
+    return item.tag if isinstance(item, EnumMember | Instance) and isinstance(item.tag, type) else None
 
 
 def classes_in(item: Item) -> Iterator[type]:
@@ -39,7 +39,7 @@ def python_value(item: Item) -> Any:
     match item:
         case Static():
             return item.value
-        case Member():
+        case EnumMember():
             return MISSING if (member := known_member(item)) is None else member
         case Scalar(Constant(value=number)):
             return number if item.type in (boolean, int64, float64) else item.type.dtype.type(number)
@@ -54,7 +54,7 @@ def python_value(item: Item) -> Any:
     return MISSING
 
 
-def known_member(member: Member) -> enum.Enum | None:
+def known_member(member: EnumMember) -> enum.Enum | None:
     """Return the member that an item is, if that is known while compiling."""
     family: Any = member.tag
     if isinstance(member.parts[0], Vector | Matrix):

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from lanewise._ir.builder import Builder
-from lanewise._language.bundles import Instance, Member, Optional
+from lanewise._language.bundles import EnumMember, Instance, Optional
 from lanewise._language.items import Item, Static, Tuple
 from lanewise._types.classes import built_in_value
 
@@ -18,7 +18,7 @@ def is_none(item: Item) -> bool:
 
 def underlying(item: Item) -> Item:
     """Return the built-in value of an instance of a subclass, such as the integer of an `IntEnum`."""
-    if isinstance(item, Instance) or (isinstance(item, Member) and _members_are_values(item.tag)):
+    if isinstance(item, Instance) or (isinstance(item, EnumMember) and _members_are_values(item.tag)):
         return underlying(item.parts[0])
     return item
 
@@ -36,6 +36,7 @@ def _members_are_values(family: Any) -> bool:
 
 
 def unwrapped(item: Item) -> Item:
+    """Return what an optional item holds, with no check. Any other item stands for itself."""
     return item.parts[1] if isinstance(item, Optional) else item
 
 
@@ -51,13 +52,14 @@ def present(build: Builder, item: Item) -> Item:
 
 
 def plain(build: Builder, item: Item) -> Item:
-    """Return an item as an operator or a builtin sees it."""
+    """Return an item as a rule sees it: checked to be no `None`, and without the user's subclasses."""
     if isinstance(item, Optional):
         item = present(build, item)
     return without_subclasses(item)
 
 
 def without_subclasses(item: Item) -> Item:
+    """Apply `underlying` to an item, and to the items of a tuple."""
     item = underlying(item)
     return (
         replace(item, items=tuple(map(without_subclasses, item.items))) if isinstance(item, Tuple) else item

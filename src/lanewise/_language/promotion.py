@@ -43,6 +43,7 @@ def join_numbers(first: NumberType, second: NumberType) -> NumberType:
 
 
 def real_type(type: NumberType) -> ScalarType:
+    """Return a real type itself, and for a complex one the type of its parts."""
     return type if isinstance(type, ScalarType) else type.part
 
 
@@ -68,6 +69,7 @@ def float_for(type: ScalarType, halves: bool = False) -> ScalarType:
 
 
 def floats_for(*types: ScalarType) -> ScalarType:
+    """Return the float in which a function of scalars of these types is worked out."""
     return float64 if any(float_for(type) is float64 for type in types) else float32
 
 

@@ -20,7 +20,7 @@ _FIXED = {type(None), bool, int, float, complex, str, bytes, ModuleType}  # a mo
 
 
 class Readings:
-    """Whatever is read from a watched object is watched too."""
+    """A log of the reads from *watched* objects: the arguments, and whatever has been read from those."""
 
     def __init__(self) -> None:
         self.log: list[tuple[Callable[[], object], object]] = []

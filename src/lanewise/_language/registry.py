@@ -123,7 +123,7 @@ def _listed(words: Sequence[str]) -> str:
     return " and ".join(filter(None, (", ".join(words[:-1]), *words[-1:]))) or "no arguments"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Method(Composite):
     """A method that has been looked up but not called: calling it applies `key` to `owner` and the rest."""
 

@@ -50,14 +50,14 @@ class Guard(NamedTuple):
     are_equal: bool
 
 
-Step: TypeAlias = Traced | Guard
+TraceEntry: TypeAlias = Traced | Guard
 
 
 class Trace:
     """What one translation did with its traced constants, in order."""
 
     def __init__(self) -> None:
-        self.steps: list[Step] = []
+        self.steps: list[TraceEntry] = []
         self._results: dict[Hashable, Traced] = {}
         self._guarded: set[Hashable] = set()
 
@@ -82,7 +82,7 @@ class Trace:
             self.steps.append(Guard(left, right, are_equal))
         return are_equal
 
-    def steps_for(self, results: Iterable[Value]) -> list[Step]:
+    def steps_for(self, results: Iterable[Value]) -> list[TraceEntry]:
         """Return the guards, and only the arithmetic that they or `results` need."""
         needed, kept = set(map(id, results)), []
         for step in reversed(self.steps):
@@ -95,7 +95,7 @@ class Trace:
         return fixed(constant) if isinstance(constant, Traced) and constant.trace is not self else constant
 
 
-def replay(build: Builder, steps: Iterable[Step], values: dict[int, Value]) -> bool:
+def replay(build: Builder, steps: Iterable[TraceEntry], values: dict[int, Value]) -> bool:
     """Take the steps again, and return whether every guard holds.
 
     `values` has what stands for each traced argument, by its `id`, and gains the results of the arithmetic.

@@ -17,7 +17,7 @@ from lanewise._types.scalars import ComplexType, ScalarType, uint64
 
 
 class Weak:
-    """Marks a number that is not NumPy's."""
+    """Marks an item that stands for one of Python's own numbers, and not for one of NumPy's."""
 
 
 class WeakScalar(Scalar, Weak):
@@ -29,20 +29,24 @@ class WeakComplex(Complex, Weak):
 
 
 def python_number(build: Builder, item: Item) -> Item:
-    """Return an item for which Python would have a plain number, or a tuple of them."""
-    return marked(item, True) if isinstance(build, KernelBuilder) and build.options.weak_literals else item
+    """Mark a number, or a tuple of them, for which Python would have a plain `int` or `float`."""
+    return (
+        with_weakness(item, True)
+        if isinstance(build, KernelBuilder) and build.options.weak_literals
+        else item
+    )
 
 
-def marked(item: Item, weak: bool) -> Item:
+def with_weakness(item: Item, weak: bool) -> Item:
     """Return an item with all its numbers weak, or with none."""
     if isinstance(item, Scalar):
         return item if isinstance(item, Weak) == weak else (WeakScalar if weak else Scalar)(item.value)
     if isinstance(item, Complex):
         return (WeakComplex if weak else Complex)(item.components)
     if isinstance(item, Tuple):
-        return replace(item, items=tuple(marked(part, weak) for part in item.items))
+        return replace(item, items=tuple(with_weakness(part, weak) for part in item.items))
     if isinstance(item, Bundle):
-        return replace(item, parts=tuple(marked(part, weak) for part in item.parts))
+        return replace(item, parts=tuple(with_weakness(part, weak) for part in item.parts))
     return item
 
 
@@ -50,7 +54,7 @@ def is_negative(number: Scalar | Complex) -> bool:
     return isinstance(number, Scalar) and isinstance(number.value, Constant) and number.value.value < 0
 
 
-def yielded_type(number: Scalar | Complex, other: NumberType) -> NumberType:
+def type_beside(number: Scalar | Complex, other: NumberType) -> NumberType:
     """Return the type that a weak number takes beside a typed one.
 
     Integer arithmetic has 64 bits anyway, so among integers only the sign is left to settle.

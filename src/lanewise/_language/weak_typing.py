@@ -12,11 +12,11 @@ from lanewise._ir.nodes import Constant
 from lanewise._language.casts import NUMBER, cast_number
 from lanewise._language.items import Array, Item, Matrix, Scalar, Static, Tuple, Vector
 from lanewise._language.promotion import NumberType, join_numbers, real_type
-from lanewise._language.weak import Weak, WeakScalar, marked, yielded_type
+from lanewise._language.weak import Weak, WeakScalar, type_beside, with_weakness
 from lanewise._types.scalars import ComplexType, ScalarType, int64
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class WeakTyping:
     """Which weak operands take the type of the typed ones beside them, and whether the result is weak.
 
@@ -71,7 +71,7 @@ class WeakTyping:
             return item
         if self.compares and not real_type(other).is_float and not isinstance(item.leaves()[0], Constant):
             return item
-        return cast_number(build, item, yielded_type(item, other))
+        return cast_number(build, item, type_beside(item, other))
 
     def _marked(self, result: Item, items: Sequence[Item], types: Sequence[NumberType]) -> Item:
         moves_items = self.result == "items" or (self.in_tuples and isinstance(result, Tuple))
@@ -82,10 +82,10 @@ class WeakTyping:
         if self.result in ("python", "math") and all(
             isinstance(item, (*NUMBER, Tuple, Static)) for item in items
         ):
-            return marked(
+            return with_weakness(
                 result, not any(self.result == "python" or real_type(type).is_float for type in types)
             )
-        return marked(result, self.result == "weak")
+        return with_weakness(result, self.result == "weak")
 
 
 ALL = slice(None)

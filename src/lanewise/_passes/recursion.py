@@ -43,7 +43,7 @@ def chooses_arrays(name: str, span: Span | None = None) -> TypingError:
     )
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class _Routine:
     """A recursive subroutine, as it is copied to the place of its first call."""
 

@@ -14,7 +14,7 @@ from lanewise._types.dtypes import element_named
 from lanewise._types.scalars import ComplexType, ScalarType
 
 
-class Family(type):
+class TypeFamily(type):
     """A class whose instances are the types that pass a test."""
 
     _includes: Callable[[object], bool]
@@ -27,12 +27,12 @@ class Family(type):
         return cls._make(*arguments, **keywords)
 
 
-def _family(name: str, make: Callable[..., Type], includes: Callable[[Any], bool]) -> Family:
+def _family(name: str, make: Callable[..., Type], includes: Callable[[Any], bool]) -> TypeFamily:
     members = {"__module__": "lanewise.types", "__doc__": make.__doc__, "_make": make, "_includes": includes}
-    return Family(name, (), members)
+    return TypeFamily(name, (), members)
 
 
-def _numbers(name: str, members: Iterable[Type]) -> Family:
+def _numbers(name: str, members: Iterable[Type]) -> TypeFamily:
     known = tuple(members)
 
     def make(name: str) -> Type:
@@ -45,7 +45,7 @@ def _numbers(name: str, members: Iterable[Type]) -> Family:
     return _family(name, make, lambda type: isinstance(type, ScalarType | ComplexType) and type in known)
 
 
-def _tuples(name: str, make: Callable[..., Type], *, named: bool, uniform: bool) -> Family:
+def _tuples(name: str, make: Callable[..., Type], *, named: bool, uniform: bool) -> TypeFamily:
     def includes(type: object) -> bool:
         if not isinstance(type, TupleType) or named != hasattr(type.named, "_fields"):
             return False
@@ -54,7 +54,7 @@ def _tuples(name: str, make: Callable[..., Type], *, named: bool, uniform: bool)
     return _family(name, make, includes)
 
 
-def _texts(name: str, kind: Literal["S", "U"]) -> Family:
+def _texts(name: str, kind: Literal["S", "U"]) -> TypeFamily:
     def make(count: int) -> Type:
         """Return the type of a string that is stored in `count` characters."""
         return constructors.from_dtype(np.dtype((kind, count)))

@@ -20,7 +20,7 @@ class Wrapped(tuple[Any]):
 
 
 def needs_wrapping(value: object) -> bool:
-    """Most tuples need none, since their type keeps their class. An array is only its memory."""
+    """Return whether a value has a subclass or attributes that the type of its built-in value would lose."""
     cls: Any = type(value)
     kind = _kind(cls)
     return kind == "always" or (kind == "with attributes" and bool(own_attributes(value)))

@@ -1,4 +1,4 @@
-"""Reads Numba's objects by their looks: Numba is never imported."""
+"""Recognises Numba's objects by the names of their classes and attributes, so Numba is never imported."""
 
 from __future__ import annotations
 

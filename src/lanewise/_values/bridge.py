@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import lanewise._builtins.catalogue  # noqa: F401 (declares the rules)
-from lanewise._builtins.vectors.operands import Datum
+from lanewise._builtins.vectors.operands import NumpyScalar
 from lanewise._builtins.vectors.products import rows_of
 from lanewise._ir import nodes as ir
 from lanewise._ir.builder import Builder
@@ -25,7 +25,7 @@ from lanewise.errors import InternalError, TypingError
 _LARGEST_ARRAY = 16
 
 
-class _Folder(Builder):
+class _ConstantBuilder(Builder):
     """A builder for constants, which leave nothing to emit."""
 
     def emit(self, statement: ir.Statement) -> None:
@@ -34,7 +34,7 @@ class _Folder(Builder):
 
 def run(key: Hashable, /, *arguments: object, **keywords: object) -> Any:
     """Apply the rule for `key`."""
-    build = _Folder()
+    build = _ConstantBuilder()
     named = {name: _item(build, value) for name, value in keywords.items()}
     return _object(registry.call(build, key, *(_item(build, value) for value in arguments), **named))
 
@@ -49,7 +49,7 @@ def _item(build: Builder, value: object) -> Item:
     if isinstance(value, np.void) and isinstance(from_dtype(value.dtype), RecordType):
         raise TypingError("a plain record is no vector", hint="pass its fields, as in `float32x3(*record)`")
     item = item_of(build, value)
-    return Datum(item.value) if isinstance(item, Scalar) and isinstance(value, np.generic) else item
+    return NumpyScalar(item.value) if isinstance(item, Scalar) and isinstance(value, np.generic) else item
 
 
 def _array(build: Builder, array: np.ndarray[Any, Any]) -> Item:

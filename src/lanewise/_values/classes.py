@@ -36,7 +36,7 @@ class FieldError(TypingError, AttributeError):
 
 
 class HostType(type):
-    """What a type has and its values do not."""
+    """The class of the classes `float32x3` and so on. It has the attributes that their values lack."""
 
     _lanewise_type: VectorType | MatrixType
 
@@ -75,7 +75,7 @@ class HostMatrixType(HostType):
         return cls._lanewise_type.shape[1]
 
 
-class _Operand(HostValue):
+class _CommonMethods(HostValue):
     """The methods that vectors and matrices share."""
 
     __slots__ = ()
@@ -157,7 +157,7 @@ class _Operand(HostValue):
         return f"a `{type(self).__name__}` cannot be changed outside a kernel; make a new one: `{copy}`"
 
 
-class HostVector(_Operand):
+class HostVector(_CommonMethods):
     __slots__ = ()
 
     @classmethod
@@ -193,7 +193,7 @@ class HostMask(HostVector):
         return MaskIndex(components) if called_by_subscript() else components
 
 
-class HostMatrix(_Operand):
+class HostMatrix(_CommonMethods):
     __slots__ = ()
 
     @classmethod
@@ -228,15 +228,15 @@ def _define_operators() -> None:
     arithmetic = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul")
     for name in (*arithmetic, "and", "or", "xor", "lshift", "rshift"):
         plain, in_place = getattr(operator, f"__{name}__"), getattr(operator, f"__i{name}__")
-        setattr(_Operand, f"__{name}__", _binary(plain))
-        setattr(_Operand, f"__r{name}__", _binary(plain, reflected=True))
-        setattr(_Operand, f"__i{name}__", _binary(in_place))
+        setattr(_CommonMethods, f"__{name}__", _binary(plain))
+        setattr(_CommonMethods, f"__r{name}__", _binary(plain, reflected=True))
+        setattr(_CommonMethods, f"__i{name}__", _binary(in_place))
     for name in ("lt", "le", "gt", "ge"):
-        setattr(_Operand, f"__{name}__", _binary(getattr(operator, name)))
+        setattr(_CommonMethods, f"__{name}__", _binary(getattr(operator, name)))
     for name in ("pos", "neg", "abs", "invert"):
-        setattr(_Operand, f"__{name}__", _unary(getattr(operator, name)))
+        setattr(_CommonMethods, f"__{name}__", _unary(getattr(operator, name)))
     for name, reflected in (("__divmod__", False), ("__rdivmod__", True)):
-        setattr(_Operand, name, _binary(divmod, reflected))
+        setattr(_CommonMethods, name, _binary(divmod, reflected))
 
 
 def _define_class(type: VectorType | MatrixType) -> Any:

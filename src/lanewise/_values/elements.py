@@ -14,7 +14,7 @@ from lanewise._types.dtypes import from_dtype
 from lanewise._values.base import HostValue
 from lanewise._values.views import as_scalars
 
-Array = np.ndarray[Any, Any]
+NumpyArray = np.ndarray[Any, Any]
 
 
 def shaped_element(dtype: np.dtype[Any]) -> VectorType | MatrixType | None:
@@ -23,7 +23,7 @@ def shaped_element(dtype: np.dtype[Any]) -> VectorType | MatrixType | None:
     return element if isinstance(element, VectorType | MatrixType) else None
 
 
-def as_elements(value: Any, dtype: np.dtype[Any]) -> Array:
+def as_elements(value: Any, dtype: np.dtype[Any]) -> NumpyArray:
     """Return `value` as an array of `dtype`. The last axes of an array of numbers are the components."""
     element = shaped_element(dtype)
     if element is None or isinstance(value, HostValue):
@@ -40,7 +40,7 @@ def as_elements(value: Any, dtype: np.dtype[Any]) -> Array:
     return _packed(np.asarray(value, element.base.dtype), element).view(dtype)[..., 0]
 
 
-def copy_elements(target: Array, source: Array) -> None:
+def copy_elements(target: NumpyArray, source: NumpyArray) -> None:
     """As `np.copyto` for arrays of one dtype. NumPy would copy vectors a field at a time, which is slow."""
     if shaped_element(target.dtype):
         whole = np.dtype((np.void, target.itemsize))
@@ -57,7 +57,7 @@ def _holds_elements(value: object, element: VectorType | MatrixType) -> bool:
     return isinstance(value, np.ndarray | np.void) and bool(value.dtype.names)
 
 
-def _packed(numbers: Array, element: VectorType | MatrixType) -> Array:
+def _packed(numbers: NumpyArray, element: VectorType | MatrixType) -> NumpyArray:
     """Return the components of each element side by side, along one last axis."""
     rank, count = len(element.shape), element.itemsize // element.base.itemsize
     if numbers.shape[-rank:] == element.shape:

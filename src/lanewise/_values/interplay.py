@@ -11,21 +11,21 @@ import numpy as np
 from lanewise._builtins.vectors.ufuncs import MATRIX_FUNCTIONS, NUMPY_FUNCTIONS
 from lanewise._values.base import CLASSES, HostValue
 from lanewise._values.bridge import run
-from lanewise._values.elements import Array, shaped_element
+from lanewise._values.elements import NumpyArray, shaped_element
 
 
-def as_array(value: HostValue, dtype: Any, copy: bool | None) -> Array:
+def as_array(value: HostValue, dtype: Any, copy: bool | None) -> NumpyArray:
     """Return the components, or one element if `dtype` is structured: this is how `a[i] = v` stores it."""
     if copy is False:
         raise ValueError(f"a `{type(value).__name__}` cannot become an array without a copy")
     if dtype is None or np.dtype(dtype).names is None:
         plain = [tuple(part) if isinstance(part, HostValue) else part for part in value]
-        components: Array = np.array(plain, value._lanewise_type.base.dtype)
+        components: NumpyArray = np.array(plain, value._lanewise_type.base.dtype)
         return components if dtype is None else components.astype(dtype)
     element = shaped_element(np.dtype(dtype))
     if element is None:
         return np.array(tuple(value), dtype)
-    packed: Array = np.asarray(CLASSES[element](value)).ravel().view(dtype)
+    packed: NumpyArray = np.asarray(CLASSES[element](value)).ravel().view(dtype)
     return packed.reshape(())
 
 
@@ -70,6 +70,7 @@ def _structures(given: object) -> Iterator[np.dtype[Any]]:
 
 
 def _has_rule(function: object, operands: Sequence[Any]) -> bool:
+    """Return whether the kernels' rule for a NumPy function takes these operands."""
     if len(operands) != NUMPY_FUNCTIONS.get(function):
         return False
     if any(isinstance(value, np.ndarray) and value.ndim and value.dtype.names for value in operands):
@@ -88,7 +89,7 @@ def _as_arrays(structure: np.dtype[Any] | None) -> Iterator[Callable[[Any], Any]
 
     Beside arrays of the dtype `structure` that array is one element.
     """
-    made: list[tuple[HostValue, Array, bytes]] = []
+    made: list[tuple[HostValue, NumpyArray, bytes]] = []
 
     def plain(given: Any, dtype: np.dtype[Any] | None = structure) -> Any:
         if isinstance(given, HostValue):

@@ -5,13 +5,24 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from lanewise._builtins.arrays.record_copies import copy_record
 from lanewise._builtins.arrays.slices import resolve
+from lanewise._forks import IMPORTING
 from lanewise._ir.builder import TRUE, Builder
 from lanewise._ir.nodes import Address, Constant, Value, Values
 from lanewise._language.bundles import Slice
 from lanewise._language.constants import ONE, ZERO, integers
-from lanewise._language.items import Array, Complex, Item, Matrix, Record, Scalar, Static, Text, Tuple, Vector
+from lanewise._language.items import (
+    Array,
+    Characters,
+    Complex,
+    Item,
+    Matrix,
+    Record,
+    Scalar,
+    Static,
+    Tuple,
+    Vector,
+)
 from lanewise._language.optionals import plain
 from lanewise._language.registry import convert
 from lanewise._types.base import ArrayType, ElementType, Layout
@@ -40,7 +51,7 @@ def load(build: Builder, address: Address, type: ElementType) -> Item:
     if isinstance(type, MatrixType):
         return Matrix(components, type.columns)
     if isinstance(type, TextType):
-        return Text(components)
+        return Characters(components)
     return Complex(components) if isinstance(type, ComplexType) else Vector(components)
 
 
@@ -64,6 +75,9 @@ def write(build: Builder, view: Array, item: Item) -> None:
     require_writable(view)
     element = convert(build, item, view.type.dtype)
     if isinstance(element, Record):
+        with IMPORTING:
+            from lanewise._builtins.arrays.record_copies import copy_record  # which few kernels need
+
         copy_record(build, view, element.as_array())
     else:
         store(build, address_of(view), element)
@@ -184,7 +198,11 @@ def _spelled_out(array: Array, parts: tuple[Item, ...]) -> tuple[Item, ...]:
 
 
 def _layout(type: ArrayType, parts: Sequence[Item]) -> Layout:
-    """Contiguity survives integers on the slowest axes, then one slice with no step, then whole axes."""
+    """Return the layout of the view that an index gives.
+
+    It is contiguous if the index has integers on the slowest axes, then at most one slice with no step, and
+    then only whole axes.
+    """
     kinds = "".join(map(_kind, parts)).ljust(type.ndim, ":")
     rest = (kinds if type.layout == "C" else kinds[::-1]).lstrip("i")
     if not rest:
@@ -195,6 +213,7 @@ def _layout(type: ArrayType, parts: Sequence[Item]) -> Layout:
 
 
 def _kind(part: Item) -> str:
+    """Return "i" for an integer, ":" for a whole axis, "s" for a slice with no step, and "?" for the rest."""
     if not isinstance(part, Slice):
         return "i" if isinstance(part, Scalar) else "?"
     given = [isinstance(bound, Scalar) for bound in part.parts]

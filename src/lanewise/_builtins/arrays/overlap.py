@@ -1,4 +1,7 @@
-"""Views that may share memory. A thread has no room for a copy, so it picks a safe order or refuses."""
+"""Assignment between views that may share memory.
+
+NumPy would copy the source first. A thread has no room for that, so it picks a safe order or raises an error.
+"""
 
 from __future__ import annotations
 
@@ -48,9 +51,10 @@ def refuse_unless(build: Builder, is_safe: Value, target: Array, source: Array) 
 
 
 def in_safe_order(build: Builder, arrays: Sequence[Array], rivals: Sequence[Array]) -> list[Array]:
-    """Walk memory in the direction that reads each rival before the target, `arrays[0]`, overwrites it.
+    """Return the arrays with their axes turned and flipped, so that a loop in C order is safe.
 
-    Such a direction exists if the views that overlap have equal strides and lie on one side of the target.
+    `arrays[0]` is the target, and `rivals` are the sources that may overlap it. Each must be read before it
+    is overwritten. Such an order exists if they have the target's strides and all lie on one side of it.
     """
     op = build.op
     turned = op("lt", op("abs", arrays[0].strides[0]), op("abs", arrays[0].strides[-1]))

@@ -83,8 +83,10 @@ def _byte_count(pieces: Sequence[range | _Repeat]) -> int:
     )
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class _Copier:
+    """Emits the loads and stores of one copy, each of which moves one word."""
+
     build: Builder
     target: Array
     source: Array

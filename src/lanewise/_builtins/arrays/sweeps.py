@@ -25,7 +25,7 @@ from lanewise._types.compounds import MatrixType, RecordType, VectorType
 from lanewise._types.scalars import ScalarType
 from lanewise.errors import TypingError
 
-_MOST_BUFFERED = 16
+_MOST_BUFFERED = 16  # elements that are read into registers before any is stored
 
 
 def sweep(
@@ -117,9 +117,8 @@ def store_each(
     rivals = [one for one in others if overlap.may_share_memory(build, target, one)]
     extents = [int(extent.value) for extent in target.shape if isinstance(extent, Constant)]
     is_small = len(extents) == len(target.shape) and 0 < math.prod(extents) <= _MOST_BUFFERED
-    if not target.shape or (
-        is_small and not isinstance(target.type.dtype, RecordType)
-    ):  # records stay unread
+    # A few results can all be worked out before any is stored. Not so records, which are references.
+    if not target.shape or (is_small and not isinstance(target.type.dtype, RecordType)):
         places = [integers(index) for index in itertools.product(*map(range, extents))]
         elements = [[reduce(partial(row, build), place, array) for array in arrays] for place in places]
         for (element, *_), item in zip(elements, [result(views[1:]) for views in elements], strict=True):

@@ -12,7 +12,7 @@ from lanewise._builtins.numbers.comparisons import any_of, truth
 from lanewise._ir.builder import FALSE, TRUE, Builder
 from lanewise._ir.nodes import Value
 from lanewise._language.builder import KernelBuilder, reading
-from lanewise._language.bundles import Member, Optional
+from lanewise._language.bundles import EnumMember, Optional
 from lanewise._language.constants import integer, item_of
 from lanewise._language.items import Item, Scalar, Static
 from lanewise._language.joins import choose, common, type_key
@@ -29,20 +29,20 @@ FLAG_OPERATORS = {*_BITWISE, operator.invert, operator.inv, operator.contains}
 
 
 def is_flag(item: Item) -> bool:
-    return isinstance(item, Member) and issubclass(_family(item), enum.Flag)
+    return isinstance(item, EnumMember) and issubclass(_family(item), enum.Flag)
 
 
-def _family(member: Member) -> Any:
+def _family(member: EnumMember) -> Any:
     return member.tag
 
 
-def _is(build: Builder, left: Member, right: Member) -> Value:
+def _is(build: Builder, left: EnumMember, right: EnumMember) -> Value:
     if type_key(left) == type_key(right) and left.leaves() == right.leaves():
         return TRUE  # even if the value is a NaN
     return truth(build, call(build, operator.eq, *map(underlying, (left.parts[0], right.parts[0]))))
 
 
-def _as_value(member: Member) -> Item:
+def _as_value(member: EnumMember) -> Item:
     """Return the number or string that a member is, besides being a member."""
     if (value := underlying(member)) is member:
         raise TypingError(
@@ -52,38 +52,38 @@ def _as_value(member: Member) -> Item:
     return value
 
 
-@rule(operator.eq, Member, Item)
-@rule(operator.eq, Item, Member)
+@rule(operator.eq, EnumMember, Item)
+@rule(operator.eq, Item, EnumMember)
 def _equal(build: Builder, left: Item, right: Item) -> Item:
     if isinstance(left, Optional) or isinstance(right, Optional):
         return DECLINED
-    if isinstance(left, Member) and isinstance(right, Member) and left.tag is right.tag:
+    if isinstance(left, EnumMember) and isinstance(right, EnumMember) and left.tag is right.tag:
         return Scalar(_is(build, left, right))
-    if any(isinstance(one, Member) and not issubclass(_family(one), _MIXED_IN) for one in (left, right)):
+    if any(isinstance(one, EnumMember) and not issubclass(_family(one), _MIXED_IN) for one in (left, right)):
         return Scalar(FALSE)
-    values = (_as_value(one) if isinstance(one, Member) else one for one in (left, right))
+    values = (_as_value(one) if isinstance(one, EnumMember) else one for one in (left, right))
     return call(build, operator.eq, *values)
 
 
-@rule(operator.ne, Member, Item)
-@rule(operator.ne, Item, Member)
+@rule(operator.ne, EnumMember, Item)
+@rule(operator.ne, Item, EnumMember)
 def _unequal(build: Builder, left: Item, right: Item) -> Item:
     return call(build, operator.not_, _equal(build, left, right))
 
 
-@rule(operator.truth, Member)
-def _truth(build: Builder, member: Member) -> Item:
+@rule(operator.truth, EnumMember)
+def _truth(build: Builder, member: EnumMember) -> Item:
     if is_flag(member):
         return Scalar(truth(build, member.parts[0]))
     return Scalar(truth(build, _as_value(member)) if issubclass(_family(member), _MIXED_IN) else TRUE)
 
 
-def is_stored_on_members(member: Member, name: str) -> bool:
+def is_stored_on_members(member: EnumMember, name: str) -> bool:
     return name != "_value_" and any(name in own_attributes(one) for one in _family(member))
 
 
-@rule(getattr, Member, Static)
-def _attribute(build: KernelBuilder, member: Member, attribute: Static) -> Item:
+@rule(getattr, EnumMember, Static)
+def _attribute(build: KernelBuilder, member: EnumMember, attribute: Static) -> Item:
     name = "_name_" if attribute.value == "name" else str(attribute.value)
     if name in ("value", "_value_"):
         return member.parts[0]
@@ -99,7 +99,7 @@ def _attribute(build: KernelBuilder, member: Member, attribute: Static) -> Item:
     return result
 
 
-def _of_value(build: Builder, member: Member, name: Static) -> Item:
+def _of_value(build: Builder, member: EnumMember, name: Static) -> Item:
     value = underlying(member)
     if isinstance(value, Static) and hasattr(value.value, str(name.value)):
         return item_of(build, getattr(value.value, str(name.value)))
@@ -116,12 +116,12 @@ def _by_name(build: Builder, family: Static, name: Static) -> Item:
     return item_of(build, members[name.value])
 
 
-@rule(operator.call, Static, (Scalar, Static, Member))
+@rule(operator.call, Static, (Scalar, Static, EnumMember))
 def _by_value(build: Builder, callee: Static, value: Item) -> Item:
     family: Any = callee.value
     if not isinstance(family, enum.EnumType):
         return DECLINED
-    if isinstance(value, Member) and value.tag is family:
+    if isinstance(value, EnumMember) and value.tag is family:
         return value
     if (known := python_value(value)) is not MISSING:
         with suppress(ValueError):  # which is raised below, if a thread gets here
@@ -139,7 +139,7 @@ def _by_value(build: Builder, callee: Static, value: Item) -> Item:
     values = [item_of(build, member._value_) for member in members]
     matches = (truth(build, call(build, operator.eq, value, one)) for one in values)
     build.check(any_of(build, matches), ValueError, value.value, f" is no `{callee.type}`")
-    return Member((convert(build, value, common(values).type) if values else value,), members)
+    return EnumMember((convert(build, value, common(values).type) if values else value,), members)
 
 
 def _flag(build: Builder, family: Any, number: Scalar) -> Item:
@@ -156,28 +156,28 @@ def _flag(build: Builder, family: Any, number: Scalar) -> Item:
         count = integer(named.bit_length()).value
         width = op("select", op("lt", value, -(1 << min(named.bit_length(), 63))), width, count)
         value = op("select", op("lt", value, 0), op("add", value, op("shl", 1, width)), value)
-    return Member((Scalar(value),), family)
+    return EnumMember((Scalar(value),), family)
 
 
 def _combine(key: Any, build: Builder, left: Item, right: Item) -> Item:
-    flags = [one for one in (left, right) if isinstance(one, Member) and is_flag(one)]
+    flags = [one for one in (left, right) if isinstance(one, EnumMember) and is_flag(one)]
     if len(flags) == 2 and flags[0].tag is flags[1].tag:
-        return Member((call(build, key, flags[0].parts[0], flags[1].parts[0]),), flags[0].tag)
+        return EnumMember((call(build, key, flags[0].parts[0], flags[1].parts[0]),), flags[0].tag)
     operands = underlying(left), underlying(right)
-    result = None if any(isinstance(one, Member) for one in operands) else try_call(build, key, *operands)
-    if flags and isinstance(result, Scalar) and not (isinstance(left, Member) and not is_flag(left)):
+    result = None if any(isinstance(one, EnumMember) for one in operands) else try_call(build, key, *operands)
+    if flags and isinstance(result, Scalar) and not (isinstance(left, EnumMember) and not is_flag(left)):
         return _flag(build, flags[0].tag, result)
     return result or DECLINED
 
 
 for _key in _BITWISE:
-    rule(_key, Member, Item)(partial(_combine, _key))
-    rule(_key, Item, Member)(partial(_combine, _key))
+    rule(_key, EnumMember, Item)(partial(_combine, _key))
+    rule(_key, Item, EnumMember)(partial(_combine, _key))
 
 
-@rule(operator.invert, Member)
-@rule(operator.inv, Member)
-def _invert(build: Builder, member: Member) -> Item:
+@rule(operator.invert, EnumMember)
+@rule(operator.inv, EnumMember)
+def _invert(build: Builder, member: EnumMember) -> Item:
     if not is_flag(member):
         return DECLINED
     if (known := known_member(member)) is not None:
@@ -185,11 +185,11 @@ def _invert(build: Builder, member: Member) -> Item:
     family, inverted = _family(member), Scalar(build.op("not", member.leaves()[0]))
     if family._boundary_ in (enum.KEEP, enum.EJECT):
         return _flag(build, family, inverted)
-    return Member((Scalar(build.op("and", inverted.value, (~family(0))._value_)),), family)
+    return EnumMember((Scalar(build.op("and", inverted.value, (~family(0))._value_)),), family)
 
 
-@rule(operator.contains, Member, Member)
-def _contains(build: Builder, whole: Member, part: Member) -> Item:
+@rule(operator.contains, EnumMember, EnumMember)
+def _contains(build: Builder, whole: EnumMember, part: EnumMember) -> Item:
     if not is_flag(whole) or whole.tag is not part.tag:
         return DECLINED
     return _equal(build, _combine(operator.and_, build, whole, part), part)

@@ -30,9 +30,9 @@ from lanewise._types.scalars import ScalarType, int32, int64, uint32, uint64
 from lanewise.errors import TypingError
 
 
-@dataclass(frozen=True)
-class Walk:
-    """How to step through something. Each function takes the state, and emits its part of the loop."""
+@dataclass(eq=False, repr=False)
+class Iteration:
+    """How a loop steps through something. Each function takes the loop's state, and emits its part."""
 
     initial: Values
     test: Callable[[Values], Value]
@@ -46,11 +46,11 @@ class Range(Bundle):
 
 
 class Zip(Bundle):
-    """The things that are walked side by side."""
+    """The result of `zip`. The parts are the things that it runs through side by side."""
 
 
 class Count(Bundle):
-    """The first of the endless int64s that `enumerate` gives."""
+    """The counter of `enumerate`. The one part is its first value."""
 
 
 def unrolled(build: Builder, iterable: Item) -> Sequence[Item] | None:
@@ -82,14 +82,14 @@ def unpacked(build: Builder, whole: Item, count: int | None) -> Sequence[Item]:
     return parts.items
 
 
-def walk(build: KernelBuilder, iterable: Item) -> Walk:
+def iteration_over(build: KernelBuilder, iterable: Item) -> Iteration:
     match iterable:
         case Range():
-            return _range_walk(build, iterable)
+            return _over_range(build, iterable)
         case Zip():
-            return _side_by_side(build, [walk(build, part) for part in iterable.parts])
+            return _side_by_side(build, [iteration_over(build, part) for part in iterable.parts])
         case Count():
-            return Walk(
+            return Iteration(
                 iterable.leaves(),
                 lambda state: TRUE,
                 lambda state: python_number(build, Scalar(*state)),
@@ -113,8 +113,8 @@ def _next(build: Builder, state: Values) -> Values:
     return (build.op("add", state[0], 1),)
 
 
-def _counted(build: Builder, count: Value, item: Callable[[Value], Item]) -> Walk:
-    return Walk(
+def _counted(build: Builder, count: Value, item: Callable[[Value], Item]) -> Iteration:
+    return Iteration(
         (ZERO,),
         lambda state: build.op("lt", *state, count),
         lambda state: item(*state),
@@ -122,13 +122,13 @@ def _counted(build: Builder, count: Value, item: Callable[[Value], Item]) -> Wal
     )
 
 
-def _side_by_side(build: Builder, walks: Sequence[Walk]) -> Walk:
-    def split(state: Values) -> list[tuple[Walk, Values]]:
+def _side_by_side(build: Builder, iterations: Sequence[Iteration]) -> Iteration:
+    def split(state: Values) -> list[tuple[Iteration, Values]]:
         values = iter(state)
-        return [(one, tuple(next(values) for _ in one.initial)) for one in walks]
+        return [(one, tuple(next(values) for _ in one.initial)) for one in iterations]
 
-    return Walk(
-        tuple(value for one in walks for value in one.initial),
+    return Iteration(
+        tuple(value for one in iterations for value in one.initial),
         lambda state: all_of(build, [one.test(own) for one, own in split(state)]),
         lambda state: Tuple(tuple(one.item(own) for one, own in split(state))),
         lambda state: tuple(value for one, own in split(state) for value in one.advance(own)),
@@ -150,7 +150,7 @@ def _range(build: Builder, first: Item, second: Item | None = None, third: Item 
 
 
 def _bound(build: Builder, item: Item) -> Value:
-    """A whole float is taken, since `math.ceil` gives one here where Python gives an `int`."""
+    """Return an argument of `range`. A whole float is allowed, since `math.ceil` gives one in a kernel."""
     if not isinstance(item, Scalar):
         raise TypingError(f"`range` takes integers, not `{item.type}`")
     if item.type.is_float:
@@ -168,7 +168,7 @@ def _limits(value: Value) -> tuple[int, int]:
 
 
 def _ranged(build: Builder, whole: Range) -> tuple[Value, Value, Value, Value]:
-    """Return start, stop and step in the counter's type, and whether it counts up."""
+    """Return start, stop and step in the counter's type, and whether the range counts up."""
     start, stop, step = whole.leaves()
     counter = uint64 if whole.tag is uint64 else int64
     up = build.op("lt", 0, step) if step.type.signed else TRUE
@@ -178,16 +178,18 @@ def _ranged(build: Builder, whole: Range) -> tuple[Value, Value, Value, Value]:
 
 
 def _either(build: Builder, up: Value, if_up: Callable[[], Value], if_down: Callable[[], Value]) -> Value:
+    """Return one of two values, by whether a range counts `up`."""
     if isinstance(up, Constant):
         return if_up() if up.value else if_down()
     return build.op("select", up, if_up(), if_down())
 
 
 def _before(build: Builder, up: Value, index: Value, stop: Value) -> Value:
+    """Return whether a range reaches `index` before `stop`."""
     return _either(build, up, lambda: build.op("lt", index, stop), lambda: build.op("lt", stop, index))
 
 
-def _range_walk(build: Builder, whole: Range) -> Walk:
+def _over_range(build: Builder, whole: Range) -> Iteration:
     op, variable = build.op, whole.tag
     assert isinstance(variable, ScalarType)
     start, stop, step, up = _ranged(build, whole)
@@ -204,7 +206,7 @@ def _range_walk(build: Builder, whole: Range) -> Walk:
             lambda: op("le", op("sub", least, step), state[0]),
         )
 
-    return Walk(
+    return Iteration(
         (start,),
         lambda state: _before(build, up, state[0], stop),
         lambda state: python_number(build, Scalar(build.cast(state[0], variable))),

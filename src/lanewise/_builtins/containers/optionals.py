@@ -5,14 +5,14 @@ from __future__ import annotations
 import operator
 
 from lanewise._ir.builder import FALSE, Builder
-from lanewise._language.bundles import Instance, Member, Optional
+from lanewise._language.bundles import EnumMember, Instance, Optional
 from lanewise._language.items import NONE, Item, Scalar, Static
 from lanewise._language.optionals import plain, underlying, without_subclasses
 from lanewise._language.registry import DECLINED, call, convert, rule
 from lanewise._types.base import Type
 
 
-@rule(convert, (Optional, Member, Instance), Static)
+@rule(convert, (Optional, EnumMember, Instance), Static)
 def _convert(build: Builder, item: Item, target: Static) -> Item:
     settled = plain(build, item)
     return (
@@ -37,7 +37,7 @@ def _truth_of_instance(build: Builder, item: Instance) -> Item:
 
 @rule(operator.eq, Optional, Item)
 def _equal(build: Builder, item: Optional, other: Item) -> Item:
-    """Tuples compare their items with this. Elsewhere an operand must hold something."""
+    """Compare an optional item of a tuple. Any other operand of `==` is first checked to be no `None`."""
     flag, held = item.parts
     if_held, if_none = (
         call(build, operator.eq, without_subclasses(case), other).leaves()[0] for case in (held, NONE)

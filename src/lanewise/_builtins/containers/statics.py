@@ -15,9 +15,9 @@ from lanewise._builtins.containers.tuples import known_slice
 from lanewise._builtins.numbers.conversions import dtype_argument, named_type
 from lanewise._ir.builder import FALSE, TRUE, Builder
 from lanewise._language.builder import reading
-from lanewise._language.bundles import Formatted, Instance, Member, Optional, Slice
+from lanewise._language.bundles import EnumMember, Formatted, Instance, Optional, Slice
 from lanewise._language.constants import item_of, known_integer
-from lanewise._language.items import Array, Complex, Item, Record, Scalar, Static, Text, Tuple
+from lanewise._language.items import Array, Characters, Complex, Item, Record, Scalar, Static, Tuple
 from lanewise._language.objects import class_of, python_value
 from lanewise._language.optionals import is_none, plain, underlying, unwrapped
 from lanewise._language.registry import DECLINED, call, rule
@@ -28,7 +28,7 @@ from lanewise._language.weak_typing import (
 )
 from lanewise._types.base import ElementType, declared_type
 from lanewise._types.classes import MISSING, defines, is_users
-from lanewise._types.families import Family
+from lanewise._types.families import TypeFamily
 from lanewise.errors import TypingError
 
 
@@ -60,9 +60,11 @@ def _is(build: Builder, left: Item, right: Item) -> Item:
         return _answer(isinstance(left, Static) and isinstance(right, Static) and _are_one(left, right))
     if isinstance(left, Optional) or isinstance(right, Optional):
         return DECLINED
-    if isinstance(left, Member) and isinstance(right, Member) and left.tag is not right.tag:
+    if isinstance(left, EnumMember) and isinstance(right, EnumMember) and left.tag is not right.tag:
         return _answer(False)
-    if isinstance(left, Member) != isinstance(right, Member):  # an `IntEnum` joined with an integer is one
+    if isinstance(left, EnumMember) != isinstance(
+        right, EnumMember
+    ):  # an `IntEnum` joined with an integer is one
         left, right = plain(build, left), plain(build, right)
     if isinstance(left, Instance) and isinstance(right, Instance) and left.tag is right.tag:
         left, right = underlying(left), underlying(right)
@@ -72,7 +74,7 @@ def _is(build: Builder, left: Item, right: Item) -> Item:
 
 
 def _are_one(left: Static, right: Static) -> bool:
-    """All the names of one type are one object here, and so are equal strings."""
+    """Return `left is right`. All the names of one type count as one object, and so do equal strings."""
     if left.type == right.type:
         return True
     type = named_type(left.value)
@@ -82,12 +84,12 @@ def _are_one(left: Static, right: Static) -> bool:
 @rule(operator.eq, Static, Item, weak=COMPARISON)
 @rule(operator.eq, Item, Static, weak=COMPARISON)
 def _equal(build: Builder, left: Item, right: Item) -> Item:
-    if any(isinstance(item, Text | Optional | Member) for item in (left, right)):
+    if any(isinstance(item, Characters | Optional | EnumMember) for item in (left, right)):
         return DECLINED
     if isinstance(left, Static) and isinstance(right, Static):
         if named_type(left.value) is not None and named_type(right.value) is not None:
             return _answer(_are_one(left, right))
-        return _on_text(_are_equal, build, left, right)
+        return _in_python(_are_equal, build, left, right)
     known, other = (left, right) if isinstance(left, Static) else (right, left)
     assert isinstance(known, Static)
     if isinstance(known.value, numbers.Number | range) or (_is_text(known) and isinstance(other, Formatted)):
@@ -106,8 +108,8 @@ rule(operator.ne, Static, Item, weak=COMPARISON)(partial(_negated, operator.eq))
 rule(operator.ne, Item, Static, weak=COMPARISON)(partial(_negated, operator.eq))
 
 
-def _on_text(function: Callable[..., Any], build: Builder, *arguments: Item) -> Item:
-    """Let Python work out an operation on strings and constants."""
+def _in_python(function: Callable[..., Any], build: Builder, *arguments: Item) -> Item:
+    """Let Python work out an operation whose operands are all known while compiling, such as strings."""
     values: list[object] = []
     for item in arguments:
         if isinstance(item, Static):
@@ -126,7 +128,7 @@ def _on_text(function: Callable[..., Any], build: Builder, *arguments: Item) -> 
 
 
 def _text_operator(key: Callable[..., Any], build: Builder, text: Item, *others: Item) -> Item:
-    return _on_text(key, build, text, *others) if _is_text(text) else DECLINED
+    return _in_python(key, build, text, *others) if _is_text(text) else DECLINED
 
 
 for _name in ("lt", "le", "gt", "ge", "contains"):
@@ -140,13 +142,13 @@ rule(len, Static, weak=COUNT)(partial(_text_operator, len))
 def _text_method(build: Builder, callee: Static, /, *arguments: Item) -> Item:
     method = callee.value
     if isinstance(method, BuiltinMethodType) and isinstance(method.__self__, str):
-        return _on_text(method, build, *arguments)
+        return _in_python(method, build, *arguments)
     return DECLINED
 
 
 def _describe(function: Callable[..., Any], build: Builder, dtype: Item) -> Item:
     element = dtype.type if isinstance(dtype, Scalar | Complex) else dtype_argument(dtype)
-    return _on_text(function, build, Static(element.dtype))
+    return _in_python(function, build, Static(element.dtype))
 
 
 for _describer in (np.dtype, np.finfo, np.iinfo):
@@ -170,7 +172,7 @@ def _type(build: Builder, item: Item) -> Item:
 @rule(operator.or_, Static, Static)
 def _union(build: Builder, left: Static, right: Static) -> Item:
     are_classes = all(isinstance(one.value, type | UnionType | None) for one in (left, right))
-    return _on_text(operator.or_, build, left, right) if are_classes else DECLINED
+    return _in_python(operator.or_, build, left, right) if are_classes else DECLINED
 
 
 @rule(isinstance, Item, (Static, Tuple))
@@ -184,6 +186,7 @@ def _is_instance(build: Builder, item: Item, classes: Item) -> Item:
 
 
 def _belongs(item: Item, classes: Item) -> bool:
+    """Return `isinstance(item, classes)`."""
     if isinstance(classes, Tuple):
         return any(_belongs(item, one) for one in classes.items)
     wanted = classes.value if isinstance(classes, Static) else None
@@ -195,12 +198,12 @@ def _belongs(item: Item, classes: Item) -> bool:
             raise TypingError(f"`{classes.type}` defines `__instancecheck__`, which kernels cannot call")
     elif (named := named_type(wanted)) is not None:
         return underlying(item).type == named
-    if isinstance(wanted, Family):
+    if isinstance(wanted, TypeFamily):
         return isinstance((underlying(item) if isinstance(item, Instance) else item).type, wanted)
     if not isinstance(wanted, type):
         raise TypingError(f"`isinstance` takes a type, not `{classes.type}`")
     if isinstance(item, Static):
         return isinstance(item.value, wanted)
-    if isinstance(item, Scalar | Complex | Text):
+    if isinstance(item, Scalar | Complex | Characters):
         own = item.type.dtype.type
     return issubclass(own or (np.ndarray if isinstance(item, Array) else object), wanted)

@@ -29,9 +29,8 @@ _GREATEST_SIZE = 2**31 - 1
 @intrinsic("shared.array")
 def _shared_array(build: KernelBuilder, shape: Item, dtype: Item, alignment: Item = NONE) -> Item:
     """Return an array that the threads of a block share. With the shape 0, the launch gives its size."""
-    return _allocate(
-        build, "shared", build.instance, shape, dtype, alignment
-    )  # all calls share it, as in CUDA C
+    # All calls of the function that holds this line get the same array, as in CUDA C.
+    return _allocate(build, "shared", build.instance, shape, dtype, alignment)
 
 
 @intrinsic("local.array")

@@ -22,8 +22,10 @@ _INTEGERS = (int32, int64, *_UNSIGNED)
 _NUMBERS = (*_INTEGERS, float32, float64)
 
 
-@dataclass(frozen=True)
-class _Operation:
+@dataclass(eq=False, repr=False)
+class _AtomicRule:
+    """The rule for one function of `cuda.atomic`, which takes elements of these `types`."""
+
     name: str
     primitive: AtomicName
     types: tuple[ScalarType, ...]
@@ -69,20 +71,20 @@ class _Operation:
 
 def _declare(name: str, primitive: AtomicName, types: tuple[ScalarType, ...], effect: str) -> Intrinsic:
     key = Intrinsic(f"atomic.{name}", f"Given `(ary, idx, val)`, {effect}, and return the old `ary[idx]`.")
-    rule(key)(_Operation(name, primitive, types))
+    rule(key)(_AtomicRule(name, primitive, types))
     return key
 
 
 @intrinsic("atomic.cas")
 def _cas(build: Builder, ary: Item, idx: Item, old: Item, val: Item) -> Item:
     """Store `val` in `ary[idx]` if that has the bits of `old`, and return what it held."""
-    return _Operation("cas", "cas", _NUMBERS).apply(build, ary, idx, old, val)
+    return _AtomicRule("cas", "cas", _NUMBERS).apply(build, ary, idx, old, val)
 
 
 @intrinsic("atomic.compare_and_swap")
 def _compare_and_swap(build: Builder, ary: Item, old: Item, val: Item) -> Item:
     """Store `val` in `ary[0]` if that has the bits of `old`, and return what it held."""
-    return _Operation("compare_and_swap", "cas", _NUMBERS).apply(build, ary, integer(0), old, val)
+    return _AtomicRule("compare_and_swap", "cas", _NUMBERS).apply(build, ary, integer(0), old, val)
 
 
 atomic = Namespace(

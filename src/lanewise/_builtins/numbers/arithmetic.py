@@ -19,6 +19,7 @@ from lanewise._types.scalars import ScalarType, boolean, float64, int8, int64, u
 
 
 def both(build: Builder, type: ScalarType, left: Scalar, right: Scalar) -> tuple[Value, Value]:
+    """Return two scalars converted to one type."""
     return build.cast(left.value, type), build.cast(right.value, type)
 
 
@@ -30,7 +31,8 @@ def check_divisor(build: Builder, divisor: Item) -> None:
             build.check(build.op("or", parts[0], parts[-1]), ZeroDivisionError, "division by zero")
 
 
-def _ring(name: str, build: Builder, left: Scalar, right: Scalar) -> Item:
+def _add_or_multiply(name: str, build: Builder, left: Scalar, right: Scalar) -> Item:
+    """Apply "add", "sub" or "mul"."""
     return Scalar(build.op(name, *both(build, arithmetic_type(left.type, right.type), left, right)))
 
 
@@ -50,7 +52,7 @@ def _shift(name: str, build: Builder, left: Scalar, right: Scalar) -> Item:
 
 
 for _name in ("add", "sub", "mul"):
-    rule(getattr(operator, _name), Scalar, Scalar, weak=ARITHMETIC)(partial(_ring, _name))
+    rule(getattr(operator, _name), Scalar, Scalar, weak=ARITHMETIC)(partial(_add_or_multiply, _name))
 for _key, _name in ((operator.and_, "and"), (operator.or_, "or"), (operator.xor, "xor")):
     rule(_key, Scalar, Scalar, weak=ARITHMETIC)(partial(_bitwise, _name))
 rule(operator.lshift, Scalar, Scalar, weak=ARITHMETIC)(partial(_shift, "shl"))

@@ -66,7 +66,7 @@ fmod = as_for_scalars(np.fmod)
 
 
 def gcd(build: Builder, first: Value, second: Value) -> Value:
-    """The scalars' rule is written in the kernel language, which host values cannot run."""
+    """The host cannot run the scalars' rule for this, which is written in the kernel language."""
     unsigned = integer_type(first.type.bitwidth, signed=False)
     start = cast_all(build, [absolute(build, value) for value in (first, second)], unsigned)
     divisor, _ = build.repeat(
@@ -92,7 +92,8 @@ def compare(name: str, build: Builder, left: Value, right: Value) -> Value:
     """Apply `eq`, `ne`, `lt` or `le` to components of any two types. Integers compare exactly."""
     if uint64 in (left.type, right.type) and (left.type.signed or right.type.signed):
         negative = build.op("lt", left if left.type.signed else right, 0)
-        left, right = (  # a negative number is to any unsigned one as 0 is to 1
+        # A negative number is less than any unsigned one, so then the two are compared as 0 and 1.
+        left, right = (
             build.op("select", negative, not value.type.signed, build.cast(value, uint64))
             for value in (left, right)
         )
@@ -104,9 +105,8 @@ def compare(name: str, build: Builder, left: Value, right: Value) -> Value:
 def beats(which: str, build: Builder, value: Value, best: Value) -> Value:
     """Return whether `value` is a new "min" or "max". A NaN beats every number, and a tie keeps `best`."""
     low, high = (value, best) if which == "max" else (best, value)
-    if (
-        isinstance(value, Constant) and value.value == value.value
-    ):  # as in `np.maximum(v, 0)`: one test serves
+    # A constant that is no NaN, as in `np.maximum(v, 0)`, needs only one comparison.
+    if isinstance(value, Constant) and value.value == value.value:
         return compare("lt", build, high, low)
     better = build.op("not", compare("le", build, low, high))
     return build.op("and", better, build.op("eq", best, best)) if best.type.is_float else better

@@ -19,7 +19,7 @@ def is_whole(base: ScalarType, operand: Item) -> bool:
 def atomic_extreme(
     build: Builder, which: AtomicName, addresses: Sequence[Address], base: ScalarType, *values: Value
 ) -> Values:
-    """Return the old components. One value serves them all."""
+    """Update each component, and return the old ones. `values` has one for each, or a single one for all."""
 
     def update(address: Address, value: Value) -> Value:
         always_wins: Value = FALSE

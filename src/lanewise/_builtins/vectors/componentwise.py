@@ -11,7 +11,7 @@ from functools import partial
 from typing import TypeAlias
 
 from lanewise._builtins.vectors.arithmetic import Compute, compare
-from lanewise._builtins.vectors.exact import Exact
+from lanewise._builtins.vectors.exact import ExactFunction
 from lanewise._builtins.vectors.operands import (
     OPERAND,
     Operands,
@@ -30,9 +30,9 @@ from lanewise._types.scalars import ScalarType, boolean, float32, float64, int8,
 Family: TypeAlias = Callable[[Compute, Operands], Values]
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Componentwise:
-    """An operator or function. Calling it applies it, which makes it a rule."""
+    """The rule for an operator or a function that applies `compute` to each component."""
 
     name: str
     arity: int
@@ -54,7 +54,7 @@ def declare(key: Hashable, function: Callable[..., Item], arity: int, pattern: P
 
 def mapped(compute: Compute, operands: Operands, base: ScalarType, wider: ScalarType = float32) -> Values:
     """Apply `compute` in `base`. An integer scalar that does not fit keeps its value where that matters."""
-    if isinstance(compute, Exact) and not base.is_float:
+    if isinstance(compute, ExactFunction) and not base.is_float:
         return compute.mapped(operands, base)
     operands.require_fit(base)
     return _rounded_last(compute, operands, base, wider)
@@ -85,7 +85,7 @@ def doubles(compute: Compute, operands: Operands) -> Values:
 
 
 def neighbours(compute: Compute, operands: Operands) -> Values:
-    """As `floats`, for a function of the spacing of the base, which no wider type can work out."""
+    """As `floats`, for a function such as `nextafter`, which must be worked out in the base itself."""
     columns = operands.converted(as_float(operands.number_base()))
     return tuple(map(partial(compute, operands.build), *columns))
 

@@ -22,18 +22,18 @@ from lanewise._ir.nodes import Constant, Value, Values
 from lanewise._types.scalars import ScalarType, int64, uint64
 
 
-class Whole(NamedTuple):
+class Int65(NamedTuple):
     """An integer of 65 bits in two's complement, which holds every int64 and every uint64."""
 
     negative: Value
     bits: Value  # the low 64, as a uint64
 
     @classmethod
-    def of(cls, build: Builder, value: Value) -> Whole:
+    def of(cls, build: Builder, value: Value) -> Int65:
         return cls(build.op("lt", value, 0) if value.type.signed else FALSE, build.cast(value, uint64))
 
     @classmethod
-    def signed(cls, build: Builder, negative: Value, size: Value) -> Whole:
+    def signed(cls, build: Builder, negative: Value, size: Value) -> Int65:
         """Return `size`, negated if `negative`."""
         op = build.op
         return cls(op("and", negative, op("ne", size, 0)), op("select", negative, op("neg", size), size))
@@ -42,12 +42,12 @@ class Whole(NamedTuple):
         return build.op("select", self.negative, build.op("neg", self.bits), self.bits)
 
 
-@dataclass(frozen=True)
-class Exact:
+@dataclass(eq=False, repr=False)
+class ExactFunction:
     """A function of components whose result depends on more than the low bits of its operands."""
 
     narrow: Compute  # serves while every operand fits the base
-    wide: Callable[..., Whole]
+    wide: Callable[..., Int65]
 
     def __call__(self, build: Builder, *values: Value) -> Value:
         return self.narrow(build, *values)
@@ -69,8 +69,8 @@ class Exact:
         scalars = dict.fromkeys(scalar.value for scalar in operands.loose)
         return build.branch(all_of(build, [holds(build, base, value) for value in scalars]), narrow, wide)
 
-    def _widely(self, build: Builder, values: Sequence[Value]) -> Whole:
-        return self.wide(build, *(Whole.of(build, value) for value in values))
+    def _widely(self, build: Builder, values: Sequence[Value]) -> Int65:
+        return self.wide(build, *(Int65.of(build, value) for value in values))
 
     def _stays_within(self, columns: Sequence[Values], base: ScalarType) -> bool:
         """Say whether the constants beyond `base` give results within it, whatever the other operands."""
@@ -96,11 +96,11 @@ def holds(build: Builder, base: ScalarType, value: Value) -> Value:
     return all_of(build, tests)
 
 
-def _chosen(build: Builder, condition: Value, first: Whole, second: Whole) -> Whole:
-    return Whole(*map(partial(build.op, "select", condition), first, second))
+def _chosen(build: Builder, condition: Value, first: Int65, second: Int65) -> Int65:
+    return Int65(*map(partial(build.op, "select", condition), first, second))
 
 
-def _extreme(which: str, build: Builder, best: Whole, *others: Whole) -> Whole:
+def _extreme(which: str, build: Builder, best: Int65, *others: Int65) -> Int65:
     op = build.op
     for other in others:
         signs_differ = op("xor", best.negative, other.negative)
@@ -109,56 +109,60 @@ def _extreme(which: str, build: Builder, best: Whole, *others: Whole) -> Whole:
     return best
 
 
-def extreme(which: str, narrow: Callable[..., Value]) -> Exact:
+def extreme(which: str, narrow: Callable[..., Value]) -> ExactFunction:
     """Return "min" or "max". `narrow` is the function of `arithmetic` that says what a NaN does."""
-    return Exact(partial(narrow, which), partial(_extreme, which))
+    return ExactFunction(partial(narrow, which), partial(_extreme, which))
 
 
-def _clamp(build: Builder, x: Whole, low: Whole, high: Whole) -> Whole:
+def _clamp(build: Builder, x: Int65, low: Int65, high: Int65) -> Int65:
     return _extreme("min", build, _extreme("max", build, x, low), high)
 
 
-def _divided(name: str, build: Builder, dividend: Whole, divisor: Whole) -> Whole:
+def _divided(name: str, build: Builder, dividend: Int65, divisor: Int65) -> Int65:
     """Return "floordiv" or "mod", which round down, or "fmod", which rounds towards zero."""
     op, top, bottom = build.op, dividend.size(build), divisor.size(build)
     quotient = op("floordiv", top, bottom) if name == "fmod" else DIVISIONS["floordiv"](build, top, bottom)
     rest = op("select", op("eq", bottom, 0), 0, op("sub", top, op("mul", quotient, bottom)))
     if name == "fmod":
-        return Whole.signed(build, dividend.negative, rest)
+        return Int65.signed(build, dividend.negative, rest)
     signs_differ = op("xor", dividend.negative, divisor.negative)
     rounded = op("and", signs_differ, op("ne", rest, 0))
     if name == "mod":
-        return Whole.signed(build, divisor.negative, op("select", rounded, op("sub", bottom, rest), rest))
-    return Whole.signed(build, signs_differ, op("add", quotient, build.cast(rounded, uint64)))
+        return Int65.signed(build, divisor.negative, op("select", rounded, op("sub", bottom, rest), rest))
+    return Int65.signed(build, signs_differ, op("add", quotient, build.cast(rounded, uint64)))
 
 
-def _power(build: Builder, base: Whole, exponent: Whole) -> Whole:
+def _power(build: Builder, base: Int65, exponent: Int65) -> Int65:
     """Of a negative power only the integer part is left, which is 0 unless the base is 1 or -1."""
     op = build.op
     bits = whole_power(build, base.bits, exponent.size(build))
     vanishes = op("and", exponent.negative, op("ne", base.size(build), 1))
     pole = op("select", op("eq", base.bits, 0), constant(uint64, int64.minval), 0)  # as scalars give
-    return Whole(FALSE, op("select", vanishes, pole, bits))
+    return Int65(FALSE, op("select", vanishes, pole, bits))
 
 
-def _shift_left(build: Builder, value: Whole, count: Whole) -> Whole:
-    return Whole(value.negative, build.op("shl", value.bits, count.bits))
+def _shift_left(build: Builder, value: Int65, count: Int65) -> Int65:
+    return Int65(value.negative, build.op("shl", value.bits, count.bits))
 
 
-def _shift_right(build: Builder, value: Whole, count: Whole) -> Whole:
+def _shift_right(build: Builder, value: Int65, count: Int65) -> Int65:
     op, sign = build.op, build.op("neg", build.cast(value.negative, uint64))
-    return Whole(value.negative, op("xor", op("shr", op("xor", value.bits, sign), count.bits), sign))
+    return Int65(value.negative, op("xor", op("shr", op("xor", value.bits, sign), count.bits), sign))
 
 
-def _of_sizes(compute: Compute) -> Exact:
+def _of_sizes(compute: Compute) -> ExactFunction:
     """Return a function that ignores the signs of its operands."""
-    return Exact(compute, lambda build, a, b: Whole(FALSE, compute(build, a.size(build), b.size(build))))
+    return ExactFunction(
+        compute, lambda build, a, b: Int65(FALSE, compute(build, a.size(build), b.size(build)))
+    )
 
 
-DIVISIONS = {name: Exact(arithmetic.floored(name), partial(_divided, name)) for name in ("floordiv", "mod")}
-FMOD = Exact(arithmetic.fmod, partial(_divided, "fmod"))
-CLAMP = Exact(arithmetic.clamp, _clamp)
-POWER = Exact(arithmetic.power, _power)
-SHIFT_LEFT = Exact(arithmetic.primitive("shl"), _shift_left)
-SHIFT_RIGHT = Exact(arithmetic.primitive("shr"), _shift_right)
+DIVISIONS = {
+    name: ExactFunction(arithmetic.floored(name), partial(_divided, name)) for name in ("floordiv", "mod")
+}
+FMOD = ExactFunction(arithmetic.fmod, partial(_divided, "fmod"))
+CLAMP = ExactFunction(arithmetic.clamp, _clamp)
+POWER = ExactFunction(arithmetic.power, _power)
+SHIFT_LEFT = ExactFunction(arithmetic.primitive("shl"), _shift_left)
+SHIFT_RIGHT = ExactFunction(arithmetic.primitive("shr"), _shift_right)
 GCD, LCM = _of_sizes(arithmetic.gcd), _of_sizes(arithmetic.lcm)

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Sequence
 
 from lanewise._builtins.numbers.float_bits import bits_of
-from lanewise._builtins.vectors.minors import Bounded, Doubled, Plain
+from lanewise._builtins.vectors.minors import DoublePrecisionMinors, MinorErrorBounds, PlainMinors
 from lanewise._builtins.vectors.operands import as_float, at_least_float32, cast_all
 from lanewise._builtins.vectors.products import rows_of
 from lanewise._builtins.vectors.reductions import fold
@@ -39,11 +39,13 @@ def det(build: Builder, m: Item) -> Item:
 
     def carefully() -> Values:
         row_scales, column_scales, scaled = _equilibrated(build, rows)
-        precise = _unscaled(build, Doubled(build, scaled).determinant(), (*row_scales, *column_scales))
+        precise = _unscaled(
+            build, DoublePrecisionMinors(build, scaled).determinant(), (*row_scales, *column_scales)
+        )
         return (op("select", op("eq", precise, precise), precise, quick),)  # an infinite entry gives a NaN
 
     with unfused(build):  # a fused `a * b - b * a` is not zero, which would hide a singular matrix
-        quick = Plain(build, rows).determinant()
+        quick = PlainMinors(build, rows).determinant()
         return Scalar(*build.branch(_is_accurate(build, quick, rows), lambda: [quick], carefully))
 
 
@@ -52,16 +54,16 @@ def inverse(build: Builder, m: Item) -> Item:
     op, rows = build.op, _square_rows("vec.inverse", m)
     places = list(itertools.product(range(len(rows)), repeat=2))
 
-    def expanded(minors: Plain | Doubled) -> Values:
+    def expanded(minors: PlainMinors | DoublePrecisionMinors) -> Values:
         return minors.determinant(), *(minors.without(j, i) for i, j in places)
 
     with unfused(build):
         row_scales, column_scales, rows = _equilibrated(build, rows)
-        plain = Plain(build, rows)
+        plain = PlainMinors(build, rows)
         determinant, *minors = build.branch(
             _is_accurate(build, plain.determinant(), rows),
             lambda: expanded(plain),
-            lambda: expanded(Doubled(build, rows)),
+            lambda: expanded(DoublePrecisionMinors(build, rows)),
         )
         entries = []
         for (i, j), minor in zip(places, minors, strict=True):
@@ -73,7 +75,7 @@ def inverse(build: Builder, m: Item) -> Item:
 def _is_accurate(build: Builder, determinant: Value, rows: Sequence[Values]) -> Value:
     """Return whether plain expansion gave this determinant with little cancellation, and no overflow."""
     op = build.op
-    size, terms = op("abs", determinant), Bounded(build, rows).determinant()
+    size, terms = op("abs", determinant), MinorErrorBounds(build, rows).determinant()
     return op("lt", op("mul", terms, 1 / _MOST_CANCELLATION), size)
 
 

@@ -1,8 +1,9 @@
 """Determinants of the parts of a square matrix, by cofactors, in one of three arithmetics.
 
-Plain expansion is quick, but its terms may cancel and leave only rounding errors. `Bounded` tells when that
-may have happened, and `Doubled` then carries twice the precision. Its relative error is about
-`eps + (eps * condition)**2` for up to four rows, so it beats elimination, and small integers stay exact.
+`PlainMinors` is quick, but its terms may cancel and leave only rounding errors. `MinorErrorBounds` tells when
+that may have happened, and `DoublePrecisionMinors` then carries twice the precision. Its relative error is
+about `eps + (eps * condition)**2` for up to four rows, so it beats elimination, and small integers stay
+exact.
 """
 
 from __future__ import annotations
@@ -62,7 +63,7 @@ class Minors(Generic[_N]):
         raise NotImplementedError
 
 
-class Plain(Minors[Value]):
+class PlainMinors(Minors[Value]):
     def number(self, entry: Value) -> Value:
         return entry
 
@@ -76,8 +77,8 @@ class Plain(Minors[Value]):
         return number
 
 
-class Bounded(Plain):
-    """The sum of the sizes of the terms, to which the rounding error of `Plain` is proportional."""
+class MinorErrorBounds(PlainMinors):
+    """Adds up the sizes of the terms. The rounding error of `PlainMinors` is proportional to that sum."""
 
     def number(self, entry: Value) -> Value:
         return self.op("abs", entry)
@@ -95,7 +96,7 @@ class Bounded(Plain):
         return self.op("add", size, 2.0 ** (least + precision)) if len(rows) > 1 else size
 
 
-class Doubled(Minors[Pair]):
+class DoublePrecisionMinors(Minors[Pair]):
     """A number is a float and the error of that float."""
 
     def number(self, entry: Value) -> Pair:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from functools import reduce
 from typing import TypeAlias
 
@@ -30,9 +29,8 @@ SHAPED = (Vector, Matrix)
 OPERAND = (Vector, Matrix, Scalar, Tuple, Array)
 
 
-@dataclass(frozen=True)
-class Datum(Scalar):
-    """A NumPy scalar on the host. It is constant, as everything there is, but stands for run-time data."""
+class NumpyScalar(Scalar):
+    """A NumPy scalar on the host. It is a constant, but is typed as data is, and not as a literal."""
 
 
 def literal_value(scalar: Scalar) -> int | float | None:
@@ -41,7 +39,7 @@ def literal_value(scalar: Scalar) -> int | float | None:
     if (
         isinstance(value, Constant)
         and value.type in (int64, uint64, float64)
-        and not isinstance(scalar, Datum)
+        and not isinstance(scalar, NumpyScalar)
     ):
         return value.value
     return None

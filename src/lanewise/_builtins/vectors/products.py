@@ -51,7 +51,7 @@ def matmul(build: Builder, left: Item, right: Item) -> Item:
 
 
 def _facing(build: Builder, item: Item, matrix: Matrix, length: int) -> Shaped:
-    """Return the other operand of a product with `matrix`, whose side towards it has this length."""
+    """Return the other operand of a product with `matrix`, whose summed axis must have this length."""
     if isinstance(item, Array) and item.type.ndim == 1:
         return Vector(read_block(build, item, (length,)))
     if isinstance(item, Tuple):

@@ -198,9 +198,8 @@ def _declare_functions() -> None:
 def _declare_advice() -> None:
     for name, function in vars(math).items():
         ufunc = getattr(np, name, None)
-        if (
-            isinstance(ufunc, np.ufunc) and ufunc in NUMPY_FUNCTIONS and name != "remainder"
-        ):  # that one differs
+        # `np.remainder` is another function than `math.remainder`, so it is no advice.
+        if isinstance(ufunc, np.ufunc) and ufunc in NUMPY_FUNCTIONS and name != "remainder":
             declare(function, partial(_use_numpy, f"`np.{name}` instead of `math.{name}`"), 2)
     rule(round, Vector)(partial(_use_numpy, "`np.rint(v)`, or `vec.saturate(v, int32)` to get integers"))
 

@@ -54,6 +54,7 @@ def _from_bytecode(code: CodeType, is_edited: bool) -> Source:
 
 @lru_cache(maxsize=1024)
 def _find(code: CodeType, file: str, lines: Lines, modules: tuple[str, ...]) -> Source | None:
+    """Return the function in `lines` that compiles to `code`. `modules` are the globals that are modules."""
     texts = ["".join(lines)]
     if code.co_name != "<lambda>":
         texts.insert(0, _excerpt(code, lines, modules))  # much quicker than a long file
@@ -138,6 +139,7 @@ def _assert_lines(code: CodeType, node: Definition) -> frozenset[int]:
 
 
 def _same(code: CodeType, twin: CodeType, rewritten: frozenset[int]) -> bool:
+    """Return whether two code objects do the same, apart from the lines that pytest has `rewritten`."""
     if _parameters(code) != _parameters(twin):
         return False
     if _bytes(code) == _bytes(twin):
@@ -152,6 +154,7 @@ def _parameters(code: CodeType) -> tuple[object, ...]:
 
 
 def _bytes(code: CodeType) -> tuple[object, ...]:
+    """Return what is equal for two code objects that were compiled alike."""
     constants = [_bytes(part) if isinstance(part, CodeType) else exact(part) for part in code.co_consts]
     return code.co_code, constants, code.co_names, code.co_varnames, code.co_cellvars, code.co_linetable
 

@@ -10,8 +10,10 @@ from typing import NamedTuple, TypeAlias
 _Bits: TypeAlias = int  # a set of variables, with a bit for each, so that even a large one is cheap to copy
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(eq=False, repr=False)
 class LiveNames:
+    """The variables that are live at one place."""
+
     _bits: _Bits
     _places: dict[str, int]
 
@@ -97,6 +99,7 @@ class Liveness:
         return head | self._effect(node.iter).read if isinstance(node, ast.For) else head
 
     def _effect(self, node: ast.AST) -> _Effect:
+        """Return what one statement or expression does to the variables."""
         if node in self._effects:
             return self._effects[node]
         read: set[str] = set()

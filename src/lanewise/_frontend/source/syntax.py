@@ -34,6 +34,7 @@ class Source:
         self._changes: dict[ast.stmt, tuple[Names, Names]] = {}
 
     def inner(self, node: Definition) -> Source:
+        """Return the source of a function that is defined inside this one."""
         if node not in self._inner:
             self._inner[node] = self._within(node)
         return self._inner[node]

@@ -24,6 +24,7 @@ Defaults = Callable[[str], Item | None]
 
 
 def defaults_of(build: Builder, source: Source, function: FunctionType) -> Defaults:
+    """Return a function that gives the default value of a parameter, if it has one."""
     spec = source.node.args
     names = [parameter.arg for parameter in (*spec.posonlyargs, *spec.args)]
 
@@ -40,6 +41,7 @@ def _default(positional: Sequence[str], name: str, function: FunctionType) -> ob
 
 
 def inner_defaults(source: Source, items: Sequence[Item]) -> Defaults:
+    """As `defaults_of`, for an inner function, whose defaults were evaluated to `items` at its `def`."""
     spec = source.node.args
     positional = (*spec.posonlyargs, *spec.args)
     given = [*positional[len(positional) - len(spec.defaults) :]]
@@ -109,6 +111,7 @@ def no_signature(name: str, given: Sequence[Type], signatures: Sequence[Signatur
 
 
 def _fits(build: Builder, items: Sequence[Item], signature: Signature) -> bool:
+    """Return whether the arguments convert to a signature. The conversions are thrown away."""
     with build.into(ir.Block()):
         try:
             for item, type in zip(items, signature.args, strict=False):

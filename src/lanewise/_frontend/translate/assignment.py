@@ -17,7 +17,7 @@ from lanewise._frontend.translate.expressions import attribute, bind, evaluate, 
 from lanewise._frontend.translate.frame import Frame
 from lanewise._frontend.translate.iterators import use_up
 from lanewise._frontend.translate.objects.conversions import as_indices, iterated
-from lanewise._frontend.translate.objects.site import Site, overrides
+from lanewise._frontend.translate.objects.site import CallSite, overrides
 from lanewise._frontend.translate.operators import apply, try_apply
 from lanewise._ir import nodes as ir
 from lanewise._language.constants import integers
@@ -30,9 +30,9 @@ from lanewise._types.compounds import MatrixType, VectorType
 Part: TypeAlias = ast.Attribute | ast.Subscript
 
 
-@dataclass
-class _Place:
-    """What stands left of the last `.` or `[` of a target."""
+@dataclass(eq=False, repr=False)
+class _Owner:
+    """What stands left of the last `.` or `[` of an assignment's target, such as `a[i]` in `a[i].x = 1`."""
 
     item: Item
     update: Callable[[Item], None]  # puts a changed copy of a vector or matrix where the item came from
@@ -44,7 +44,7 @@ def assign(frame: Frame, statement: ast.stmt, target: ast.expr, value: Item) -> 
     if isinstance(target, ast.Name):
         bind(frame, target, target.id, value)
     elif isinstance(target, ast.Attribute | ast.Subscript):
-        owner = _place(frame, statement, target.value)
+        owner = _owner(frame, statement, target.value)
         _set(frame, target, owner, _key(frame, target, owner.item), value)
     elif isinstance(target, ast.Tuple | ast.List):
         for part, item in _paired(frame, target, value):
@@ -54,12 +54,13 @@ def assign(frame: Frame, statement: ast.stmt, target: ast.expr, value: Item) -> 
 
 
 def augment(frame: Frame, node: ast.AugAssign) -> None:
+    """Translate `target += value` and its kin, evaluating the target's parts once."""
     target, key = node.target, IN_PLACE[type(node.op)]
     if isinstance(target, ast.Name):
         old = evaluate(frame, target)
         bind(frame, target, target.id, apply(frame, node, key, old, evaluate(frame, node.value)))
         return
-    owner = _place(frame, node, target.value)
+    owner = _owner(frame, node, target.value)
     index = _key(frame, target, owner.item)
     old = _get(frame, target, owner.item, index)
     new = apply(frame, node, key, old, evaluate(frame, node.value))
@@ -76,10 +77,11 @@ def _has_setter(target: Part, owner: Item) -> bool:
 
 
 def _paired(frame: Frame, target: ast.Tuple | ast.List, value: Item) -> list[tuple[ast.expr, Item]]:
+    """Return each target of an unpacking assignment with the item that it takes."""
     targets = list(target.elts)
     star = next((index for index, part in enumerate(targets) if isinstance(part, ast.Starred)), None)
     use_up(frame, target, value)
-    whole = iterated(Site(frame, target), present(frame.at(target), value))
+    whole = iterated(CallSite(frame, target), present(frame.at(target), value))
     items: Sequence[Item] = unpacked(frame.at(target), whole, len(targets) if star is None else None)
     needed = len(targets) - (star is not None)
     if len(items) < needed or (star is None and len(items) > needed):
@@ -95,12 +97,13 @@ def _paired(frame: Frame, target: ast.Tuple | ast.List, value: Item) -> list[tup
 
 
 def _key(frame: Frame, node: Part, owner: Item) -> Item:
+    """Return the name or the index that stands after the owner."""
     if isinstance(node, ast.Attribute):
         return Static(node.attr)
     index = evaluate(frame, node.slice)
     if overrides(owner, "__getitem__", "__setitem__"):
         return index
-    index = as_indices(Site(frame, node), owner, present(frame.at(node), index))
+    index = as_indices(CallSite(frame, node), owner, present(frame.at(node), index))
     return plain(frame.at(node), index)
 
 
@@ -110,7 +113,7 @@ def _get(frame: Frame, node: Part, owner: Item, key: Item) -> Item:
     return subscript(frame, node, owner, key)
 
 
-def _set(frame: Frame, node: Part, owner: _Place, key: Item, value: Item) -> None:
+def _set(frame: Frame, node: Part, owner: _Owner, key: Item, value: Item) -> None:
     if isinstance(node, ast.Attribute):
         changed = try_apply(frame, node, setattr, owner.item, key, value)
         if changed is None:
@@ -133,33 +136,34 @@ def _set(frame: Frame, node: Part, owner: _Place, key: Item, value: Item) -> Non
 
 
 def _instead(node: ast.Attribute, owner: Item) -> str:
+    """Return the hint for an attribute that cannot be assigned."""
     if isinstance(owner, Tuple) and hasattr(owner.named, "_fields"):
         return f"a named tuple is immutable; make a changed copy with `._replace({node.attr}=...)`"
     return "make a new number with `complex(real, imag)`" if isinstance(owner, Complex) else ""
 
 
-def _place(frame: Frame, statement: ast.stmt, node: ast.expr) -> _Place:
+def _owner(frame: Frame, statement: ast.stmt, node: ast.expr) -> _Owner:
     if not isinstance(node, ast.Attribute | ast.Subscript):
         item = evaluate(frame, node)
         item = present(frame.at(node), item)
         if isinstance(node, ast.Name) and node.id in frame.source.locals:
-            return _Place(item, partial(_rebind, frame, statement, node))
+            return _Owner(item, partial(_rebind, frame, statement, node))
         kind = "a global or closure variable" if isinstance(node, ast.Name) else "a temporary value"
-        return _Place(item, partial(_refuse, frame, node, kind))
-    owner = _place(frame, statement, node.value)
+        return _Owner(item, partial(_refuse, frame, node, kind))
+    owner = _owner(frame, statement, node.value)
     key = _key(frame, node, owner.item)
     view = _view(frame, node, owner, key)
     if view is not None and isinstance(view.type.dtype, VectorType | MatrixType) and not view.shape:
         item = read(frame.build, view)
-        return _Place(item, partial(_store_changes, frame, node, view, item), view, in_memory=True)
+        return _Owner(item, partial(_store_changes, frame, node, view, item), view, in_memory=True)
     item = _get(frame, node, owner.item, key)
     if isinstance(owner.item, Vector | Matrix):
-        return _Place(item, partial(_set, frame, node, owner, key), in_memory=owner.in_memory)
+        return _Owner(item, partial(_set, frame, node, owner, key), in_memory=owner.in_memory)
     kind = {Tuple: "an item of a tuple", Static: "a global"}.get(type(owner.item), "a temporary value")
-    return _Place(present(frame.build, item), partial(_refuse, frame, node, kind))
+    return _Owner(present(frame.build, item), partial(_refuse, frame, node, kind))
 
 
-def _view(frame: Frame, node: Part, owner: _Place, key: Item) -> Array | None:
+def _view(frame: Frame, node: Part, owner: _Owner, key: Item) -> Array | None:
     """Return the memory that `node` names, if that may be a vector or a matrix."""
     build, item = frame.at(node), owner.item
     if isinstance(item, Record):
@@ -190,6 +194,7 @@ def _components(frame: Frame, node: Part, view: Array, key: Item) -> Array:
 
 
 def _store_changes(frame: Frame, node: ast.expr, view: Array, old: Item, new: Item) -> None:
+    """Store only the components that differ, since other threads may be writing the rest."""
     build = frame.at(node)
     require_writable(view)
     for index, (before, after) in enumerate(zip(old.leaves(), new.leaves(), strict=True)):
@@ -198,6 +203,7 @@ def _store_changes(frame: Frame, node: ast.expr, view: Array, old: Item, new: It
 
 
 def _rebind(frame: Frame, statement: ast.stmt, node: ast.Name, new: Item) -> None:
+    """Put a changed vector into its variable, and warn if nothing reads it afterwards."""
     frame.assign(node.id, new)
     live, span = frame.source.usefulness.after.get(statement), frame.span(statement)
     if live is not None and node.id not in live and span is not None:

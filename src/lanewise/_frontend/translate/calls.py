@@ -18,10 +18,10 @@ from lanewise._frontend.source.text import Lines
 from lanewise._frontend.translate.arguments import converted, defaults_of, inner_defaults, matched
 from lanewise._frontend.translate.expressions import Closure, named_attribute
 from lanewise._frontend.translate.flow import scope
-from lanewise._frontend.translate.frame import CALL_WORK, Frame, Target, Translation, Variables
+from lanewise._frontend.translate.frame import CALL_WORK, Frame, JumpTarget, Translation, Variables
 from lanewise._frontend.translate.objects import classes
 from lanewise._frontend.translate.objects.attributes import make_super
-from lanewise._frontend.translate.objects.site import Site, overrides
+from lanewise._frontend.translate.objects.site import CallSite, overrides
 from lanewise._frontend.translate.operators import apply, try_apply
 from lanewise._frontend.translate.statements import suite
 from lanewise._ir.nodes import Constant
@@ -32,7 +32,7 @@ from lanewise._language.joins import type_key
 from lanewise._language.objects import python_value
 from lanewise._language.optionals import plain, present
 from lanewise._language.registry import Method, convert, has_rules
-from lanewise._language.weak import marked
+from lanewise._language.weak import with_weakness
 from lanewise._options import Options
 from lanewise._types.base import Signature, declared_type
 from lanewise._types.classes import is_users
@@ -45,6 +45,7 @@ _ALLOCATORS = {"array", "empty", "zeros", "ones", "full", "empty_like", "zeros_l
 def call(
     frame: Frame, node: Located, callee: Item, arguments: Sequence[Item], keywords: Mapping[str, Item]
 ) -> Item:
+    """Translate a call of anything that kernels can call."""
     build = frame.at(node)
     if isinstance(callee, Method):
         return call(frame, node, Static(callee.key), [callee.owner, *arguments], keywords)
@@ -54,7 +55,7 @@ def call(
         entered = _frame(frame.translation, inner.source, inner.frame.function, variables)
         entered.enclosing = inner.frame
         return frame.translation.enter(entered, build.options, partial(_inline, build.options))
-    site, callee = Site(frame, node), present(build, callee)
+    site, callee = CallSite(frame, node), present(build, callee)
     if overrides(callee, "__call__"):
         return site.invoke(callee, "__call__", *arguments, **keywords)
     if not isinstance(callee, Static):
@@ -143,7 +144,11 @@ def run(frame: Frame, options: Options) -> None:
 def _builtin(
     frame: Frame, node: Located, key: object, arguments: Sequence[Item], keywords: Mapping[str, Item]
 ) -> Item:
-    """Apply a rule. Those that serve syntax rely on what the syntax ensures, so calls by name are checked."""
+    """Apply a rule that the user calls by name.
+
+    The rules behind `.` and `[]` rely on what that syntax ensures, so a call such as `getattr(...)` is
+    checked.
+    """
     names = (name for name in arguments[1:2] if key in (getattr, setattr))
     if not all(isinstance(name, Static) and isinstance(name.value, str) for name in names):
         raise TypingError("the name of an attribute must be a constant string")
@@ -156,7 +161,7 @@ def _builtin(
 
 
 def _stand_in(target: object) -> object:
-    """Functions that are shared with `numba.njit` loop over Numba's `prange` and `literal_unroll`."""
+    """Return our own function for Numba's `prange` or `literal_unroll`, which shared code may use."""
     if isinstance(target, type | FunctionType) and str(target.__module__).startswith("numba."):
         return {"prange": range, "literal_unroll": literal_unroll}.get(target.__name__, target)
     return target
@@ -167,7 +172,11 @@ def _presets(function: partial[object]) -> tuple[object, tuple[object, ...], tup
 
 
 def _source(translation: Translation, function: FunctionType, known: Lines = ()) -> Source:
-    """A plain function's file may have been edited since a decorator beside it read the text."""
+    """Return a function's source.
+
+    The file may have been edited since it was imported. So the text is preferred that `cuda.jit` read for a
+    caller in the same file.
+    """
     if function not in translation.sources:
         file = function.__code__.co_filename
         known = known or next((one.source.lines for one in translation.frames if one.source.file == file), ())
@@ -197,6 +206,7 @@ def _numba_signatures(target: object) -> list[Signature]:
 
 
 def _inherited(caller: Options, own: Options) -> Options:
+    """Return the options for a device function, from its caller's and its own."""
     return replace(
         caller,
         boundscheck=caller.boundscheck if own.boundscheck is None else own.boundscheck,
@@ -216,6 +226,7 @@ def _function(
     signatures: Sequence[Signature],
     is_ufunc: bool = False,
 ) -> Item:
+    """Call a Python function: bind the arguments, translate the body, and convert the result."""
     build, result_type = translation.build, None
     with build.under(options):
         variables = matched(source, arguments, keywords, defaults_of(build, source, function))
@@ -226,14 +237,15 @@ def _function(
     entered = _frame(translation, source, function, variables)
     result = translation.enter(entered, options, partial(_inline, options))
     if options.weak_literals and (result_type or not build.options.weak_literals):
-        result = marked(result, False)
+        result = with_weakness(result, False)
     if result_type is None or result_type == NONE.type:
         return result
     return convert(build, plain(build, result), result_type)
 
 
 def _typed(variables: Variables) -> Variables:
-    return {name: marked(item, False) for name, item in variables.items()}
+    """Return the variables with no weak numbers in them."""
+    return {name: with_weakness(item, False) for name, item in variables.items()}
 
 
 def _frame(translation: Translation, source: Source, function: FunctionType, variables: Variables) -> Frame:
@@ -257,7 +269,7 @@ def _frame(translation: Translation, source: Source, function: FunctionType, var
 
 
 def _inline(options: Options, frame: Frame) -> Item:
-    def body(end: Target) -> None:
+    def body(end: JumpTarget) -> None:
         frame.returns = end
         run(frame, options)
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import ast
 import operator
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from lanewise._frontend.source.literals import Literal, folded
 from lanewise._frontend.source.operators import OPERATORS
@@ -18,12 +18,12 @@ from lanewise._frontend.translate.iterators import is_iterator
 from lanewise._frontend.translate.names import look_up
 from lanewise._frontend.translate.objects import attributes
 from lanewise._frontend.translate.objects.conversions import shown
-from lanewise._frontend.translate.objects.site import Site
+from lanewise._frontend.translate.objects.site import CallSite
 from lanewise._frontend.translate.operators import apply, container_hint, try_apply
 from lanewise._ir.builder import FALSE, TRUE
 from lanewise._ir.nodes import Constant, Value
 from lanewise._language.builder import reading
-from lanewise._language.bundles import Bundle, Formatted, Member
+from lanewise._language.bundles import Bundle, EnumMember, Formatted
 from lanewise._language.constants import item_of
 from lanewise._language.items import NONE, Array, Item, Record, Scalar, Static, Tuple
 from lanewise._language.objects import classes_in, python_value
@@ -31,8 +31,9 @@ from lanewise._language.optionals import present
 from lanewise._types.classes import MISSING, defines
 
 
-@dataclass(frozen=True)
-class InnerFunction:
+class InnerFunction(NamedTuple):
+    """A function that is defined inside another, and the call of that other one whose variables it reads."""
+
     source: Source
     frame: Frame
 
@@ -80,7 +81,7 @@ def condition(frame: Frame, node: ast.expr) -> Value:
 
 
 def is_decided(frame: Frame, test: ast.expr, truth: Value) -> bool:
-    """Return whether one arm of a branch is dropped before it is typed."""
+    """Return whether a test is known while compiling, so that only the arm that it takes is translated."""
     if not isinstance(truth, Constant):
         return False
     if frame.literals and not frame.translation.prunes_arguments and _reads_literal(frame, test):
@@ -94,7 +95,7 @@ def attribute(frame: Frame, node: ast.Attribute, owner: Item) -> Item:
 
 
 def named_attribute(frame: Frame, node: Located, owner: Item, name: str) -> Item:
-    result = attributes.read(Site(frame, node), present(frame.at(node), owner), name)
+    result = attributes.read(CallSite(frame, node), present(frame.at(node), owner), name)
     if result is None:
         raise frame.error(node, f"`{owner.type}` has no attribute `{name}`", hint=container_hint(owner))
     return result
@@ -135,6 +136,7 @@ def spread(frame: Frame, nodes: Iterable[ast.expr]) -> list[Item]:
 
 
 def _named(frame: Frame, node: ast.expr, item: Item, owner: Item) -> Item:
+    """Let a view be called by the text of its expression in messages."""
     if isinstance(item, Array | Record) and isinstance(owner, Array | Record) and not frame.is_builtin:
         return replace(item, name=frame.source.quote(node))
     return item
@@ -151,6 +153,7 @@ def _tested(frame: Frame, node: ast.expr) -> Item:
 
 
 def _reads_literal(frame: Frame, node: ast.AST) -> bool:
+    """Return whether a test depends on the value of a parameter that was given a constant."""
     match node:
         case ast.Name(name):
             return name in frame.literals
@@ -232,6 +235,7 @@ def _compare(frame: Frame, node: ast.Compare) -> Item:
 
 
 def _chain(frame: Frame, node: ast.Compare, left: Item, links: Sequence[tuple[ast.cmpop, ast.expr]]) -> Item:
+    """Translate `left < b < c`, which evaluates each operand once and stops at the first false link."""
     (relation, operand), *rest = links
     if isinstance(relation, ast.In | ast.NotIn):
         right = (
@@ -286,10 +290,11 @@ def _formatted(frame: Frame, node: ast.JoinedStr) -> Item:
 
 
 def _field(frame: Frame, node: ast.FormattedValue) -> Item:
-    item, site = evaluate(frame, node.value), Site(frame, node.value)
+    """Return what one pair of braces in an f-string shows."""
+    item, site = evaluate(frame, node.value), CallSite(frame, node.value)
     if node.conversion not in (ord("r"), ord("a")):
         return shown(site, item, *["__format__"] * (node.conversion < 0), "__str__", "__repr__")
-    if isinstance(item, Static | Member) and (value := python_value(item)) is not MISSING:
+    if isinstance(item, Static | EnumMember) and (value := python_value(item)) is not MISSING:
         return Static(reading(frame.build, repr if node.conversion == ord("r") else ascii, value))
     return shown(site, item, "__repr__")
 

@@ -10,9 +10,9 @@ from typing import NoReturn, Self
 from lanewise._frontend.translate.frame import (
     Edge,
     Frame,
+    JumpTarget,
     PathEnds,
     Snapshot,
-    Target,
     TooLarge,
     Translation,
 )
@@ -29,15 +29,15 @@ NESTING_LIMIT = 100  # the passes recurse on blocks
 Arm = Callable[[], Item | None]
 
 
-@dataclass(frozen=True, eq=False)
-class Conflict(Item):
+@dataclass(eq=False, repr=False)
+class TypeConflict(Item):
     """What a variable holds after paths gave it types that do not join. Only reading it is an error."""
 
     problem: TypingError
 
     @property
     def type(self) -> StaticType:
-        return StaticType(Conflict)
+        return StaticType(TypeConflict)
 
     def leaves(self) -> Values:
         return ()
@@ -77,7 +77,10 @@ def attempt(frame: Frame, block: ir.Block, arm: Arm) -> Edge | None:
 
 @contextmanager
 def errors_put_off(translation: Translation) -> Iterator[list[TypingError]]:
-    """Let an error end only its own path: it may be gone once the other paths have settled the types."""
+    """Collect type errors in place of raising them. Each ends only the path that it is on.
+
+    While a loop is read with types that are still too narrow, an error may be one that wider types will cure.
+    """
     errors: list[TypingError] = []
     outer, translation.put_off = translation.put_off, errors
     try:
@@ -86,7 +89,8 @@ def errors_put_off(translation: Translation) -> Iterator[list[TypingError]]:
         translation.put_off = outer
 
 
-def jump(frame: Frame, target: Target, value: Item = NONE) -> NoReturn:
+def jump(frame: Frame, target: JumpTarget, value: Item = NONE) -> NoReturn:
+    """End the current path with a jump to the end of a loop, of a trip or of a function."""
     target.edges.append(Edge(frame.build.block, frame.variables, value, target.label))
     raise PathEnds
 
@@ -94,7 +98,10 @@ def jump(frame: Frame, target: Target, value: Item = NONE) -> NoReturn:
 def fork(
     frame: Frame, condition: Value, if_true: Arm, if_false: Arm, live: Container[str] | None = None
 ) -> Item:
-    """Emit an `If`, and return the join of what its arms give. An expression leaves out `live`."""
+    """Emit an `If`, and return the join of what its arms give.
+
+    `live` has the variables that are read afterwards. The branches within an expression leave it out.
+    """
     span, before = frame.build.span, frame.snapshot()
     assigns = live is not None or frame.source.assigns_in_expressions
     blocks, edges = (ir.Block(), ir.Block()), []
@@ -110,10 +117,10 @@ def fork(
     return meet(frame, edges, before, live, lambda results: ir.If(condition, *blocks, results, span))
 
 
-def scope(frame: Frame, run: Callable[[Target], Item | None], live: Container[str]) -> Item:
+def scope(frame: Frame, run: Callable[[JumpTarget], Item | None], live: Container[str]) -> Item:
     """Translate code that may jump to its own end. It gets a `Scope` only if it does."""
     span, before = frame.build.span, frame.snapshot()
-    target, body = Target(), ir.Block()
+    target, body = JumpTarget(), ir.Block()
     frame.variables = before.variables.copy()
     last = attempt(frame, body, lambda: run(target))
     edges = [*target.edges, last] if last else target.edges
@@ -126,14 +133,14 @@ def scope(frame: Frame, run: Callable[[Target], Item | None], live: Container[st
 
 
 def joined(items: Sequence[Item | None]) -> Item:
-    """Return a model of what a variable holds where paths meet. `None` is a path that did not assign it."""
+    """Return an item of the type that a variable has where paths meet. `None` is a path without it."""
     for item in items:
-        if isinstance(item, Conflict):
+        if isinstance(item, TypeConflict):
             return item
     try:
         return common(items)
     except TypingError as problem:
-        return Conflict(problem)
+        return TypeConflict(problem)
 
 
 def meet(
@@ -143,7 +150,10 @@ def meet(
     live: Container[str] | None,
     statement: Callable[[Values], ir.Statement],
 ) -> Item:
-    """Close the edges, emit the statement that they leave, and go on with the joined variables."""
+    """Join the paths that parted at `before`, and return the join of their values.
+
+    `statement` makes the `If`, `Loop` or `Scope` that holds the paths, given its results.
+    """
     join = _Join(frame.build, edges)
     value: Item = NONE
     if any(edge.value is not NONE for edge in edges):
@@ -167,9 +177,11 @@ def meet(
 
 
 class _Join:
+    """Collects the values that differ between some edges. They become the results of the statement."""
+
     def __init__(self, build: KernelBuilder, edges: Sequence[Edge]) -> None:
         self.build, self.edges = build, edges
-        self.results: dict[Values, Value] = {}  # by what each edge gives
+        self.results: dict[Values, Value] = {}  # by the value that each edge gives
 
     def gather(self, model: Item, items: Sequence[Item | None], outside: Values) -> Item:
         """Return the item that stands for `items` after the join. Values in `outside` are visible there."""
@@ -191,6 +203,7 @@ class _Join:
         return self.results[column]
 
     def close(self) -> Values:
+        """End each edge's block with its values, and return the results that receive them."""
         for index, edge in enumerate(self.edges):
             values = tuple(column[index] for column in self.results)
             edge.block.end = ir.Break(edge.label, values) if edge.label else ir.Yield(values)

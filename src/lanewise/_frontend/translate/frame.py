@@ -23,7 +23,7 @@ CALL_WORK = 15  # about how many operations take as long to translate as one cal
 
 
 class PathEnds(Exception):
-    """No thread goes on from here: it has returned, raised or jumped."""
+    """Raised when no thread goes on from here, because the code has returned, raised or jumped."""
 
 
 class TooLarge(Exception):
@@ -37,69 +37,75 @@ class Snapshot(NamedTuple):
     assignments: int  # how many came before
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Edge:
-    """A path that has reached a join. Its block stays open until the types there are known."""
+    """A path that has reached the place where paths meet. Its block is closed once their types are joined."""
 
     block: ir.Block
     variables: Variables
     value: Item = NONE
-    label: ir.Label | None = None  # it breaks to this, or else yields
+    label: ir.Label | None = None  # the path breaks to this label; without one it yields
 
 
-@dataclass
-class Target:
+@dataclass(eq=False, repr=False)
+class JumpTarget:
     """The end of a loop or a scope, and the paths that jump there."""
 
     label: ir.Label = field(default_factory=ir.Label)
     edges: list[Edge] = field(default_factory=list)
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Translation:
+    """What all the calls in one kernel share while it is translated."""
+
     build: KernelBuilder
-    # Calls lead back to statements, so expressions reach them through here and not by an import.
+    # `calls.call`. A call translates statements, which hold expressions, so an import would make a circle.
     call: Callable[[Frame, Located, Item, Sequence[Item], Mapping[str, Item]], Item]
-    # (frame, options, how to inline it): translate a call, which may turn out to be recursive
+    # `Callees.enter`: given the callee's frame, its options and a way to inline it, translate a call.
     enter: Callable[[Frame, Options, Callable[[Frame], Item]], Item]
     # Numba types both arms of a test on a parameter even if a call passes a literal, so the dead arm may
     # widen a result. We do the same, unless the kernel compiles only without that arm.
     prunes_arguments: bool
-    typed_dead_code: bool = False
-    frames: list[Frame] = field(default_factory=list)
+    typed_dead_code: bool = False  # whether that has happened, so that a second try could differ
+    frames: list[Frame] = field(default_factory=list)  # the calls under way, from the kernel in
     sources: dict[FunctionType, Source] = field(default_factory=dict)
     depth: int = 0  # of the branches, loops and calls around the current block
-    deepest: int = 0
+    deepest: int = 0  # the greatest depth so far in the subroutine that is being made
     work: int = 0
+    # For each loop that has been read, the types that its variables were last found to have.
     loop_types: dict[Hashable, Variables] = field(default_factory=dict)
     iterators: dict[int, Item] = field(default_factory=dict)  # by `id`
     used_iterators: frozenset[int] = frozenset()  # on some path that leads here
     put_off: list[TypingError] | None = None  # errors met while the types of a loop may yet change
-    warnings: dict[tuple[str, int, int], str] = field(default_factory=dict)
+    warnings: dict[tuple[str, int, int], str] = field(default_factory=dict)  # by file, line and column
 
     def spend(self, amount: int = 1) -> None:
+        """Count work towards the limit on a kernel's size."""
         self.work += amount
         if self.work + self.build.emitted > WORK_LIMIT:
             raise TooLarge(f"with its calls inlined, this kernel has more than {WORK_LIMIT:,} operations")
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Frame:
-    """One call of one function."""
+    """One call of one function, as it is being translated."""
 
     translation: Translation
     source: Source
     function: FunctionType  # for its globals and its closure
-    owner: str
+    owner: str  # as in "kernel `advance`"
     caller: Span | None = None
     enclosing: Frame | None = None  # the frame that defined this inner function
     is_builtin: bool = False  # a builtin that is written in the kernel language blames its caller
-    instance: Hashable = None
+    instance: Hashable = None  # the function, with the types of its arguments
     variables: Variables = field(default_factory=dict)
     assigned: list[str] = field(default_factory=list)  # the name in each assignment so far, on any path
     literals: frozenset[str] = frozenset()  # the parameters that were given constant numbers
-    returns: Target | None = None  # a kernel has none
-    loops: list[tuple[Target, Target]] = field(default_factory=list)  # for `break`, and for `continue`
+    returns: JumpTarget | None = None  # a kernel has none
+    loops: list[tuple[JumpTarget, JumpTarget]] = field(
+        default_factory=list
+    )  # for `break`, and for `continue`
 
     def __post_init__(self) -> None:
         self.build = self.translation.build
@@ -127,6 +133,7 @@ class Frame:
         return TypingError(message, span=self.span(node), label=label, hint=hint)
 
     def unsupported(self, node: Located) -> TypingError:
+        """Return the error for syntax that kernels cannot use."""
         what, hint = _UNSUPPORTED.get(type(node), (f"`{type(node).__name__}` syntax", ""))
         return self.error(node, f"kernels cannot use {what}", hint=hint)
 

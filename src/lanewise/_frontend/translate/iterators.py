@@ -18,6 +18,7 @@ def is_iterator(frame: Frame, item: Item) -> bool:
 
 
 def use_up(frame: Frame, node: Located, item: Item) -> None:
+    """Note that something runs through an item, and refuse an iterator that has already been used."""
     if id(item) in frame.translation.used_iterators:
         raise used_twice(frame, node)
     if is_iterator(frame, item):

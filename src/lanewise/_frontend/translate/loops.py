@@ -9,14 +9,14 @@ from dataclasses import replace
 from functools import partial
 from typing import TypeAlias
 
-from lanewise._builtins.containers.iteration import Walk, is_made_of_tuples, unrolled, walk
+from lanewise._builtins.containers.iteration import Iteration, is_made_of_tuples, iteration_over, unrolled
 from lanewise._frontend.translate.assignment import assign
 from lanewise._frontend.translate.expressions import condition, evaluate_collection
-from lanewise._frontend.translate.flow import Conflict, attempt, errors_put_off, joined, jump, meet, scope
-from lanewise._frontend.translate.frame import Frame, Target, Variables
+from lanewise._frontend.translate.flow import TypeConflict, attempt, errors_put_off, joined, jump, meet, scope
+from lanewise._frontend.translate.frame import Frame, JumpTarget, Variables
 from lanewise._frontend.translate.iterators import use_up, used_twice
 from lanewise._frontend.translate.objects.conversions import iterated
-from lanewise._frontend.translate.objects.site import Site
+from lanewise._frontend.translate.objects.site import CallSite
 from lanewise._ir import nodes as ir
 from lanewise._ir.builder import TRUE, fresh
 from lanewise._ir.nodes import Value, Values
@@ -29,24 +29,24 @@ LoopNode: TypeAlias = ast.For | ast.While
 
 
 def while_loop(frame: Frame, node: ast.While, suite: Suite) -> None:
-    _Loop(frame, node, suite, Walk((), lambda state: condition(frame, node.test))).translate()
+    _LoopTranslator(frame, node, suite, Iteration((), lambda state: condition(frame, node.test))).translate()
 
 
 def for_loop(frame: Frame, node: ast.For, suite: Suite) -> None:
     iterable = evaluate_collection(frame, node.iter)
     use_up(frame, node.iter, iterable)
-    iterable = iterated(Site(frame, node.iter), present(frame.at(node.iter), iterable))
+    iterable = iterated(CallSite(frame, node.iter), present(frame.at(node.iter), iterable))
     build = frame.at(node.iter)
     items, live = unrolled(build, iterable), frame.source.liveness.after[node]
     if items is not None:
         scope(frame, partial(_unroll, frame, node, suite, items), live)
     elif is_made_of_tuples(iterable):
-        scope(frame, partial(_roll_when_steady, frame, node, suite, walk(build, iterable)), live)
+        scope(frame, partial(_roll_when_steady, frame, node, suite, iteration_over(build, iterable)), live)
     else:
-        _Loop(frame, node, suite, walk(build, iterable)).translate()
+        _LoopTranslator(frame, node, suite, iteration_over(build, iterable)).translate()
 
 
-def _unroll(frame: Frame, node: ast.For, suite: Suite, items: Sequence[Item], leave: Target) -> None:
+def _unroll(frame: Frame, node: ast.For, suite: Suite, items: Sequence[Item], leave: JumpTarget) -> None:
     for index, item in enumerate(items):
         assign(frame, node, node.target, item)
         with frame.build.within((node, index)):
@@ -54,24 +54,31 @@ def _unroll(frame: Frame, node: ast.For, suite: Suite, items: Sequence[Item], le
     suite(frame, node.orelse)
 
 
-def _roll_when_steady(frame: Frame, node: ast.For, suite: Suite, walk: Walk, leave: Target) -> None:
-    """Write out the trips over a long tuple until one changes no type, so it acts as a short one does."""
+def _roll_when_steady(
+    frame: Frame, node: ast.For, suite: Suite, iteration: Iteration, leave: JumpTarget
+) -> None:
+    """Unroll the trips over a long tuple until one changes no type, and emit a loop for the rest.
+
+    The variables then get the types that they would get from a short tuple, whose trips are all unrolled.
+    """
     for index in itertools.count():
         with frame.build.within((node, index)):
             frame.at(node.iter)
-            if walk.test(walk.initial) != TRUE:
+            if iteration.test(iteration.initial) != TRUE:
                 break
-            if index.bit_count() <= 1 and _Loop(frame, node, suite, walk).translate(only_if_steady=True):
+            if index.bit_count() <= 1 and _LoopTranslator(frame, node, suite, iteration).translate(
+                only_if_steady=True
+            ):
                 return
             frame.at(node.iter)
-            assign(frame, node, node.target, walk.item(walk.initial))
+            assign(frame, node, node.target, iteration.item(iteration.initial))
             _body(frame, node, suite, leave)
-            walk = replace(walk, initial=walk.advance(walk.initial))
+            iteration = replace(iteration, initial=iteration.advance(iteration.initial))
     suite(frame, node.orelse)
 
 
-def _body(frame: Frame, node: LoopNode, suite: Suite, leave: Target) -> None:
-    def run(repeat: Target) -> None:
+def _body(frame: Frame, node: LoopNode, suite: Suite, leave: JumpTarget) -> None:
+    def run(repeat: JumpTarget) -> None:
         frame.loops.append((leave, repeat))
         try:
             suite(frame, node.body)
@@ -81,9 +88,11 @@ def _body(frame: Frame, node: LoopNode, suite: Suite, leave: Target) -> None:
     scope(frame, run, frame.source.liveness.at_head[node])
 
 
-class _Loop:
-    def __init__(self, frame: Frame, node: LoopNode, suite: Suite, walk: Walk) -> None:
-        self.frame, self.node, self.suite, self.walk = frame, node, suite, walk
+class _LoopTranslator:
+    """Reads a loop's body with wider and wider types, until a trip ends with the types that it began with."""
+
+    def __init__(self, frame: Frame, node: LoopNode, suite: Suite, iteration: Iteration) -> None:
+        self.frame, self.node, self.suite, self.iteration = frame, node, suite, iteration
         self.before, self.entry = frame.snapshot(), frame.variables
         assigned, updated = frame.source.changes(node)
         changed = assigned | {name for name in updated if _has_components(self.entry.get(name))}
@@ -94,7 +103,7 @@ class _Loop:
         frame.assigned += sorted(changed)
 
     def translate(self, only_if_steady: bool = False) -> bool:
-        """Emit the loop, and return whether that was done."""
+        """Emit the loop and return True. With `only_if_steady`, return False if one trip changes a type."""
         frame, build = self.frame, self.frame.build
         # An enclosing loop may read this one again. Starting from the last answer keeps nesting cheap.
         key, known = (build.path, self.node), frame.translation.loop_types
@@ -107,7 +116,7 @@ class _Loop:
             head = {
                 name: model.rebuilt(map(build.choice_like, model.leaves())) for name, model in models.items()
             }
-            state, leave, body = fresh(self.walk.initial), Target(), ir.Block()
+            state, leave, body = fresh(self.iteration.initial), JumpTarget(), ir.Block()
             frame.variables = self.invariant | head
             following: list[Value] = []
             with errors_put_off(frame.translation) as errors:
@@ -136,25 +145,27 @@ class _Loop:
         if back:
             with build.into(body):
                 body.end = ir.Yield((*following, *self._leaves(back.variables, models)))
-        initial = (*self.walk.initial, *self._leaves(self.entry, models))
+        initial = (*self.iteration.initial, *self._leaves(self.entry, models))
         carried = (*state, *(leaf for item in head.values() for leaf in item.leaves()))
         loop = partial(ir.Loop, leave.label, initial, carried, body, span=span)
         meet(frame, leave.edges, self.before, frame.source.liveness.after[self.node], loop)
         return True
 
-    def _trip(self, state: Values, leave: Target, following: list[Value]) -> None:
-        frame, node, walk = self.frame, self.node, self.walk
+    def _trip(self, state: Values, leave: JumpTarget, following: list[Value]) -> None:
+        """Translate one trip, and append the state of the iteration after it to `following`."""
+        frame, node, iteration = self.frame, self.node, self.iteration
         header = node.iter if isinstance(node, ast.For) else node.test
         frame.at(header)
-        self._leave_unless(walk.test(state), leave)
+        self._leave_unless(iteration.test(state), leave)
         if isinstance(node, ast.For):
-            assign(frame, node, node.target, walk.item(state))
+            assign(frame, node, node.target, iteration.item(state))
         _body(frame, node, self.suite, leave)
         frame.at(header)
-        self._leave_unless(walk.can_advance(state), leave)
-        following += walk.advance(state)
+        self._leave_unless(iteration.can_advance(state), leave)
+        following += iteration.advance(state)
 
-    def _leave_unless(self, going: Value, leave: Target) -> None:
+    def _leave_unless(self, going: Value, leave: JumpTarget) -> None:
+        """Run the `else` clause and leave the loop, unless `going` holds."""
         frame = self.frame
 
         def finish() -> None:
@@ -181,8 +192,11 @@ class _Loop:
         return models
 
     def _leaves(self, variables: Variables, models: Variables) -> Values:
+        """Return the values that the carried variables have, converted to the types of `models`."""
         carried = [
-            (variables.get(name), model) for name, model in models.items() if not isinstance(model, Conflict)
+            (variables.get(name), model)
+            for name, model in models.items()
+            if not isinstance(model, TypeConflict)
         ]
         return tuple(
             leaf for item, model in carried for leaf in conform(self.frame.build, item, model).leaves()

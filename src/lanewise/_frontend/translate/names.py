@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import ast
-import difflib
 from functools import partial
 from types import FunctionType
 
-from lanewise._frontend.translate.flow import Conflict
+from lanewise._forks import IMPORTING
+from lanewise._frontend.translate.flow import TypeConflict
 from lanewise._frontend.translate.frame import Frame
 from lanewise._language.builder import reading
 from lanewise._language.constants import item_of
@@ -36,7 +36,7 @@ def _variable(frame: Frame, holder: Frame, node: ast.Name) -> Item:
     item = holder.variables.get(node.id)
     if item is None:
         raise frame.error(node, f"`{node.id}` is read before anything is assigned to it")
-    if isinstance(item, Conflict):
+    if isinstance(item, TypeConflict):
         message = f"`{node.id}` has no single type here: {item.problem.message}"
         raise frame.error(node, message, hint=item.problem.hint)
     return item
@@ -59,5 +59,8 @@ def _global(frame: Frame, node: ast.Name) -> object:
     for namespace in (function.__globals__, function.__builtins__):  # type: ignore[attr-defined,unused-ignore]
         if name in namespace:
             return namespace[name]
+    with IMPORTING:
+        import difflib  # slow to import, and needed only here
+
     close = difflib.get_close_matches(name, [*frame.source.locals, *map(str, function.__globals__)], n=1)
     raise frame.error(node, f"`{name}` is not defined", hint=f"did you mean `{close[0]}`?" if close else "")

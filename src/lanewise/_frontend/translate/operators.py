@@ -11,7 +11,7 @@ from lanewise._frontend.translate.frame import Frame
 from lanewise._frontend.translate.iterators import MAKERS, use_up
 from lanewise._frontend.translate.objects.conversions import ITERATING
 from lanewise._frontend.translate.objects.protocols import dispatch, involves_objects
-from lanewise._frontend.translate.objects.site import Site
+from lanewise._frontend.translate.objects.site import CallSite
 from lanewise._frontend.translate.rules import try_rule
 from lanewise._language.items import Item, Static
 from lanewise._language.registry import refusal
@@ -25,6 +25,7 @@ _REFUSALS: dict[tuple[Hashable, int], str] = {
 
 
 def try_apply(frame: Frame, node: Located, key: Hashable, /, *items: Item, **keywords: Item) -> Item | None:
+    """Apply an operator or a builtin, the user's special methods first. Return None if nothing fits."""
     if key in ITERATING or key is operator.contains:
         for item in items if key is zip else items[:1]:
             use_up(frame, node, item)
@@ -36,7 +37,7 @@ def try_apply(frame: Frame, node: Located, key: Hashable, /, *items: Item, **key
 
 def _dispatched(frame: Frame, node: Located, key: Hashable, /, *items: Item, **keywords: Item) -> Item | None:
     if involves_objects(*items, *keywords.values()):
-        return dispatch(Site(frame, node), key, *items, **keywords)
+        return dispatch(CallSite(frame, node), key, *items, **keywords)
     build = frame.at(node)
     result = try_rule(build, key, *items, **keywords)
     if result is None and key in WITHOUT_ASSIGNMENT:
@@ -45,6 +46,7 @@ def _dispatched(frame: Frame, node: Located, key: Hashable, /, *items: Item, **k
 
 
 def apply(frame: Frame, node: Located, key: Hashable, /, *items: Item, **keywords: Item) -> Item:
+    """As `try_apply`, but raise an error if nothing fits."""
     result = try_apply(frame, node, key, *items, **keywords)
     if result is not None:
         return result

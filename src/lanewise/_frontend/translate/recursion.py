@@ -1,4 +1,4 @@
-"""Notices that a function calls itself, makes it a subroutine, and finds the type of its result."""
+"""Makes a subroutine of a function that calls itself, and finds the type of its result."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ from lanewise._frontend.translate.flow import attempt, errors_put_off
 from lanewise._frontend.translate.frame import Frame, PathEnds, TooLarge
 from lanewise._frontend.translate.inputs import Inputs
 from lanewise._frontend.translate.outlining import outlined
-from lanewise._frontend.translate.subroutines import Subroutines
 from lanewise._ir import nodes as ir
 from lanewise._ir.nodes import Constant, Value, Values
 from lanewise._language.builder import KernelBuilder
@@ -27,11 +26,7 @@ _MAX_COPIES = 6  # of one function within itself, for its arrays in other orders
 _SKEW = 64  # bytes after each thread's stack, so that the lanes' frames fall in different sets of the cache
 
 
-class _CallsItself(Exception):
-    """Unwinds to the call that has this instance, to translate it again as a recursive subroutine."""
-
-
-@dataclass
+@dataclass(eq=False, repr=False)
 class _Round:
     """One reading of the body of a recursive function."""
 
@@ -56,37 +51,17 @@ class _Round:
 
 
 class Recursion:
-    """The calls that are under way in one translation."""
+    """The recursive functions of one translation."""
 
-    def __init__(self, stack_bytes: int) -> None:
-        self._stack_bytes = stack_bytes
-        self._subroutines = Subroutines()
-        self._inlining: set[Hashable] = set()
-        self._rounds: dict[Hashable, _Round] = {}
-        self._results: dict[Hashable, Item | None] = {}  # for each instance that is known to call itself
+    def __init__(self) -> None:
+        self._rounds: dict[Hashable, _Round] = {}  # those under way
+        self._results: dict[Hashable, Item] = {}  # a model of what each instance was last found to return
         self._origins: dict[
             Value, Value
         ] = {}  # for a parameter that is a pointer, what the first call passed
 
-    def enter(self, frame: Frame, options: Options, inline: Callable[[Frame], Item]) -> Item:
-        """Translate a call. A recursive one with other types or other arrays gets a copy of the function."""
-        if frame.instance in self._inlining:
-            raise _CallsItself(frame.instance)
-        variables = frame.variables
-        if frame.instance not in self._results:
-            self._inlining.add(frame.instance)
-            try:
-                # Within a recursion the types are not yet settled, so no translation can be shared.
-                return inline(frame) if self._rounds else self._subroutines.enter(frame, options, inline)
-            except _CallsItself as signal:
-                if signal.args[0] != frame.instance:
-                    raise
-            finally:
-                self._inlining.remove(frame.instance)
-        frame.variables, frame.build.span = variables, frame.caller
-        return self._call(frame, options, inline)
-
-    def _call(self, frame: Frame, options: Options, inline: Callable[[Frame], Item]) -> Item:
+    def call(self, frame: Frame, options: Options, inline: Callable[[Frame], Item]) -> Item:
+        """Translate a call. One that passes other arrays than those around it gets a new subroutine."""
         build, inputs = frame.build, Inputs(frame)
         leaves, passed = inputs.items.leaves(), _passed(frame, inputs)
         memory = (self._origins.get(leaf, leaf) for leaf in leaves if leaf.type is pointer)
@@ -107,8 +82,8 @@ class Recursion:
     ) -> _Round:
         """Read the body again until what its calls are taken to return is what it does return."""
         build, name = frame.build, frame.source.name
-        stack = build.allocate_once("stack", "local", self._stack_bytes + _SKEW, UNIT, "stack")
-        model = self._results.setdefault(frame.instance, None)
+        stack = build.allocate_once("stack", "local", build.options.stack_bytes + _SKEW, UNIT, "stack")
+        model = self._results.get(frame.instance)
         leaves = list(inputs.items.leaves())
         for at in passed:
             leaves[at] = self._parameter_for(build, leaves[at])
@@ -149,6 +124,7 @@ class Recursion:
         return parameter
 
     def _endless(self, name: str) -> Exception:
+        """Return the exception for a function in which no path has returned."""
         if any(round.result is None for round in self._rounds.values()):
             return PathEnds()  # it may return once the function around it is known to
         return TypingError(f"`{name}` never returns: it calls itself on every path", hint="add a base case")

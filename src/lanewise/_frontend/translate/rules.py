@@ -28,6 +28,7 @@ def try_rule(build: KernelBuilder, key: Hashable, /, *items: Item, **keywords: I
 
 
 def _operands(build: KernelBuilder, key: Hashable, items: Sequence[Item]) -> tuple[Item, ...]:
+    """Strip the user's subclasses and enums from the operands, as far as this rule does not need them."""
     first, *rest = items or (NONE,)
     on_flags = is_flag(first) or (key is not operator.contains and any(map(is_flag, rest)))
     if key in _TAKE_OBJECTS or (key in FLAG_OPERATORS and on_flags):

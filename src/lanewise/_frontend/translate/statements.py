@@ -20,10 +20,10 @@ from lanewise._frontend.translate.expressions import (
     spread,
 )
 from lanewise._frontend.translate.flow import fork, jump, scope
-from lanewise._frontend.translate.frame import Frame, PathEnds, Target
+from lanewise._frontend.translate.frame import Frame, JumpTarget, PathEnds
 from lanewise._frontend.translate.loops import for_loop, while_loop
 from lanewise._frontend.translate.objects.conversions import shown
-from lanewise._frontend.translate.objects.site import Site
+from lanewise._frontend.translate.objects.site import CallSite
 from lanewise._ir.builder import FALSE, TRUE
 from lanewise._language.items import NONE, Item, Static
 
@@ -65,7 +65,7 @@ def _if(frame: Frame, node: ast.If) -> None:
     fork(frame, truth, *arms, frame.source.liveness.after[node])
 
 
-def _flat_chain(frame: Frame, chain: Sequence[ast.If], end: Target) -> None:
+def _flat_chain(frame: Frame, chain: Sequence[ast.If], end: JumpTarget) -> None:
     """Let each arm jump to the end, so that a long chain of `elif`s does not nest."""
 
     def take(body: Sequence[ast.stmt]) -> None:
@@ -116,7 +116,7 @@ def _raise(frame: Frame, node: ast.Raise) -> NoReturn:
 
 
 def _fail(frame: Frame, node: ast.stmt, error: type[BaseException], arguments: Sequence[Item]) -> NoReturn:
-    arguments = [shown(Site(frame, node), item, "__str__", "__repr__") for item in arguments]
+    arguments = [shown(CallSite(frame, node), item, "__str__", "__repr__") for item in arguments]
     build = frame.at(node)
     build.check(FALSE, error, *words(build, arguments, ", "))
     raise PathEnds

@@ -1,4 +1,4 @@
-"""Inlines a small function at each call, and translates a large one once for all the calls that are alike.
+"""Translates a large function once for all the calls that are alike.
 
 Calls are alike if their inputs have the same *shape*, and if their constants pass the same guards
 (`_language/tracing.py`). The shape is the types, which leaves are one value, and the leaves that are not
@@ -7,9 +7,9 @@ passed: the kernel's parameters and allocations, and the constant extents and st
 
 from __future__ import annotations
 
-from collections import defaultdict, deque
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager, suppress
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Hashable
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 
 from lanewise._frontend.translate.flow import require_depth
@@ -19,27 +19,24 @@ from lanewise._frontend.translate.iterators import is_iterator
 from lanewise._frontend.translate.outlining import outlined
 from lanewise._ir import nodes as ir
 from lanewise._ir.nodes import Constant, Value, Values
-from lanewise._language.builder import KernelBuilder, Outgrown
+from lanewise._language.builder import KernelBuilder
 from lanewise._language.constants import ZERO
 from lanewise._language.items import Array, Item, Record, Static, Tuple
 from lanewise._language.joins import type_key
-from lanewise._language.tracing import Step, Trace, Traced, fixed, replay
+from lanewise._language.tracing import Trace, Traced, TraceEntry, fixed, replay
 from lanewise._options import Options
 from lanewise._types.scalars import pointer
 
-# The IR statements of the largest function that is inlined. A multiply does not fuse with a sum across the
-# call of a subroutine, so this can change an answer, and is not among the `LIMITS`.
-LARGEST_INLINED = 60
 _KEPT_VERSIONS = 32  # for one shape; a call tries the guards of each
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class _Version:
     """A subroutine, and how to call it."""
 
     subroutine: ir.Subroutine
     stand_ins: Values  # what the body was given for each argument: its parameter, or a traced constant
-    steps: list[Step]
+    steps: list[TraceEntry]
     result: Item | None  # made of the callee's values; None if it never returns
     yielded: Values  # those of the result's leaves that the caller cannot know by itself
     depth: int  # of the branches, loops and calls inside
@@ -50,21 +47,16 @@ class Subroutines:
 
     def __init__(self) -> None:
         self._versions: dict[Hashable, deque[_Version]] = defaultdict(lambda: deque(maxlen=_KEPT_VERSIONS))
-        self._counts: dict[Hashable, int] = {}  # of the versions of each instance that is known to be large
-        self._unshared: set[Hashable] = set()  # large instances that must be inlined all the same
+        self._counts: Counter[Hashable] = Counter()  # of the versions that were kept for each instance
+        self._unshared: set[Hashable] = set()  # instances that must be inlined all the same
 
-    def enter(self, frame: Frame, options: Options, inline: Callable[[Frame], Item]) -> Item:
-        """Translate a call, given how to inline it."""
-        build, instance = frame.build, frame.instance
-        if frame.is_builtin or build.is_trial:
-            return inline(frame)
-        # The count keeps a loop that is read again from using the local arrays of a finished subroutine.
-        with build.within(self._counts.get(instance, 0)):
-            if instance not in self._counts:
-                with suppress(Outgrown), _undone_if_large(frame):
-                    return inline(replace(frame))
-                self._counts[instance] = 0
-            result = None if instance in self._unshared else self._shared_call(frame, options, inline)
+    def call(self, frame: Frame, options: Options, inline: Callable[[Frame], Item]) -> Item:
+        """Translate a call of a large function."""
+        # Once a subroutine is kept, its local arrays are its own. If a loop is read again and this call is
+        # translated anew, the count gives it another path, and so other arrays.
+        count = self._counts[frame.instance]
+        with frame.build.within(count) if count else nullcontext():
+            result = None if frame.instance in self._unshared else self._shared_call(frame, options, inline)
             return result or inline(frame)
 
     def _shared_call(self, frame: Frame, options: Options, inline: Callable[[Frame], Item]) -> Item | None:
@@ -95,21 +87,6 @@ class Subroutines:
             self._versions[key].append(version)
             self._counts[frame.instance] += 1
         return _call(frame, version, arguments)
-
-
-@contextmanager
-def _undone_if_large(frame: Frame) -> Iterator[None]:
-    translation, build = frame.translation, frame.build
-    size, limit, used = build.size, build.size_limit, translation.used_iterators
-    errors, build.size_limit = len(translation.put_off or ()), size + LARGEST_INLINED
-    try:
-        yield
-    except Outgrown:
-        build.size, build.span, translation.used_iterators = size, frame.caller, used
-        del (translation.put_off or [])[errors:]
-        raise
-    finally:
-        build.size_limit = limit
 
 
 def _has_iterators(frame: Frame, item: Item) -> bool:

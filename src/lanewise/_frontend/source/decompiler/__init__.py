@@ -1,6 +1,9 @@
 """Rebuilds the syntax tree of a function that has no source from its bytecode.
 
-`steps` reads the bytecode of any Python as one graph, and `tails` undoes the compiler's copying. `stack` and
-`graph` turn steps into statements and tests, `conditions` joins the tests, and `structure` nests the whole.
-Nothing there is trusted: `equivalence` must find that the result compiles back to the same steps.
+`steps.py` reads the bytecode as a graph that is alike in each version of Python, and `tails.py` merges the
+code that Python's compiler has duplicated. `stack.py` and `graph.py` turn the steps into statements and
+tests, `conditions.py` joins tests into `and` and `or`, and `structure.py` nests the whole into `if`s and
+loops.
+
+None of that is trusted: `equivalence.py` must find that the result compiles back to the same steps.
 """

@@ -12,7 +12,7 @@ from lanewise._frontend.source.decompiler.steps import Step
 
 
 @dataclass(eq=False, repr=False)
-class Node:
+class FlowNode:
     """A statement, or a part of one that has no branches left in it.
 
     statement  goes on to its one exit, or leaves the function
@@ -25,40 +25,43 @@ class Node:
     start: Step
     kind: Literal["statement", "test", "value", "iterable", "for"] = "value"
     tree: Any = None
-    exits: list[Any] = field(default_factory=list)  # steps and `Kept`s, until `graph` has made them nodes
+    exits: list[Any] = field(
+        default_factory=list
+    )  # steps and `KeptValue`s, until `graph` has made them nodes
     below: list[Any] = field(default_factory=list)  # the stack under a test or a value
     index: int = -1
 
 
-class Kept(NamedTuple):
-    """The exit by which `and` or `or` gives the value that it tested to a step."""
+class KeptValue(NamedTuple):
+    """An exit of `a and b` or `a or b`, by which `a` itself becomes the value that `step` takes."""
 
     step: Step
     truth: bool
 
 
-class Folder:
+class ConditionGraph:
     """Holds the nodes by the step where each starts, and counts the exits that lead to each place."""
 
     def __init__(self) -> None:
-        self.nodes: dict[Hashable, Node] = {}
+        self.nodes: dict[Hashable, FlowNode] = {}
         self.entries: Counter[Hashable] = Counter()
 
-    def set(self, node: Node, kind: Any, tree: Any, *exits: Hashable) -> None:
+    def set(self, node: FlowNode, kind: Any, tree: Any, *exits: Hashable) -> None:
+        """Give a node its kind, its tree and its exits."""
         self.entries.subtract(node.exits)
         self.entries.update(exits)
         node.kind, node.tree, node.exits = kind, tree, list(exits)
 
-    def remove(self, node: Node) -> None:
+    def remove(self, node: FlowNode) -> None:
         self.entries.subtract(node.exits)
         del self.nodes[node.start]
 
-    def fold(self, node: Node) -> None:
-        """Let a test absorb all that it can of what follows it."""
+    def fold(self, node: FlowNode) -> None:
+        """Merge a test with the tests and values after it, for as long as they form one expression."""
         while node.kind == "test" and (self._sequence(node) or self._choice(node) or self._value(node)):
             pass
 
-    def _own(self, node: Node, exit: Hashable, kind: str) -> Node | None:
+    def _own(self, node: FlowNode, exit: Hashable, kind: str) -> FlowNode | None:
         """Return the node of this kind that only `node` leads to, by that exit."""
         child = self.nodes.get(exit)
         if child is None or child.kind != kind or child.start.place <= node.start.place:
@@ -66,7 +69,8 @@ class Folder:
         is_own = self.entries[exit] == node.exits.count(exit) and len(child.below) == len(node.below)
         return child if is_own else None
 
-    def _sequence(self, node: Node) -> bool:
+    def _sequence(self, node: FlowNode) -> bool:
+        """Merge a test with the next one into `a and b` or `a or b`, and return whether that was possible."""
         for side, (exit, shared) in enumerate((node.exits, node.exits[::-1])):
             child = self._own(node, exit, "test")
             if child is None:
@@ -85,7 +89,8 @@ class Folder:
             return True
         return False
 
-    def _choice(self, node: Node) -> bool:
+    def _choice(self, node: FlowNode) -> bool:
+        """Merge a test whose arms are both tests into the condition `x if c else y`."""
         first, second = (self._own(node, exit, "test") for exit in node.exits)
         if not first or not second or first is second or {*first.exits} != {*second.exits}:
             return False
@@ -95,7 +100,8 @@ class Folder:
         self._choose(node, "test", (first, second), arms, exits)
         return True
 
-    def _value(self, node: Node) -> bool:
+    def _value(self, node: FlowNode) -> bool:
+        """Merge a test and the values in its arms into `x if c else y` or `a or b`."""
         first, second = (self._own(node, exit, "value") for exit in node.exits)
         if first and first is second:  # what is left of `x if c or True else y`
             test = _both(ast.Or, node.tree, ast.Constant(True))
@@ -106,14 +112,19 @@ class Folder:
             self._choose(node, "value", (first, second), [first.tree, second.tree], first.exits)
             return True
         for child, kept, word in ((first, node.exits[1], ast.And), (second, node.exits[0], ast.Or)):
-            if child and isinstance(kept, Kept) and child.exits == [kept.step]:
+            if child and isinstance(kept, KeptValue) and child.exits == [kept.step]:
                 self.remove(child)
                 self.set(node, "value", _both(word, node.tree, child.tree), kept.step)
                 return True
         return False
 
     def _choose(
-        self, node: Node, kind: str, children: tuple[Node, Node], arms: list[ast.expr], exits: list[Any]
+        self,
+        node: FlowNode,
+        kind: str,
+        children: tuple[FlowNode, FlowNode],
+        arms: list[ast.expr],
+        exits: list[Any],
     ) -> None:
         in_order = children[0].start.place < children[1].start.place
         tree = ast.IfExp(node.tree, *arms) if in_order else ast.IfExp(negated(node.tree), *arms[::-1])
@@ -139,6 +150,7 @@ def _is_negation(test: ast.expr) -> bool:
 
 
 def _both(word: type[ast.boolop], *operands: ast.expr) -> ast.BoolOp:
+    """Join expressions with `and` or `or`."""
     parts: list[ast.expr] = []
     for operand in operands:
         parts += operand.values if isinstance(operand, ast.BoolOp) and type(operand.op) is word else [operand]

@@ -7,12 +7,12 @@ import math
 from typing import Any
 
 
-def spelled(value: Any) -> ast.expr:
+def as_expression(value: Any) -> ast.expr:
     """Return a tree whose text means `value` in any place: a bare `-1` would not, before `**`."""
     if isinstance(value, tuple):
-        return ast.Tuple([spelled(item) for item in value])
+        return ast.Tuple([as_expression(item) for item in value])
     if isinstance(value, frozenset):
-        return ast.Set([spelled(item) for item in value])
+        return ast.Set([as_expression(item) for item in value])
     if isinstance(value, complex):
         return _complex(value)
     if isinstance(value, float) and math.isnan(value):
@@ -31,8 +31,8 @@ def _complex(value: complex) -> ast.expr:
     for negated in (True, False):
         real = -value.real if negated else value.real
         for number, form in (
-            (real + size, ast.BinOp(spelled(real), ast.Add(), ast.Constant(size))),
-            (real - size, ast.BinOp(spelled(real), ast.Sub(), ast.Constant(size))),
+            (real + size, ast.BinOp(as_expression(real), ast.Add(), ast.Constant(size))),
+            (real - size, ast.BinOp(as_expression(real), ast.Sub(), ast.Constant(size))),
         ):
             forms[repr(-number if negated else number)] = ast.UnaryOp(ast.USub(), form) if negated else form
     forms |= {repr(size): ast.Constant(size), repr(-size): ast.UnaryOp(ast.USub(), ast.Constant(size))}

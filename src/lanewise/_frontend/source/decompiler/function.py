@@ -12,7 +12,7 @@ from types import CodeType
 from lanewise._frontend.source.decompiler.equivalence import equivalent
 from lanewise._frontend.source.decompiler.graph import flow_graph, straighten_chains
 from lanewise._frontend.source.decompiler.lines import RebuiltSource
-from lanewise._frontend.source.decompiler.stack import Machine
+from lanewise._frontend.source.decompiler.stack import StackEvaluator
 from lanewise._frontend.source.decompiler.steps import Unreadable, reachable, steps_of
 from lanewise._frontend.source.decompiler.structure import nested
 from lanewise._frontend.source.decompiler.tails import merge_by_position, merge_within_expressions
@@ -30,6 +30,7 @@ def rebuilt(code: CodeType, file: str) -> RebuiltSource:
 
 
 def _proved(code: CodeType, file: str, trusts_positions: bool) -> RebuiltSource:
+    """Write the function out as text, and return it only if that compiles to equivalent code."""
     draft = _function(code, trusts_positions)
     outer = ast.parse(f"def _({', '.join(code.co_freevars)}): pass").body[0]
     assert isinstance(outer, ast.FunctionDef)
@@ -63,7 +64,7 @@ def _function(code: CodeType, trusts_positions: bool) -> ast.FunctionDef:
     if trusts_positions:
         merge_by_position(first)
     merge_within_expressions(first)
-    body = nested(*flow_graph(first, Machine(partial(_inner, trusts_positions=trusts_positions))))
+    body = nested(*flow_graph(first, StackEvaluator(partial(_inner, trusts_positions=trusts_positions))))
     spec, steps = _parameters(code), reachable(first)
     written = {step.argument for step in steps if step.name in ("STORE", "DELETE")}
     declarations: list[ast.stmt] = []

@@ -48,6 +48,7 @@ class RebuiltSource(Source):
 
 
 def _original_lines(node: ast.AST, draft: ast.AST) -> dict[ast.AST, int]:
+    """Return the original line of each node, which only its twin in the `draft` has."""
     numbers: dict[ast.AST, int] = {}
     pending: list[tuple[ast.AST, ast.AST | None, int]] = [(node, draft, 1)]
     while pending:
@@ -63,7 +64,11 @@ def _children(node: ast.AST) -> list[ast.AST]:
 
 
 def _shifts(numbers: dict[ast.AST, int], lines: Lines) -> dict[int, int]:
-    """Set statements that shared a line side by side: calls and allocations are known by their places."""
+    """Return how far to shift each rebuilt line to the right.
+
+    Calls and allocations are told apart by line and column, so statements from one original line must not
+    overlap.
+    """
     originals = defaultdict(set)
     for node, number in numbers.items():
         if isinstance(node, ast.expr | ast.stmt):

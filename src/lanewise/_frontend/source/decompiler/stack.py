@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from types import CodeType
 from typing import Any, TypeAlias
 
-from lanewise._frontend.source.decompiler.constants import spelled
+from lanewise._frontend.source.decompiler.constants import as_expression
 from lanewise._frontend.source.decompiler.steps import Step, Unreadable
 from lanewise._frontend.source.operators import SYNTAX
 
@@ -22,6 +22,8 @@ _CONVERSIONS = (-1, *b"sra")
 
 @dataclass(eq=False)
 class _Unpacking:
+    """An assignment to several targets, not all of which have been seen yet."""
+
     value: Any
     count: int
     star: int | None = None
@@ -29,7 +31,7 @@ class _Unpacking:
 
 
 @dataclass(eq=False)
-class _Slot:
+class _UnpackedItem:
     """An unpacked item that awaits its target."""
 
     whole: _Unpacking
@@ -43,7 +45,9 @@ class _Chain:
     start: ast.Compare
 
 
-class Machine:
+class StackEvaluator:
+    """Acts as Python's interpreter does, but with syntax trees on its stack in place of values."""
+
     def __init__(self, define: Callable[[CodeType], ast.FunctionDef | ast.Lambda]) -> None:
         self._define = define
         self._clock = itertools.count()
@@ -77,7 +81,7 @@ class Machine:
                 star = argument & 255 if kind == "EX" else None
                 count = argument if star is None else star + 1 + (argument >> 8)
                 whole = _Unpacking(stack.pop(), count, star)
-                stack += (_Slot(whole, index) for index in reversed(range(count)))
+                stack += (_UnpackedItem(whole, index) for index in reversed(range(count)))
             case ["RETURN", "VALUE"]:
                 return ast.Return(stack.pop())
             case ["RAISE", "VARARGS"]:
@@ -96,15 +100,16 @@ class Machine:
         return self._store(stack, _target(stack, step), stack.pop())
 
     def _store(self, stack: Stack, target: Any, value: Any) -> ast.stmt | None:
+        """Assign a value to a target, and return the statement if that completes it."""
         if stack and stack[-1] is value:  # `x = y = value` or `(x := value)`
             stack[-1] = ast.NamedExpr(target, value)
             self._ages[stack[-1]] = self._ages.get(value, 0)
             return None
-        if stack and not isinstance(value, _Slot):  # `x, y = first, second` makes no tuple
+        if stack and not isinstance(value, _UnpackedItem):  # `x, y = first, second` makes no tuple
             values = sorted([*stack, value], key=self._ages.__getitem__)
             whole = _Unpacking(ast.Tuple(values), len(values))
-            *stack[:], value = (_Slot(whole, values.index(part)) for part in (*stack, value))
-        if isinstance(value, _Slot):
+            *stack[:], value = (_UnpackedItem(whole, values.index(part)) for part in (*stack, value))
+        if isinstance(value, _UnpackedItem):
             whole = value.whole
             whole.targets[value.index] = ast.Starred(target) if value.index == whole.star else target
             if len(whole.targets) < whole.count:
@@ -128,7 +133,7 @@ class Machine:
             case ["LOAD"] | ["LOAD", "ATTR"] | ["BINARY", "SUBSCR"]:
                 return _target(stack, step)
             case ["LOAD", "CONST"]:
-                return self._define(argument) if isinstance(argument, CodeType) else spelled(argument)
+                return self._define(argument) if isinstance(argument, CodeType) else as_expression(argument)
             case ["LOAD", "ASSERTION", "ERROR"]:
                 return ast.Assert(ast.Constant(False))
             case ["UNARY", kind]:
@@ -221,6 +226,7 @@ def _compared(stack: Stack, step: Step) -> ast.Compare:
 
 
 def _with_attribute(kind: int, value: Any, function: ast.FunctionDef | ast.Lambda) -> ast.AST:
+    """Give a function its defaults or its annotations. `kind` is the flag of `SET_FUNCTION_ATTRIBUTE`."""
     spec = function.args
     if kind == 1:
         spec.defaults = value.elts

@@ -1,4 +1,7 @@
-"""Bytecode as a graph of steps that is alike in each Python, with no plain jumps and no housekeeping."""
+"""Bytecode as a graph of steps that is alike in each version of Python.
+
+Unconditional jumps and the interpreter's own bookkeeping are left out.
+"""
 
 from __future__ import annotations
 
@@ -43,7 +46,7 @@ class Step:
         return [step for step in (self.next, self.other) if step]
 
 
-class _State(NamedTuple):
+class _StackState(NamedTuple):
     depth: int = 0
     iterators: tuple[tuple[int, int], ...] = ()  # the depth of each, and the offset of its loop
 
@@ -66,7 +69,7 @@ _SYNTAX = {
 
 
 def steps_of(code: CodeType) -> Step:
-    """Return the first step."""
+    """Return the first step of a function, from which the others can be reached."""
     instructions = list(dis.get_instructions(code))
     _refuse_syntax(code, instructions)
     indices = {instruction.offset: index for index, instruction in enumerate(instructions)}
@@ -129,25 +132,26 @@ def _targets(instruction: dis.Instruction, index: int, indices: dict[int, int]) 
         yield indices[instruction.argval], True
 
 
-def _states(instructions: list[dis.Instruction], indices: dict[int, int]) -> dict[int, _State]:
-    states, pending = {0: _State()}, [0]
+def _states(instructions: list[dis.Instruction], indices: dict[int, int]) -> dict[int, _StackState]:
+    """Return the depth of the stack, and the iterators on it, before each instruction that can be reached."""
+    states, pending = {0: _StackState()}, [0]
     while pending:
         index = pending.pop()
         instruction, (depth, iterators) = instructions[index], states[index]
         if instruction.opname == "FOR_ITER":
             iterators = (*iterators, (depth, instruction.offset))
-            states[index] = _State(depth, iterators)
+            states[index] = _StackState(depth, iterators)
         elif instruction.opname == "POP_TOP" and _drops_iterator(instructions, index, states[index]):
             iterators = iterators[:-1]
         for target, jumps in _targets(instruction, index, indices):
             if target not in states:
                 after = depth + dis.stack_effect(instruction.opcode, instruction.arg, jump=jumps)
-                states[target] = _State(after, tuple(held for held in iterators if held[0] <= after))
+                states[target] = _StackState(after, tuple(held for held in iterators if held[0] <= after))
                 pending.append(target)
     return states
 
 
-def _drops_iterator(instructions: list[dis.Instruction], index: int, state: _State) -> bool:
+def _drops_iterator(instructions: list[dis.Instruction], index: int, state: _StackState) -> bool:
     """Return whether this instruction only clears up after a `for` loop, maybe under a value to return."""
     if not state.iterators:
         return False
@@ -159,6 +163,7 @@ def _drops_iterator(instructions: list[dis.Instruction], index: int, state: _Sta
 
 
 def _actions(code: CodeType, instruction: dis.Instruction, keywords: tuple[str, ...]) -> list[Action]:
+    """Return the name and the argument of each step that an instruction stands for."""
     name, value, bits = instruction.opname, instruction.argval, instruction.arg or 0
     match name.split("_"):
         case _ if name in _SKIPPED:
@@ -199,8 +204,8 @@ def _actions(code: CodeType, instruction: dis.Instruction, keywords: tuple[str, 
 
 
 def _simplified(first: Step) -> Step:
-    """Make every shortcut that Python makes only at times, such as within a line."""
-    for rewrite in (_join_test, _fold_constant, _thread):
+    """Apply all the peephole optimisations that Python applies only in some places, such as within a line."""
+    for rewrite in (_join_test, _fold_constant, _skip_retest):
         first = _without_gaps(first)
         for step in reversed(reachable(first)):
             rewrite(step)
@@ -214,6 +219,7 @@ def _without_gaps(first: Step) -> Step:
 
 
 def _landing(step: Step) -> Step:
+    """Return the first step from here on that does something."""
     passed = set()
     while step.name == "NOP" and step.next:
         if step in passed:
@@ -235,6 +241,7 @@ def _join_test(step: Step) -> None:
 
 
 def _fold_constant(step: Step) -> None:
+    """Skip a test of a constant, and a constant that is thrown away."""
     while (
         step.name == "LOAD_CONST" and step.next and (user := _landing(step.next)).name in (*TESTS, "POP_TOP")
     ):
@@ -244,7 +251,7 @@ def _fold_constant(step: Step) -> None:
             step.name, step.next = "NOP" if user.name == "BRANCH" else step.name, user.other
 
 
-def _thread(step: Step) -> None:
+def _skip_retest(step: Step) -> None:
     """Do not test again a value that `and` or `or` has kept."""
     test = step.other
     if step.name not in ("AND", "OR") or test is None or test.name not in TESTS:

@@ -8,9 +8,9 @@ from types import MethodDescriptorType, WrapperDescriptorType
 
 from lanewise._builtins.containers.enums import is_stored_on_members
 from lanewise._builtins.containers.tuples import replace_fields
-from lanewise._frontend.translate.objects.site import Site, is_property, overrides
+from lanewise._frontend.translate.objects.site import CallSite, is_property, overrides
 from lanewise._language.builder import reading
-from lanewise._language.bundles import Bundle, Instance, Member
+from lanewise._language.bundles import Bundle, EnumMember, Instance
 from lanewise._language.constants import item_of
 from lanewise._language.items import NONE, Item, Static
 from lanewise._language.objects import class_of, python_value
@@ -23,7 +23,7 @@ class Super(Bundle):
     """An instance or a class, whose attributes are looked up past the class `tag`."""
 
 
-def read(site: Site, owner: Item, name: str) -> Item | None:
+def read(site: CallSite, owner: Item, name: str) -> Item | None:
     """Return an attribute, or `None` if there is no such thing."""
     if isinstance(owner, Super):
         return _inherited(site, owner, name)
@@ -43,7 +43,7 @@ def read(site: Site, owner: Item, name: str) -> Item | None:
                 f"kernels cannot read `{name}`, which is stored on this instance of `{cls.__name__}`",
                 hint="pass it as an argument of its own, or make it a field of a named tuple",
             )
-        is_own = is_own and not (isinstance(owner, Member) and is_stored_on_members(owner, name))
+        is_own = is_own and not (isinstance(owner, EnumMember) and is_stored_on_members(owner, name))
     if is_own:
         inline = partial(site.bound, member, owner, name)
         return site.ask(inline, partial(_get, name), name, owner) if is_property(member) else inline()
@@ -53,7 +53,7 @@ def read(site: Site, owner: Item, name: str) -> Item | None:
     return result
 
 
-def written(site: Site, owner: Item, name: Item, value: Item) -> Item | None:
+def written(site: CallSite, owner: Item, name: Item, value: Item) -> Item | None:
     """Call the method that an assignment to an attribute calls, if there is one."""
     cls = class_of(owner)
     if cls is None or not isinstance(name, Static):
@@ -68,7 +68,7 @@ def written(site: Site, owner: Item, name: Item, value: Item) -> Item | None:
     return NONE
 
 
-def make_super(site: Site, *arguments: Item) -> Item:
+def make_super(site: CallSite, *arguments: Item) -> Item:
     if not arguments:
         frame, spec = site.frame, site.frame.source.node.args
         cells = dict(zip(frame.function.__code__.co_freevars, frame.function.__closure__ or (), strict=True))
@@ -83,6 +83,7 @@ def make_super(site: Site, *arguments: Item) -> Item:
 
 
 def _searched(owner: Item, cls: type) -> type:
+    """Return the class whose bases `super(cls, owner)` searches."""
     is_subclass = isinstance(owner, Static) and isinstance(owner.value, type) and issubclass(owner.value, cls)
     return python_value(owner) if is_subclass else class_of(owner) or object
 
@@ -91,7 +92,8 @@ def _get(name: str, owner: object) -> object:
     return getattr(owner, name)
 
 
-def _built_in(site: Site, owner: Item, name: str) -> Item | None:
+def _built_in(site: CallSite, owner: Item, name: str) -> Item | None:
+    """Return an attribute that comes from the built-in base class."""
     held = underlying(owner) if isinstance(owner, Instance) else owner
     result = site.rule(getattr, held, Static(name))
     if isinstance(result, Method) and result.key is replace_fields and overrides(owner, "_make", "__iter__"):
@@ -102,7 +104,8 @@ def _built_in(site: Site, owner: Item, name: str) -> Item | None:
     return result
 
 
-def _of_constant(site: Site, owner: Static, name: str) -> Item | None:
+def _of_constant(site: CallSite, owner: Static, name: str) -> Item | None:
+    """Return an attribute of an object that is known while compiling, such as a module."""
     if (result := site.rule(getattr, owner, Static(name))) or isinstance(owner.value, list | set | dict):
         return result
     cls = type(owner.value)
@@ -120,7 +123,7 @@ def _of_constant(site: Site, owner: Static, name: str) -> Item | None:
     return item_of(site.build, value, name)
 
 
-def _inherited(site: Site, view: Super, name: str) -> Item | None:
+def _inherited(site: CallSite, view: Super, name: str) -> Item | None:
     (owner,), after = view.parts, view.tag
     assert isinstance(after, type)
     cls = _searched(owner, after)

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from lanewise._frontend.translate.objects import sequences
-from lanewise._frontend.translate.objects.site import Site, is_not_implemented, overrides
+from lanewise._frontend.translate.objects.site import CallSite, is_not_implemented, overrides
 from lanewise._ir.builder import FALSE
-from lanewise._language.bundles import Member
+from lanewise._language.bundles import EnumMember
 from lanewise._language.items import Array, Complex, Item, Matrix, Scalar, Static, Tuple, Vector
 from lanewise._language.objects import class_of
 from lanewise._language.optionals import underlying
@@ -31,7 +31,7 @@ IN_PLACE: dict[Hashable, str] = {
 _NUMBERS = (bool, int, float, complex)  # each takes those before it as operands
 
 
-def operate(site: Site, name: str, left: Item, right: Item) -> Item | None:
+def operate(site: CallSite, name: str, left: Item, right: Item) -> Item | None:
     """Apply the operator whose method is `__<name>__`. If every method declines, return `NOT_IMPLEMENTED`."""
     forward, backward = f"__{name}__", f"__{_MIRRORED.get(name, f'r{name}')}__"
     also = ("__eq__",) if name == "ne" else ()
@@ -51,7 +51,7 @@ def operate(site: Site, name: str, left: Item, right: Item) -> Item | None:
             return result
     if name not in ("eq", "ne"):
         return NOT_IMPLEMENTED
-    if class_of(left) is class_of(right) and not isinstance(left, Static | Member):
+    if class_of(left) is class_of(right) and not isinstance(left, Static | EnumMember):
         return NOT_IMPLEMENTED  # Python compares their identities, which a kernel's values do not have
     is_same = (
         site.truth(site.apply(operator.is_, left, right)) if class_of(left) is class_of(right) else FALSE
@@ -59,7 +59,7 @@ def operate(site: Site, name: str, left: Item, right: Item) -> Item | None:
     return Scalar(is_same if name == "eq" else site.build.op("not", is_same))
 
 
-def inherited(site: Site, name: str, owner: Item, other: Item, is_reflected: bool) -> Item:
+def inherited(site: CallSite, name: str, owner: Item, other: Item, is_reflected: bool) -> Item:
     """Return what the method of the built-in base class gives."""
     cls = python_class(owner)
     if name == "ne" and cls and _built_in(cls, "__ne__") is object.__ne__ and overrides(owner, "__eq__"):
@@ -80,13 +80,13 @@ def inherited(site: Site, name: str, owner: Item, other: Item, is_reflected: boo
 
 
 def without_text_class(item: Item) -> Item:
-    """Python itself computes with strings, and would call the methods of a subclass."""
+    """Return a string without its subclass, whose methods Python would call when a rule computes with it."""
     if isinstance(item, Static) and isinstance(item.value, str):
         return Static(str.__str__(item.value))
     return item
 
 
-def _on_tuples(site: Site, name: str, left: Item, right: Item) -> Item | None:
+def _on_tuples(site: CallSite, name: str, left: Item, right: Item) -> Item | None:
     first, second = underlying(left), underlying(right)
     if not (name in _MIRRORED and isinstance(first, Tuple) and isinstance(second, Tuple)):
         return None
@@ -96,13 +96,14 @@ def _on_tuples(site: Site, name: str, left: Item, right: Item) -> Item | None:
 
 
 def python_class(item: Item) -> type | None:
-    """A kernel's numbers act as Python's do."""
+    """Return the class that an item would have in Python, where a kernel's numbers count as Python's."""
     if isinstance(item, Scalar):
         return float if item.type.is_float else int if item.type.is_integer else bool
     return complex if isinstance(item, Complex) else np.ndarray if isinstance(item, Array) else class_of(item)
 
 
 def _built_in(cls: type, method: str) -> object:
+    """Return the method that a class inherits from a base that is not the user's."""
     return next(vars(base)[method] for base in cls.__mro__ if method in vars(base) and not is_users(base))
 
 

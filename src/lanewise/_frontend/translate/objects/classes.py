@@ -13,7 +13,7 @@ import numpy as np
 
 from lanewise._frontend.translate.objects import binary
 from lanewise._frontend.translate.objects.protocols import inherited
-from lanewise._frontend.translate.objects.site import Site, overrides
+from lanewise._frontend.translate.objects.site import CallSite, overrides
 from lanewise._language.constants import instance_of, item_of
 from lanewise._language.items import NONE, Item, Static, Tuple
 from lanewise._language.objects import class_of, python_value
@@ -31,7 +31,9 @@ _FUNCTIONS: dict[str, Hashable] = {
 }
 
 
-def try_call(site: Site, callee: Any, arguments: Sequence[Item], keywords: Mapping[str, Item]) -> Item | None:
+def try_call(
+    site: CallSite, callee: Any, arguments: Sequence[Item], keywords: Mapping[str, Item]
+) -> Item | None:
     """Call a class or a method of a built-in class, if `callee` is either."""
     if isinstance(callee, type):
         return _construct(site, callee, arguments, keywords)
@@ -50,7 +52,9 @@ def _has_built_in_new(cls: type) -> bool:
     return issubclass(cls, _BASES) and not issubclass(cls, enum.Enum) and not defines(cls, "__new__")
 
 
-def _construct(site: Site, cls: type, arguments: Sequence[Item], keywords: Mapping[str, Item]) -> Item | None:
+def _construct(
+    site: CallSite, cls: type, arguments: Sequence[Item], keywords: Mapping[str, Item]
+) -> Item | None:
     if issubclass(cls, enum.Enum) or not (is_users(cls) or fields_of(cls)):
         return None
     if defines(cls, "__new__"):
@@ -64,7 +68,9 @@ def _construct(site: Site, cls: type, arguments: Sequence[Item], keywords: Mappi
     return result
 
 
-def _new(site: Site, cls: type, new: Any, arguments: Sequence[Item], keywords: Mapping[str, Item]) -> Item:
+def _new(
+    site: CallSite, cls: type, new: Any, arguments: Sequence[Item], keywords: Mapping[str, Item]
+) -> Item:
     if isinstance(new, FunctionType):
         return _named_tuple(site, cls, new, arguments, keywords)
     held = site.call(Static(new.__self__), *arguments, **keywords)
@@ -72,7 +78,7 @@ def _new(site: Site, cls: type, new: Any, arguments: Sequence[Item], keywords: M
 
 
 def _named_tuple(
-    site: Site, cls: type, new: FunctionType, arguments: Sequence[Item], keywords: Mapping[str, Item]
+    site: CallSite, cls: type, new: FunctionType, arguments: Sequence[Item], keywords: Mapping[str, Item]
 ) -> Item:
     fields = new.__code__.co_varnames[1 : new.__code__.co_argcount]
     given = dict(zip(fields, arguments, strict=False))
@@ -84,7 +90,7 @@ def _named_tuple(
     return Tuple(tuple(given.get(name) or item_of(site.build, defaults[name], name) for name in fields), cls)
 
 
-def _built_in_method(site: Site, base: type, name: str, owner: Item, *others: Item) -> Item | None:
+def _built_in_method(site: CallSite, base: type, name: str, owner: Item, *others: Item) -> Item | None:
     if not issubclass(binary.python_class(owner) or object, base):
         raise site.error(f"`{base.__name__}.{name}` cannot take `{owner.type}`")
     if name == "__init__":

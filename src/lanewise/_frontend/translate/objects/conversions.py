@@ -13,9 +13,9 @@ import numpy as np
 from lanewise._builtins.cuda.instructions import selp
 from lanewise._builtins.numbers.conversions import named_type
 from lanewise._frontend.translate.objects import binary
-from lanewise._frontend.translate.objects.site import Site, first_method, overrides
+from lanewise._frontend.translate.objects.site import CallSite, first_method, overrides
 from lanewise._frontend.translate.rules import REARRANGING
-from lanewise._language.bundles import Formatted, Member
+from lanewise._language.bundles import EnumMember, Formatted
 from lanewise._language.intrinsic import Intrinsic
 from lanewise._language.items import Item, Scalar, Static, Tuple
 from lanewise._language.objects import class_of, classes_in
@@ -38,7 +38,7 @@ _TO_KIND = {"b": ("__bool__",), "i": ("__int__",), "u": ("__int__",), "f": ("__f
 _TO_ARRAY = "__array__", "__array_ufunc__", "__array_function__", "__iter__"
 
 
-def iterated(site: Site, iterable: Item) -> Item:
+def iterated(site: CallSite, iterable: Item) -> Item:
     """Return what a loop over an item runs over."""
     if overrides(iterable, "__iter__"):
         result = present(site.build, site.invoke(iterable, "__iter__"))
@@ -52,11 +52,11 @@ def iterated(site: Site, iterable: Item) -> Item:
     return held if isinstance(held, Tuple | Static) else iterable
 
 
-def shown(site: Site, item: Item, *methods: str) -> Item:
+def shown(site: CallSite, item: Item, *methods: str) -> Item:
     """Return what stands for an item in a message: the text from the first of these methods that it has."""
     item = present(site.build, item)
     name = next((name for name in methods if overrides(item, name)), None)
-    if name == "__repr__" and name != methods[0] and isinstance(item, Member | Static):
+    if name == "__repr__" and name != methods[0] and isinstance(item, EnumMember | Static):
         name = None  # these have a `__str__` of their own, or Python falls back by itself
     if name is not None:
         text = site.invoke(item, name, *[Static("")] * (name == "__format__"))
@@ -68,7 +68,9 @@ def shown(site: Site, item: Item, *methods: str) -> Item:
     return item
 
 
-def for_rule(site: Site, key: Hashable, items: Sequence[Item], keywords: Mapping[str, Item]) -> list[Item]:
+def for_rule(
+    site: CallSite, key: Hashable, items: Sequence[Item], keywords: Mapping[str, Item]
+) -> list[Item]:
     """Return the operands for a rule, which knows no methods. Refuse those that it would get wrong."""
     operands = list(items)
     if key is print:
@@ -92,7 +94,7 @@ def for_rule(site: Site, key: Hashable, items: Sequence[Item], keywords: Mapping
     return operands
 
 
-def _as_index(site: Site, item: Item) -> Item:
+def _as_index(site: CallSite, item: Item) -> Item:
     if isinstance(underlying(item), Scalar) and issubclass(class_of(item) or int, int):
         return item  # Python never asks an `int`
     if not overrides(item, "__index__"):
@@ -103,7 +105,7 @@ def _as_index(site: Site, item: Item) -> Item:
     return index
 
 
-def as_indices(site: Site, owner: Item, index: Item) -> Item:
+def as_indices(site: CallSite, owner: Item, index: Item) -> Item:
     if not isinstance(underlying(index), Tuple) or isinstance(underlying(owner), Tuple):
         return _as_index(site, index)
     parts = site.apply(tuple, index) if overrides(index, "__iter__") else underlying(index)
@@ -111,15 +113,15 @@ def as_indices(site: Site, owner: Item, index: Item) -> Item:
     return Tuple(tuple(_as_index(site, part) for part in parts.items))
 
 
-def _as_number(site: Site, item: Item) -> Item:
+def _as_number(site: CallSite, item: Item) -> Item:
     if issubclass(class_of(item) or int, int | float | complex | np.number):
         return item
     name = first_method(item, "__float__", "__index__")
     return item if name is None else site.apply(float if name == "__float__" else operator.index, item)
 
 
-def _refuse_hidden_calls(site: Site, key: Hashable, items: Sequence[Item]) -> None:
-    """NumPy and `math` call the methods of their arguments in many ways, which kernels do not imitate."""
+def _refuse_hidden_calls(site: CallSite, key: Hashable, items: Sequence[Item]) -> None:
+    """Refuse operands with methods that NumPy or `math` would call, in ways that kernels do not imitate."""
     if not items or isinstance(key, Intrinsic) or key in REARRANGING | ITERATING:
         return
     if key in _ACCESSES or key is setattr:
@@ -131,7 +133,7 @@ def _refuse_hidden_calls(site: Site, key: Hashable, items: Sequence[Item]) -> No
         _refuse_conversions(site, f"`{getattr(key, '__name__', key)}`", items, None)
 
 
-def _refuse_conversions(site: Site, user: str, items: Sequence[Item], target: object) -> None:
+def _refuse_conversions(site: CallSite, user: str, items: Sequence[Item], target: object) -> None:
     kind = target.dtype.kind if isinstance(target, ScalarType | ComplexType) else ""
     for cls in {cls for item in items for cls in classes_in(item)}:
         if issubclass(cls, tuple):
@@ -140,7 +142,7 @@ def _refuse_conversions(site: Site, user: str, items: Sequence[Item], target: ob
             _refuse(site, user, [cls], _TO_KIND.get(kind, _TO_NUMBER))
 
 
-def _refuse(site: Site, user: str, classes: Iterable[type], names: Sequence[str]) -> None:
+def _refuse(site: CallSite, user: str, classes: Iterable[type], names: Sequence[str]) -> None:
     for cls, name in itertools.product(classes, names):
         if defines(cls, name):
             raise site.error(

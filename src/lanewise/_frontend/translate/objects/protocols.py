@@ -10,7 +10,7 @@ from functools import partial
 from lanewise._frontend.translate.objects import binary, sequences
 from lanewise._frontend.translate.objects.attributes import written
 from lanewise._frontend.translate.objects.conversions import for_rule
-from lanewise._frontend.translate.objects.site import Site, first_method, is_not_implemented, overrides
+from lanewise._frontend.translate.objects.site import CallSite, first_method, is_not_implemented, overrides
 from lanewise._ir.builder import FALSE
 from lanewise._language.bundles import Optional
 from lanewise._language.items import NONE, Array, Item, Matrix, Scalar, Tuple, Vector
@@ -50,7 +50,7 @@ def involves_objects(*items: Item) -> bool:
     return any(is_users(cls) for item in items for cls in classes_in(item))
 
 
-def dispatch(site: Site, key: Hashable, /, *items: Item, **keywords: Item) -> Item | None:
+def dispatch(site: CallSite, key: Hashable, /, *items: Item, **keywords: Item) -> Item | None:
     """Apply an operator or a builtin to operands of the user's classes. `None` means that nothing fits."""
     if key in _NEVER_OVERRIDDEN:
         return site.rule(key, *items, **keywords)
@@ -67,7 +67,7 @@ def dispatch(site: Site, key: Hashable, /, *items: Item, **keywords: Item) -> It
     return inherited(site, key, *for_rule(site, key, items, keywords), **keywords)
 
 
-def inherited(site: Site, key: Hashable, /, *items: Item, **keywords: Item) -> Item | None:
+def inherited(site: CallSite, key: Hashable, /, *items: Item, **keywords: Item) -> Item | None:
     """Do what the built-in base class does, which may still ask the items of a tuple."""
     first = underlying(items[0]) if items else NONE
     searches = key is operator.contains and len(items) == 2
@@ -78,7 +78,7 @@ def inherited(site: Site, key: Hashable, /, *items: Item, **keywords: Item) -> I
     return site.rule(key, *items, **keywords)
 
 
-def _by_method(site: Site, key: Hashable, /, *items: Item, **keywords: Item) -> Item | None:
+def _by_method(site: CallSite, key: Hashable, /, *items: Item, **keywords: Item) -> Item | None:
     if key in binary.NAMES and len(items) == 2 and not keywords:
         return binary.operate(site, binary.NAMES[key], *items)
     if key in binary.IN_PLACE and len(items) == 2 and not keywords:
@@ -101,7 +101,7 @@ def _by_method(site: Site, key: Hashable, /, *items: Item, **keywords: Item) -> 
     return result
 
 
-def _in_place(site: Site, key: Hashable, target: Item, value: Item) -> Item | None:
+def _in_place(site: CallSite, key: Hashable, target: Item, value: Item) -> Item | None:
     name = binary.IN_PLACE[key]
     if overrides(target, f"__i{name}__"):
         result = site.invoke(target, f"__i{name}__", value)
@@ -114,7 +114,7 @@ def _in_place(site: Site, key: Hashable, target: Item, value: Item) -> Item | No
     return dispatch(site, binary.FUNCTIONS[name], target, value) or binary.NOT_IMPLEMENTED
 
 
-def _truth(site: Site, item: Item) -> Item | None:
+def _truth(site: CallSite, item: Item) -> Item | None:
     if isinstance(item, Optional) and overrides(item.parts[1], "__bool__", "__len__"):
         held = partial(site.apply, operator.truth, item.parts[1])
         return site.branch(item.leaves()[0], held, partial(Scalar, FALSE))
@@ -129,7 +129,7 @@ def _truth(site: Site, item: Item) -> Item | None:
     return result
 
 
-def _length(site: Site, owner: Item, result: Item) -> Item:
+def _length(site: CallSite, owner: Item, result: Item) -> Item:
     count = underlying(result)
     if not isinstance(count, Scalar) or count.type.is_float:
         raise site.error(f"`__len__` of `{owner.type}` must return an integer, not `{result.type}`")

@@ -8,10 +8,10 @@ from collections.abc import Callable, Hashable, Sequence
 from functools import partial, reduce
 from typing import Any
 
-from lanewise._frontend.translate.objects.site import Site
+from lanewise._frontend.translate.objects.site import CallSite
 from lanewise._ir.builder import FALSE, TRUE
 from lanewise._ir.nodes import Value
-from lanewise._language.bundles import Member
+from lanewise._language.bundles import EnumMember
 from lanewise._language.constants import item_of
 from lanewise._language.items import Item, Scalar, Static, Tuple
 from lanewise._language.objects import classes_in, python_value
@@ -24,8 +24,10 @@ def has_methods(*items: Item) -> bool:
     return any(is_customised(cls) for item in items for cls in set(classes_in(item)))
 
 
-def compare(site: Site, relation: Callable[..., Any], left: Sequence[Item], right: Sequence[Item]) -> Item:
-    """The first items that differ decide, and otherwise the lengths do."""
+def compare(
+    site: CallSite, relation: Callable[..., Any], left: Sequence[Item], right: Sequence[Item]
+) -> Item:
+    """Compare two tuples: the first items that differ decide, and otherwise the lengths do."""
     if not left or not right:
         return Scalar(TRUE if relation(len(left), len(right)) else FALSE)
     if relation in (operator.eq, operator.ne):
@@ -39,11 +41,11 @@ def compare(site: Site, relation: Callable[..., Any], left: Sequence[Item], righ
     )
 
 
-def contains(site: Site, items: Sequence[Item], wanted: Item) -> Item:
+def contains(site: CallSite, items: Sequence[Item], wanted: Item) -> Item:
     return Scalar(_any(site, [partial(_same, site, item, wanted) for item in items]))
 
 
-def fold(site: Site, key: Hashable, /, *arguments: Item, **keywords: Item) -> Item | None:
+def fold(site: CallSite, key: Hashable, /, *arguments: Item, **keywords: Item) -> Item | None:
     """Apply `sum`, `min` or one of their kin."""
     whole = underlying(arguments[0]) if arguments else None
     items = whole.items if isinstance(whole, Tuple) else None
@@ -64,11 +66,11 @@ def fold(site: Site, key: Hashable, /, *arguments: Item, **keywords: Item) -> It
     return None
 
 
-def _better(site: Site, beats: Hashable, best: Item, rival: Item) -> Item:
+def _better(site: CallSite, beats: Hashable, best: Item, rival: Item) -> Item:
     return site.branch(site.truth(site.apply(beats, rival, best)), lambda: rival, lambda: best)
 
 
-def _any(site: Site, tests: Sequence[Callable[[], Value]]) -> Value:
+def _any(site: CallSite, tests: Sequence[Callable[[], Value]]) -> Value:
     """Make the tests in turn, until one holds."""
 
     def further(found: Value, test: Callable[[], Value]) -> Value:
@@ -78,24 +80,24 @@ def _any(site: Site, tests: Sequence[Callable[[], Value]]) -> Value:
     return reduce(further, tests, none_yet)
 
 
-def _same(site: Site, first: Item, second: Item) -> Value:
-    """Python takes an object to equal itself here, without asking it."""
+def _same(site: CallSite, first: Item, second: Item) -> Value:
+    """Return whether two items are equal. As in Python, an object equals itself without being asked."""
     if isinstance(first, Static) and python_value(second) is first.value:
         return TRUE
-    are_members = isinstance(first, Member) and isinstance(second, Member)
+    are_members = isinstance(first, EnumMember) and isinstance(second, EnumMember)
     tests = [operator.is_, operator.eq] if are_members else [operator.eq]
     return _any(site, [partial(_holds, site, test, first, second) for test in tests])
 
 
-def _holds(site: Site, relation: Hashable, first: Item, second: Item) -> Value:
+def _holds(site: CallSite, relation: Hashable, first: Item, second: Item) -> Value:
     return site.truth(site.apply(relation, first, second))
 
 
-def _differ(site: Site, first: Item, second: Item) -> Value:
+def _differ(site: CallSite, first: Item, second: Item) -> Value:
     same = _same(site, first, second)
     return site.build.op("not", same)
 
 
-def _is_false(site: Site, item: Item) -> Value:
+def _is_false(site: CallSite, item: Item) -> Value:
     truth = site.truth(item)
     return site.build.op("not", truth)

@@ -16,7 +16,7 @@ from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.nodes import Constant, Value
 from lanewise._language.builder import KernelBuilder, reading
-from lanewise._language.bundles import Member
+from lanewise._language.bundles import EnumMember
 from lanewise._language.constants import item_of
 from lanewise._language.items import Item, Scalar, Static
 from lanewise._language.objects import class_of, python_value
@@ -55,8 +55,10 @@ def is_not_implemented(item: Item) -> bool:
     return isinstance(item, Static) and item.value is NotImplemented
 
 
-@dataclass(frozen=True)
-class Site:
+@dataclass(eq=False, repr=False)
+class CallSite:
+    """An expression of the user's, with all that is needed to call methods and rules on its behalf."""
+
     frame: Frame
     node: Located
 
@@ -128,9 +130,13 @@ class Site:
     def ask(
         self, inline: Callable[[], Item], function: Callable[..., object], name: str, *items: Item
     ) -> Item:
-        """Let Python answer a question about constant objects, unless the answer depends on the launch."""
+        """Call a method that only asks an object something.
+
+        For objects that are known while compiling, Python calls `function` now, so the method may do anything
+        that Python can. It is inlined if it needs a launch, as it does to read device memory.
+        """
         values = list(map(python_value, items))
-        if not isinstance(items[0], Static | Member) or any(value is MISSING for value in values):
+        if not isinstance(items[0], Static | EnumMember) or any(value is MISSING for value in values):
             return inline()
         compiles, needs_launch = self._trial(inline)
         if compiles and needs_launch:
