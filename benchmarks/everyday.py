@@ -12,7 +12,7 @@ import time
 
 import numpy as np
 from lanewise import cuda
-from lanewise._runtime.cpu import settings
+from lanewise._backends.cpu import settings
 from numba import njit, prange
 from numpy import float32, uint64
 

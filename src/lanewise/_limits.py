@@ -39,17 +39,22 @@ class Limits:
     tracked_accesses: int = 48  # that each new access is compared with
 
     # The CPU back end
+    subroutine_statements: int = 150  # below which a subroutine is always inlined
+    inlined_statements: int = 1500  # that the further copies of a larger one may add
+    linear_depth: int = 24  # operations to look through for how an index follows the thread's position
     guess_depth: int = 16  # of guesses that rest on other guesses
     recomputed_operations: int = 12  # to get one value back after a barrier, in place of a spill
     sparseness: int = 4  # elements that a wide access passes over, for each one that it needs
     stack_bytes: int = 16384  # of a gang's local arrays; the rest go into the arena
     unpolled_trips: int = 1024  # of a loop that does not look for Ctrl-C
+    unpaused_trips: int = 64  # of a loop that may be a wait, but that may also get somewhere by itself
+    unparked_rounds: int = 64  # of a block's waiting threads, before other blocks get the core
     wide_gang_statements: int = 1200  # in a kernel with two registers to a value; more would spill
     prefetched_streams: int = 4  # in one array
     band_rows: int = 16  # of a transpose that are walked together; a cache line holds 16 float32
     team_gangs: int = 128  # that take each trip of a grid-stride loop together
     team_loop_statements: int = 400  # in such a loop; a longer trip does not wait for memory
-    fully_optimised_lines: int = 20_000  # of LLVM IR, past which the optimiser's time grows with the square
+    function_statements: int = 1500  # in one function for LLVM, whose time grows faster than the length
 
 
 LIMITS = Limits()

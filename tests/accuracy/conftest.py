@@ -5,7 +5,7 @@ import platform
 import pytest
 
 import lanewise
-from lanewise._runtime.cpu import settings
+from lanewise._backends.cpu import settings
 
 
 @pytest.fixture(autouse=True, params=[None, "x86-64"], ids=["host", "sse2"])

@@ -3,7 +3,7 @@
 import pytest
 
 import lanewise
-from lanewise._runtime.cpu import settings
+from lanewise._backends.cpu import settings
 
 
 @pytest.fixture(autouse=True)

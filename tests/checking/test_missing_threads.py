@@ -111,7 +111,7 @@ def test_threads_may_work_and_then_return_while_others_wait():
     assert out.tolist() == [1, 2, 3, 4, 5, 15, 15] * 20
 
 
-def test_lanes_do_not_meet_at_different_calls():
+def test_lanes_meet_at_different_calls():
     @cuda.jit
     def kernel(out):
         t = cuda.threadIdx.x
@@ -120,5 +120,5 @@ def test_lanes_do_not_meet_at_different_calls():
         else:
             out[t] = cuda.shfl_xor_sync(FULL, -t, 1)
 
-    with pytest.raises(BarrierError, match="move it out of the branch"):
-        kernel[1, 32](np.zeros(32))
+    kernel[1, 32](out := np.zeros(32))
+    assert out.tolist() == [-(t ^ 1) if t % 2 else t ^ 1 for t in range(32)]

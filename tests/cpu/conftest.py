@@ -3,8 +3,8 @@
 import pytest
 
 import lanewise
+from lanewise._backends.cpu import settings
 from lanewise._backends.cpu.target import target_named
-from lanewise._runtime.cpu import settings
 
 NEEDS = {"x86-64": "sse2", "haswell": "avx2", "skylake-avx512": "avx512vl"}
 

@@ -5,7 +5,6 @@ import pytest
 
 from lanewise import cuda
 from lanewise._backends.llvm import toolchain
-from lanewise._limits import LIMITS
 from lanewise._runtime import disk_cache
 from lanewise._runtime.cpu import machine_code
 
@@ -65,7 +64,7 @@ def test_the_cap_spares_other_files(folder, monkeypatch):
 
 def test_other_settings_of_the_optimiser_share_no_entry(folder, monkeypatch):
     scaled(2)
-    monkeypatch.setattr(LIMITS, "fully_optimised_lines", 1)
+    monkeypatch.setattr(machine_code, "LEVEL", 1)
     scaled(2)
     monkeypatch.setattr(toolchain, "fingerprint", lambda: "another checkout")
     scaled(2)

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from lanewise import cuda, float32, int32, int64
-from lanewise._runtime.cpu import settings
+from lanewise._backends.cpu import settings
 from lanewise.errors import BarrierError
 
 

@@ -5,12 +5,13 @@ import re
 
 import numpy as np
 import pytest
+from compiling import compiled_for
 
 from lanewise import cuda, float32
-from lanewise._backends.cpu import compiler, loader
-from lanewise._backends.cpu.pool import pool_text
+from lanewise._backends.cpu.abi import loader
+from lanewise._backends.cpu.abi.pool import pool_text
 from lanewise._backends.cpu.target import Target, target_named
-from lanewise._runtime.cpu import program
+from lanewise._runtime.cpu.machine_code import optimised
 
 x86_only = pytest.mark.skipif(not target_named(None).is_x86, reason="reads x86 assembly")
 REGISTERS = {"x86-64": "xmm", "haswell": "ymm", "skylake-avx512": "zmm"}
@@ -44,15 +45,8 @@ def down_the_columns(a, b):
         a[x, y] = b[x, y] + b[x, min(y + 1, b.shape[1] - 1)]
 
 
-def assembly(monkeypatch, function, target, *arguments, block=128):
-    """Compile a launch for another processor, without running it."""
-    found = []
-    monkeypatch.setattr(program, "target_named", lambda _: target)
-    monkeypatch.setattr(
-        program.CpuProgram, "run", lambda self, launch, _: found.append(self.assembly(launch))
-    )
-    cuda.jit(function)[4, block](*arguments)
-    return found[0]
+def assembly(function, target, *arguments, block=128):
+    return compiled_for(target, function, *arguments, block=block).assembly
 
 
 def floats(*shape):
@@ -61,16 +55,16 @@ def floats(*shape):
 
 @x86_only
 @pytest.mark.parametrize("cpu", REGISTERS)
-def test_an_elementwise_sum_adds_whole_registers(monkeypatch, cpu):
-    code = assembly(monkeypatch, add, target_named(cpu), floats(500), floats(500), floats(500))
+def test_an_elementwise_sum_adds_whole_registers(cpu):
+    code = assembly(add, target_named(cpu), floats(500), floats(500), floats(500))
     assert re.search(rf"addps\s.*%{REGISTERS[cpu]}", code)
     assert not re.search(r"addss|gather|scatter", code)
 
 
 @x86_only
 @pytest.mark.parametrize("cpu", REGISTERS)
-def test_a_divergent_loop_runs_on_whole_registers(monkeypatch, cpu):
-    code = assembly(monkeypatch, escape, target_named(cpu), floats(500), np.zeros(500, np.int32))
+def test_a_divergent_loop_runs_on_whole_registers(cpu):
+    code = assembly(escape, target_named(cpu), floats(500), np.zeros(500, np.int32))
     assert re.search(rf"(mul|fmadd\d+)ps\s.*%{REGISTERS[cpu]}", code)
     assert re.search(rf"cmp\w*ps\s.*%{REGISTERS[cpu]}", code)
     assert not re.search(r"(mul|fmadd\d+|comi)ss", code)
@@ -78,17 +72,16 @@ def test_a_divergent_loop_runs_on_whole_registers(monkeypatch, cpu):
 
 @x86_only
 @pytest.mark.parametrize("kind", [cuda.float32x2, cuda.float32x3, cuda.float32x4])
-def test_arrays_of_vectors_take_wide_accesses(monkeypatch, kind):
+def test_arrays_of_vectors_take_wide_accesses(kind):
     arrays = np.zeros(500, kind.dtype), np.zeros(500, kind.dtype)
-    code = assembly(monkeypatch, advance, target_named("haswell"), *arrays)
+    code = assembly(advance, target_named("haswell"), *arrays)
     assert re.search(r"vmovups\s+%ymm\d+, -?\d*\(%r(?!sp|bp\))", code)
     assert "gather" not in code
 
 
 @x86_only
-def test_lanes_follow_the_axis_that_is_adjacent_in_memory(monkeypatch):
+def test_lanes_follow_the_axis_that_is_adjacent_in_memory():
     code = assembly(
-        monkeypatch,
         down_the_columns,
         target_named("skylake-avx512"),
         floats(64, 64),
@@ -98,10 +91,10 @@ def test_lanes_follow_the_axis_that_is_adjacent_in_memory(monkeypatch):
     assert "scatter" not in code
 
 
-def test_arm_code_uses_neon(monkeypatch):
+def test_arm_code_uses_neon():
     arm = Target("aarch64-unknown-linux-gnu", "generic", "+neon")
-    assert re.search(r"fadd\s+v\d+\.4s", assembly(monkeypatch, add, arm, floats(9), floats(9), floats(9)))
-    assert re.search(r"(fmul|fmla)\s+v\d+\.4s", assembly(monkeypatch, escape, arm, floats(9), floats(9)))
+    assert re.search(r"fadd\s+v\d+\.4s", assembly(add, arm, floats(9), floats(9), floats(9)))
+    assert re.search(r"(fmul|fmla)\s+v\d+\.4s", assembly(escape, arm, floats(9), floats(9)))
 
 
 def everything(a, halves, counts):
@@ -124,13 +117,16 @@ def everything(a, halves, counts):
     ],
     ids=lambda target: target.triple,
 )
-def test_other_systems_need_only_known_symbols(monkeypatch, target):
-    code = assembly(
-        monkeypatch, everything, target, floats(64), np.zeros(64, np.float16), np.ones(64, np.int32)
-    )
-    module, machine = compiler.optimised(pool_text(target), target)
+def test_other_systems_need_only_known_symbols(target):
+    code = assembly(everything, target, floats(64), np.zeros(64, np.float16), np.ones(64, np.int32))
+    module, machine = optimised(pool_text(target), target)
     code += machine.emit_assembly(module)
     called = set(re.findall(r"^\s+(?:callq?\s+\*?|bl\s+|movabsq\s+\$)([A-Za-z_]\w*)", code, re.MULTILINE))
     defined = set(re.findall(r"^(\w+):", code, re.MULTILINE))
     needed = {name.removeprefix("_" * ("apple" in target.triple)) for name in called - defined}
-    assert {"lgammaf", "PyErr_CheckSignals"} <= needed <= loader.C_SYMBOLS | loader.PYTHON_SYMBOLS
+    known = (
+        loader.C_SYMBOLS
+        | loader.PYTHON_SYMBOLS
+        | (loader.WINDOWS_SYMBOLS if "windows" in target.triple else set())
+    )
+    assert {"lgammaf", "PyErr_CheckSignals"} <= needed <= known

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from lanewise import cuda, int64
-from lanewise.errors import BarrierError
 
 
 @pytest.mark.parametrize("check", [False, True])
@@ -34,7 +33,7 @@ def test_they_meet(check):
     assert out.tolist() == [((t ^ 1) + t, 2 * (t ^ 1), -(t ^ 1))[t % 3] for t in range(64)]
 
 
-def test_calls_too_deep_to_meet_raise_only_if_they_have_to():
+def test_calls_in_two_loops_meet():
     @cuda.jit
     def kernel(out, split):
         t = cuda.threadIdx.x
@@ -49,5 +48,5 @@ def test_calls_too_deep_to_meet_raise_only_if_they_have_to():
 
     kernel[1, 64](out := np.zeros(64, np.int64), 32)
     assert out.tolist() == [64] * 32 + [128] * 32
-    with pytest.raises(BarrierError, match="cannot meet"):
-        kernel[1, 64](out, 5)
+    kernel[1, 64](out := np.zeros(64, np.int64), 5)
+    assert out.tolist() == [64] * 5 + [128] * 59

@@ -16,6 +16,9 @@ PRELUDE = """
 import os, signal, threading
 import numpy as np
 from lanewise import cuda
+from lanewise._limits import LIMITS
+
+LIMITS.unparked_rounds = 2**60  # a block that waits keeps its core, so blocks can count the cores
 
 @cuda.jit
 def meet(arrived):
@@ -70,7 +73,7 @@ def test_ctrl_c_ends_endless_kernels_and_the_next_launch_works(tmp_path):
         out, arrived = np.zeros(128), np.zeros(1, np.int32)
         count[4, 32](1, out)
         meet[1, 1](arrived)
-        for launch in (lambda: count[4, 32](2, out), lambda: meet[9, 1](arrived)):
+        for launch in (lambda: count[4, 32](2, out), lambda: meet[9, 1](arrived - 100)):
             try:
                 signal.setitimer(signal.ITIMER_REAL, 0.3)
                 launch()

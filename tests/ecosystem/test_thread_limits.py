@@ -12,6 +12,9 @@ SCRIPT = """
 import numpy as np
 from lanewise import cuda
 import threadpoolctl
+from lanewise._limits import LIMITS
+
+LIMITS.unparked_rounds = 2**60  # a block that waits keeps its core, so blocks can count the cores
 
 @cuda.jit
 def crowd(counts, expected):

@@ -21,8 +21,8 @@ def _wrapped(place, wrapper):
 def forget_masks():
     """Lanes that reach the end of a branch or loop overwrite the values of those that came earlier."""
     return _wrapped(
-        "_backends.cpu.control.Control._arrive",
-        lambda arrive, self, junction, values, masked=True: arrive(self, junction, values, False),
+        "_backends.cpu.lower.control.Control._arrive",
+        lambda arrive, self, junction, values, keeps_others=True: arrive(self, junction, values, False),
     )
 
 
@@ -32,7 +32,7 @@ def skip_barriers():
     def skipping(statement, self, old):
         return None if isinstance(old, ir.Barrier) and old.span.line % 2 else statement(self, old)
 
-    return _wrapped("_backends.cpu.expand._Expander.statement", skipping)
+    return _wrapped("_backends.cpu.prepare.suspensions._Suspender.statement", skipping)
 
 
 def narrow_too_much():

@@ -4,19 +4,19 @@ import contextlib
 import dataclasses
 from unittest import mock
 
+from lanewise._backends.cpu import settings
 from lanewise._backends.cpu.target import target_named
 from lanewise._backends.llvm import toolchain
 from lanewise._ir import nodes, walk
 from lanewise._limits import LIMITS
 from lanewise._passes import pipeline
-from lanewise._runtime.cpu import settings
 from lanewise._runtime.devices.interpreter import InterpreterDevice
 from lanewise._runtime.memory import traits
 
 INTERPRETER = "_interpreter"
 LIMIT_NAMES = [field.name for field in dataclasses.fields(LIMITS)]
 # Each forces a path that otherwise only a huge kernel, or one that has had many launches, takes.
-FORCED_PATHS = [{"fully_optimised_lines": 0}, {"specialised_variants": 0, "block_shapes": 0}]
+FORCED_PATHS = [{"function_statements": 60}, {"specialised_variants": 0, "block_shapes": 0}]
 
 
 def host_has(feature):
@@ -45,7 +45,7 @@ def compiler(cpu, lanes, verify, limits, quick):
             host = target_named(None)
             machine = toolchain.target_machine(host.triple, host.cpu, host.features, 0, *host.code_model)
             stack.enter_context(mock.patch.object(toolchain, "target_machine", lambda *_, **__: machine))
-            stack.enter_context(mock.patch.object(toolchain, "optimise", lambda *_, **__: None))
+            stack.enter_context(mock.patch.object(toolchain, "tidy", lambda *_, **__: None))
         yield
 
 
@@ -69,8 +69,14 @@ def recorded_passes():
 
 def can_interpret(function, original):
     """A back end's own passes may add parameters, or statements that only it knows."""
-    kinds = {type(statement).__module__ for statement in walk.statements(function.body)}
-    return len(function.parameters) == len(original.parameters) and kinds <= {nodes.__name__}
+    statements = list(walk.statements(function.body))
+    asks = {each.quantity for each in statements if isinstance(each, nodes.Query)}
+    is_own = (
+        function.regions
+        or asks & {"rank", "gang_lane"}
+        or any(isinstance(each, nodes.Suspend) for each in statements)
+    )
+    return function.parameters == original.parameters and not is_own
 
 
 def interpreting(function):

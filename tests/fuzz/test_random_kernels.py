@@ -71,8 +71,8 @@ def test_a_seed_gives_the_same_kernel_in_every_process():
     ("fault", "culprit"),
     [
         ("mask", "the back end"),
-        ("barrier", "`expand`"),
-        ("narrowing", "`narrow_integers`"),
+        ("barrier", "`insert_suspensions`"),
+        ("narrowing", "the back end"),
         ("overlap", "`forward_loads`"),
         ("merging", "`merge_accesses`"),
     ],

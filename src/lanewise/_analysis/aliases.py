@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from lanewise._analysis import pointers
 from lanewise._ir import nodes as ir
+from lanewise._ir import walk
 from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.nodes import Value
 from lanewise._types.scalars import ScalarType
@@ -20,8 +21,7 @@ class Row(NamedTuple):
 
 
 def row_of(access: ir.Load | ir.Store) -> Row:
-    scalars = access.results if isinstance(access, ir.Load) else access.values
-    return Row(access.address.base, access.address.offset, scalars[0].type)
+    return Row(access.address.base, access.address.offset, walk.moved(access)[0].type)
 
 
 class Aliases:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -18,6 +19,34 @@ _STEPS = (0, 2**30, 2**31 - 1, 2**32 - 1, 2**62, 2**64)
 _UNKNOWN, _NO, _YES = Interval(0, 1), Interval(0, 0), Interval(1, 1)
 
 
+def query_interval(quantity: ir.Quantity, axis: int, assumptions: Assumptions) -> Interval:
+    """Return what CUDA's limits and the variant's facts say of a query."""
+    threads, blocks = (64 if axis == 2 else 1024), (65535 if axis else 2**31 - 1)
+    if assumptions.block:
+        threads = assumptions.block[axis]
+    total = min(threads * blocks, NARROW_COUNT) if assumptions.narrow else threads * blocks
+    blocks = min(blocks, total // threads if assumptions.block else total)
+    return {
+        "thread": Interval(0, threads - 1),
+        "block_size": Interval(1, threads),
+        "block": Interval(0, blocks - 1),
+        "grid_size": Interval(1, blocks),
+        "global": Interval(0, total - 1),
+        "first": Interval(0, max(total, 1024)),
+        "last": Interval(0, max(total, 1024)),
+        "rank": Interval(0, (math.prod(assumptions.block) if assumptions.block else 1024) - 1),
+        "lane": Interval(0, 31),
+        "gang_lane": Interval(0, 31),
+        "shared_bytes": Interval(0, 2**24),
+    }[quantity]
+
+
+def extent_intervals(function: ir.Function, assumptions: Assumptions) -> dict[Value, Interval]:
+    """Return the interval of each parameter that is an array's extent."""
+    extent = Interval(0, NARROW_COUNT if assumptions.narrow else int64.maxval)
+    return {function.parameters[position]: extent for array in function.arrays for position in array.shape}
+
+
 class Ranges:
     """Besides intervals it tracks `a <= b + c`, which shows that `a[i]` is safe after `if i < len(a)`.
 
@@ -25,11 +54,10 @@ class Ranges:
     """
 
     def __init__(self, function: ir.Function, assumptions: Assumptions) -> None:
-        self.defined: dict[Value, Interval] = {}  # where the value is defined
-        self.seen: dict[
-            ir.Statement, tuple[Interval, ...]
-        ] = {}  # the operands or condition, at the statement
-        self._narrow, self._block_shape = assumptions.narrow, assumptions.block
+        self.defined = extent_intervals(function, assumptions)  # where the value is defined
+        # The intervals of a statement's operands, or of its condition, at the statement.
+        self.seen: dict[ir.Statement, tuple[Interval, ...]] = {}
+        self._assumptions = assumptions
         self._refined: Scoped[Value, Interval] = Scoped()
         self._bounds: Scoped[Value, dict[Value, int]] = Scoped()  # a: {b: c}
         self._sums: dict[Value, tuple[Value, int]] = {}  # exactly another value plus a constant
@@ -38,10 +66,6 @@ class Ranges:
         self._breaks: dict[ir.Label, list[list[Interval]]] = {}
         self._carried: dict[Value, Interval] = {}
         self._rounds, self._settled = 0, True
-        for array in function.arrays:
-            for position in array.shape:
-                high = NARROW_COUNT if self._narrow else int64.maxval
-                self.defined[function.parameters[position]] = Interval(0, high)
         self._block(function.body)
 
     def of(self, value: Value) -> Interval:
@@ -70,8 +94,15 @@ class Ranges:
                 case ir.Operation():
                     self._operation(statement)
                 case ir.Query():
-                    self.defined[statement.result] = self._query(statement.quantity, statement.axis)
+                    self.defined[statement.result] = query_interval(
+                        statement.quantity, statement.axis, self._assumptions
+                    )
                     self._queries[statement.result] = statement.quantity, statement.axis
+                case ir.Reload(slot, result) if slot.bounds:
+                    self.defined[result] = Interval(*slot.bounds)
+                case ir.Subroutine():
+                    with self._scope():
+                        self._block(statement.body)
                 case ir.Check():
                     self.seen[statement] = (self._here(statement.condition),)
                     self._assume(statement.condition, True)
@@ -95,22 +126,6 @@ class Ranges:
     def _merge(self, results: Values, edges: list[list[Interval]]) -> None:
         for result, among in zip(results, zip(*edges, strict=True), strict=False):
             self.defined[result] = Interval(min(each.low for each in among), max(each.high for each in among))
-
-    def _query(self, quantity: ir.Quantity, axis: int) -> Interval:
-        threads, blocks = (64 if axis == 2 else 1024), (65535 if axis else 2**31 - 1)
-        if self._block_shape:
-            threads = self._block_shape[axis]
-        total = min(threads * blocks, NARROW_COUNT) if self._narrow else threads * blocks
-        blocks = min(blocks, total // threads if self._block_shape else total)
-        return {
-            "thread": Interval(0, threads - 1),
-            "block_size": Interval(1, threads),
-            "block": Interval(0, blocks - 1),
-            "grid_size": Interval(1, blocks),
-            "global": Interval(0, total - 1),
-            "lane": Interval(0, 31),
-            "shared_bytes": Interval(0, 2**24),
-        }[quantity]
 
     def _conditional(self, statement: ir.If) -> None:
         self.seen[statement] = (self._here(statement.condition),)
@@ -163,7 +178,7 @@ class Ranges:
             self.defined[result] = self._compare(name, *operands)
             return
         interval = result_interval(name, intervals, result.type)
-        if name == "mul" and self._narrow and self._spans_grid(*operands):
+        if name == "mul" and self._assumptions.narrow and self._spans_grid(*operands):
             interval = Interval(1, NARROW_COUNT)
         if interval is None or not interval.fits(result.type):
             self.defined[result] = whole(result.type)

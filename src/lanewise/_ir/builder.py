@@ -13,7 +13,8 @@ from lanewise._ir.primitives import PRIMITIVES
 from lanewise._span import Span
 from lanewise._types.scalars import ScalarType, boolean, int64, pointer
 
-TRUE, FALSE = Constant(boolean, True), Constant(boolean, False)
+TRUE: Value = Constant(boolean, True)
+FALSE: Value = Constant(boolean, False)
 
 
 def fresh(values: Sequence[Value]) -> Values:
@@ -108,6 +109,7 @@ class Builder:
         condition: Value,
         if_true: Callable[[], Sequence[Value]],
         if_false: Callable[[], Sequence[Value]],
+        odds: int = 0,
     ) -> Values:
         """Build an `If` from two functions that each build one arm and return what it yields."""
         if isinstance(condition, Constant):
@@ -118,7 +120,7 @@ class Builder:
                 values = tuple(arm())
                 block.end = ir.Yield(values)
         results = fresh(values)
-        self.emit(ir.If(condition, *blocks, results, self.span))
+        self.emit(ir.If(condition, *blocks, results, self.span, odds))
         return results
 
     def repeat(
@@ -138,6 +140,12 @@ class Builder:
             if going != TRUE or trial.statements or not all(isinstance(v, Constant) for v in following):
                 break
             state = following
+        return self.loop_while(state, test, step)
+
+    def loop_while(
+        self, state: Values, test: Callable[..., Value], step: Callable[..., Sequence[Value]]
+    ) -> Values:
+        """As `repeat`, but always as a `Loop`."""
         label, carried, results = ir.Label(), fresh(state), fresh(state)
         with self.into(ir.Block()) as body:
             leave = ir.Block([], ir.Break(label, carried))

@@ -21,9 +21,22 @@ class Value:
     """A scalar that a parameter or a statement defines. Values compare by identity."""
 
     __slots__ = ("type",)
+    lanes = 0
 
     def __init__(self, type: ScalarType) -> None:
         self.type = type
+
+
+class SimdValue(Value):
+    """A scalar in each of several lanes. Only the CPU back end makes these, when it lowers a kernel.
+
+    An operation works on each lane, and an operand that is a plain value counts for all of them.
+    """
+
+    __slots__ = ("lanes",)
+
+    def __init__(self, type: ScalarType, lanes: int) -> None:
+        self.type, self.lanes = type, lanes
 
 
 class Constant(Value):
@@ -65,7 +78,19 @@ class Operation:
     fuse: bool = False  # a float `mul` and an `add` or `sub` that both say so may become one `fma`
 
 
-Quantity: TypeAlias = Literal["thread", "block", "block_size", "grid_size", "global", "lane", "shared_bytes"]
+Quantity: TypeAlias = Literal[
+    "thread",
+    "block",
+    "block_size",
+    "grid_size",
+    "global",
+    "lane",
+    "shared_bytes",
+    "rank",
+    "gang_lane",
+    "first",
+    "last",
+]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -74,6 +99,9 @@ class Query:
 
     "global" is `block * block_size + thread`. "lane" is the place in the warp and "shared_bytes" the size
     of dynamic shared memory; their axis is 0.
+
+    The rest are the CPU's own. "rank" is the thread's number in its block, and "gang_lane" the SIMD lane that
+    runs it. "first" and "last" are the corners of the box of threads whose `Region.bounds` are being found.
     """
 
     quantity: Quantity
@@ -188,7 +216,7 @@ class BlockCount:
 
 
 WarpName: TypeAlias = Literal[
-    "shuffle", "shuffle_up", "shuffle_down", "shuffle_xor", "ballot", "match", "active", "sync"
+    "shuffle", "shuffle_up", "shuffle_down", "shuffle_xor", "ballot", "match", "active", "sync", "absent"
 ]
 # The primitive that takes a lane and a distance to the lane that it reads from.
 SHUFFLE_STEPS = {"shuffle_up": "sub", "shuffle_down": "add", "shuffle_xor": "xor"}
@@ -205,6 +233,8 @@ class Warp:
     match     (mask, uint32 or uint64) -> the threads of `mask` that take part and gave the same value
     active    () -> the threads that take part
     sync      (mask) -> nothing
+    absent    (mask) -> nonzero if any thread here names one that is elsewhere and may not have ended. It
+              waits for nobody. The CPU back end asks this before it lets threads exchange on the spot.
     """
 
     name: WarpName
@@ -255,6 +285,7 @@ class If:
     else_block: Block
     results: Values
     span: Span | None
+    odds: int = 0  # how many times likelier `then_block` is, or if negative `else_block`; 0 if unknown
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -324,6 +355,55 @@ class Call:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
+class Suspend:
+    """Stop the thread, to go on later from this `point`. The CPU runs many threads on one core that way.
+
+    It waits for the threads of its block or grid, for those of its warp that it is to meet, or in a "pause"
+    for nobody.
+    """
+
+    reason: Literal["block", "grid", "warp", "pause"]
+    point: int  # from 1 up
+    span: Span | None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Slot:
+    """Memory that keeps a value while its thread is suspended."""
+
+    type: ScalarType
+    # One copy for each thread; one for each gang, whose lanes differ by `stride`; or one for the whole team.
+    owner: Literal["thread", "gang", "team"] = "thread"
+    stride: int = 0
+    bounds: tuple[int, int] | None = None  # the least and the greatest integer that it may hold
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Spill:
+    slot: Slot
+    value: Value
+    span: Span | None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Reload:
+    slot: Slot
+    result: Value
+    span: Span | None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Instruction:
+    """Something that only one back end can do. That back end has the table of names."""
+
+    name: str
+    operands: Values
+    results: Values
+    span: Span | None
+    details: tuple[object, ...] = ()  # what is known while compiling
+
+
+@dataclass(frozen=True, slots=True, eq=False)
 class Yield:
     """Hand values to the statement that owns the block. In the function's own body, end the thread."""
 
@@ -361,6 +441,10 @@ Statement: TypeAlias = (
     | Scope
     | Subroutine
     | Call
+    | Suspend
+    | Spill
+    | Reload
+    | Instruction
 )
 Terminator: TypeAlias = Yield | Break | Exit
 
@@ -385,6 +469,21 @@ class ArrayParameter:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
+class Region:
+    """The code that a thread runs from its start, or from one `Suspend`, up to the next.
+
+    The labels name subroutines. `interior` is a faster copy of `body`, for whole gangs. It is right only
+    between the two positions along the lane axis that `bounds` yields, the second excluded, and it takes
+    whatever else that yields. Without `bounds`, it is right everywhere.
+    """
+
+    after: Suspend | None
+    body: Label
+    interior: Label | None = None
+    bounds: Label | None = None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
 class Function:
     """A kernel, with all the functions that it calls.
 
@@ -400,3 +499,5 @@ class Function:
     span: Span | None
     conversions: frozenset[Span] = frozenset()  # the calls of types, such as `float64(x)`, without callers
     captured: tuple[object, ...] = ()
+    regions: tuple[Region, ...] = ()  # by point. Once there are any, `body` only defines subroutines
+    in_lockstep: bool = True  # whether all the threads of a team go from region to region together

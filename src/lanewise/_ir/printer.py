@@ -22,6 +22,7 @@ class _Printer:
     def __init__(self) -> None:
         self.values: dict[ir.Value, int] = {}
         self.labels: dict[ir.Label, int] = {}
+        self.slots: dict[ir.Slot, int] = {}
 
     def function(self, function: ir.Function) -> Iterator[str]:
         yield f"kernel {function.name}({self.defined(function.parameters)}):"
@@ -41,6 +42,10 @@ class _Printer:
                 f"  {self.defined((allocation.pointer,))} = {allocation.space} {allocation.name!r}, "
                 f"{size}, aligned {allocation.alignment}"
             )
+        for point, region in enumerate(function.regions):
+            parts = {"body": region.body, "interior": region.interior, "bounds": region.bounds}
+            named = (f"{part} {self.label(label)}" for part, label in parts.items() if label)
+            yield f"  region {point}: {', '.join(named)}"
         yield from self.block(function.body, "  ")
 
     def block(self, block: ir.Block, indent: str) -> Iterator[str]:
@@ -89,6 +94,15 @@ class _Printer:
                 return f"scope {self.label(label)}:"
             case ir.Subroutine(label, name, parameters):
                 return f"subroutine {self.label(label)} {name!r} ({self.defined(parameters)}):"
+            case ir.Suspend(reason, point):
+                return f"suspend {reason} {point}"
+            case ir.Spill(slot, value):
+                return f"spill {self.slot(slot)}, {self.value(value)}"
+            case ir.Reload(slot):
+                return f"reload {self.slot(slot)}"
+            case ir.Instruction(name, operands, details=details):
+                shown = (self.value(each) if isinstance(each, ir.Value) else str(each) for each in details)
+                return "".join((name, *(f".{each}" for each in shown), " ", self.used(operands))).rstrip()
             case ir.Call(callee, arguments):
                 return f"call {self.label(callee)} {self.used(arguments)}".rstrip()
             case _:
@@ -113,11 +127,17 @@ class _Printer:
     def label(self, label: ir.Label) -> str:
         return f"@{self.labels.setdefault(label, len(self.labels))}"
 
+    def slot(self, slot: ir.Slot) -> str:
+        return f"{slot.owner} slot {self.slots.setdefault(slot, len(self.slots))}"
+
     def used(self, values: ir.Values) -> str:
         return ", ".join(map(self.value, values))
 
     def defined(self, values: ir.Values) -> str:
-        return ", ".join(f"{self.value(value)}: {value.type}" for value in values)
+        return ", ".join(
+            f"{self.value(value)}: {value.type}{f' x {value.lanes}' if value.lanes else ''}"
+            for value in values
+        )
 
     def address(self, address: ir.Address) -> str:
         displacement = f" + {address.displacement}" if address.displacement else ""

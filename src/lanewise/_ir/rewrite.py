@@ -130,7 +130,13 @@ class Rewriter(Builder):
                 self.emit(
                     ir.Call(old.callee, self.mapped(old.arguments), self.renewed(old.results), old.span)
                 )
-            case ir.Fence() | ir.Barrier():
+            case ir.Spill():
+                self.emit(ir.Spill(old.slot, self.value(old.value), old.span))
+            case ir.Reload():
+                self.emit(ir.Reload(old.slot, self.renewed((old.result,))[0], old.span))
+            case ir.Instruction():
+                self.emit(replace(old, operands=self.mapped(old.operands), results=self.renewed(old.results)))
+            case ir.Fence() | ir.Barrier() | ir.Suspend():
                 self.emit(old)
             case _:
                 assert_never(old)
@@ -145,7 +151,7 @@ class Rewriter(Builder):
     def close_conditional(
         self, old: ir.If, condition: Value, then_block: ir.Block, else_block: ir.Block
     ) -> ir.Terminator | None:
-        self.emit(ir.If(condition, then_block, else_block, self.renewed(old.results), old.span))
+        self.emit(ir.If(condition, then_block, else_block, self.renewed(old.results), old.span, old.odds))
         finishes = isinstance(then_block.end, ir.Yield) or isinstance(else_block.end, ir.Yield)
         return None if finishes else ir.Exit()
 

@@ -1,7 +1,7 @@
 """Checks the invariants of the IR, which every pass may assume and must keep.
 
-- A value is defined once, and used only where it is visible. A constant is never defined, and its number
-  is of its type and exactly representable.
+- A value is defined once in a subroutine or kernel, and used only where it is visible. A constant is never
+  defined, and its number is of its type and exactly representable.
 - An operation names a primitive, and has that primitive's number and types of operands and result. Only float
   `add`, `sub` and `mul` say `fuse`.
 - A query gives an int64, along an axis that its quantity has.
@@ -13,6 +13,8 @@
 - A label names one statement. A break is inside that statement, and gives the types of its results.
 - Subroutines come first in the kernel's body. A call names one, and has the types of its parameters and of
   what it yields.
+- A spill or a reload has the type of its slot, and a region names subroutines.
+- An operation has as many lanes as its operands. A condition has none.
 - An allocation defines a pointer and is aligned to a power of two. Only shared memory is dynamic, and only
   constant memory has data, which fills it.
 - An array's description names a pointer parameter, and an int64 extent and stride for each axis.
@@ -79,6 +81,9 @@ class _Verifier:
         self.subroutines = walk.subroutines(function.body)
         leading = function.body.statements[: len(self.subroutines)]
         _require(leading == list(self.subroutines.values()), "a subroutine follows other statements")
+        for region in function.regions:
+            labels = {region.body, region.interior, region.bounds} - {None}
+            _require(labels <= self.subroutines.keys(), "a region names no subroutine")
         pointers = tuple(allocation.pointer for allocation in function.allocations)
         self.block(function.body, (), given=function.parameters + pointers)
 
@@ -128,7 +133,7 @@ class _Verifier:
             case ir.Operation():
                 _operation(statement)
             case ir.Query(quantity, axis, result):
-                axes = 1 if quantity in ("lane", "shared_bytes") else 3
+                axes = 1 if quantity in ("lane", "shared_bytes", "rank", "gang_lane") else 3
                 known = quantity in get_args(ir.Quantity) and 0 <= axis < axes
                 _require(known, f"there is no query `{quantity}` along axis {axis}")
                 _expect("the result of a query", [result], [int64])
@@ -151,6 +156,7 @@ class _Verifier:
                 _text(text)
             case ir.If(condition, then_block, else_block, results):
                 _expect("the condition of an if", [condition], [boolean])
+                _require(not condition.lanes, "the condition of an if has lanes")
                 self.block(then_block, results)
                 self.block(else_block, results)
             case ir.Loop(initial=initial, carried=carried):
@@ -160,7 +166,14 @@ class _Verifier:
                 self.labelled(statement, statement.results, ())
             case ir.Subroutine(label, _, parameters, body):
                 _require(self.subroutines.get(label) is statement, "a subroutine is inside another statement")
+                outer = self.defined, self.visible
+                self.defined, self.visible = set(), set(self.visible)
                 self.block(body, walk.operands(body.end), parameters)
+                self.defined, self.visible = outer
+            case ir.Spill(slot, value) | ir.Reload(slot, value):
+                _expect("the contents of a slot", [value], [slot.type])
+            case ir.Suspend() | ir.Instruction():
+                pass
             case ir.Call():
                 _require(statement.callee in self.subroutines, "a call names no subroutine")
                 callee = self.subroutines[statement.callee]
@@ -194,6 +207,8 @@ def _operation(operation: ir.Operation) -> None:
     else:
         fits = result is {"bool": boolean, "int64": int64}.get(primitive.result, type)
     _require(fits, f"`{name}` of a {type} cannot give a {result}")
+    lanes = {operand.lanes for operand in operands} - {0} or {0}
+    _require(lanes == {operation.result.lanes}, f"`{name}` has other lanes than its operands")
     _require(not operation.fuse or (type.is_float and name in ("add", "sub", "mul")), f"`{name}` cannot fuse")
 
 
@@ -219,6 +234,7 @@ def _warp(warp: ir.Warp) -> None:
         "ballot": ([uint32, boolean], [uint32]),
         "match": ([uint32, word], [uint32]),
         "active": ([], [uint32]),
+        "absent": ([uint32], [uint32]),
         "sync": ([uint32], []),
     }
     operands, results = signatures.get(warp.name, ([uint32, word, uint32], [word]))

@@ -13,7 +13,7 @@ from lanewise._ir.nodes import Values
 def operands(node: ir.Statement | ir.Terminator) -> Values:
     """Return the values that a node reads, apart from those in its blocks."""
     match node:
-        case ir.Operation() | ir.Warp():
+        case ir.Operation() | ir.Warp() | ir.Instruction():
             return node.operands
         case ir.Load(address):
             return address.base, address.offset
@@ -29,6 +29,10 @@ def operands(node: ir.Statement | ir.Terminator) -> Values:
             return node.values
         case ir.Loop():
             return node.initial
+        case ir.Spill():
+            return (node.value,)
+        case ir.Suspend() | ir.Reload():
+            return ()
         case ir.Call():
             return node.arguments
         case ir.BlockCount():
@@ -46,14 +50,21 @@ def operands(node: ir.Statement | ir.Terminator) -> Values:
 def results(node: ir.Statement) -> Values:
     """Return the values that a statement defines for those after it."""
     match node:
-        case ir.Operation() | ir.Query() | ir.Atomic() | ir.BlockCount():
+        case ir.Operation() | ir.Query() | ir.Atomic() | ir.BlockCount() | ir.Reload():
             return (node.result,)
-        case ir.Load() | ir.Warp() | ir.If() | ir.Loop() | ir.Scope() | ir.Call():
+        case ir.Load() | ir.Warp() | ir.If() | ir.Loop() | ir.Scope() | ir.Call() | ir.Instruction():
             return node.results
         case ir.Store() | ir.Fence() | ir.Sleep() | ir.Barrier() | ir.Check() | ir.Print() | ir.Subroutine():
             return ()
+        case ir.Suspend() | ir.Spill():
+            return ()
         case _:
             assert_never(node)
+
+
+def moved(access: ir.Load | ir.Store | ir.Atomic) -> Values:
+    """Return the scalars that an access reads or writes."""
+    return access.values if isinstance(access, ir.Store) else results(access)
 
 
 def blocks(node: ir.Statement) -> tuple[ir.Block, ...]:
@@ -89,6 +100,12 @@ def all_blocks(block: ir.Block) -> Iterator[ir.Block]:
         yield from blocks(statement)
 
 
+def has_raised(block: ir.Block) -> bool:
+    """Say whether a block ends by raising an exception."""
+    last = block.statements[-1] if block.statements and isinstance(block.end, ir.Exit) else None
+    return isinstance(last, ir.Check) and isinstance(last.condition, ir.Constant) and not last.condition.value
+
+
 def subroutines(body: ir.Block) -> dict[ir.Label, ir.Subroutine]:
     """Return the subroutines that a kernel's body defines."""
     return {each.label: each for each in body.statements if isinstance(each, ir.Subroutine)}
@@ -98,6 +115,15 @@ def used_values(block: ir.Block) -> KeysView[ir.Value]:
     """Return every value that a block or those nested in it read, in a fixed order."""
     nodes = (node for inner in all_blocks(block) for node in (*inner.statements, inner.end))
     return dict.fromkeys(value for node in nodes for value in operands(node)).keys()
+
+
+def free_values(block: ir.Block) -> list[ir.Value]:
+    """Return the values that a block uses and does not define, apart from constants."""
+    defined = {value for each in statements(block) for value in results(each)}
+    defined.update(value for each in statements(block) if isinstance(each, ir.Loop) for value in each.carried)
+    return [
+        value for value in used_values(block) if value not in defined and not isinstance(value, ir.Constant)
+    ]
 
 
 def sources(block: ir.Block) -> dict[ir.Value, list[ir.Value]]:

@@ -43,7 +43,7 @@ class Algebra(Rewriter):
         return result
 
     def address(self, old: ir.Address) -> ir.Address:
-        offset, step = self._split(self.value(old.offset))
+        offset, step = self.split(self.value(old.offset))
         if abs(old.displacement + step) > 8 * LIMITS.displacement_words:
             return super().address(old)
         return ir.Address(self.value(old.base), offset, old.displacement + step)
@@ -65,7 +65,7 @@ class Algebra(Rewriter):
         definition = self.definitions.get(value)
         return definition.operands if definition and definition.name == name else ()
 
-    def _split(self, value: Value) -> tuple[Value, int]:
+    def split(self, value: Value) -> tuple[Value, int]:
         """Return `x` and `c` such that an integer is `x + c`."""
         if isinstance(value, Constant):
             return Constant(value.type, 0), int(value.value)
@@ -119,7 +119,7 @@ class Algebra(Rewriter):
     def _simpler_sum(self, name: str, left: Value, right: Value) -> Value | None:
         if name == "sub" and left is right:
             return Constant(left.type, 0)
-        (a, a_step), (b, b_step) = self._split(left), self._split(right)
+        (a, a_step), (b, b_step) = self.split(left), self.split(right)
         if (a_step or b_step) and not isinstance(left, Constant):
             return self.op("add", self.op(name, a, b), a_step + b_step if name == "add" else a_step - b_step)
         if name == "add" and left.type is int64:
@@ -148,7 +148,7 @@ class Algebra(Rewriter):
             case "mod", _ if power_of_two:
                 return self.op("and", left, right - 1)
             case "add" | "mul", _:
-                rest, step = self._split(left)
+                rest, step = self.split(left)
                 if step and name == "add":
                     return self.op("add", rest, step + right)
                 if step:

@@ -10,13 +10,32 @@ from lanewise._ir import walk
 from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.nodes import Value, Values
 
-_PURE = (ir.Operation, ir.Query, ir.Load)
+_PURE = (ir.Operation, ir.Query, ir.Load, ir.Reload)
 
 
 def remove_dead_code(function: ir.Function, assumptions: Assumptions) -> ir.Function:
+    function = drop_unused_subroutines(function)
     live = _live_values(function.body)
     allocations = tuple(allocation for allocation in function.allocations if allocation.pointer in live)
     return replace(function, body=_Sweep(live).block(function.body, ()), allocations=allocations)
+
+
+def drop_unused_subroutines(function: ir.Function) -> ir.Function:
+    if not (callees := walk.subroutines(function.body)):
+        return function
+    own = function.body.statements[len(callees) :]
+    pending = [ir.Block(own)]
+    needed = {
+        label for each in function.regions for label in (each.body, each.interior, each.bounds) if label
+    }
+    pending += [callees[label].body for label in needed]
+    while pending:
+        for each in walk.statements(pending.pop()):
+            if isinstance(each, ir.Call) and each.callee not in needed:
+                needed.add(each.callee)
+                pending.append(callees[each.callee].body)
+    kept: list[ir.Statement] = [each for label, each in callees.items() if label in needed]
+    return replace(function, body=ir.Block(kept + own, function.body.end))
 
 
 def _live_values(body: ir.Block) -> set[Value]:
@@ -62,7 +81,7 @@ class _Sweep:
         if isinstance(old, ir.If):
             arms = self.block(old.then_block, old.results), self.block(old.else_block, old.results)
             idle = not results and all(not arm.statements and isinstance(arm.end, ir.Yield) for arm in arms)
-            return None if idle else ir.If(old.condition, *arms, results, old.span)
+            return None if idle else ir.If(old.condition, *arms, results, old.span, old.odds)
         self.targets[old.label] = old.results
         if isinstance(old, ir.Scope):
             return ir.Scope(old.label, self.block(old.body, old.results), results, old.span)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from lanewise._analysis.aliases import Aliases, Row, row_of
 from lanewise._ir import nodes as ir
+from lanewise._ir import walk
 from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.nodes import Value
 from lanewise._ir.rewrite import Rewriter
@@ -44,7 +45,7 @@ class _Forwarder(Rewriter):
 
     def _access(self, old: ir.Load | ir.Store) -> None:
         row = row_of(old)
-        for index, scalar in enumerate(old.results if isinstance(old, ir.Load) else old.values):
+        for index, scalar in enumerate(walk.moved(old)):
             at = old.address.displacement + index * row.type.itemsize
             address = ir.Address(self.value(row.base), self.value(row.offset), at)
             if isinstance(old, ir.Store):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Container
 from dataclasses import replace
 from functools import cache
 
@@ -11,6 +11,7 @@ from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.respan import CallCopier
+from lanewise._limits import LIMITS
 from lanewise._types.scalars import pointer
 from lanewise.errors import TypingError
 
@@ -21,6 +22,52 @@ _MOST_COPIED_BYTES = 256 * 1024  # of local arrays; past this, the calls of a su
 def inline_calls(function: ir.Function, assumptions: Assumptions) -> ir.Function:
     """Inline every call."""
     return _inlined(function, walk.subroutines(function.body))
+
+
+def inline_small_calls(function: ir.Function, assumptions: Assumptions) -> ir.Function:
+    """Keep only the subroutines whose copies would add much code."""
+    callees = walk.subroutines(function.body)
+    calls = Counter(each.callee for each in walk.statements(function.body) if isinstance(each, ir.Call))
+
+    @cache
+    def size(label: ir.Label) -> int:
+        inside = walk.statements(callees[label].body)
+        return sum(
+            size(each.callee) if isinstance(each, ir.Call) and is_small(each.callee) else 1 for each in inside
+        )
+
+    def is_small(label: ir.Label) -> bool:
+        return (
+            size(label) < LIMITS.subroutine_statements
+            or size(label) * (calls[label] - 1) < LIMITS.inlined_statements
+        )
+
+    return _inlined(function, set(filter(is_small, callees)))
+
+
+def inline_cooperating_calls(function: ir.Function, assumptions: Assumptions) -> ir.Function:
+    """Keep only the subroutines in which a thread has no dealings with others."""
+    callees = walk.subroutines(function.body)
+    used = walk.used_values(function.body) if callees else ()
+
+    @cache
+    def cooperates(label: ir.Label) -> bool:
+        inside = walk.statements(callees[label].body)
+        return any(
+            cooperates(each.callee) if isinstance(each, ir.Call) else _cooperates(each, used)
+            for each in inside
+        )
+
+    return _inlined(function, set(filter(cooperates, callees)))
+
+
+def _cooperates(statement: ir.Statement, used: Container[ir.Value]) -> bool:
+    """Say whether a statement may suspend its thread, or make a loop around it a wait."""
+    if isinstance(statement, ir.Load):
+        return statement.caching is not None
+    if isinstance(statement, ir.Atomic):
+        return statement.result in used
+    return isinstance(statement, ir.Barrier | ir.BlockCount | ir.Warp | ir.Fence | ir.Sleep)
 
 
 def _inlined(function: ir.Function, chosen: Collection[ir.Label]) -> ir.Function:

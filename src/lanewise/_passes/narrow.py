@@ -6,6 +6,7 @@ The kernel language widens every integer result to 64 bits, which would halve th
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Container
 from dataclasses import replace
 
 from lanewise._analysis.intervals import Interval
@@ -26,7 +27,12 @@ _INDEXING = frozenset({"wrap_index", "in_range"})
 
 
 def narrow_integers(function: ir.Function, assumptions: Assumptions) -> ir.Function:
-    return _Narrower(function, Ranges(function, assumptions)).run()
+    return narrowed(function, Ranges(function, assumptions), ())
+
+
+def narrowed(function: ir.Function, ranges: Ranges, spared: Container[Value]) -> ir.Function:
+    """Narrow all but the `spared` values, which a target holds as cheaply in 64 bits."""
+    return _Narrower(function, ranges, spared).run()
 
 
 def _is_wide(value: Value) -> bool:
@@ -38,9 +44,9 @@ def _holding(*intervals: Interval) -> ScalarType | None:
 
 
 class _Narrower(Algebra):
-    def __init__(self, function: ir.Function, ranges: Ranges) -> None:
+    def __init__(self, function: ir.Function, ranges: Ranges, spared: Container[Value]) -> None:
         super().__init__(function)
-        self.ranges = ranges
+        self.ranges, self.spared = ranges, spared
         self.old_operations = {
             each.result: each for each in walk.statements(function.body) if isinstance(each, ir.Operation)
         }
@@ -72,7 +78,7 @@ class _Narrower(Algebra):
 
     def operation(self, old: ir.Operation) -> Value:
         seen, result = self.ranges.seen.get(old), old.result
-        if seen is None or not _is_wide(old.operands[-1]) or result in self.offsets:
+        if seen is None or not _is_wide(old.operands[-1]) or result in self.offsets or result in self.spared:
             return super().operation(old)
         if old.name == "cast":
             if result.type.is_integer and not _is_wide(result):
@@ -107,7 +113,7 @@ class _Narrower(Algebra):
 
     def _low(self, old: Value, type: ScalarType, depth: int = 0) -> Value:
         """Return the low half of an old value; if nothing else needs the value, never compute the rest."""
-        definition = self.old_operations.get(old)
+        definition = None if old in self.spared else self.old_operations.get(old)
         if definition and self.uses[old] == 1 and depth < LIMITS.narrowing_depth and old not in self.narrowed:
             if definition.name == "cast" and _is_wide(definition.operands[0]):
                 return self._low(definition.operands[0], type, depth + 1)
@@ -117,6 +123,11 @@ class _Narrower(Algebra):
 
     def statement(self, old: ir.Statement) -> ir.Terminator | None:
         """Give the results and carried values of control flow their narrow types."""
+        if isinstance(old, ir.Subroutine):
+            self.receivers.append(walk.operands(old.body.end))
+            super().statement(old)
+            self.receivers.pop()
+            return None
         if not isinstance(old, ir.If | ir.Loop | ir.Scope):
             return super().statement(old)
         results = self._narrow_values(old.results)
@@ -150,7 +161,10 @@ class _Narrower(Algebra):
         return super().terminator(old)
 
     def _narrow_values(self, values: Values) -> Values:
-        narrow = (_holding(self.ranges.of(value)) if _is_wide(value) else None for value in values)
+        narrow = (
+            _holding(self.ranges.of(value)) if _is_wide(value) and value not in self.spared else None
+            for value in values
+        )
         return tuple(Value(type or value.type) for type, value in zip(narrow, values, strict=True))
 
     def _converted(self, values: Values, receivers: Values) -> Values:

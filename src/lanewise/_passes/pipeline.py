@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from lanewise._dump import Dump
 from lanewise._forks import IMPORTING
@@ -11,9 +12,7 @@ from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.nodes import Function
 from lanewise._passes.dead_code import remove_dead_code
 from lanewise._passes.forward_loads import forward_loads
-from lanewise._passes.inline import inline_calls
 from lanewise._passes.merge_accesses import merge_accesses
-from lanewise._passes.narrow import narrow_integers
 from lanewise._passes.simplify import simplify
 from lanewise._passes.specialise import drop_bounds_checks, specialise
 from lanewise._passes.unroll import unroll_loops
@@ -26,9 +25,12 @@ class Pass:
     run: Callable[[Function, Assumptions], Function]
     required: bool = False  # runs under `opt=False` too
 
+    @property
+    def name(self) -> str:
+        return (self.run.func if isinstance(self.run, partial) else self.run).__name__
+
 
 COMMON: tuple[Pass, ...] = (
-    Pass(inline_calls, required=True),
     Pass(specialise),
     Pass(remove_dead_code),  # before the analysis of ranges, which goes round loops several times
     Pass(use_ranges),
@@ -37,8 +39,6 @@ COMMON: tuple[Pass, ...] = (
     Pass(forward_loads),  # after unrolling, which brings neighbouring accesses into one block
     Pass(merge_accesses),
     Pass(simplify),  # loads that were merged now give equal values
-    Pass(remove_dead_code),
-    Pass(narrow_integers),  # last: its casts would hide offsets from `merge_accesses`
     Pass(remove_dead_code),
 )
 
@@ -60,7 +60,7 @@ def run_passes(
     for step in passes:
         if optimise or step.required:
             function = step.run(function, assumptions)
-            _inspect(function, step.run.__name__, verify, dump)
+            _inspect(function, step.name, verify, dump)
     return function
 
 

@@ -10,6 +10,7 @@ from dataclasses import replace
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.rewrite import Rewriter
+from lanewise._passes.dead_code import drop_unused_subroutines
 from lanewise._passes.inline import inline_single_calls, require_size
 from lanewise._passes.recursion import remove_recursion
 
@@ -21,20 +22,6 @@ def settle_calls(function: ir.Function, stack_bytes: int) -> ir.Function:
     function = remove_recursion(drop_unused_subroutines(function), stack_bytes)
     require_size(function, walk.subroutines(function.body), _MOST_REACHED)
     return bind_constant_parameters(inline_single_calls(function))
-
-
-def drop_unused_subroutines(function: ir.Function) -> ir.Function:
-    """The front end leaves these when it reads a loop again with wider types."""
-    callees, used = walk.subroutines(function.body), set[ir.Label]()
-    rest = function.body.statements[len(callees) :]
-    pending = [ir.Block(rest)]
-    while pending:
-        for each in walk.statements(pending.pop()):
-            if isinstance(each, ir.Call) and each.callee not in used:
-                used.add(each.callee)
-                pending.append(callees[each.callee].body)
-    kept = [each for label, each in callees.items() if label in used]
-    return replace(function, body=ir.Block([*kept, *rest], function.body.end))
 
 
 def bind_constant_parameters(function: ir.Function) -> ir.Function:

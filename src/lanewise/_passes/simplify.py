@@ -43,7 +43,7 @@ class Simplifier(Algebra):
             return self.carry_on(
                 self.inline(old.then_block if condition.value else old.else_block), old.results
             )
-        arms = self._arm(old.then_block, condition, TRUE), self._arm(old.else_block, condition, FALSE)
+        arms = self.arm(old.then_block, condition, TRUE), self.arm(old.else_block, condition, FALSE)
         ends = [arm.end for arm in arms if isinstance(arm.end, ir.Yield)]
         if len(ends) == 2 and _cheap(arms[0].statements + arms[1].statements):
             self.block.statements += arms[0].statements + arms[1].statements
@@ -62,7 +62,7 @@ class Simplifier(Algebra):
         self._forward(old.results, [each.values for each in ends])
         return end
 
-    def _arm(self, old: ir.Block, condition: Value, outcome: Constant) -> ir.Block:
+    def arm(self, old: ir.Block, condition: Value, outcome: Value) -> ir.Block:
         with self.known.scope():
             self.known[condition] = outcome
             return self.nested(old)

@@ -1,118 +1,146 @@
-"""From a kernel's IR to machine code for one geometry."""
+"""From a kernel's IR to LLVM IR for the CPU: the tables of passes, and the plan in between.
+
+`Optimised` is the program of one thread, ready for any launch. Given a geometry, it is *prepared*, *planned*,
+*lowered* to the program of one core, and *emitted*.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
-from lanewise._analysis.ranges import Ranges
-from lanewise._backends.cpu import costs
-from lanewise._backends.cpu.arena import Arena, Locals
-from lanewise._backends.cpu.expand import expand
-from lanewise._backends.cpu.gang import Remark
-from lanewise._backends.cpu.geometry import Geometry
-from lanewise._backends.cpu.grid_walk import GridWalk
-from lanewise._backends.cpu.kernel import KernelEmitter
-from lanewise._backends.cpu.laps import insert_lap
+from lanewise._backends.cpu.emit.module import emit_module
+from lanewise._backends.cpu.lower.instructions import verify_lowered
+from lanewise._backends.cpu.lower.outline import split_long_functions
+from lanewise._backends.cpu.lower.walks import lower_to_gangs
 from lanewise._backends.cpu.mathlib import expand_library_calls
-from lanewise._backends.cpu.pauses import insert_pauses
-from lanewise._backends.cpu.place_threads import place_threads
-from lanewise._backends.cpu.regions import split_at_barriers
-from lanewise._backends.cpu.scheduler import Scheduler
-from lanewise._backends.cpu.shapes import find_strides
+from lanewise._backends.cpu.plan.geometry import Geometries, Geometry
+from lanewise._backends.cpu.plan.plan import Plan
+from lanewise._backends.cpu.prepare.addresses import resolve_addresses
+from lanewise._backends.cpu.prepare.block_counts import expand_block_counts
+from lanewise._backends.cpu.prepare.interior import add_interiors
+from lanewise._backends.cpu.prepare.laps import take_laps
+from lanewise._backends.cpu.prepare.narrowing import narrow_vectors
+from lanewise._backends.cpu.prepare.regions import split_regions
+from lanewise._backends.cpu.prepare.suspensions import insert_suspensions
+from lanewise._backends.cpu.prepare.threads import place_threads
+from lanewise._backends.cpu.prepare.words import pack_words
+from lanewise._backends.cpu.settings import Settings
 from lanewise._backends.cpu.target import Target
-from lanewise._backends.cpu.warp_barriers import join_warp_barriers
-from lanewise._backends.llvm import toolchain
+from lanewise._dump import dump_for
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.assumptions import Assumptions
-from lanewise._limits import LIMITS
+from lanewise._options import Options
+from lanewise._passes.checking.instrument import instrument
+from lanewise._passes.checking.probe import Probe
 from lanewise._passes.dead_code import remove_dead_code
+from lanewise._passes.forward_loads import forward_loads
 from lanewise._passes.fuse import fuse_multiplies
-from lanewise._passes.pipeline import COMMON, Pass
+from lanewise._passes.hoist import hoist_invariants
+from lanewise._passes.inline import inline_calls, inline_cooperating_calls, inline_small_calls
+from lanewise._passes.mark_waits import mark_waits
+from lanewise._passes.merge_accesses import merge_accesses
+from lanewise._passes.pipeline import COMMON, Pass, run_passes
 from lanewise._span import Span
 
 
-def passes(target: Target) -> tuple[Pass, ...]:
+def thread_passes(target: Target, add_checks: Pass | None) -> Sequence[Pass]:
+    """Return the passes that do not depend on the geometry."""
+    # In checking mode each access keeps its own line, and moves one scalar.
+    common = [each for each in COMMON if not (add_checks and each.run in (forward_loads, merge_accesses))]
     return (
         *[Pass(fuse_multiplies, required=True)]
         * target.has_fma,  # before anything that depends on the variant
-        *COMMON,
-        Pass(join_warp_barriers, required=True),  # after unrolling, which brings calls out of loops
-        Pass(expand, required=True),
-        Pass(insert_pauses, required=True),  # after the last pass that could unroll a loop
+        Pass(inline_calls if add_checks else inline_small_calls, required=True),
+        Pass(inline_cooperating_calls, required=True),
+        *common,
+        Pass(hoist_invariants),
+        Pass(mark_waits, required=True),  # after the last pass that could unroll a loop
+        Pass(inline_cooperating_calls, required=True),  # again, for any that turned out to wait
+        *filter(None, [add_checks]),
+        Pass(expand_block_counts, required=True),
+        Pass(pack_words),
     )
 
 
-def math_pass(target: Target) -> Pass:
-    """It comes last, so that the other passes see one operation and not its polynomial."""
+def geometry_passes(geometry: Geometry, target: Target, is_checked: bool) -> Sequence[Pass]:
+    """Return the passes that prepare a kernel for one geometry."""
 
-    def expand_math(function: ir.Function, assumptions: Assumptions) -> ir.Function:
-        return expand_library_calls(function, target.has_fma)
+    def laid_out(run: Callable[..., ir.Function], required: bool = False) -> Pass:
+        return Pass(partial(run, geometry=geometry), required)
 
-    return Pass(expand_math, required=True)
+    return (
+        *[laid_out(take_laps)] * (not is_checked),
+        laid_out(place_threads, required=True),
+        Pass(resolve_addresses, required=True),
+        laid_out(insert_suspensions, required=True),
+        laid_out(split_regions, required=True),
+        *[laid_out(add_interiors)] * (not is_checked),  # the checks would make them slow to compile
+        Pass(remove_dead_code),
+        laid_out(narrow_vectors),  # late: its casts would hide how indices follow the thread's position
+        Pass(
+            partial(expand_library_calls, fuses=target.has_fma), required=True
+        ),  # last, so the others see one operation
+        Pass(remove_dead_code),
+    )
 
 
 @dataclass(frozen=True)
 class Module:
-    """A kernel as LLVM IR, with what the launcher must know to run it."""
+    """A kernel as LLVM IR, with the plan that tells the launcher how to run it."""
 
     text: str
-    geometry: Geometry
-    sites: list[ir.Check | ir.Print]
-    cuts: list[ir.Barrier]  # cut `k` is at `k - 1`
-    constants: list[bytes]
-    shared_end: int
-    frame_bytes: int
-    report_start: int
-    report_words: int
-    remarks: list[tuple[Remark, Span | None]]
-    work: int | None  # for one gang, unless it has long loops or may wait for other blocks
+    plan: Plan
+    lowered: ir.Function
+
+    def remarks(self) -> list[tuple[str, Span | None]]:
+        """Return the slow things on the usual path."""
+        instructions = (
+            each for each in walk.statements(self.lowered.body) if isinstance(each, ir.Instruction)
+        )
+        return [(str(each.details[0]), each.span) for each in instructions if each.name == "remark"]
 
 
-def generate(function: ir.Function, assumptions: Assumptions, geometry: Geometry, target: Target) -> Module:
-    """Lay a kernel that has been through `PASSES` onto lanes."""
-    if not geometry.by_block:
-        function = insert_lap(function, geometry.axis)
-    function = remove_dead_code(place_threads(function, assumptions, geometry), assumptions)
-    ranges, locals_ = Ranges(function, assumptions), Locals(function)
-    strides = find_strides(function, geometry, ranges, locals_.bytes)
-    trips = costs.short_loops(function.body, ranges)
-    regions = split_at_barriers(function, strides, trips)
-    arena = Arena(function, locals_, regions, geometry.lanes)
-    kernel = KernelEmitter(function, assumptions, regions, arena, geometry, target)
-    if geometry.by_block:
-        Scheduler(kernel, function.body).emit()
-    else:
-        GridWalk(kernel).emit()
-    loops = [each for each in walk.statements(function.body) if isinstance(each, ir.Loop)]
-    return Module(
-        kernel.module(),
-        geometry,
-        list(kernel.link.sites),
-        list(regions.cuts),
-        [each.data for each in kernel.constants],
-        arena.shared_end,
-        arena.frame_bytes,
-        kernel.link.report_start,
-        kernel.link.report_words,
-        kernel.gang.remarks,
-        costs.work(function.body, trips) if all(loop.label in trips for loop in loops) else None,
-    )
+class Optimised:
+    """One variant of a kernel. If it is `checked`, `probe` says what further parameters the checks take."""
 
+    def __init__(
+        self,
+        function: ir.Function,
+        assumptions: Assumptions,
+        options: Options,
+        settings: Settings,
+        checked: bool = False,
+    ) -> None:
+        self.assumptions, self.target, self.dump = assumptions, settings.target, dump_for(function.name)
+        self.probe: Probe | None = None
+        self._verifies = settings.verify
+        self._run = partial(
+            run_passes, assumptions=assumptions, optimise=options.opt, verify=settings.verify, dump=self.dump
+        )
+        passes = thread_passes(self.target, Pass(self.add_checks, required=True) if checked else None)
+        self.function = self._run(function, passes, boundscheck=options.boundscheck is not False)
+        self.geometries = Geometries(self.function, self.target, settings.lanes)
 
-def is_light(text: str) -> bool:
-    """Say whether only LLVM's linear passes are to run."""
-    # The full pipeline can abort on vectors of one element. No processor gets a gang that narrow by itself.
-    return text.count("\n") > LIMITS.fully_optimised_lines or "<1 x i1>" in text
+    def add_checks(self, function: ir.Function, assumptions: Assumptions) -> ir.Function:
+        checked, self.probe = instrument(function, assumptions)
+        return checked
 
-
-def optimised(text: str, target: Target) -> tuple[Any, Any]:
-    """Return LLVM's optimised module, and the machine that turns it into code. Hold `COMPILING`."""
-    light = is_light(text)
-    machine = toolchain.target_machine(
-        target.triple, target.cpu, target.features, 2 - light, *target.code_model
-    )
-    module = toolchain.parse(text, machine)
-    (toolchain.tidy if light else toolchain.optimise)(module, machine)
-    return module, machine
+    def module(self, geometry: Geometry) -> Module:
+        prepared = self._run(self.function, geometry_passes(geometry, self.target, self.probe is not None))
+        plan = Plan(prepared, self.assumptions, geometry, self.target)
+        if self.dump:
+            self.dump.write("plan.txt", str(plan))
+        lowering = (
+            Pass(partial(lower_to_gangs, plan=plan), required=True),
+            Pass(split_long_functions, required=True),
+        )
+        lowered = self._run(prepared, lowering)
+        if self._verifies:
+            verify_lowered(lowered)
+        text = emit_module(lowered, self.target)
+        if self.dump:
+            self.dump.write("emitted.ll", text)
+        return Module(text, plan, lowered)

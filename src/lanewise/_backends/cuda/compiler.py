@@ -18,9 +18,12 @@ from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.assumptions import Assumptions
 from lanewise._options import Options
+from lanewise._passes.dead_code import remove_dead_code
 from lanewise._passes.fuse import fuse_half_multiplies, fuse_multiplies
+from lanewise._passes.inline import inline_calls
+from lanewise._passes.mark_waits import mark_waits
+from lanewise._passes.narrow import narrow_integers
 from lanewise._passes.pipeline import COMMON, Pass, run_passes
-from lanewise._passes.repeat_reads import repeat_awaited_reads
 from lanewise._types.scalars import ScalarType
 from lanewise.errors import TypingError
 
@@ -31,8 +34,11 @@ _PARAMETER_BYTES = 32764
 PASSES: tuple[Pass, ...] = (
     Pass(fuse_half_multiplies, required=True),
     Pass(fuse_multiplies, required=True),  # before anything that depends on the variant
+    Pass(inline_calls, required=True),
     *COMMON,
-    Pass(repeat_awaited_reads, required=True),
+    Pass(narrow_integers),  # late: its casts would hide offsets from `merge_accesses`
+    Pass(remove_dead_code),
+    Pass(mark_waits, required=True),
 )
 
 

@@ -73,12 +73,14 @@ def optimise(
 
 
 def tidy(module: Any, machine: Any) -> None:
-    """Run only the passes that no code can do without, which take linear time."""
+    """Run only the passes that turn variables into registers and give loops their usual form."""
     llvm = binding()
     manager = llvm.create_new_module_pass_manager()
+    manager.add_always_inliner_pass()
     manager.add_sroa_pass()
-    manager.add_simplify_cfg_pass()
     manager.add_dead_code_elimination_pass()
+    manager.add_simplify_cfg_pass()
+    manager.add_loop_rotate_pass()
     with llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=1)) as builder:
         _run_once(manager, module, builder)
 

@@ -155,23 +155,13 @@ class Writer:
             variable.set(initial)
         return variable
 
-    @contextmanager
-    def counting(self, first: str, stop: str, step: int = 1) -> Iterator[str]:
-        """Loop an i64 from `first`, which must be less than `stop`."""
-        counter, head, after = self.variable(Form("i64"), first), self.label(), self.label()
-        self.jump(head)
-        self.start(head)
-        index = counter.get()
-        yield index
-        following = self.value(f"add nuw nsw i64 {index}, {step}")
-        counter.set(following)
-        self.branch(self.value(f"icmp slt i64 {following}, {stop}"), head, after)
-        self.start(after)
+    def function(self, header: str) -> str:
+        """Return the function, whose first line is `header`."""
+        return "\n".join((f"{header} {{", "entry:", *self.entry, "  br label %start", *self.lines, "}", ""))
 
     def module(self, header: str) -> str:
         """Return the function, whose first line is `header`, and its declarations."""
-        body = ("entry:", *self.entry, "  br label %start", *self.lines)
-        return "\n".join((f"{header} {{", *body, "}", *self.declarations.values(), ""))
+        return self.function(header) + "\n".join((*self.declarations.values(), ""))
 
 
 @dataclass(frozen=True, slots=True)

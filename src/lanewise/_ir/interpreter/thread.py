@@ -6,7 +6,7 @@ import ctypes
 import sys
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeAlias, assert_never
+from typing import TypeAlias
 
 from lanewise._ir import nodes as ir
 from lanewise._ir.atomics import updated
@@ -146,9 +146,7 @@ class Thread:
             if spinning or self.trips_taken % _TRIPS_PER_TURN == 0:
                 yield Pause(loop, tuple(self.trips), spinning=spinning)
 
-    def perform(
-        self, statement: ir.Query | ir.Load | ir.Store | ir.Atomic | ir.Fence | ir.Sleep | ir.Check | ir.Print
-    ) -> None:
+    def perform(self, statement: ir.Statement) -> None:
         machine = self.machine
         match statement:
             case ir.Query(quantity, axis, result):
@@ -176,7 +174,7 @@ class Thread:
             case ir.Print(text):
                 sys.stdout.write(formatted(text, self.get(text.values)))
             case _:
-                assert_never(statement)
+                raise AssertionError(f"only the CPU back end can run {statement}")
 
     def query(self, quantity: ir.Quantity, axis: int) -> int:
         match quantity:
@@ -195,7 +193,7 @@ class Thread:
             case "shared_bytes":
                 return self.machine.shared_bytes
             case _:
-                assert_never(quantity)
+                raise AssertionError(f"only the CPU back end knows `{quantity}`")
 
     def pause(self, statement: ir.Barrier | ir.BlockCount | ir.Warp, operands: ir.Values) -> Pause:
         return Pause(statement, (*self.trips, self.machine.order[statement]), self.get(operands))

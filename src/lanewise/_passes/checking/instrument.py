@@ -103,8 +103,7 @@ class _Checker(Rewriter):
                 self.unwritten.report(old, address, unwritten, at_once=hears)
             self.order.signal(address, sends=True, hears=hears)
             return (result,)
-        result, polls = Value(old.results[0].type), old in self.survey.polls
-        self.emit(ir.Load(address, (result,), old.span, "volatile" if polls else None))
+        result, polls = self.load(address, old.results[0].type), old in self.survey.polls
         if polls:
             self.order.signal(address, sends=False, hears=True)
         elif old not in self.survey.rewrites:

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from lanewise._analysis import pointers
-from lanewise._analysis.waits import awaited, is_wait
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.assumptions import Assumptions
@@ -57,7 +56,7 @@ class Survey:
         used = walk.used_values(function.body)
         # Reads by which a thread hears from others. They are taken to be atomic.
         self.listening = {each for each in statements if isinstance(each, ir.Atomic) and each.result in used}
-        self.polls = {read for loop in statements if is_wait(loop) for read in awaited(loop)}
+        self.polls = {read for loop in statements if _spins(loop) for read in _polls(loop, self.listening)}
         self.polls |= self._guesses(function, statements)
         # A store to what its thread has just read conflicts with all that the read does, and stands for both.
         self.rewrites = {} if self.has_fences else dict(_rewrites(function.body))
@@ -125,6 +124,21 @@ class Survey:
                 and each.address.base is atomic.address.base
             }
         return found
+
+
+def _spins(statement: ir.Statement) -> bool:
+    """Say whether a statement is a wait in which no barrier orders the threads."""
+    return (
+        isinstance(statement, ir.Loop)
+        and not any(map(is_barrier, statement.body.statements))
+        and any(isinstance(each, ir.Sleep) for each in walk.statements(statement.body))
+    )
+
+
+def _polls(loop: ir.Statement, listening: Container[ir.Statement]) -> Iterator[ir.Statement]:
+    for each in walk.statements(ir.Block([loop])):
+        if each in listening or (isinstance(each, ir.Load) and each.caching in ("cg", "cv", "volatile")):
+            yield each
 
 
 def _rewrites(body: ir.Block) -> Iterator[tuple[ir.Load, ir.Store]]:

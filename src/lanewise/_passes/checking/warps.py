@@ -7,6 +7,7 @@ is reported if it does anything more.
 from __future__ import annotations
 
 from lanewise._ir import nodes as ir
+from lanewise._ir.builder import TRUE
 from lanewise._ir.nodes import Value
 from lanewise._ir.terms import Term
 from lanewise._passes.checking.probe import ROW_WORDS, Cell, Finding, Need, Probe
@@ -41,7 +42,7 @@ class Warps:
     def operation(self, warp: ir.Warp, operands: list[Term]) -> None:
         """Follow an operation that has just been emitted."""
         probe, mask, active = self.probe, operands[0].cast(uint64), Value(uint32)
-        probe.build.emit(ir.Warp("active", (), (active,), warp.span))
+        probe.build.emit(ir.Warp("ballot", (operands[0].value, TRUE), (active,), warp.span))
         stamp = probe.stamp(warp)
         probe.stop_if((mask & self.bit).equals(0), Finding.UNNAMED, stamp, mask)
         existing = (probe.term(1) << (probe.threads - (probe.thread & ~31)).apply("min", 32)) - 1

@@ -8,50 +8,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lanewise._backends.cpu.expand import expand
-from lanewise._backends.cpu.pauses import insert_pauses
-from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.nodes import Function, Number, Value
-from lanewise._options import Options
-from lanewise._passes.checking.instrument import instrument
 from lanewise._passes.checking.probe import ROW_WORDS, THREAD_BITS, THREAD_WORDS, Need, Probe, State
 from lanewise._passes.checking.unwritten import filler_type
-from lanewise._passes.forward_loads import forward_loads
-from lanewise._passes.merge_accesses import merge_accesses
-from lanewise._passes.pipeline import Pass
 from lanewise._runtime.addresses import HostArray, address_of
 from lanewise._runtime.arguments import Span
 from lanewise._runtime.cpu.findings import Findings
 from lanewise._runtime.cpu.program import CpuProgram
-from lanewise._runtime.device import Dim3, Launch
+from lanewise._runtime.device import Launch
 
 _LEAST_TIME_BITS = 8
 
 
 class CheckedProgram(CpuProgram):
-    max_threads = 1  # so that no finding depends on timing
-
-    def __init__(self, function: Function, assumptions: Assumptions, options: Options) -> None:
-        super().__init__(function, assumptions, options)
-        self.probes: dict[Dim3 | None, Probe] = {}
-
-    def passes(self) -> Sequence[Pass]:
-        def add_checks(function: Function, assumptions: Assumptions) -> Function:
-            checked, self.probes[assumptions.block] = instrument(function, assumptions)
-            return checked
-
-        # Without merging, each access keeps its line. The checks go in before the expansion.
-        early = [
-            each
-            for each in super().passes()
-            if each.run not in (forward_loads, merge_accesses, expand, insert_pauses)
-        ]
-        return (
-            *early,
-            Pass(add_checks, required=True),
-            Pass(expand, required=True),
-            Pass(insert_pauses, required=True),
-        )
+    is_checked = True
 
     def over(self, spans: Sequence[Span]) -> CheckedLaunches:
         return CheckedLaunches(self, spans)
@@ -67,7 +37,8 @@ class CheckedLaunches:
     def run(self, launch: Launch, parameters: Sequence[Number]) -> None:
         program = self.program
         program.template(launch)
-        probe = program.probes.get(launch.block) or program.probes[None]
+        probe = program.kernel_for(launch.block).probe
+        assert probe
         shadows = _Shadows(program.function, probe, launch, parameters, self.spans)
         findings = Findings(program.function, probe, launch, parameters, shadows.time_shift)
         try:

@@ -2,11 +2,22 @@
 
 from __future__ import annotations
 
-from lanewise._backends.cpu.compiler import is_light, optimised
+from typing import Any
+
 from lanewise._backends.cpu.target import Target
 from lanewise._backends.llvm import toolchain
 from lanewise._forks import COMPILING
 from lanewise._runtime.disk_cache import cached
+
+LEVEL = 2  # of LLVM's code generator
+
+
+def optimised(text: str, target: Target) -> tuple[Any, Any]:
+    """Return LLVM's optimised module, and the machine that turns it into code. Hold `COMPILING`."""
+    machine = toolchain.target_machine(target.triple, target.cpu, target.features, LEVEL, *target.code_model)
+    module = toolchain.parse(text, machine)
+    toolchain.tidy(module, machine)
+    return module, machine
 
 
 def machine_code(text: str, target: Target) -> bytes:
@@ -17,5 +28,12 @@ def machine_code(text: str, target: Target) -> bytes:
             module, machine = optimised(text, target)
             return bytes(machine.emit_object(module))
 
-    settings = toolchain.fingerprint(), str(is_light(text)), target.triple, target.cpu, target.features
-    return cached((*settings, *target.code_model, text), compiled)
+    settings = (
+        toolchain.fingerprint(),
+        str(LEVEL),
+        target.triple,
+        target.cpu,
+        target.features,
+        *target.code_model,
+    )
+    return cached((*settings, text), compiled)

@@ -9,16 +9,15 @@ from ctypes import c_char_p, c_int, c_uint64, c_ulong, c_void_p
 from functools import cache
 from typing import Any
 
-from lanewise._backends.cpu import loader
-from lanewise._backends.cpu.pool import LAUNCH, PRINT, WORKER, pool_text
+from lanewise._backends.cpu.abi import loader
+from lanewise._backends.cpu.abi.job import Pool, Worker
+from lanewise._backends.cpu.abi.pool import LAUNCH, PRINT, WORKER, pool_text
 from lanewise._backends.cpu.target import target_named
 from lanewise._forks import COMPILING
 from lanewise._runtime.cpu import threads
 from lanewise._runtime.cpu.machine_code import machine_code
 
 _METH_O = 8
-_WORKER_WORDS = 4  # as `%worker` in pool.ll
-_WORKER_COUNT = 4  # its place in `%pool`
 
 
 def _python(name: str, result: Any, *parameters: Any) -> Any:
@@ -65,9 +64,10 @@ class _Pool:
     """Has room for a worker on each core, and starts them as the limit allows."""
 
     def __init__(self) -> None:
-        self._workers = _immortal((c_uint64 * (_WORKER_WORDS * (threads.thread_count() - 1)))())
-        pool = bytearray((c_uint64 * 7)(0, 0, 0, 0, 0, _held_lock(), ctypes.addressof(self._workers)))
-        self._words = _immortal((c_uint64 * 7).from_buffer(pool))
+        self._workers = _immortal((c_uint64 * Worker.SIZE * (threads.thread_count() - 1))())
+        pool = bytearray(8 * Pool.SIZE)
+        self._words = _immortal((c_uint64 * Pool.SIZE).from_buffer(pool))
+        self._words[Pool.NAP], self._words[Pool.WORKERS] = _held_lock(), ctypes.addressof(self._workers)
         self._started = 0
         self.launch = _builtin(_code()[LAUNCH], pool)
 
@@ -75,11 +75,12 @@ class _Pool:
         """Let this many workers help. Any others sleep."""
         start = _python("PyThread_start_new_thread", c_ulong, c_void_p, c_void_p)
         for number in range(self._started, count):  # a thread that fails to start is never seen to help
-            at = _WORKER_WORDS * number
-            self._workers[at : at + _WORKER_WORDS] = ctypes.addressof(self._words), number, 0, _held_lock()
+            worker = self._workers[number]
+            worker[Worker.POOL], worker[Worker.NUMBER] = ctypes.addressof(self._words), number
+            worker[Worker.LOCK] = _held_lock()
             self._started = number + 1
-            start(_code()[WORKER], ctypes.addressof(self._workers) + 8 * at)
-        self._words[_WORKER_COUNT] = count
+            start(_code()[WORKER], ctypes.addressof(worker))
+        self._words[Pool.HELPERS] = count
 
 
 _pool = cache(_Pool)

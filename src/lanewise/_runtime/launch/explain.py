@@ -60,12 +60,12 @@ def explanation(
     module = program.module(launch)
     remarks: dict[Span, list[str]] = defaultdict(list)
     for kind, span in (
-        *_without_stack(function, module.remarks),
+        *_without_stack(function, module.remarks()),
         *(("float64", each.span) for each in stray_doubles(function)),
     ):
         if span is not None:
             remarks[replace(span, caller=None)].append(kind)
-    types, geometry = ", ".join(map(str, overload.argument_types)), module.geometry
+    types, geometry = ", ".join(map(str, overload.argument_types)), module.plan.geometry
     lines = [
         f"kernel `{function.name}({types})` in blocks of {launch.block}",
         f"{geometry.lanes} threads along {'xyz'[geometry.axis]} run together on {program.target.cpu}",

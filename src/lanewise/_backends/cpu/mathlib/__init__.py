@@ -46,7 +46,7 @@ _FUNCTIONS: dict[str, Callable[..., Term]] = {
 }
 
 
-def expand_library_calls(function: ir.Function, fuses: bool) -> ir.Function:
+def expand_library_calls(function: ir.Function, assumptions: Assumptions, fuses: bool) -> ir.Function:
     """Replace each function in the table by its formula. A formula may leave rare inputs to the C library."""
     wanted = any(map(_has_formula, walk.statements(function.body)))
     return _Expander(function, fuses).run() if wanted else function

@@ -1,0 +1,48 @@
+"""Recognises the loops that count."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from lanewise._ir import nodes as ir
+from lanewise._ir import walk
+from lanewise._ir.nodes import Value
+
+
+@dataclass(frozen=True)
+class Counter:
+    """A carried value that goes from `start` by `step`, in a loop that leaves once it has reached `stop`.
+
+    The loop tests that first thing on each trip, and may leave in other ways too. `stop` and `step` are
+    the same on every trip.
+    """
+
+    value: Value
+    start: Value
+    stop: Value
+    step: Value
+    rises: bool  # the test is `value < stop`, and otherwise `stop < value`
+    test: ir.If
+
+
+def counter_of(loop: ir.Loop) -> Counter | None:
+    body = loop.body
+    test = next((each for each in body.statements if not isinstance(each, ir.Operation | ir.Query)), None)
+    if not (isinstance(test, ir.If) and isinstance(body.end, ir.Yield)):
+        return None
+    leaves = isinstance(test.else_block.end, ir.Break) and test.else_block.end.label is loop.label
+    if not leaves or test.then_block.statements or test.else_block.statements:
+        return None
+    operations = {each.result: each for each in body.statements if isinstance(each, ir.Operation)}
+    inner = {*loop.carried, *(value for each in body.statements for value in walk.results(each))}
+    comparison = operations.get(test.condition)
+    if comparison is None or comparison.name != "lt" or not comparison.operands[0].type.is_integer:
+        return None
+    for value, start, following in zip(loop.carried, loop.initial, body.end.values, strict=True):
+        move = operations.get(following)
+        if value in comparison.operands and move and move.name == "add" and value in move.operands:
+            rises = comparison.operands[0] is value
+            stop, step = comparison.operands[rises], move.operands[move.operands[0] is value]
+            if stop not in inner and step not in inner:
+                return Counter(value, start, stop, step, rises, test)
+    return None

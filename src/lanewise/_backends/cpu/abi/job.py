@@ -1,0 +1,102 @@
+"""The 64-bit words through which Python, the worker pool and a kernel talk during one launch."""
+
+from __future__ import annotations
+
+from enum import IntEnum
+
+ENTRY = "lanewise_kernel"  # void(context, job, arena, first item, end of items)
+
+
+class Job(IntEnum):
+    """One launch. An item is a block, or a gang where gangs span blocks."""
+
+    NEXT = 0  # the first item that nobody has claimed; alone on its cache line
+    ENTRY = 8
+    ITEMS = 9
+    LEAST_CLAIM = 10
+    THREADS = 11
+    ARENA_BYTES = 12
+    FRAMES = 13  # the offset of the first frame in the arena
+    ARENAS = 14  # with grid-wide barriers, an arena for each block; else null
+    PRINT = 15  # void(job, report), which calls the `LISTENER`
+    GRID = 16
+    BLOCK = 19
+    SHARED_BYTES = 22
+    STATE = 23
+    OPEN = 24  # whether the blocks at a grid-wide barrier may go on
+    PARKED = 25  # with grid-wide barriers, the `Status` of each block that has not ended, all in one word
+    RESIDENT = 26  # how many waiting blocks a core may set aside; 0 if the kernel never waits
+    LISTENER = 27  # a Python function of the address of a `Report`
+    ERROR = 28  # the type, value and traceback of what Python raised meanwhile
+    PARAMETERS = 31  # then the pointers to constant arrays, then a `Report`
+
+
+class State(IntEnum):
+    RUNNING = 0
+    CHECK_FAILED = 1
+    BARRIERS_DIFFER = 2
+    WARP_STUCK = 3
+    INTERRUPTED = 4
+    NO_MEMORY = 5
+
+
+class Report(IntEnum):
+    """What the first thread to fail leaves behind."""
+
+    SITE = 0
+    BLOCK = 1  # its three indices, where blocks are walked one by one
+    POSITION = 4
+    VALUES = 7  # of the message, or two points of suspension; then a copy of `Header.CALLERS`
+
+
+class Context(IntEnum):
+    """One core's part in a launch."""
+
+    FUEL = 0  # work left until the next poll
+    POLL = 1  # i64(context): new fuel, or 0 if the launch is over
+    JOB = 2
+    POOL = 3
+    PYTHON_THREAD = 4  # null in a worker
+    POLLS = 5
+    OWNS_POOL = 6
+    SIZE = 7
+
+
+class Header(IntEnum):
+    """The start of an arena."""
+
+    STATUS = 0
+    ITEM = 1  # this word and the next two are the pool's, for a block that it has set aside
+    FOLLOWING = 2
+    MEMORY = 3
+    BARRIER = 4  # the point at which the team's threads wait for each other, or 0
+    PENDING = 5  # whether any of them has paused, or waits for others of its warp
+    CALLERS = 6  # for each subroutine, the site of its latest call
+
+
+class Status(IntEnum):
+    """Where the block in an arena has got to."""
+
+    NEW = 0
+    WAITING = 1  # its threads wait on memory, and it has given up the core
+    AT_GRID_BARRIER = 2
+    ENDED = 4
+
+
+class Pool(IntEnum):
+    OWNED = 0  # by a launch
+    JOB = 1
+    GENERATION = 2  # counts the jobs
+    BUSY = 3  # workers
+    HELPERS = 4  # workers that may help
+    NAP = 5  # a lock that is never free, to sleep on
+    WORKERS = 6
+    SIZE = 7
+
+
+class Worker(IntEnum):
+    POOL = 0
+    NUMBER = 1
+    ASLEEP = 2
+    LOCK = 3  # that it sleeps on
+    SIZE = 4

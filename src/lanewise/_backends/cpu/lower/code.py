@@ -1,0 +1,240 @@
+"""The builder with which a core's program is written: variables, jumps, functions and instructions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
+
+from lanewise._backends.cpu.lower.halves import expand_half_operation
+from lanewise._backends.cpu.target import Target
+from lanewise._ir import nodes as ir
+from lanewise._ir import walk
+from lanewise._ir.builder import FALSE, TRUE, Builder
+from lanewise._ir.evaluate import constant
+from lanewise._ir.nodes import Constant, Number, SimdValue, Value, Values
+from lanewise._ir.primitives import LIBRARY
+from lanewise._ir.scoped import Scoped
+from lanewise._ir.terms import Term
+from lanewise._types.scalars import ScalarType, boolean, int64, pointer, uint8
+
+_T = TypeVar("_T")
+RARELY, USUALLY = -10000, 50  # odds for branches
+_NEUTRAL = {"add": 0, "sub": 0, "mul": 1, "floordiv": 1}
+
+
+def new_value(type: ScalarType, lanes: int = 0) -> Value:
+    return SimdValue(type, lanes) if lanes else Value(type)
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A value that can be set again. `name` has its type and lanes, and no statement defines it."""
+
+    code: Code
+    name: Value
+
+    def get(self) -> Value:
+        return self.code.value("get", self.name.type, self.name.lanes, details=(self.name,))
+
+    def term(self) -> Term:
+        return Term(self.code, self.get())
+
+    def set(self, value: Value | Term | Number) -> None:
+        self.code.do("set", self.code.typed(value, self.name.type), details=(self.name,))
+
+
+@dataclass(frozen=True)
+class Routine:
+    """A function of the core's program. Each call also passes the values from outside that it uses."""
+
+    label: ir.Label
+    captured: Values
+    results: Values
+
+
+class Code(Builder):
+    def __init__(self, target: Target) -> None:
+        super().__init__()
+        self.target = target
+        self.block.end = ir.Yield()
+        self.subroutines: list[ir.Subroutine] = []
+        self._prologue = ir.Block()  # runs first in the function that is being written
+        self._known: Scoped[Hashable, Value] = Scoped()
+        self._in_prologue: dict[Hashable, Value] = {}
+
+    def finished(self) -> ir.Block:
+        return ir.Block([*self.subroutines, *self._prologue.statements, *self.block.statements], ir.Yield())
+
+    def apply(self, name: str, operands: Values, type: ScalarType) -> Value:
+        """C's library rounds as it will, so its functions are never folded."""
+        return self.define(name, operands, type) if name in LIBRARY else super().apply(name, operands, type)
+
+    def define(self, name: str, operands: Values, type: ScalarType) -> Value:
+        left, right = operands[0], operands[-1]
+        if isinstance(right, Constant) and type.is_integer and _NEUTRAL.get(name) == right.value:
+            return left
+        if name in ("and", "or") and type is boolean and (TRUE in operands or FALSE in operands):
+            known, other = (left, right) if isinstance(left, Constant) else (right, left)
+            return other if (known == TRUE) == (name == "and") else known
+        return self.once((name, operands, type), partial(self._operation, name, operands, type))
+
+    def _operation(self, name: str, operands: Values, type: ScalarType) -> Value:
+        result = new_value(type, max(each.lanes for each in operands))
+        operation = ir.Operation(name, operands, result, self.span)
+        if expanded := expand_half_operation(self, operation, "f16c" in self.target.enabled):
+            return expanded
+        self.emit(operation)
+        return result
+
+    def term(self, value: Value | int) -> Term:
+        return Term(self, value if isinstance(value, Value) else Constant(int64, int(value)))
+
+    def typed(self, value: Value | Term | Number, type: ScalarType) -> Value:
+        return (
+            value.value
+            if isinstance(value, Term)
+            else value
+            if isinstance(value, Value)
+            else constant(type, value)
+        )
+
+    def do(self, name: str, *operands: Value, details: tuple[object, ...] = ()) -> None:
+        self.emit(ir.Instruction(name, operands, (), self.span, details))
+
+    def value(
+        self, name: str, type: ScalarType, lanes: int, *operands: Value, details: tuple[object, ...] = ()
+    ) -> Value:
+        result = new_value(type, lanes)
+        self.emit(ir.Instruction(name, operands, (result,), self.span, details))
+        return result
+
+    def once(self, key: Hashable, make: Callable[[], Value]) -> Value:
+        """Return what `make` gave for this key, if that is still visible."""
+        if (known := self._known.get(key)) is None:
+            known = self._known[key] = make()
+        return known
+
+    def at_entry(self, key: Hashable, make: Callable[[], Value]) -> Value:
+        """Run `make` at the start of the function, once for each key."""
+        if key not in self._in_prologue:
+            known, self._known = self._known, Scoped()
+            with self.into(self._prologue):
+                self._in_prologue[key] = make()
+            self._known = known
+        return self._in_prologue[key]
+
+    def variable(
+        self, type: ScalarType, lanes: int = 0, initial: Value | Term | Number | None = None
+    ) -> Variable:
+        variable = Variable(self, new_value(type, lanes))
+        if initial is not None:
+            variable.set(initial)
+        return variable
+
+    def advance(self, start: Value, distance: Value | Term | int) -> Value:
+        distance = self.typed(distance, int64)
+        stays = distance == Constant(int64, 0) and not isinstance(start, Constant)
+        return (
+            start
+            if stays
+            else self.once((start, distance), lambda: self.value("advance", pointer, 0, start, distance))
+        )
+
+    def read(
+        self, place: Value, type: ScalarType, memory: str | None, lanes: int = 0, volatile: bool = False
+    ) -> Value:
+        return self.cast(self.value("load", stored(type), lanes, place, details=(memory, volatile)), type)
+
+    def write(self, place: Value, value: Value, memory: str | None) -> None:
+        self.do("store", place, self.cast(value, stored(value.type)), details=(memory,))
+
+    def goto(self, label: ir.Label) -> None:
+        """End the current block by leaving a scope or a loop."""
+        self.block.end = ir.Break(label)
+
+    def stop(self) -> None:
+        """End the current block, and this core's part in the launch."""
+        self.block.end = ir.Exit()
+
+    def leave_if(self, condition: Value | Term, label: ir.Label, odds: int = 0) -> None:
+        with self.when(condition, odds):
+            self.goto(label)
+
+    @contextmanager
+    def _nested(self) -> Iterator[ir.Block]:
+        with self._known.scope(), self.into(ir.Block([], ir.Yield())) as block:
+            yield block
+
+    @contextmanager
+    def when(self, condition: Value | Term, odds: int = 0) -> Iterator[None]:
+        with self._nested() as block:
+            yield
+        if (test := self.typed(condition, boolean)) != FALSE:
+            self.emit(ir.If(test, block, ir.Block([], ir.Yield()), (), self.span, odds))
+
+    def either(
+        self, condition: Value | Term, first: Callable[[], _T], second: Callable[[], _T], odds: int = 0
+    ) -> None:
+        """Write both arms of a branch. If the condition is known, only one is written."""
+        test, arms = self.typed(condition, boolean), []
+        for outcome, arm in ((TRUE, first), (FALSE, second)):
+            with self._nested() as block:
+                if test == outcome or not isinstance(test, Constant):
+                    arm()
+            arms.append(block)
+        self.emit(ir.If(test, arms[0], arms[1], (), self.span, odds))
+
+    @contextmanager
+    def scope(self) -> Iterator[ir.Label]:
+        with self._nested() as block:
+            yield (label := ir.Label())
+        self.emit(ir.Scope(label, block, (), self.span))
+
+    @contextmanager
+    def forever(self) -> Iterator[ir.Label]:
+        with self._nested() as block:
+            yield (label := ir.Label())
+        self.emit(ir.Loop(label, (), (), block, (), self.span))
+
+    @contextmanager
+    def counting(self, first: Term, stop: Term, step: int = 1) -> Iterator[Term]:
+        """Loop from `first`, which must be less than `stop`."""
+        if isinstance(left := (stop - first).value, Constant) and left.value <= step:
+            yield first
+            return
+        counter = self.variable(int64, initial=first)
+        with self.forever() as done:
+            index = counter.term()
+            yield index
+            counter.set(following := index + step)
+            self.leave_if(following >= stop, done)
+
+    def function(
+        self, name: str, parameters: Sequence[Value], write: Callable[[], Sequence[Value] | None]
+    ) -> Routine:
+        """Make a function of what `write` writes and returns."""
+        outer = self._prologue, self._known, self._in_prologue
+        self._prologue, self._known, self._in_prologue = ir.Block(), Scoped(), {}
+        with self.into(ir.Block([], ir.Yield())) as block:
+            results = tuple(write() or ())
+        end = ir.Yield(results) if isinstance(block.end, ir.Yield) else block.end
+        body = ir.Block(self._prologue.statements + block.statements, end)
+        self._prologue, self._known, self._in_prologue = outer
+        captured = tuple(each for each in walk.free_values(body) if each not in parameters)
+        self.subroutines.append(
+            ir.Subroutine(label := ir.Label(), name, (*parameters, *captured), body, self.span)
+        )
+        return Routine(label, captured, results)
+
+    def call(self, routine: Routine, *arguments: Value) -> Values:
+        results = tuple(new_value(each.type, each.lanes) for each in routine.results)
+        self.emit(ir.Call(routine.label, (*arguments, *routine.captured), results, self.span))
+        return results
+
+
+def stored(type: ScalarType) -> ScalarType:
+    """Return the type that a scalar has in memory."""
+    return uint8 if type is boolean else type

@@ -1,0 +1,233 @@
+"""The state of lowering one body for one gang: how its values are held, and which lanes are on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from lanewise._backends.cpu.lower.code import stored
+from lanewise._backends.cpu.lower.launch import Launch
+from lanewise._backends.cpu.plan.shapes import Shapes
+from lanewise._ir import nodes as ir
+from lanewise._ir.builder import TRUE
+from lanewise._ir.evaluate import constant
+from lanewise._ir.nodes import Constant, Number, Value
+from lanewise._ir.terms import Term
+from lanewise._types.scalars import ScalarType, boolean, int64, pointer, uint32
+
+# The slow things that a kernel's usual path can hold.
+Remark: TypeAlias = Literal["gather", "scatter", "divergent loop", "library call", "atomic"]
+SCRATCH = "scratch"
+
+
+@dataclass(frozen=True)
+class Station:
+    """Where a gang is in the launch."""
+
+    position: Sequence[Term]  # of its lane 0
+    frame: Value
+    is_usual: bool  # whether most gangs run this code, so that its speed matters more than its size
+    team_slots: Mapping[ir.Slot, Value] = field(default_factory=dict)  # what they held when the region began
+    alive: Value | None = None  # the lanes that may not have ended, if threads have states
+
+
+class Lanes:
+    """Vectors and masks of one width.
+
+    A mask is `TRUE` if all lanes are on. With one lane, a vector is a scalar.
+    """
+
+    def __init__(self, launch: Launch, lanes: int) -> None:
+        self.launch, self.code, self.lanes = launch, launch.code, lanes
+        self.width = lanes if lanes > 1 else 0
+
+    def spread(self, value: Value) -> Value:
+        """Return a vector, given that or a scalar for all its lanes."""
+        if value.lanes or not self.width:
+            return value
+        return self.code.once(
+            ("splat", value, self.lanes), lambda: self.code.value("splat", value.type, self.lanes, value)
+        )
+
+    def numbers(self, type: ScalarType, numbers: Sequence[Number]) -> Value:
+        held = tuple(constant(type, each).value for each in numbers)
+        return (
+            self.code.value("numbers", type, len(held), details=held)
+            if len(held) > 1
+            else Constant(type, held[0])
+        )
+
+    def steps(self, type: ScalarType, stride: int = 1) -> Value:
+        return self.numbers(type, [lane * stride for lane in range(self.lanes)])
+
+    def bits(self, mask: Value) -> Term:
+        """Return a mask as a uint32, with a bit for each lane."""
+        code = self.code
+        if not mask.lanes:
+            return code.term(code.op("select", mask, Constant(uint32, 2**self.lanes - 1), 0))
+        return code.term(code.once(("bits", mask), lambda: code.value("bits", uint32, 0, mask)))
+
+    def from_bits(self, bits: Term) -> Value:
+        return (
+            self.code.value("mask", boolean, self.lanes, bits.value) if self.width else bits.differs(0).value
+        )
+
+    def any(self, mask: Value) -> Value:
+        return self.code.value("any", boolean, 0, mask) if mask.lanes else mask
+
+    def all(self, mask: Value) -> Value:
+        return self.code.value("all", boolean, 0, mask) if mask.lanes else mask
+
+    def lowest_lane(self, bits: Term) -> Term:
+        return bits.apply("trailing_zeros").cast(int64)
+
+    def extract(self, vector: Value, lane: Term) -> Value:
+        return self.code.value("extract", vector.type, 0, vector, lane.value) if vector.lanes else vector
+
+    def scratch(self, index: int) -> Value:
+        """Return stack space for one vector, which any statement may overwrite."""
+        return self.code.at_entry(
+            (SCRATCH, index), lambda: self.code.value("stack", pointer, 0, details=(8 * 32,))
+        )
+
+    @contextmanager
+    def each_lane(self, mask: Value, *values: Value) -> Iterator[tuple[Term, list[Value]]]:
+        """Loop over the lanes of a mask, giving the lane and its scalar of each value.
+
+        It takes a scratch space for each of the values, from the first on.
+        """
+        code = self.code
+        if not self.width:
+            yield code.term(0), list(values)
+            return
+        self._lay_out(values)
+        remaining = code.variable(uint32, initial=self.bits(mask))
+        with code.forever() as done:
+            bits = remaining.term()
+            lane = self.lowest_lane(bits)
+            yield lane, self._picked(values, lane)
+            remaining.set(rest := bits & (bits - 1))
+            code.leave_if(rest.equals(0), done)
+
+    def every_lane(self, *values: Value) -> Iterator[tuple[Term, list[Value]]]:
+        """As `each_lane` with all lanes on, but unrolled."""
+        self._lay_out(values)
+        for lane in map(self.code.term, range(self.lanes)):
+            # The reads are volatile, or LLVM would take the vector apart, which is slower.
+            yield (lane, self._picked(values, lane, volatile=True))
+
+    def each_lane_quickly(
+        self, mask: Value, values: Sequence[Value], turn: Callable[[Term, list[Value]], None]
+    ) -> None:
+        """Give each lane a `turn` so short that a loop would cost as much: a whole gang goes unrolled."""
+
+        def unrolled() -> None:
+            for lane, scalars in self.every_lane(*values):
+                turn(lane, scalars)
+
+        def looped() -> None:
+            with self.each_lane(mask, *values) as (lane, scalars):
+                turn(lane, scalars)
+
+        self.code.either(self.all(mask), unrolled, looped, odds=4)
+
+    def _lay_out(self, values: Sequence[Value]) -> None:
+        for index, value in enumerate(values):
+            if value.lanes:
+                self.code.write(self.scratch(index), value, SCRATCH)
+
+    def _picked(self, values: Sequence[Value], lane: Term, volatile: bool = False) -> list[Value]:
+        code = self.code
+        return [
+            code.read(
+                code.advance(self.scratch(index), lane * each.type.itemsize), each.type, SCRATCH, 0, volatile
+            )
+            if each.lanes
+            else each
+            for index, each in enumerate(values)
+        ]
+
+
+class Collector:
+    """Builds a vector in scratch space, a lane at a time. The other lanes are zero."""
+
+    def __init__(self, lanes: Lanes, type: ScalarType, index: int) -> None:
+        self.code, self.type, self.width, self.space = lanes.code, type, lanes.width, lanes.scratch(index)
+        self.code.write(self.space, lanes.spread(constant(stored(type), 0)), SCRATCH)
+
+    def put(self, lane: Term, scalar: Value) -> None:
+        self.code.write(self.code.advance(self.space, lane * self.type.itemsize), scalar, SCRATCH)
+
+    def vector(self) -> Value:
+        return self.code.read(self.space, self.type, SCRATCH, self.width)
+
+
+class Gang(Lanes):
+    """Takes the values of a thread to those of the core.
+
+    Code is only ever reached with at least one lane on.
+    """
+
+    def __init__(self, launch: Launch, shapes: Shapes, station: Station, mask: Value) -> None:
+        super().__init__(launch, shapes.rules.lanes)
+        self.shapes, self.station, self.mask = shapes, station, mask
+        self.operations: dict[Value, ir.Operation] = {}
+        self.guesses: dict[Value, Value] = {}  # for each guess, whether it holds
+        self._held: dict[Value, Value] = {}  # the vector of a varying value, and lane 0 of any other
+
+    def define(self, value: Value, held: Value) -> None:
+        self._held[value] = self.spread(held) if self.shapes[value].stride is None else held
+
+    def held(self, value: Value) -> Value:
+        """Return the vector of a varying value, and otherwise the scalar that stands for lane 0."""
+        if isinstance(value, Constant):
+            return value
+        if value in self.launch.inputs:
+            return self.launch.setting(self.launch.inputs[value], value.type)
+        return self._held[value]
+
+    def holds(self, value: Value) -> Value:
+        """Return whether a value that is not varying has its stride in this gang."""
+        return self.guesses.get(value, TRUE)
+
+    def operand(self, value: Value) -> Value:
+        """Return a value in all the lanes: as a scalar if it is uniform, and otherwise as a vector."""
+        code, shape = self.code, self.shapes[value]
+        if shape.stride is None or shape.is_uniform:
+            return self.held(value)
+        if shape.guesses:
+            return code.once((self, value), lambda: self.on_vectors(self.operations[value]))
+        return code.once(
+            (self, value), lambda: code.op("add", self.steps(value.type, shape.stride or 0), self.held(value))
+        )
+
+    def vector(self, value: Value) -> Value:
+        return self.spread(self.operand(value))
+
+    def on_vectors(self, operation: ir.Operation) -> Value:
+        return self.code.apply(
+            operation.name, tuple(map(self.operand, operation.operands)), operation.result.type
+        )
+
+    def in_lane(self, value: Value, lane: Term) -> Value:
+        shape = self.shapes[value]
+        if not shape.is_exact:
+            return self.extract(self.operand(value), lane)
+        first = self.held(value)
+        return (
+            self.code.op("add", first, (lane * (shape.stride or 0)).cast(value.type).value)
+            if shape.stride
+            else first
+        )
+
+    def first_lane(self) -> Term:
+        return self.lowest_lane(self.bits(self.mask))
+
+    def both(self, left: Value, right: Value) -> Value:
+        return self.code.op("and", left, right)
+
+    def remark(self, remark: Remark) -> None:
+        if self.station.is_usual and self.width:
+            self.code.do("remark", details=(remark,))

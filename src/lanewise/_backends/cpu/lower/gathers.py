@@ -1,0 +1,139 @@
+"""Loads and stores that go lane by lane. Those off the usual path are loops, or calls of a shared loop."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from lanewise._backends.cpu.lower.code import new_value, stored
+from lanewise._backends.cpu.lower.gang import Collector, Gang, Lanes
+from lanewise._backends.cpu.lower.places import Scattered
+from lanewise._ir.builder import TRUE
+from lanewise._ir.nodes import Constant, Value
+from lanewise._ir.terms import Term
+from lanewise._types.scalars import ScalarType, int64, pointer, uint32
+
+
+def gather(
+    gang: Gang, places: Scattered, memory: str | None, type: ScalarType, count: int, is_usual: bool
+) -> list[Value]:
+    """Load `count` adjacent scalars in each lane that is on."""
+    code, size = gang.code, type.itemsize
+    if code.target.has_mask_registers and size >= 4:
+        mask, details = gang.spread(gang.mask), (places.scale,)
+        return [
+            code.value(
+                "gather", type, gang.lanes, *_shifted(gang, places, k * size)[:2], mask, details=details
+            )
+            for k in range(count)
+        ]
+    if is_usual:
+        return _gather_unrolled(gang, places, memory, type, count)
+    if gang.station.is_usual:  # a call would cost the usual path its registers
+        return _gather_looped(gang, gang.mask, places, memory, type, count)
+    own, bits = _parameters(places)
+    routine = gang.launch.shared(
+        ("gather", *_key(places), type, count),
+        lambda: code.function(
+            "gather",
+            (*_passed(own), bits),
+            lambda: _gather_looped(gang, gang.from_bits(code.term(bits)), own, None, type, count),
+        ),
+    )
+    return list(code.call(routine, *_passed(places), gang.bits(gang.mask).value))
+
+
+def scatter(
+    gang: Gang, places: Scattered, memory: str | None, vectors: Sequence[Value], is_usual: bool
+) -> None:
+    """Store adjacent scalars from each lane that is on. Where lanes collide, the last one wins."""
+    code, size = gang.code, vectors[0].type.itemsize
+    if code.target.has_mask_registers and size >= 4:
+        for k, vector in enumerate(vectors):
+            start, indices, scale = _shifted(gang, places, k * size)
+            code.do("scatter", start, indices, vector, gang.spread(gang.mask), details=(scale,))
+    elif is_usual and gang.mask == TRUE:
+        for _, (index, *scalars) in gang.every_lane(places.indices, *vectors):
+            _store_row(gang, place_of(gang, places, index), scalars, memory)
+    elif gang.station.is_usual:
+        _scatter_looped(gang, gang.mask, places, memory, vectors)
+    else:
+        (own, bits), given = _parameters(places), [new_value(each.type, each.lanes) for each in vectors]
+        routine = gang.launch.shared(
+            ("scatter", *_key(places), vectors[0].type, len(vectors)),
+            lambda: code.function(
+                "scatter",
+                (*_passed(own), bits, *given),
+                lambda: _scatter_looped(gang, gang.from_bits(code.term(bits)), own, None, given),
+            ),
+        )
+        code.call(routine, *_passed(places), gang.bits(gang.mask).value, *vectors)
+
+
+def place_of(lanes: Lanes, places: Scattered, index: Value) -> Value:
+    """Return the pointer for one lane's index."""
+    return lanes.code.advance(places.start, Term(lanes.code, index).cast(int64) * places.scale)
+
+
+def _shifted(gang: Gang, places: Scattered, distance: int) -> Scattered:
+    if isinstance(places.start, Constant):  # the indices are whole addresses
+        return places._replace(indices=gang.code.op("add", places.indices, distance))
+    return places._replace(start=gang.code.advance(places.start, distance))
+
+
+def _key(places: Scattered) -> tuple[object, ...]:
+    return places.indices.type, places.indices.lanes, places.scale, isinstance(places.start, Constant)
+
+
+def _parameters(places: Scattered) -> tuple[Scattered, Value]:
+    """Return places and the bits of a mask, for a shared function to take."""
+    start = places.start if isinstance(places.start, Constant) else Value(pointer)
+    return Scattered(start, new_value(places.indices.type, places.indices.lanes), places.scale), Value(uint32)
+
+
+def _passed(places: Scattered) -> list[Value]:
+    return [places.indices] if isinstance(places.start, Constant) else [places.start, places.indices]
+
+
+def _load_row(lanes: Lanes, place: Value, memory: str | None, type: ScalarType, count: int) -> list[Value]:
+    return [lanes.code.read(lanes.code.advance(place, k * type.itemsize), type, memory) for k in range(count)]
+
+
+def _store_row(lanes: Lanes, place: Value, scalars: Sequence[Value], memory: str | None) -> None:
+    for k, scalar in enumerate(scalars):
+        lanes.code.write(lanes.code.advance(place, k * scalar.type.itemsize), scalar, memory)
+
+
+def _gather_unrolled(
+    gang: Gang, places: Scattered, memory: str | None, type: ScalarType, count: int
+) -> list[Value]:
+    """Lanes that are off copy one that is on, which saves a jump for each."""
+    code, indices = gang.code, places.indices
+    if gang.mask != TRUE:
+        indices = code.op("select", gang.mask, indices, gang.extract(indices, gang.first_lane()))
+    rows = [
+        _load_row(gang, place_of(gang, places, index), memory, stored(type), count)
+        for _, (index,) in gang.every_lane(indices)
+    ]
+    return [
+        code.cast(code.value("pack", stored(type), gang.lanes, *column), type)
+        for column in zip(*rows, strict=True)
+    ]
+
+
+def _gather_looped(
+    lanes: Lanes, mask: Value, places: Scattered, memory: str | None, type: ScalarType, count: int
+) -> list[Value]:
+    results = [Collector(lanes, type, 1 + k) for k in range(count)]
+    with lanes.each_lane(mask, places.indices) as (lane, (index,)):
+        for result, scalar in zip(
+            results, _load_row(lanes, place_of(lanes, places, index), memory, type, count), strict=True
+        ):
+            result.put(lane, scalar)
+    return [each.vector() for each in results]
+
+
+def _scatter_looped(
+    lanes: Lanes, mask: Value, places: Scattered, memory: str | None, vectors: Sequence[Value]
+) -> None:
+    with lanes.each_lane(mask, places.indices, *vectors) as (_, (index, *scalars)):
+        _store_row(lanes, place_of(lanes, places, index), scalars, memory)

@@ -1,0 +1,54 @@
+"""The instructions of a lowered kernel, besides the IR's own operations, control flow and calls.
+
+A lowered kernel is the program of one core, so its branches are all uniform. `Exit` ends the core's part in
+the launch. Values get from one block to another through *variables*. A *mask* is a bool in each lane. In the
+table, names in angle brackets are an instruction's details. `memory` says which accesses may overlap: two
+that name different memories never do, and None stands for any.
+"""
+
+from __future__ import annotations
+
+from lanewise._ir import nodes as ir
+from lanewise._ir import walk
+from lanewise.errors import InternalError
+
+# Each name, with how many operands it takes, or None for any number.
+INSTRUCTIONS: dict[str, int | None] = {
+    "get": 0,  # <variable> -> its value
+    "set": 1,  # <variable> value
+    "job": 1,  # <word> job -> a word of the job that never changes
+    "stack": 0,  # <bytes> -> a pointer to that much of the function's stack
+    "advance": 2,  # pointer, bytes -> pointer. From the null pointer, the bytes are a whole address
+    "numbers": 0,  # <a number for each lane> -> vector
+    "splat": 1,  # scalar -> vector
+    "pack": None,  # a scalar for each lane -> vector
+    "extract": 2,  # vector, lane -> scalar
+    "shuffle": None,  # <picks> vectors -> the picked lanes of the vectors, laid end to end
+    "bits": 1,  # mask -> uint32
+    "mask": 1,  # uint32 -> mask
+    "any": 1,  # mask -> bool
+    "all": 1,  # mask -> bool
+    "load": 1,  # <memory, is volatile> pointer -> a scalar, or a vector of adjacent ones
+    "store": 2,  # <memory> pointer, value
+    "masked_load": 2,  # pointer, mask -> vector, with zeros in the lanes that are off
+    "masked_store": 3,  # pointer, vector, mask
+    "gather": 3,  # <scale> pointer, indices, mask -> vector
+    "scatter": 4,  # <scale> pointer, indices, vector, mask
+    "prefetch": 1,  # <level of cache> pointer
+    "atomic": 2,  # <atomic> pointer, integer -> the old one
+    "swap": 3,  # pointer, expected integer, new one -> the old one
+    "fence": 0,  # <whether other cores must see the order>
+    "call_pointer": None,  # function, pointers -> an int64, or nothing
+    "remark": 0,  # <what is slow here>
+}
+
+
+def verify_lowered(function: ir.Function) -> None:
+    """Raise `InternalError` if anything is left that only a thread can do, or an instruction is malformed."""
+    for each in walk.statements(function.body):
+        if isinstance(each, ir.Instruction):
+            is_valid = each.name in INSTRUCTIONS and INSTRUCTIONS[each.name] in (None, len(each.operands))
+        else:
+            is_valid = isinstance(each, ir.Operation | ir.If | ir.Loop | ir.Scope | ir.Subroutine | ir.Call)
+        if not is_valid:
+            raise InternalError(f"invalid IR: a lowered kernel holds {each}")

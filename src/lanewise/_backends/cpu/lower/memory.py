@@ -1,0 +1,200 @@
+"""Loads and stores for a gang: scalar at one address, wide if the lanes are near, else lane by lane."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+from lanewise._backends.cpu.lower.code import USUALLY, stored
+from lanewise._backends.cpu.lower.gang import Gang
+from lanewise._backends.cpu.lower.gathers import gather, scatter
+from lanewise._backends.cpu.lower.places import first_place, root_of, scattered
+from lanewise._backends.cpu.plan.arena import PADDING
+from lanewise._backends.cpu.plan.streams import NEXT_GANGS
+from lanewise._ir import nodes as ir
+from lanewise._ir.builder import TRUE
+from lanewise._ir.nodes import Value
+from lanewise._limits import LIMITS
+from lanewise._types.scalars import ScalarType, boolean, int64
+
+_PAGE = 4096  # bytes; no system has smaller ones
+_LINE = 64  # bytes in a cache line
+
+
+class Access:
+    """A load or a store of `count` adjacent scalars in each lane."""
+
+    def __init__(self, gang: Gang, address: ir.Address, type: ScalarType, count: int) -> None:
+        self.gang, self.code, self.address, self.type, self.count = gang, gang.code, address, type, count
+        self.root, self.shape, self.size = (
+            root_of(gang, address.base),
+            gang.shapes[address.offset],
+            type.itemsize,
+        )
+        self.spacing = self._spacing()
+
+    def _spacing(self) -> int | None:
+        """Return the elements from one lane to the next, if one wide access can serve them all."""
+        if self.shape.stride is None:
+            return None
+        if self.root.interleaved:
+            return None if self.shape.stride else 1
+        spacing, misfit = divmod(self.shape.stride, self.size)
+        return None if misfit or abs(spacing) > LIMITS.sparseness * self.count else spacing
+
+    def _parts(self) -> list[Access] | None:
+        """Return an access for each scalar, if the lanes' scalars overlap or lie apart."""
+        if self.count == 1 or not (
+            self.root.interleaved or 0 < abs(self.shape.stride or 0) < self.size * self.count
+        ):
+            return None
+        places = (self.address.displacement + self.size * k for k in range(self.count))
+        return [Access(self.gang, replace(self.address, displacement=each), self.type, 1) for each in places]
+
+    @property
+    def _is_padded(self) -> bool:
+        """Whether the lanes that are off are sure to point into the core's own memory."""
+        return self.root.interleaved or (
+            self.root.padded and abs(self.shape.stride or 0) * self.gang.lanes <= PADDING
+        )
+
+    def load(self) -> list[Value]:
+        gang, code = self.gang, self.code
+        if parts := self._parts():
+            return [part.load()[0] for part in parts]
+        if self.spacing is None:
+            gang.remark("gather")
+            return self._gather(gang.station.is_usual)
+        if not self.spacing or not gang.width:
+            return self._or_gather(TRUE, self._load_scalars)
+        start, picks = self._window()
+        if gang.mask == TRUE or self._is_padded:
+            return self._or_gather(TRUE, partial(self._load_window, start, picks))
+        if self.spacing == 1 and code.target.masks_accesses(self.size):
+            return self._or_gather(TRUE, partial(self._load_window, start, picks, gang.mask))
+        # Lanes that are off may point outside the array, but not outside the page of one that is on.
+        in_page = (code.term(code.apply("address", (start,), int64)) & _PAGE - 1) <= _PAGE - (
+            max(picks) + self.count
+        ) * self.size
+        is_safe = code.op("or", in_page.value, gang.all(gang.mask))
+        return self._or_gather(is_safe, partial(self._load_window, start, picks))
+
+    def store(self, values: Sequence[Value]) -> None:
+        """Store values of the thread."""
+        gang, code = self.gang, self.code
+        if parts := self._parts():
+            for part, value in zip(parts, values, strict=True):
+                part.store([value])
+        elif not gang.width or (
+            self.spacing == 0 and self.shape.is_exact
+        ):  # one of the lanes wins, as on a GPU
+            place, lane = first_place(gang, self.root, self.address), gang.first_lane()
+            for k, value in enumerate(values):
+                code.write(code.advance(place, k * self.size), gang.in_lane(value, lane), self.root.memory)
+        elif not self.spacing:
+            gang.remark("scatter")
+            self._scatter(values, gang.station.is_usual)
+        else:
+            takes_mask = self.spacing == 1 and (self._is_padded or code.target.masks_accesses(self.size))
+            wide = partial(self._store_window, values, gang.mask if takes_mask else TRUE)
+            fits = gang.both(TRUE if takes_mask else gang.all(gang.mask), gang.holds(self.address.offset))
+            code.either(fits, wide, partial(self._scatter, values, False), USUALLY)
+
+    def prefetch(self, ahead: int) -> None:
+        if self.root.private or self.root.memory is None:
+            return
+        place, gang_bytes = (
+            first_place(self.gang, self.root, self.address),
+            (self.shape.stride or 0) * self.gang.lanes,
+        )
+        for line in range(0, gang_bytes, _LINE):
+            target = self.code.advance(place, max(ahead, 2 * gang_bytes) + line)
+            self.code.do("prefetch", target, details=(1 if ahead == NEXT_GANGS else 2,))
+
+    def _or_gather(self, condition: Value, wide: Callable[[], list[Value]]) -> list[Value]:
+        """Make the `wide` load if a condition holds, and so does any guess about the offset."""
+        gang, code = self.gang, self.code
+        condition = gang.both(condition, gang.holds(self.address.offset))
+        if condition == TRUE:
+            return wide()
+        results = [code.variable(self.type, gang.width) for _ in range(self.count)]
+
+        def keep(load: Callable[[], list[Value]]) -> None:
+            for variable, value in zip(results, load(), strict=True):
+                variable.set(value)
+
+        code.either(condition, partial(keep, wide), partial(keep, partial(self._gather, False)), USUALLY)
+        return [each.get() for each in results]
+
+    def _gather(self, is_usual: bool) -> list[Value]:
+        places = scattered(self.gang, self.root, self.address, self.size)
+        return gather(self.gang, places, self.root.memory, self.type, self.count, is_usual)
+
+    def _scatter(self, values: Sequence[Value], is_usual: bool) -> None:
+        places = scattered(self.gang, self.root, self.address, self.size)
+        scatter(self.gang, places, self.root.memory, [self.gang.vector(each) for each in values], is_usual)
+
+    def _load_scalars(self) -> list[Value]:
+        code, place = self.code, first_place(self.gang, self.root, self.address)
+        return [
+            code.read(code.advance(place, k * self.size), self.type, self.root.memory)
+            for k in range(self.count)
+        ]
+
+    def _window(self) -> tuple[Value, list[int]]:
+        """Return where a wide access starts, and the position in it of each lane's first element."""
+        spacing, lanes = self.spacing or 0, self.gang.lanes
+        lowest = min(spacing * (lanes - 1), 0)
+        start = self.code.advance(first_place(self.gang, self.root, self.address), lowest * self.size)
+        return start, [spacing * lane - lowest for lane in range(lanes)]
+
+    def _load_window(self, start: Value, picks: list[int], mask: Value = TRUE) -> list[Value]:
+        gang, code, memory, type = self.gang, self.code, self.root.memory, stored(self.type)
+        length, needed = abs(self.spacing or 0) * gang.lanes, max(picks) + self.count
+        if needed < length and not self._is_padded:  # the gap after the last lane may lie outside the array
+            if code.target.masks_accesses(self.size):
+                mask = gang.numbers(boolean, [k < needed for k in range(length)])
+            else:
+                length = needed
+        if mask == TRUE:
+            whole = code.read(start, type, memory, length)
+        else:
+            whole = code.value("masked_load", type, length, start, mask)
+        if self.spacing == 1:
+            return [code.cast(whole, self.type)]
+        columns = (tuple(pick + k for pick in picks) for k in range(self.count))
+        return [
+            code.cast(code.value("shuffle", type, gang.lanes, whole, details=each), self.type)
+            for each in columns
+        ]
+
+    def _store_window(self, values: Sequence[Value], mask: Value) -> None:
+        gang, code, memory, type = self.gang, self.code, self.root.memory, stored(self.type)
+        (start, starts), length = self._window(), abs(self.spacing or 0) * gang.lanes
+        whole, *others = (code.cast(gang.vector(each), type) for each in values)
+        if self.spacing != 1:
+            picks = {
+                at + k: k * gang.lanes + lane for lane, at in enumerate(starts) for k in range(self.count)
+            }
+            whole = code.value(
+                "shuffle", type, length, whole, *others, details=tuple(picks.get(k, 0) for k in range(length))
+            )
+            if len(picks) < length:  # the gaps may be another thread's
+                mask = gang.numbers(boolean, [k in picks for k in range(length)])
+
+        def plainly() -> None:
+            code.write(start, whole, memory)
+
+        def masked() -> None:
+            code.do("masked_store", start, whole, mask)
+
+        if mask == TRUE:
+            plainly()
+        elif self._is_padded and (self.root.interleaved or not code.target.has_mask_registers):
+            # No other core looks, so the lanes that are off can write back what is there.
+            code.write(start, code.op("select", mask, whole, code.read(start, type, memory, length)), memory)
+        elif code.target.has_mask_registers or self.spacing != 1:
+            masked()
+        else:  # without mask registers, a masked store takes many cycles
+            code.either(gang.all(mask), plainly, masked)

@@ -1,0 +1,229 @@
+"""Runs one region for all the gangs of a team: row by row, with a tight loop over each row's interior."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from lanewise._backends.cpu.abi.job import Job
+from lanewise._backends.cpu.lower.code import USUALLY, Routine
+from lanewise._backends.cpu.lower.gang import Gang, Lanes, Station
+from lanewise._backends.cpu.lower.launch import OWN, Launch
+from lanewise._backends.cpu.lower.statements import lower_body
+from lanewise._backends.cpu.lower.suspensions import read_lanes, resumable_state, slot_place, write_lanes
+from lanewise._backends.cpu.plan.plan import STATES
+from lanewise._ir import nodes as ir
+from lanewise._ir import walk
+from lanewise._ir.builder import TRUE
+from lanewise._ir.nodes import Constant, Value
+from lanewise._ir.terms import Term
+from lanewise._types.scalars import int32, int64, pointer
+
+
+def gangs_in_row(launch: Launch) -> Term:
+    axis, lanes = launch.plan.geometry.axis, launch.plan.geometry.lanes
+    return (launch.team.stop[axis] - launch.team.first[axis] + (lanes - 1)) >> lanes.bit_length() - 1
+
+
+def gangs_in_team(launch: Launch) -> Term:
+    inner, outer = (
+        launch.team.stop[axis] - launch.team.first[axis] for axis in launch.plan.geometry.axes[1:]
+    )
+    return gangs_in_row(launch) * inner * outer
+
+
+def first_frame(launch: Launch) -> Value:
+    return launch.code.advance(launch.team.arena, launch.setting(Job.FRAMES))
+
+
+@dataclass(frozen=True)
+class _Row:
+    """A row of gangs, or a band of rows."""
+
+    inner: Term
+    outer: Term
+    frames: Value  # that of its first gang
+
+
+class RegionRun:
+    def __init__(self, launch: Launch, region: ir.Region) -> None:
+        self.launch, self.code, self.plan, self.region = launch, launch.code, launch.plan, region
+        self.geometry, self.team = launch.plan.geometry, launch.team
+        self.lanes = Lanes(launch, self.geometry.lanes)
+        self.has_states = not self.plan.function.in_lockstep
+        # Early gangs spill to the team's slots while later ones still need what was there.
+        reloads = (
+            each
+            for each in walk.statements(self.plan.subroutines[region.body].body)
+            if isinstance(each, ir.Reload)
+        )
+        slots = dict.fromkeys(each.slot for each in reloads if each.slot.owner == "team")
+        self.team_slots = {
+            each: self.code.read(slot_place(self.lanes, self.team.arena, each), each.type, OWN)
+            for each in slots
+        }
+
+    def lower(self) -> None:
+        first, stop = self.team.first[self.geometry.axis], self.team.stop[self.geometry.axis]
+        self.launch.spend(gangs_in_team(self.launch) * self.plan.work(self.region))
+        edge = self._edge_routine() if self.region.interior else None
+        with self._each_row() as row:
+            if edge:
+                self._row(row, first, stop, edge)
+            else:
+                self._general(row, first, stop, is_usual=True)
+
+    @contextmanager
+    def _each_row(self) -> Iterator[_Row]:
+        code, team, (_, inner, outer) = self.code, self.team, self.geometry.axes
+        frames = code.variable(pointer, initial=first_frame(self.launch))
+        row_bytes = gangs_in_row(self.launch) * self._frame_step
+        if not self.geometry.by_block:
+            yield _Row(team.first[inner], team.first[outer], frames.get())
+            return
+        with (
+            code.counting(team.first[outer], team.stop[outer]) as z,
+            code.counting(team.first[inner], team.stop[inner]) as y,
+        ):
+            yield _Row(y, z, start := frames.get())
+            frames.set(code.advance(start, row_bytes))
+
+    @property
+    def _frame_step(self) -> int:
+        return self.plan.arena.frame_bytes * self.plan.arena.frame_per_gang
+
+    def _station(self, row: _Row, along: Term, is_usual: bool) -> Station:
+        position = [
+            term
+            for _, term in sorted(
+                zip(self.geometry.axes, (along, row.inner, row.outer), strict=True), key=lambda pair: pair[0]
+            )
+        ]
+        number = (along - self.team.first[self.geometry.axis]) >> self.geometry.lanes.bit_length() - 1
+        frame = self.code.advance(row.frames, number * self._frame_step) if self._frame_step else row.frames
+        return Station(position, frame, is_usual, self.team_slots)
+
+    @contextmanager
+    def _each_gang(self, row: _Row, first: Term, stop: Term, lanes: int, is_usual: bool) -> Iterator[Station]:
+        """In a band, gangs go down a column before the next."""
+        code, (_, inner, _) = self.code, self.geometry.axes
+        with code.counting(first, stop, lanes) as along:
+            if self.geometry.band == 1:
+                yield self._station(row, along, is_usual)
+                return
+            with code.counting(row.inner, self.team.stop[inner]) as across:
+                yield self._station(replace(row, inner=across), along, is_usual)
+
+    def _edge_routine(self) -> Routine:
+        code = self.code
+        first, stop, inner, outer = (Value(int64) for _ in range(4))
+        row = _Row(code.term(inner), code.term(outer), Value(pointer))
+        name, parameters = (
+            self.plan.subroutines[self.region.body].name,
+            (first, stop, inner, outer, row.frames),
+        )
+        return code.function(
+            f"{name} edge", parameters, lambda: self._general(row, code.term(first), code.term(stop), False)
+        )
+
+    def _row(self, row: _Row, first: Term, stop: Term, edge: Routine) -> None:
+        """The bounds may depend on where the stretch starts.
+
+        Where they fail, they are tried ever more seldom.
+        """
+        code, lanes = self.code, self.geometry.lanes
+
+        def on_edge(start: Term, end: Term) -> None:
+            code.call(edge, start.value, end.value, row.inner.value, row.outer.value, row.frames)
+
+        if isinstance(length := (stop - first).value, Constant) and length.value <= lanes:
+            low, high, *given = self._bounds(row, first, stop)
+            fits = (low <= first) & (first + lanes <= high.apply("min", stop))
+            code.either(
+                fits,
+                lambda: self._interior(row, first, stop, given, on_edge),
+                lambda: on_edge(first, stop),
+                USUALLY,
+            )
+            return
+        cursor, patience = code.variable(int64, initial=first), code.variable(int64, initial=lanes)
+        with code.forever() as done:
+            start = cursor.term()
+            low, high, *given = self._bounds(row, start, stop)
+            end = start + ((high.apply("max", start).apply("min", stop) - start) & -lanes)
+
+            def inside() -> None:
+                self._interior(row, start, end, given, on_edge)
+                cursor.set(end)
+                patience.set(lanes)
+
+            def outside() -> None:
+                distance = (start < low).choose(
+                    (low.apply("min", stop) - start + (lanes - 1)) & -lanes, patience.term()
+                )
+                cursor.set(until := (start + distance).apply("min", stop))
+                patience.set(patience.term() * 2)
+                on_edge(start, until)
+
+            code.either((low <= start) & (start < end), inside, outside, odds=2)
+            code.leave_if(cursor.term() >= stop, done)
+
+    def _bounds(self, row: _Row, start: Term, stop: Term) -> list[Term]:
+        if not self.region.bounds:
+            return [start, stop]
+        return list(
+            map(self.code.term, self._run(self.region.bounds, self._station(row, start, False), TRUE))
+        )
+
+    def _interior(
+        self, row: _Row, first: Term, stop: Term, given: Sequence[Term], on_edge: Callable[[Term, Term], None]
+    ) -> None:
+        code, lanes, label = self.code, self.lanes, self.region.interior
+        assert label
+        with self._each_gang(row, first, stop, lanes.lanes, True) as station:
+            along = station.position[self.geometry.axis]
+
+            def run() -> None:
+                self._run(label, self._started(station, TRUE), TRUE, [each.value for each in given])
+
+            is_whole = lanes.all(self._resuming(station)) if self.has_states and self.region.after else TRUE
+            code.either(is_whole, run, lambda: on_edge(along, along + lanes.lanes), USUALLY)
+
+    def _general(self, row: _Row, first: Term, stop: Term, is_usual: bool) -> None:
+        code, lanes = self.code, Lanes(self.launch, self.plan.shapes.edge_lanes)
+        with self._each_gang(row, first, stop, lanes.lanes, is_usual) as station, code.scope() as skip:
+            mask = TRUE
+            if self.has_states and self.region.after:
+                mask = self._resuming(station)
+                code.leave_if(code.op("not", lanes.any(mask)), skip)
+            elif not self.geometry.full_rows and lanes.width:
+                count = (stop - station.position[self.geometry.axis]).apply("min", lanes.lanes).cast(int32)
+                mask = (code.term(lanes.steps(int32)) < count).value
+            self._run(self.region.body, self._started(station, mask), mask if lanes.width else TRUE)
+
+    def _resuming(self, station: Station) -> Value:
+        assert self.region.after
+        return self.code.op(
+            "eq", read_lanes(self.lanes, station.frame, STATES), resumable_state(self.region.after)
+        )
+
+    def _started(self, station: Station, mask: Value) -> Station:
+        """Mark the threads of a mask as running, which is how they stay if they end."""
+        if not self.has_states:
+            return station
+        alive = (
+            self.code.op("ne", read_lanes(self.lanes, station.frame, STATES), 0)
+            if self.region.after
+            else mask
+        )
+        write_lanes(
+            self.lanes, station.frame, STATES, Constant(int32, 0), mask if self.region.after else TRUE
+        )
+        return replace(station, alive=alive)
+
+    def _run(
+        self, label: ir.Label, station: Station, mask: Value, arguments: Sequence[Value] = ()
+    ) -> list[Value]:
+        gang = Gang(self.launch, self.plan.shapes.of[label], station, mask)
+        return lower_body(gang, self.plan.subroutines[label], arguments)

@@ -1,0 +1,196 @@
+"""Lowers one body for one gang: a region, or a subroutine that it calls."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from lanewise._backends.cpu.abi.job import Header, Job, State
+from lanewise._backends.cpu.lower.arithmetic import lower_operation
+from lanewise._backends.cpu.lower.atomics import lower_atomic
+from lanewise._backends.cpu.lower.code import RARELY, USUALLY, Routine, Variable, new_value
+from lanewise._backends.cpu.lower.control import Control
+from lanewise._backends.cpu.lower.gang import Gang, Station
+from lanewise._backends.cpu.lower.memory import Access
+from lanewise._backends.cpu.lower.places import root_of
+from lanewise._backends.cpu.lower.suspensions import reload, spill, suspend
+from lanewise._backends.cpu.lower.warps import lower_warp
+from lanewise._backends.cpu.plan.geometry import POSITIONS
+from lanewise._backends.cpu.plan.shapes import Shapes, passed
+from lanewise._backends.cpu.plan.streams import find_streams
+from lanewise._ir import nodes as ir
+from lanewise._ir import walk
+from lanewise._ir.builder import FALSE, TRUE
+from lanewise._ir.evaluate import constant
+from lanewise._ir.nodes import Value, Values
+from lanewise._ir.terms import Term
+from lanewise._types.scalars import boolean, int64, pointer
+
+
+def lower_body(gang: Gang, subroutine: ir.Subroutine, arguments: Sequence[Value] = ()) -> list[Value]:
+    """Run a subroutine on the lanes of the gang's mask.
+
+    Arguments and results are held as their shapes say.
+    """
+    for parameter, argument in zip(subroutine.parameters, arguments, strict=True):
+        gang.define(parameter, argument)
+    return _Body(gang, subroutine.body).lower()
+
+
+class _Body:
+    def __init__(self, gang: Gang, body: ir.Block) -> None:
+        self.gang, self.code, self.launch, self.plan, self.body = (
+            gang,
+            gang.code,
+            gang.launch,
+            gang.launch.plan,
+            body,
+        )
+        self.used = walk.used_values(body)
+        prefetches = gang.station.is_usual and self.plan.geometry.band == 1
+        self.streams = find_streams(body, gang.shapes) if prefetches else {}
+        self.tank: Variable | None = None  # the fuel, while loops may spend it
+
+    def lower(self) -> list[Value]:
+        gang, code, yielded = self.gang, self.code, walk.operands(self.body.end)
+        results = [
+            code.variable(each.type, 0 if gang.shapes[each].is_exact else gang.width) for each in yielded
+        ]
+
+        def finish(values: Values) -> None:
+            for variable, value in zip(results, values, strict=True):
+                variable.set(gang.operand(value) if variable.name.lanes else gang.held(value))
+
+        loops = (each for each in walk.statements(self.body) if isinstance(each, ir.Loop))
+        if any(each not in self.plan.costs.trips for each in loops):
+            self.tank = code.variable(int64, initial=self.launch.fuel.get())
+        Control(gang, self._statement, self._end_trip).body(self.body, finish)
+        if self.tank:
+            self.launch.fuel.set(self.tank.term())
+        return [each.get() for each in results]
+
+    def _end_trip(self, loop: ir.Loop) -> None:
+        if loop not in self.plan.costs.trips:
+            self.launch.spend(self.plan.costs.work(loop.body), self.tank)
+
+    def _statement(self, statement: ir.Statement) -> None:
+        for result, held in zip(walk.results(statement), self._results(statement), strict=False):
+            self.gang.define(result, held)
+
+    def _results(self, statement: ir.Statement) -> Sequence[Value]:
+        gang, code = self.gang, self.code
+        match statement:
+            case ir.Operation(name="address", operands=(base,)):
+                return [code.apply("address", (root_of(gang, base).start,), int64)]
+            case ir.Operation():
+                lower_operation(gang, statement)
+            case ir.Query(quantity, axis):
+                return [self._query(quantity, axis).value]
+            case ir.Load() | ir.Store():
+                scalars = walk.moved(statement)
+                access = Access(gang, statement.address, scalars[0].type, len(scalars))
+                if statement in self.streams:
+                    access.prefetch(self.streams[statement])
+                if isinstance(statement, ir.Load):
+                    return access.load()
+                access.store(scalars)
+            case ir.Check():
+                self._check(statement)
+            case ir.Atomic():
+                return [lower_atomic(gang, statement, statement.result in self.used)]
+            case ir.Warp():
+                return lower_warp(gang, statement)
+            case ir.Fence(scope):
+                code.do("fence", details=(scope != "block",))
+            case ir.Print(text):
+                with gang.each_lane(gang.mask, *map(gang.operand, text.values)) as (_, shown):
+                    self.launch.print(statement, shown)
+            case ir.Call():
+                return self._call(statement)
+            case ir.Spill(slot, value):
+                spill(gang, slot, value)
+            case ir.Reload(slot):
+                return [reload(gang, slot)]
+            case ir.Suspend():
+                suspend(gang, statement)
+            case _:
+                raise AssertionError(f"an earlier pass should have replaced {statement}")
+        return ()
+
+    def _query(self, quantity: ir.Quantity, axis: int) -> Term:
+        launch, geometry, position = self.launch, self.plan.geometry, self.gang.station.position[axis]
+        if quantity in POSITIONS:
+            if quantity == geometry.position:
+                return position
+            origin = launch.team.block[axis] * launch.block_size(axis)
+            return position + origin if quantity == "global" else position - origin
+        answers: dict[str, Callable[[], Term]] = {
+            "block": lambda: launch.team.block[axis],
+            "block_size": lambda: launch.block_size(axis),
+            "grid_size": lambda: launch.grid_size(axis),
+            "shared_bytes": lambda: self.code.term(launch.setting(Job.SHARED_BYTES)),
+            "gang_lane": lambda: self.code.term(0),
+            "first": lambda: position if axis == geometry.axis else launch.team.first[axis],
+            "last": lambda: launch.team.stop[axis] - 1,
+        }
+        return answers[quantity]()
+
+    def _check(self, check: ir.Check) -> None:
+        gang, code, shape = self.gang, self.code, self.gang.shapes[check.condition]
+
+        def fail(wrong: Value) -> None:
+            lane, position = gang.lowest_lane(gang.bits(wrong)), list(gang.station.position)
+            position[self.plan.geometry.axis] += lane
+            values = [gang.in_lane(each, lane) for each in check.message.values]
+            self.launch.fail(State.CHECK_FAILED, self.plan.sites[check], position, values)
+
+        if shape.is_uniform:
+            with code.when(code.op("not", gang.held(check.condition)), RARELY):
+                fail(gang.mask)
+            return
+        # One scalar test usually serves the whole gang.
+        is_sure = (
+            gang.both(gang.holds(check.condition), gang.held(check.condition)) if shape.guesses else FALSE
+        )
+        with code.when(code.op("not", is_sure), -USUALLY):
+            wrong = gang.both(gang.mask, code.op("not", gang.operand(check.condition)))
+            with code.when(gang.any(wrong), RARELY):
+                fail(wrong)
+
+    def _call(self, call: ir.Call) -> Values:
+        """A subroutine is lowered once for each shape of its arguments, with and without a mask."""
+        gang, code, launch = self.gang, self.code, self.launch
+        given = tuple(passed(gang.shapes[each]) for each in call.arguments)
+        shapes, is_masked = gang.shapes.rules.of_subroutine(call.callee, given), gang.mask != TRUE
+        arguments = [
+            gang.held(each) if gang.shapes[each].is_exact else gang.vector(each) for each in call.arguments
+        ]
+        key = shapes, is_masked, gang.station.is_usual
+        routine = launch.shared(key, lambda: self._routine(call.callee, shapes, arguments, is_masked))
+        launch.header(Header.CALLERS + self.plan.callees[call.callee]).set(self.plan.sites[call])
+        if self.tank:
+            launch.fuel.set(self.tank.term())
+        station, mask = gang.station, [gang.spread(gang.mask)] * is_masked
+        results = code.call(
+            routine, station.frame, *(each.value for each in station.position), *mask, *arguments
+        )
+        if self.tank:
+            self.tank.set(launch.fuel.get())
+        return results or tuple(constant(each.type, 0) for each in call.results)
+
+    def _routine(
+        self, label: ir.Label, shapes: Shapes, arguments: Sequence[Value], is_masked: bool
+    ) -> Routine:
+        code, callee = self.code, self.plan.subroutines[label]
+        frame, position = Value(pointer), [Value(int64) for _ in range(3)]
+        mask = new_value(boolean, self.gang.width) if is_masked else TRUE
+        parameters = [new_value(each.type, each.lanes) for each in arguments]
+        gang = Gang(
+            self.launch,
+            shapes,
+            Station(list(map(code.term, position)), frame, self.gang.station.is_usual),
+            mask,
+        )
+        span, every = code.span, (frame, *position, *[mask] * is_masked, *parameters)
+        routine = code.function(callee.name, every, lambda: lower_body(gang, callee, parameters))
+        code.span = span
+        return routine

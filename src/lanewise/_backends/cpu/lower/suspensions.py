@@ -1,0 +1,83 @@
+"""How a gang suspends its threads, and what it keeps for them meanwhile.
+
+Unless a team is in lockstep, each thread has a *state*: 0 if it has ended or is running, and otherwise the
+point at which it is suspended, with a flag if that is no barrier.
+"""
+
+from __future__ import annotations
+
+from lanewise._backends.cpu.abi.job import Header, State
+from lanewise._backends.cpu.lower.code import RARELY
+from lanewise._backends.cpu.lower.gang import Gang, Lanes
+from lanewise._backends.cpu.lower.launch import OWN
+from lanewise._backends.cpu.plan.plan import STATES
+from lanewise._ir import nodes as ir
+from lanewise._ir.builder import TRUE
+from lanewise._ir.nodes import Constant, Value
+from lanewise._types.scalars import int32, int64
+
+PAUSED = 1 << 29
+MEETING = 1 << 30  # it waits for others of its warp, and may go on once this flag is cleared
+
+
+def resumable_state(after: ir.Suspend) -> int:
+    """Return the state of the threads that may go on from a suspension."""
+    return after.point | PAUSED * (after.reason == "pause")
+
+
+def slot_place(lanes: Lanes, frame: Value, slot: ir.Slot) -> Value:
+    launch, arena = lanes.launch, lanes.launch.plan.arena
+    if slot.owner == "team":
+        return lanes.code.advance(launch.team.arena, arena.offsets[slot])
+    return lanes.code.advance(frame, arena.frame[slot])
+
+
+def read_lanes(lanes: Lanes, frame: Value, slot: ir.Slot) -> Value:
+    return lanes.code.read(slot_place(lanes, frame, slot), slot.type, OWN, lanes.width)
+
+
+def write_lanes(lanes: Lanes, frame: Value, slot: ir.Slot, value: Value, mask: Value) -> None:
+    """Set a thread's slot in the lanes of a mask.
+
+    The others may belong to threads that are suspended already.
+    """
+    if mask != TRUE:
+        value = lanes.code.op("select", mask, value, read_lanes(lanes, frame, slot))
+    lanes.code.write(slot_place(lanes, frame, slot), lanes.spread(value), OWN)
+
+
+def spill(gang: Gang, slot: ir.Slot, value: Value) -> None:
+    code, frame, shape = gang.code, gang.station.frame, gang.shapes[value]
+    if slot.owner == "thread":
+        write_lanes(gang, frame, slot, gang.operand(value), gang.mask)
+        return
+    if shape.is_exact and shape.stride == slot.stride:
+        first = gang.held(value)
+    else:  # the whole kernel shows the stride, but this region alone does not
+        first = gang.in_lane(value, lane := gang.first_lane())
+        first = code.op("sub", first, (lane * slot.stride).cast(slot.type).value) if slot.stride else first
+    code.write(slot_place(gang, frame, slot), first, OWN)
+
+
+def reload(gang: Gang, slot: ir.Slot) -> Value:
+    if slot.owner == "team":
+        return gang.station.team_slots[slot]
+    if slot.owner == "thread":
+        return read_lanes(gang, gang.station.frame, slot)
+    return gang.code.read(slot_place(gang, gang.station.frame, slot), slot.type, OWN)
+
+
+def suspend(gang: Gang, suspension: ir.Suspend) -> None:
+    launch, code, point = gang.launch, gang.code, suspension.point
+    if not launch.plan.function.in_lockstep:
+        state = resumable_state(suspension) | MEETING * (suspension.reason == "warp")
+        write_lanes(gang, gang.station.frame, STATES, Constant(int32, state), gang.mask)
+        if suspension.reason in ("warp", "pause"):
+            launch.header(Header.PENDING).set(1)
+            return
+        other = launch.header(Header.BARRIER).get()
+        with code.when(other.differs(0) & other.differs(point), RARELY):
+            launch.fail(
+                State.BARRIERS_DIFFER, 0, gang.station.position, [other.value, Constant(int64, point)]
+            )
+    launch.header(Header.BARRIER).set(point)

@@ -1,0 +1,81 @@
+"""Warp operations among the lanes that are on, for a gang that is one whole warp."""
+
+from __future__ import annotations
+
+from lanewise._backends.cpu.lower.gang import SCRATCH, Collector, Gang
+from lanewise._backends.cpu.lower.gathers import gather
+from lanewise._backends.cpu.lower.places import Scattered
+from lanewise._backends.cpu.plan.geometry import WARP
+from lanewise._ir import nodes as ir
+from lanewise._ir.evaluate import evaluate
+from lanewise._ir.nodes import Constant, Value
+from lanewise._ir.terms import Term
+from lanewise._types.scalars import int32, int64, uint32
+
+
+def lower_warp(gang: Gang, warp: ir.Warp) -> list[Value]:
+    code = gang.code
+    if warp.name == "sync":  # the lanes are in step already
+        return []
+    if warp.name == "active":
+        return [gang.bits(gang.mask).value]
+    members = code.term(gang.operand(warp.operands[0]))
+    if warp.name == "absent":
+        return [_absent(gang, members)]
+    value = gang.operand(warp.operands[1])
+    if warp.name == "ballot":
+        return [(members & gang.bits(gang.both(gang.mask, value))).value]
+    if warp.name == "match":
+        return [(members & _peers(gang, value)).value]
+    return [_shuffle(gang, warp, value, members & gang.bits(gang.mask))]
+
+
+def _peers(gang: Gang, value: Value) -> Term:
+    """Return, for each lane, the lanes that are on and hold the same value."""
+    if not value.lanes:
+        return gang.bits(gang.mask)
+    peers = Collector(gang, uint32, 1)
+    with gang.each_lane(gang.mask, value) as (lane, (own,)):
+        peers.put(lane, gang.bits(gang.both(gang.mask, gang.code.op("eq", value, own))).value)
+    return gang.code.term(peers.vector())
+
+
+def _absent(gang: Gang, members: Term) -> Value:
+    """A lane that is here with another mask is at another operation, so it counts as absent."""
+    assert gang.station.alive
+    missing = members & gang.bits(gang.station.alive) & ~_peers(gang, members.value)
+    return (
+        gang.bits(gang.both(gang.mask, missing.differs(0).value)).value
+        if missing.value.lanes
+        else missing.value
+    )
+
+
+def _shuffle(gang: Gang, warp: ir.Warp, own: Value, taking_part: Term) -> Value:
+    code, amount, step = gang.code, warp.operands[2], ir.SHUFFLE_STEPS.get(warp.name)
+    if not own.lanes:
+        return own
+    distance = code.term(gang.operand(amount)) & WARP - 1
+    if isinstance(distance.value, Constant):
+        number = distance.value.value
+        picks = [
+            int(evaluate(step, [lane, number], int64, int64) if step else number) for lane in range(WARP)
+        ]
+        picks = [pick if 0 <= pick < WARP else lane for lane, pick in enumerate(picks)]
+        source, others = (
+            code.term(gang.numbers(uint32, picks)),
+            code.value("shuffle", own.type, WARP, own, details=tuple(picks)),
+        )
+    elif not step and not distance.value.lanes:
+        source, others = distance, gang.extract(own, distance.cast(int64))
+    else:
+        lane = code.term(gang.steps(uint32))
+        source = lane.apply(step, distance) if step else distance
+        source = (source < WARP).choose(source, lane)
+        code.write(space := gang.scratch(2), own, SCRATCH)
+        (others,) = gather(
+            gang, Scattered(space, source.cast(int32).value, own.type.itemsize), SCRATCH, own.type, 1, True
+        )
+    if taking_part.value == Constant(uint32, 2**WARP - 1):
+        return others
+    return code.op("select", ((taking_part >> source) & 1).differs(0).value, others, own)

@@ -1,0 +1,93 @@
+"""Where shared arrays, local arrays and spill slots lie in the *arena*, the memory that a core works in.
+
+    header | team slots | padding | shared arrays | dynamic shared memory | padding | a frame for each gang
+
+The padding lets a gang touch shared memory without a mask, so long as one of its lanes is in range.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+from lanewise._backends.cpu.abi.job import Header
+from lanewise._ir import nodes as ir
+from lanewise._ir import walk
+from lanewise._ir.nodes import Value
+from lanewise._limits import LIMITS
+
+PADDING = 1024
+ALIGNMENT = 64
+
+
+def aligned(size: int, alignment: int = ALIGNMENT) -> int:
+    return -(-size // alignment) * alignment
+
+
+def local_bytes(allocation: ir.Allocation) -> int:
+    return aligned(allocation.size or 1, 16)
+
+
+def interleaved_locals(function: ir.Function) -> set[Value]:
+    """Return the local arrays in which lane `l` of the scalar at offset `o` lies at `o * lanes + l * size`.
+
+    An index that the gang shares is then one vector access. That takes scalars of one `size`, and a pointer
+    that is never chosen at run time. Other local arrays lie lane after lane.
+    """
+    sizes, escaping = defaultdict[Value, set[int]](set), set[Value]()
+    for block in walk.all_blocks(function.body):
+        for node in (*block.statements, block.end):
+            if isinstance(node, ir.Load | ir.Store | ir.Atomic):
+                sizes[node.address.base].add(walk.moved(node)[0].type.itemsize)
+            else:
+                escaping.update(walk.operands(node))
+    own = {each.pointer for each in function.allocations if each.space == "local"}
+    return {pointer for pointer in own - escaping if len(sizes[pointer]) == 1}
+
+
+class Arena:
+    """`states` is the slot that says where each thread is suspended, if that must be kept."""
+
+    def __init__(self, function: ir.Function, lanes: int, states: ir.Slot | None) -> None:
+        self.offsets: dict[Value | ir.Slot, int] = {}  # of the shared arrays and the team's slots
+        self.frame: dict[Value | ir.Slot, int] = {}  # offsets in a gang's frame
+        self.stack: dict[Value, int] = {}  # bytes for each lane, of local arrays that may become registers
+        self.frame_bytes = 0
+        self.frame_per_gang = len(function.regions) > 1  # otherwise the gangs take turns in one
+        # The header ends with a word for each subroutine, which says what called it.
+        self.shared_end = 8 * (Header.CALLERS + len(called(function)))
+        moves = (each for each in walk.statements(function.body) if isinstance(each, ir.Spill | ir.Reload))
+        for slot in dict.fromkeys([*filter(None, [states]), *(each.slot for each in moves)]):
+            if slot.owner == "team":
+                self.offsets[slot], self.shared_end = self.shared_end, self.shared_end + 8
+            else:
+                self._place(slot, slot.type.itemsize * (lanes if slot.owner == "thread" else 1))
+        self.shared_end = aligned(self.shared_end) + PADDING
+        shared = [each for each in function.allocations if each.space == "shared"]
+        for allocation in sorted(shared, key=lambda each: each.size is None):
+            self.offsets[allocation.pointer] = self.shared_end
+            self.shared_end += aligned(allocation.size or 0)
+        self._place_locals(function, lanes)
+        self.frame_bytes = aligned(self.frame_bytes)
+
+    def _place_locals(self, function: ir.Function, lanes: int) -> None:
+        """A local array can be on the stack if only one function uses it, and no thread is ever suspended."""
+        shared_with_callees = {value for each in called(function) for value in walk.used_values(each.body)}
+        room = 0 if self.frame_per_gang else LIMITS.stack_bytes
+        for allocation in sorted(function.allocations, key=local_bytes):
+            if allocation.space != "local":
+                continue
+            size = local_bytes(allocation)
+            if size * lanes <= room and allocation.pointer not in shared_with_callees:
+                self.stack[allocation.pointer], room = size, room - size * lanes
+            else:
+                self._place(allocation.pointer, size * lanes)
+
+    def _place(self, key: Value | ir.Slot, size: int) -> None:
+        self.frame[key] = aligned(self.frame_bytes, min(size & -size, ALIGNMENT))
+        self.frame_bytes = self.frame[key] + size
+
+
+def called(function: ir.Function) -> list[ir.Subroutine]:
+    """Return the subroutines that are the user's functions, and not regions."""
+    regions = {label for each in function.regions for label in (each.body, each.interior, each.bounds)}
+    return [each for label, each in walk.subroutines(function.body).items() if label not in regions]

@@ -1,0 +1,82 @@
+"""Finds where a kernel's threads are suspended, and which values they still need afterwards."""
+
+from __future__ import annotations
+
+import bisect
+from collections.abc import Sequence
+from typing import TypeAlias
+
+from lanewise._ir import nodes as ir
+from lanewise._ir import walk
+from lanewise._ir.nodes import Value
+from lanewise._ir.primitives import LIBRARY
+from lanewise._limits import LIMITS
+
+Path: TypeAlias = tuple[tuple[ir.Block, int], ...]  # blocks and positions in them, from the outermost in
+
+
+class Liveness:
+    """A value is live from its definition to its last use, or to the end of the loop that uses it."""
+
+    def __init__(self, body: ir.Block) -> None:
+        self.paths: dict[ir.Suspend, Path] = {}
+        self.recipes: dict[Value, ir.Operation | ir.Query] = {}  # for the values that are cheap to recompute
+        self._costs: dict[Value, int] = {}
+        self._clock = 0
+        self._born: dict[Value, int] = {}
+        self._last_use: dict[Value, int] = {}
+        self._loops: list[
+            tuple[int, list[Value]]
+        ] = []  # when each open loop began, and the older values it uses
+        self._times: list[int] = []  # of the suspensions
+        self._block(body, ())
+        self.kept: dict[ir.Suspend, list[Value]] = {each: [] for each in self.paths}  # the values to spill
+        lists = list(self.kept.values())
+        for value, last in self._last_use.items():
+            if value not in self.recipes:
+                first, end = (bisect.bisect_left(self._times, time) for time in (self._born[value], last))
+                for kept in lists[first:end]:
+                    kept.append(value)
+
+    def is_defined(self, value: Value) -> bool:
+        """Say whether a statement of the body defines a value, which parameters and constants are not."""
+        return value in self._born
+
+    def _block(self, block: ir.Block, path: Path, carried: Sequence[Value] = ()) -> None:
+        self._define(carried)
+        for position, statement in enumerate(block.statements):
+            self._use(walk.operands(statement))
+            if isinstance(statement, ir.Suspend):
+                self.paths[statement] = (*path, (block, position))
+                self._times.append(self._clock)
+            elif isinstance(statement, ir.Loop):
+                self._loops.append((self._clock, []))
+                self._block(statement.body, (*path, (block, position)), statement.carried)
+                self._use(self._loops.pop()[1])
+            elif isinstance(statement, ir.Operation | ir.Query):
+                self._price(statement)
+            else:
+                for inner in walk.blocks(statement):
+                    self._block(inner, (*path, (block, position)))
+            self._define(walk.results(statement))
+        self._use(walk.operands(block.end))
+
+    def _define(self, values: Sequence[Value]) -> None:
+        self._clock += 1
+        self._born.update(dict.fromkeys(values, self._clock))
+
+    def _use(self, values: Sequence[Value]) -> None:
+        self._clock += 1
+        for value in values:
+            if value in self._born:
+                self._last_use[value] = self._clock
+                if self._loops and self._born[value] <= self._loops[-1][0]:
+                    self._loops[-1][1].append(value)  # the next trip needs it too
+
+    def _price(self, statement: ir.Operation | ir.Query) -> None:
+        most = LIMITS.recomputed_operations
+        inputs = (value for value in walk.operands(statement) if value in self._born)
+        cost = 1 + sum(self._costs.get(value, most) for value in inputs)
+        if cost <= most and not (isinstance(statement, ir.Operation) and statement.name in LIBRARY):
+            self._costs[statement.result] = cost
+            self.recipes[statement.result] = statement

@@ -1,0 +1,83 @@
+"""All that lowering needs to know about a kernel that has been cut into regions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from lanewise._analysis.ranges import Ranges
+from lanewise._backends.cpu.abi.job import Job, Report
+from lanewise._backends.cpu.plan.arena import Arena, called, interleaved_locals
+from lanewise._backends.cpu.plan.costs import Costs
+from lanewise._backends.cpu.plan.geometry import Geometry
+from lanewise._backends.cpu.plan.shapes import UNIFORM, ShapeRules, Shapes
+from lanewise._backends.cpu.target import Target
+from lanewise._ir import nodes as ir
+from lanewise._ir import walk
+from lanewise._ir.assumptions import Assumptions
+from lanewise._ir.nodes import Value
+from lanewise._types.scalars import int32
+
+STATES = ir.Slot(int32)  # for each thread, the point at which it is suspended, or 0 if it has ended
+
+
+class RegionShapes:
+    """The width and the shapes of each copy of each region."""
+
+    def __init__(self, function: ir.Function, ranges: Ranges, geometry: Geometry) -> None:
+        first = function.regions[0]
+        narrower = geometry.edge_lanes if first.interior and len(function.regions) == 1 else 0
+        self.edge_lanes = narrower or geometry.lanes
+        rules = {
+            lanes: ShapeRules(function, ranges, geometry, lanes)
+            for lanes in {geometry.lanes, self.edge_lanes}
+        }
+        self.of: dict[ir.Label, Shapes] = {}
+        for region in function.regions:
+            self.of[region.body] = rules[self.edge_lanes].of_subroutine(region.body)
+            for label in filter(None, (region.interior, region.bounds)):
+                given = (UNIFORM,) * len(rules[geometry.lanes].callees[label].parameters)
+                self.of[label] = rules[geometry.lanes].of_subroutine(label, given)
+
+
+class Plan:
+    def __init__(
+        self, function: ir.Function, assumptions: Assumptions, geometry: Geometry, target: Target
+    ) -> None:
+        self.function, self.assumptions, self.geometry, self.target = function, assumptions, geometry, target
+        ranges, statements = Ranges(function, assumptions), list(walk.statements(function.body))
+        self.subroutines = walk.subroutines(function.body)
+        self.shapes, self.costs = RegionShapes(function, ranges, geometry), Costs(function, ranges)
+        self.reasons = {region.after.reason for region in function.regions if region.after}
+        self.arena = Arena(function, geometry.lanes, None if function.in_lockstep else STATES)
+        self.interleaved = interleaved_locals(function)
+        self.constants = [each for each in function.allocations if each.space == "constant"]
+        self.inputs: list[Value] = [*function.parameters, *(each.pointer for each in self.constants)]
+        self.callees = {each.label: number for number, each in enumerate(called(function))}
+        # The statements that a report may name, by number.
+        reported = (each for each in statements if isinstance(each, ir.Check | ir.Print | ir.Call))
+        self.sites = {each: number for number, each in enumerate(reported)}
+        most_values = max(
+            (len(walk.operands(each)) for each in self.sites if not isinstance(each, ir.Call)), default=0
+        )
+        self.report_start = Job.PARAMETERS + len(self.inputs)
+        self.callers_start = Report.VALUES + max(most_values, 2)  # in the report
+        self.report_words = self.callers_start + len(self.callees)
+
+    def work(self, region: ir.Region) -> int:
+        """Estimate what one gang does in a region."""
+        return self.costs.work(self.subroutines[region.interior or region.body].body)
+
+    def __str__(self) -> str:
+        return "".join(f"{line}\n" for line in self._lines())
+
+    def _lines(self) -> Iterator[str]:
+        arena = self.arena
+        yield str(self.geometry)
+        yield (
+            "the threads of a team are in lockstep"
+            if self.function.in_lockstep
+            else "each thread has a state"
+        )
+        yield f"arena: {arena.shared_end} bytes, and frames of {arena.frame_bytes}"
+        for point, region in enumerate(self.function.regions):
+            yield f"region {point}: work {self.work(region)}, {self.shapes.edge_lanes} lanes at the edges"

@@ -1,0 +1,59 @@
+"""Chooses the smallest slot that can keep each value across each suspension."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from lanewise._analysis.ranges import Ranges
+from lanewise._analysis.uniformity import Dependence
+from lanewise._backends.cpu.plan.geometry import POSITIONS, Geometry
+from lanewise._backends.cpu.plan.liveness import Liveness
+from lanewise._backends.cpu.plan.shapes import ShapeRules
+from lanewise._ir import nodes as ir
+from lanewise._ir.assumptions import Assumptions
+from lanewise._ir.nodes import Value
+from lanewise._types.scalars import int32
+
+
+def team_dependence(function: ir.Function) -> Dependence:
+    """Find the values that may differ within a *team*: the threads that one core runs together.
+
+    A team is a block, or where gangs span blocks, a stretch of one row of the grid.
+    """
+    return Dependence(function, (*POSITIONS, "lane", "gang_lane"))
+
+
+class Slots:
+    def __init__(
+        self, function: ir.Function, assumptions: Assumptions, geometry: Geometry, liveness: Liveness
+    ) -> None:
+        self._ranges = Ranges(function, assumptions)
+        self._team = team_dependence(function)
+        splits = any(each.reason in ("warp", "pause") for each in liveness.paths)
+        self._gang = ShapeRules(function, self._ranges, geometry, geometry.lanes, splits).of_body(
+            function.body
+        )
+        if self._gang.out_of_step and not splits:
+            self._gang = ShapeRules(function, self._ranges, geometry, geometry.lanes, True).of_body(
+                function.body
+            )
+        self._paths = liveness.paths
+        self._slots: dict[tuple[Value, str], ir.Slot] = {}
+        self.in_lockstep = self._team.stay_together and not splits
+
+    def of(self, value: Value, suspension: ir.Suspend) -> ir.Slot:
+        """Threads can share a slot only if they are sure to be on the same trip of every loop around them."""
+        around = [block.statements[position] for block, position in self._paths[suspension]]
+        shape, is_barrier = self._gang[value], suspension.reason in ("block", "grid")
+        owner: Literal["thread", "gang", "team"] = "thread"
+        if is_barrier and not self._team[value] and self._team.out_of_step.isdisjoint(around):
+            owner = "team"
+        elif is_barrier and shape.is_exact and self._gang.out_of_step.isdisjoint(around):
+            owner = "gang"
+        if (value, owner) not in self._slots:
+            type, bounds = value.type, self._ranges.of(value) if value.type.is_integer else None
+            if owner == "thread" and bounds and type.bitwidth == 64 and bounds.fits(int32):
+                type = int32
+            stride = (shape.stride or 0) if owner == "gang" else 0
+            self._slots[value, owner] = ir.Slot(type, owner, stride, bounds)
+        return self._slots[value, owner]

@@ -1,0 +1,81 @@
+"""Guesses which way each comparison goes for most threads. A wrong guess costs only speed."""
+
+from __future__ import annotations
+
+from lanewise._ir import nodes as ir
+from lanewise._ir import walk
+from lanewise._ir.nodes import Value
+
+_TRIPS = 4  # that a loop is taken to make
+
+
+def find_wishes(body: ir.Block) -> dict[Value, bool]:
+    """Checks pass, branches go the way that has more work, and a corrected index needs no correction."""
+    search = _Search()
+    search.block(body, 0)
+    return search.wishes
+
+
+class _Search:
+    def __init__(self) -> None:
+        self.wishes: dict[Value, bool] = {}
+        self._operations: dict[Value, ir.Operation] = {}
+        self._placed: set[Value] = set()  # values that are computed from the thread's position
+        self._sizes: dict[ir.Block, int] = {}
+
+    def block(self, block: ir.Block, afterwards: int) -> None:
+        """`afterwards` is the work that follows if the block yields."""
+        rest = self._size(block) + afterwards * isinstance(block.end, ir.Yield)
+        for statement in block.statements:
+            rest -= self._weight(statement)
+            match statement:
+                case ir.Query(quantity="thread" | "global" | "rank"):
+                    self._placed.add(statement.result)
+                case ir.Operation():
+                    self._operation(statement)
+                case ir.Check():
+                    self._wish(statement.condition, True)
+                case ir.If():
+                    then, otherwise = (
+                        self._size(arm) + rest * isinstance(arm.end, ir.Yield)
+                        for arm in walk.blocks(statement)
+                    )
+                    if then != otherwise:
+                        self._wish(statement.condition, then > otherwise)
+            for inner in walk.blocks(statement):
+                self.block(inner, 1 if isinstance(statement, ir.Loop) else rest)
+
+    def _operation(self, operation: ir.Operation) -> None:
+        self._operations[operation.result] = operation
+        if not self._placed.isdisjoint(operation.operands):
+            self._placed.add(operation.result)
+        if operation.name == "select" and operation.result.type.is_integer:
+            condition, first, second = operation.operands
+            if (first in self._placed) != (second in self._placed):
+                self._wish(condition, first in self._placed)
+            elif self._corrects(first, second) or self._corrects(second, first):
+                self._wish(condition, self._corrects(second, first))
+
+    def _corrects(self, corrected: Value, index: Value) -> bool:
+        operation = self._operations.get(corrected)
+        return operation is not None and index in operation.operands
+
+    def _wish(self, condition: Value, outcome: bool) -> None:
+        pending = [(condition, outcome)]
+        while pending:
+            condition, outcome = pending.pop()
+            if condition not in self.wishes and (operation := self._operations.get(condition)):
+                self.wishes[condition] = outcome
+                if operation.name == "not":
+                    pending.append((operation.operands[0], not outcome))
+                elif operation.name == ("and" if outcome else "or"):
+                    pending += [(each, outcome) for each in operation.operands]
+
+    def _size(self, block: ir.Block) -> int:
+        if block not in self._sizes:
+            self._sizes[block] = sum(map(self._weight, block.statements))
+        return self._sizes[block]
+
+    def _weight(self, statement: ir.Statement) -> int:
+        inside = sum(map(self._size, walk.blocks(statement)))
+        return 1 + inside * (_TRIPS if isinstance(statement, ir.Loop) else 1)

@@ -1,0 +1,1 @@
+"""Passes that reshape the program of one thread for the CPU, up to cutting it into regions."""

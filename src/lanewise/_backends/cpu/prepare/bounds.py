@@ -1,0 +1,149 @@
+"""Collects what an interior takes for granted, and turns it into a range of positions along a row."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from lanewise._analysis.intervals import Interval, whole
+from lanewise._backends.cpu.prepare.linear import ACROSS, ALONG, ARGUMENT, Linear, LinearForms
+from lanewise._ir import nodes as ir
+from lanewise._ir.builder import TRUE
+from lanewise._ir.nodes import Constant, Value
+from lanewise._types.scalars import int64
+
+_NOWHERE = 2**62  # a position past every row
+
+
+class Bounds:
+    """One assumption that never holds would leave the interior empty, so those in doubt are refused."""
+
+    def __init__(self, forms: LinearForms) -> None:
+        self.forms, self.row = forms, forms.row
+        self.handed_over: dict[Value, Value] = {}  # the interior's parameters, and their values in the row
+        # For each guard, stride and rest, the least constant with which their sum must be at least zero.
+        self._conditions: dict[tuple[Value, int, Value], int] = {}
+        self._guard: Value = TRUE  # a condition of the row, without which the code here does not run
+        # Sources that do not take all their values here.
+        self._restricted: frozenset[str | Value] = frozenset()
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        saved = self._guard, self._restricted
+        yield
+        self._guard, self._restricted = saved
+
+    def restrict(self, condition: Value, outcome: bool) -> None:
+        """Note that the rest of the scope runs only if a condition has this outcome."""
+        pending = [condition]
+        while pending:
+            condition = pending.pop()
+            operation = self.forms.definitions.get(condition)
+            if (fixed := self.forms.copied(condition)) is not None:
+                self._guard = self.row.op("and", self._guard, fixed if outcome else self.row.op("not", fixed))
+            elif operation and operation.name == ("and" if outcome else "or"):
+                pending += operation.operands
+            else:  # a row of the grid is long, so it can afford to lose its ends
+                moving = {ALONG, ACROSS} if self.forms.geometry.by_block else {ACROSS}
+                sources = self.forms.sources_of(condition)
+                self._restricted |= {each for each in sources if isinstance(each, Value) or each in moving}
+
+    def assume(self, *orders: tuple[Linear, Linear, int]) -> bool:
+        """Take it that `a + gap <= b` for each `(a, b, gap)`, or else refuse them all and return False."""
+        forms = self.forms
+        margins = [forms.difference(b, forms.sum(a, forms.constant(gap))) for a, b, gap in orders]
+        if any(each.sources & self._restricted or not self._may_hold(each) for each in margins):
+            return False
+        for margin in margins:
+            self._require(self._guard, forms.within(margin, Interval(0, _NOWHERE)))
+        return True
+
+    def assume_exact(self, *forms: Linear) -> None:
+        for form in forms:
+            self._require(self._guard, form)
+
+    def assume_unequal(self, a: Linear, b: Linear) -> bool:
+        """Take two forms to stay on the side of each other that they are on where the stretch starts."""
+        gap, row = self.forms.difference(a, b), self.row
+        if gap.counters or gap.sources & self._restricted:
+            return False
+        is_above = row.op("lt", 0, self._at_start(gap))
+        self._require(row.op("and", self._guard, is_above), self.forms.within(gap, Interval(1, _NOWHERE)))
+        below = row.op("and", self._guard, row.op("not", is_above))
+        self._require(below, self.forms.within(gap, Interval(-_NOWHERE, -1)))
+        return True
+
+    def assume_one_quotient(self, index: Linear, divisor: Linear) -> Value | None:
+        """Take `index // divisor` to stay what it is where the stretch starts, and return it."""
+        forms, row = self.forms, self.row
+        if not index.stride or index.low != index.high or index.sources & self._restricted:
+            return None
+        quotient = row.op("floordiv", self._at_start(index), divisor.low)
+        if found := next((each for each, held in self.handed_over.items() if held is quotient), None):
+            parameter = found
+        else:
+            self.handed_over[parameter := Value(int64)] = forms.fixed[parameter] = quotient
+            forms.sources[parameter] = frozenset({ARGUMENT})
+        most = max(map(abs, (*forms.extent(index), *divisor.size)))
+        start = row.op("mul", quotient, divisor.low)
+        remainder = forms.difference(index, Linear(0, start, start, Interval(-2 * most, 2 * most)))
+        for margin in (remainder, forms.difference(forms.sum(divisor, forms.constant(-1)), remainder)):
+            self._require(self._guard, forms.within(margin, Interval(0, _NOWHERE)))
+        return parameter
+
+    def counter(self, value: Value, start: Linear, stop: Linear, step: Linear, rises: bool) -> Linear | None:
+        """Return the form that a loop's counter has once it has passed its test."""
+        forms, op, sign = self.forms, self.row.op, 1 if rises else -1
+        if (
+            start.stride != stop.stride
+            or not step.is_fixed
+            or start.low != start.high
+            or stop.low != stop.high
+        ):
+            return None
+        size = forms.within(forms.scaled(step, sign), Interval(1, _NOWHERE))
+        beyond = forms.within(forms.sum(stop, step), whole(value.type))  # so that the counter never wraps
+        room = op("sub", op("mul", op("sub", stop.low, start.low), sign), 1)
+        last = op("add", start.low, op("mul", op("floordiv", room, size.low), step.low))
+        low, high = (start.low, last) if rises else (last, start.low)
+        conditions = tuple(dict.fromkeys((*start.conditions, *size.conditions, *beyond.conditions)))
+        sources = start.sources | stop.sources | {value}
+        self._require(self._guard, Linear(0, low, high, size.size, conditions=conditions))
+        # The bounds mean nothing if the loop makes no trip.
+        self._guard = op("and", self._guard, op("le", 0, room))
+        return Linear(start.stride, low, high, start.size.hull(stop.size), sources)
+
+    def finish(self) -> ir.Block | None:
+        """Return the body of the subroutine that finds the range, or None if nothing was assumed."""
+        if not self._conditions and not self.handed_over:
+            return None
+        op = self.row.op
+        low: Value = Constant(int64, 0)
+        high: Value = Constant(int64, _NOWHERE)
+        for (guard, stride, rest), constant in self._conditions.items():
+            rest = op("add", rest, constant)
+            if stride > 0:
+                low = op("max", low, op("select", guard, op("neg", op("floordiv", rest, stride)), 0))
+            elif stride < 0:
+                high = op(
+                    "min", high, op("select", guard, op("add", op("floordiv", rest, -stride), 1), _NOWHERE)
+                )
+            else:
+                high = op("select", op("and", guard, op("lt", rest, 0)), 0, high)
+        return ir.Block(self.row.block.statements, ir.Yield((low, high, *self.handed_over.values())))
+
+    def _at_start(self, form: Linear) -> Value:
+        first = self.row.query("first", self.forms.geometry.axis)
+        return self.row.op("add", self.row.op("mul", first, form.stride), form.low)
+
+    def _may_hold(self, margin: Linear) -> bool:
+        """Say whether the least that a form can be, at some position, might be zero or more."""
+        known = Interval(*[int(margin.low.value)] * 2) if isinstance(margin.low, Constant) else margin.size
+        return self.forms.extent(replace(margin, size=known)).high >= 0
+
+    def _require(self, guard: Value, form: Linear) -> None:
+        for stride, rest in form.conditions:
+            rest, constant = self.row.split(rest)
+            key = guard, stride, rest
+            self._conditions[key] = min(constant, self._conditions.get(key, constant))

@@ -1,0 +1,180 @@
+"""Give each region a copy for the *interior* of the launch, where guards and bounds checks are sure to pass.
+
+Most threads of most kernels pass `if i < n`, index within their arrays, and are not clamped or wrapped. The
+copy takes all that for granted, so it needs no masks and no tests. A small subroutine works out, once for
+each row of threads, the range of positions for which it is so. Gangs outside that range run the region as it
+was.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from lanewise._analysis.loops import counter_of
+from lanewise._backends.cpu.plan.geometry import Geometry
+from lanewise._backends.cpu.plan.wishes import find_wishes
+from lanewise._backends.cpu.prepare.bounds import Bounds
+from lanewise._backends.cpu.prepare.linear import ACROSS, ALONG, ARGUMENT, BLOCK, Linear, LinearForms
+from lanewise._ir import nodes as ir
+from lanewise._ir import walk
+from lanewise._ir.assumptions import Assumptions
+from lanewise._ir.builder import FALSE, TRUE
+from lanewise._ir.nodes import Constant, Value, Values
+from lanewise._passes.simplify import Simplifier
+from lanewise._types.scalars import int64
+
+_LONG = 64  # threads; a constant that cuts off fewer marks an edge, and one that divides into fewer is no row
+_COMPARISONS = frozenset({"lt", "le", "eq", "ne"})
+_INDEXING = frozenset({"in_range", "wrap_index", "min", "max", "floordiv", "mod", "shr", "and"})
+
+
+def add_interiors(function: ir.Function, assumptions: Assumptions, geometry: Geometry) -> ir.Function:
+    subroutines, regions = walk.subroutines(function.body), []
+    for region in function.regions:
+        general = subroutines[region.body]
+        if region.after is None or region.after.reason in ("block", "grid"):
+            copier = _InteriorCopier(function, assumptions, geometry, general.body)
+            body, bounds = copier.nested(general.body), copier.bounds.finish()
+            name, parameters = f"{general.name} interior", tuple(copier.bounds.handed_over)
+            interior = ir.Subroutine(ir.Label(), name, parameters, body, general.span)
+            if bounds or not (geometry.full_rows and (function.in_lockstep or region.after is None)):
+                subroutines[interior.label] = interior
+                region = replace(region, interior=interior.label)
+            if bounds:
+                region = replace(region, bounds=(label := ir.Label()))
+                subroutines[label] = replace(general, label=label, name=f"{general.name} bounds", body=bounds)
+        regions.append(region)
+    return replace(function, body=ir.Block(list(subroutines.values())), regions=tuple(regions))
+
+
+class _InteriorCopier(Simplifier):
+    """Simplifies each operation to what it comes to in the interior, if `Bounds` can vouch for that."""
+
+    def __init__(
+        self, function: ir.Function, assumptions: Assumptions, geometry: Geometry, body: ir.Block
+    ) -> None:
+        super().__init__(function)
+        self.geometry, self.wishes = geometry, find_wishes(body)
+        self.forms = LinearForms(function, assumptions, geometry, self.definitions)
+        self.bounds = Bounds(self.forms)
+        self.counters: dict[
+            ir.Statement, tuple[Value, Linear]
+        ] = {}  # by the test after which each has its form
+        self.level_tests: set[Value] = set()  # of counters that move from lane to lane just as their stops do
+
+    def statement(self, old: ir.Statement) -> ir.Terminator | None:
+        end = super().statement(old)
+        if isinstance(old, ir.Query):
+            self.forms.note_query(old.quantity, old.axis, self.value(old.result))
+        elif isinstance(old, ir.Reload):
+            self.forms.note_reload(old.slot, self.value(old.result))
+        return end
+
+    def operation(self, old: ir.Operation) -> Value:
+        operands = self.mapped(old.operands)
+        if old.result in self.level_tests:
+            return self.op("lt", self.op("sub", *operands), 0)
+        if old.name in _INDEXING or (old.name in _COMPARISONS and old.result in self.wishes):
+            left, right = map(self.forms.exact, operands)
+            if left and right and (simpler := self._assumed(old, operands, left, right)):
+                return simpler
+        return super().operation(old)
+
+    def _assumed(self, old: ir.Operation, operands: Values, left: Linear, right: Linear) -> Value | None:
+        bounds, name, zero = self.bounds, old.name, self.forms.constant(0)
+        if name == "in_range":
+            return (
+                TRUE
+                if self.wishes.get(old.result) and bounds.assume((zero, left, 0), (left, right, 1))
+                else None
+            )
+        if name == "wrap_index":
+            return operands[0] if not left.is_fixed and bounds.assume((zero, left, 0)) else None
+        if not self._marks_edge(left, right):
+            return None
+        if name in ("lt", "le"):
+            return self._ordered(left, right, int(name == "lt"), self.wishes[old.result])
+        if name in ("eq", "ne"):
+            return (FALSE if name == "eq" else TRUE) if bounds.assume_unequal(left, right) else None
+        if name in ("min", "max"):
+            if left.is_fixed == right.is_fixed:
+                return None
+            index, limit = (right, left) if left.is_fixed else (left, right)
+            is_kept = (
+                self._ordered(index, limit, 0, True)
+                if name == "min"
+                else self._ordered(limit, index, 0, True)
+            )
+            return None if is_kept is None else operands[left.is_fixed == (is_kept == TRUE)]
+        return self._within_row(name, operands[0], operands[1], left) if right.is_fixed else None
+
+    def _marks_edge(self, left: Linear, right: Linear) -> bool:
+        """Say whether comparing two forms tells the few threads at an edge from all the others."""
+        sources = left.sources | right.sources
+        if sources.isdisjoint((ALONG, ACROSS)) or (
+            self.geometry.by_block and sources.isdisjoint((BLOCK, ARGUMENT))
+        ):
+            return False
+        # In `j < i`, a loop's counter runs past the position of most threads.
+        return not any(each.counters and each.sources.isdisjoint((ALONG, ACROSS)) for each in (left, right))
+
+    def _ordered(self, left: Linear, right: Linear, gap: int, wish: bool) -> Value | None:
+        """Take `left + gap <= right` to be as wished, unless that would leave only the first few threads."""
+        lower, upper = (left, right) if wish else (right, left)
+        if lower.stride > 0 and ARGUMENT not in lower.sources and upper.size.high < _LONG * lower.stride:
+            wish = not wish
+        holds = self.bounds.assume((left, right, gap) if wish else (right, left, 1 - gap))
+        return (TRUE if wish else FALSE) if holds else None
+
+    def _within_row(self, name: str, value: Value, divisor: Value, index: Linear) -> Value | None:
+        """Take a stretch of threads to have one quotient, as `i // width` has within a row of an image."""
+        if name in ("shr", "and"):
+            size = int(divisor.value) if isinstance(divisor, Constant) else -1
+            size = size + 1 if name == "and" else 1 << size if 0 <= size < 31 else 0
+            if size.bit_count() != 1 or not 0 < size < value.type.maxval:
+                return None
+            divisor = Constant(value.type, size)
+        form = self.forms.exact(divisor)
+        quotient = self.bounds.assume_one_quotient(index, form) if form and form.size.high >= _LONG else None
+        if quotient is None:
+            return None
+        whole = self.cast(quotient, value.type)
+        return whole if name in ("floordiv", "shr") else self.op("sub", value, self.op("mul", whole, divisor))
+
+    def conditional(self, old: ir.If) -> ir.Terminator | None:
+        condition, end = self.condition(old), super().conditional(old)
+        going = [isinstance(arm.end, ir.Yield) for arm in walk.blocks(old)]
+        if old in self.counters:
+            counter, form = self.counters[old]
+            self.forms.forms[self.value(counter)] = form
+            self.forms.sources[self.value(counter)] = form.sources
+        elif going[0] != going[1]:
+            self.bounds.restrict(condition, going[0])
+        return end
+
+    def arm(self, old: ir.Block, condition: Value, outcome: Value) -> ir.Block:
+        with self.bounds.scope():
+            self.bounds.restrict(condition, outcome == TRUE)
+            return super().arm(old, condition, outcome)
+
+    def nested(self, old: ir.Block) -> ir.Block:
+        with self.bounds.scope():
+            return super().nested(old)
+
+    def copy_loop(self, old: ir.Loop, initial: Values) -> ir.Terminator | None:
+        with self.bounds.scope():
+            if counter := counter_of(old):
+                start, stop, step = map(
+                    self.forms.exact, self.mapped((counter.start, counter.stop, counter.step))
+                )
+                form = (
+                    start
+                    and stop
+                    and step
+                    and self.bounds.counter(counter.value, start, stop, step, counter.rises)
+                )
+                if form:
+                    self.counters[counter.test] = counter.value, form
+                if form and form.stride and counter.value.type is int64:
+                    self.level_tests.add(counter.test.condition)
+            return super().copy_loop(old, initial)

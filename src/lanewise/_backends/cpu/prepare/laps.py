@@ -1,0 +1,121 @@
+"""Let a team of gangs take each trip of a grid-stride loop together.
+
+A gang that ran the whole loop alone would touch a line or two of memory and then leap far ahead. Gangs that
+take each trip together read memory in order, as a GPU's do. So
+
+    for i in range(start, stop, step):         for lap in range(0, stop, step):
+        body(i)                       becomes      wait for the team
+                                                   if start + lap < stop:
+                                                       body(start + lap)
+"""
+
+from __future__ import annotations
+
+from lanewise._analysis.loops import Counter, counter_of
+from lanewise._analysis.ranges import Ranges
+from lanewise._backends.cpu.plan.geometry import Geometry
+from lanewise._backends.cpu.plan.slots import team_dependence
+from lanewise._ir import nodes as ir
+from lanewise._ir import walk
+from lanewise._ir.assumptions import Assumptions
+from lanewise._ir.nodes import Constant, Value, Values
+from lanewise._ir.rewrite import Rewriter
+from lanewise._limits import LIMITS
+from lanewise._types.scalars import int64
+
+_SAFE = 2**61  # a bound on counts that leaves room to add them
+
+
+def take_laps(function: ir.Function, assumptions: Assumptions, geometry: Geometry) -> ir.Function:
+    own = function.body.statements
+    if geometry.by_block or geometry.band > 1 or any(each.space == "local" for each in function.allocations):
+        return function
+    definitions = {each.result: each for each in own if isinstance(each, ir.Query | ir.Operation)}
+
+    def asks(value: Value, quantity: ir.Quantity) -> bool:
+        query = definitions.get(value)
+        return isinstance(query, ir.Query) and (query.quantity, query.axis) == (quantity, geometry.axis)
+
+    def strides_over_grid(counter: Counter) -> bool:
+        product = definitions.get(counter.step)
+        factors = product.operands if isinstance(product, ir.Operation) and product.name == "mul" else ()
+        spans = all(any(asks(each, size) for each in factors) for size in ("block_size", "grid_size"))
+        return counter.rises and spans and asks(counter.start, "global")
+
+    loops = {
+        each: counter
+        for each in own
+        if isinstance(each, ir.Loop)
+        and (counter := counter_of(each))
+        and strides_over_grid(counter)
+        and _is_plain(each)
+    }
+    if not loops:
+        return function
+    team, ranges = team_dependence(function), Ranges(function, assumptions)
+    loops = {loop: each for loop, each in loops.items() if not team[each.stop] and _keeps_results(loop, each)}
+    return _Lapper(function, loops, ranges).run() if loops else function
+
+
+def _is_plain(loop: ir.Loop) -> bool:
+    """Say whether a loop is short, waits for memory, and ends only when its counter does."""
+    inside = list(walk.statements(loop.body))
+    labels = {each.label for each in inside if isinstance(each, ir.Scope)}
+    leaving = [
+        block
+        for block in walk.all_blocks(loop.body)
+        if not (isinstance(block.end, ir.Yield) or walk.has_raised(block))
+        and not (isinstance(block.end, ir.Break) and block.end.label in labels)
+    ]
+    return (
+        len(inside) <= LIMITS.team_loop_statements
+        and len(leaving) == 1
+        and any(isinstance(each, ir.Load | ir.Store) for each in inside)
+        and not any(isinstance(each, ir.Loop | ir.Warp | ir.Barrier | ir.Sleep) for each in inside)
+    )
+
+
+def _keeps_results(loop: ir.Loop, counter: Counter) -> bool:
+    """Say whether the loop's results are carried values, other than the counter."""
+    return all(
+        value in loop.carried and value is not counter.value
+        for value in walk.operands(counter.test.else_block.end)
+    )
+
+
+class _Lapper(Rewriter):
+    def __init__(self, function: ir.Function, loops: dict[ir.Loop, Counter], ranges: Ranges) -> None:
+        super().__init__(function)
+        self.loops, self.ranges = loops, ranges
+
+    def loop(self, old: ir.Loop) -> ir.Terminator | None:
+        counter = self.loops.get(old)
+        if counter is None:
+            return super().loop(old)
+        at = old.carried.index(counter.value)
+        others = old.carried[:at] + old.carried[at + 1 :]
+        start, stop, step = self.mapped((counter.start, counter.stop, counter.step))
+        last = stop if self.ranges.of(counter.stop).high < _SAFE else self.op("min", stop, _SAFE)
+
+        def lap(done: Value, *state: Value) -> Values:
+            self.emit(ir.Barrier("block", old.span))
+            index = self.op("add", start, done)
+
+            def trip() -> Values:
+                self.bind((counter.value, *others), (index, *state))
+                body = ir.Block(
+                    [each for each in old.body.statements if each is not counter.test], old.body.end
+                )
+                following = walk.operands(self.inline(body))
+                return following[:at] + following[at + 1 :]
+
+            state = self.branch(self.op("lt", index, stop), trip, lambda: state)
+            return self.op("add", done, step), *state
+
+        initial = self.mapped(old.initial[:at] + old.initial[at + 1 :])
+        _, *final = self.loop_while(
+            (Constant(int64, 0), *initial), lambda done, *_: self.op("lt", done, last), lap
+        )
+        self.bind(others, final)
+        self.bind(old.results, self.mapped(walk.operands(counter.test.else_block.end)))
+        return None

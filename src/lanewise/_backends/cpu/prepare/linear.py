@@ -1,0 +1,257 @@
+"""Describes integers as linear in the thread's position, with bounds that are known before a row runs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from typing import NamedTuple
+
+from lanewise._analysis.intervals import Interval, result_interval, whole
+from lanewise._analysis.ranges import extent_intervals, query_interval
+from lanewise._backends.cpu.plan.geometry import POSITIONS, Geometry
+from lanewise._ir import nodes as ir
+from lanewise._ir.assumptions import Assumptions
+from lanewise._ir.evaluate import convert
+from lanewise._ir.nodes import Constant, Value
+from lanewise._limits import LIMITS
+from lanewise._passes.algebra import Algebra
+from lanewise._types.scalars import int64, integer_type
+
+_LARGEST = 2**59  # of any bound, so that computing with them never overflows
+_LARGEST_INPUT = 2**44
+_LARGEST_FACTOR = 2**29
+_LARGEST_STRIDE = 2**12
+_MOST_CONDITIONS = 16
+
+# The things besides loop counters that a value may depend on.
+ALONG, ACROSS, BLOCK, ARGUMENT = "along", "across", "block", "argument"
+
+
+class AtLeastZero(NamedTuple):
+    """The condition `stride * position + rest >= 0`."""
+
+    stride: int
+    rest: Value
+
+
+@dataclass(frozen=True)
+class Linear:
+    """The integer `stride * position + rest`, where the position is that along the lane axis.
+
+    `rest` lies from `low` to `high`, two values of the row, and is known to lie in `size`. All of that holds
+    if the `conditions` do. An integer of the IR equals its form only after wrapping to its type.
+    """
+
+    stride: int
+    low: Value
+    high: Value
+    size: Interval
+    sources: frozenset[str | Value] = frozenset()
+    conditions: tuple[AtLeastZero, ...] = ()
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether it is one number for the whole row."""
+        return not self.stride and self.low == self.high
+
+    @property
+    def counters(self) -> set[Value]:
+        return {each for each in self.sources if isinstance(each, Value)}
+
+
+class LinearForms:
+    """Finds the forms of a region's values when they are asked for. What they need is computed in `row`."""
+
+    def __init__(
+        self,
+        function: ir.Function,
+        assumptions: Assumptions,
+        geometry: Geometry,
+        definitions: Mapping[Value, ir.Operation],
+    ) -> None:
+        self.row = Algebra(function)
+        self.assumptions, self.geometry, self.definitions = assumptions, geometry, definitions
+        self.positions = query_interval(geometry.position, geometry.axis, assumptions)
+        self.forms: dict[Value, Linear | None] = {}
+        # As values of `row`.
+        self.fixed: dict[Value, Value | None] = {each: each for each in function.parameters}
+        self.sources: dict[Value, frozenset[str | Value]] = dict.fromkeys(
+            function.parameters, frozenset({ARGUMENT})
+        )
+        self._sizes = extent_intervals(function, assumptions)
+
+    def note_query(self, quantity: ir.Quantity, axis: int, value: Value) -> None:
+        geometry, row = self.geometry, self.row
+        size = query_interval(quantity, axis, self.assumptions)
+        is_along = axis == geometry.axis
+        spans_rows = geometry.by_block or (geometry.band > 1 and axis == geometry.axes[1])
+        if quantity == "gang_lane":
+            return
+        if quantity not in POSITIONS or not (is_along or spans_rows):
+            self.fixed[value], self._sizes[value] = row.query(quantity, axis), size
+            self.sources[value] = frozenset({BLOCK} if quantity in ("block", "global") else ())
+            return
+        self.sources[value] = frozenset({ALONG if is_along else ACROSS})
+        form = replace(self.constant(0), stride=1, sources=self.sources[value])
+        if not is_along:
+            form = Linear(0, row.query("first", axis), row.query("last", axis), size, form.sources)
+        if quantity != geometry.position:
+            start = row.op("mul", row.query("block", axis), row.query("block_size", axis))
+            size = query_interval("global", axis, self.assumptions)
+            origin = Linear(0, start, start, size, frozenset({BLOCK}))
+            form = self.sum(form, origin if quantity == "global" else self.scaled(origin, -1))
+        self.forms[value] = form
+
+    def note_reload(self, slot: ir.Slot, value: Value) -> None:
+        if slot.owner == "team":
+            self.row.emit(ir.Reload(slot, held := Value(slot.type), None))
+            self.fixed[value] = held
+            if slot.bounds:
+                self._sizes[value] = Interval(*slot.bounds)
+
+    def constant(self, number: int) -> Linear:
+        return Linear(0, value := Constant(int64, number), value, Interval(number, number))
+
+    def sum(self, a: Linear, b: Linear) -> Linear:
+        low, high = self.row.op("add", a.low, b.low), self.row.op("add", a.high, b.high)
+        size = Interval(a.size.low + b.size.low, a.size.high + b.size.high)
+        return Linear(a.stride + b.stride, low, high, size, a.sources | b.sources, _both(a, b))
+
+    def scaled(self, a: Linear, factor: int) -> Linear:
+        ends = [self.row.op("mul", each, factor) for each in (a.low, a.high)][:: 1 if factor >= 0 else -1]
+        size = Interval(*sorted(each * factor for each in a.size))
+        return replace(a, stride=a.stride * factor, low=ends[0], high=ends[1], size=size)
+
+    def difference(self, a: Linear, b: Linear) -> Linear:
+        return self.sum(a, self.scaled(b, -1))
+
+    def extent(self, a: Linear) -> Interval:
+        """Return what is known of a form at any position."""
+        ends = sorted(a.stride * each for each in self.positions)
+        return Interval(a.size.low + ends[0], a.size.high + ends[1])
+
+    def exact(self, value: Value, depth: int = 0) -> Linear | None:
+        """Return a form that a value equals without wrapping."""
+        if isinstance(value, Constant):
+            return (
+                self.constant(int(value.value))
+                if value.type.is_integer and abs(value.value) < _LARGEST
+                else None
+            )
+        form = self._modular(value, depth)
+        return form and self.within(form, whole(value.type))
+
+    def within(self, a: Linear, limits: Interval) -> Linear:
+        """Add the conditions under which a form stays within some limits."""
+        low, high, op = *self.extent(a), self.row.op
+        conditions = list(a.conditions)
+        if low < limits.low:
+            conditions.append(AtLeastZero(a.stride, op("sub", a.low, limits.low)))
+        if high > limits.high:
+            conditions.append(AtLeastZero(-a.stride, op("sub", limits.high, a.high)))
+        size = a.size if a.stride else Interval(max(low, limits.low), min(high, limits.high))
+        return replace(a, conditions=tuple(conditions), size=size if size.low <= size.high else a.size)
+
+    def _modular(self, value: Value, depth: int) -> Linear | None:
+        if not value.type.is_integer:
+            return None
+        if isinstance(value, Constant):
+            number = int(convert(value.value, integer_type(value.type.bitwidth, signed=True)))
+            return self.constant(number) if abs(number) <= _LARGEST_INPUT else None
+        if value not in self.forms:
+            operation = self.definitions.get(value) if depth < LIMITS.linear_depth else None
+            form = self._of_operation(operation, depth + 1) if operation else None
+            self.forms[value] = form if form and _is_modest(form) else self._input(value, depth)
+        return self.forms[value]
+
+    def _of_operation(self, operation: ir.Operation, depth: int) -> Linear | None:
+        name, operands = operation.name, operation.operands
+        if name == "cast":
+            widens = operation.result.type.bitwidth > operands[0].type.bitwidth
+            return (self.exact if widens else self._modular)(operands[0], depth)
+        if name not in ("add", "sub", "neg", "mul", "shl", "min", "max"):
+            return None
+        read = self.exact if name in ("min", "max") else self._modular
+        a, b = read(operands[0], depth), read(operands[-1], depth)
+        if a is None or b is None:
+            return None
+        known = int(b.low.value) if isinstance(b.low, Constant) and b.is_fixed and not b.conditions else None
+        match name:
+            case "add":
+                return self.sum(a, b)
+            case "sub":
+                return self.difference(a, b)
+            case "neg":
+                return self.scaled(a, -1)
+            case "mul" if known is not None:
+                return self.scaled(a, known)
+            case "shl":
+                fits = known is not None and 0 <= known < min(operation.result.type.bitwidth, 32)
+                return self.scaled(a, 1 << (known or 0)) if fits else None
+        return None if a.stride or b.stride else self._across(name, a, b)
+
+    def _across(self, name: str, a: Linear, b: Linear) -> Linear:
+        """Apply `mul`, `min` or `max` to two forms that do not move along the row."""
+        op = self.row.op
+        if name == "mul":
+            a, b = (self.within(each, Interval(-_LARGEST_FACTOR, _LARGEST_FACTOR)) for each in (a, b))
+            corners = list(dict.fromkeys(op("mul", x, y) for x in (a.low, a.high) for y in (b.low, b.high)))
+            low, high = (reduce(partial(op, pick), corners) for pick in ("min", "max"))
+        else:
+            low, high = op(name, a.low, b.low), op(name, a.high, b.high)
+        size = result_interval(name, (a.size, b.size), int64)
+        assert size
+        return Linear(0, low, high, size, a.sources | b.sources, _both(a, b))
+
+    def _input(self, value: Value, depth: int) -> Linear | None:
+        """Take a value as it comes, if it is fixed.
+
+        It is clamped, and a condition says that this did nothing.
+        """
+        held = self.copied(value, depth)
+        if held is None:
+            return None
+        size, row = self._sizes.get(value) or whole(value.type), self.row
+        limits = Interval(max(size.low, -_LARGEST_INPUT), min(size.high, _LARGEST_INPUT))
+        if limits == size:
+            held = row.cast(held, int64)
+            return Linear(0, held, held, size, self.sources_of(value))
+        clamped = row.op("min", row.op("max", held, limits.low), limits.high)
+        changed = row.cast(row.op("ne", clamped, held), int64)
+        held = row.cast(clamped, int64)
+        return Linear(
+            0, held, held, limits, self.sources_of(value), (AtLeastZero(0, row.op("neg", changed)),)
+        )
+
+    def copied(self, value: Value, depth: int = 0) -> Value | None:
+        """Return a value as `row` computes it, if it is the same for the whole row and involves no float."""
+        if isinstance(value, Constant):
+            return value
+        if value not in self.fixed:
+            operation = self.definitions.get(value) if depth < 2 * LIMITS.linear_depth else None
+            self.fixed[value] = None
+            if operation and not any(each.type.is_float for each in (value, *operation.operands)):
+                operands = [self.copied(each, depth + 1) for each in operation.operands]
+                if all(operands):
+                    self.fixed[value] = self.row.apply(
+                        operation.name, tuple(filter(None, operands)), value.type
+                    )
+        return self.fixed[value]
+
+    def sources_of(self, value: Value, depth: int = 0) -> frozenset[str | Value]:
+        """Return what a value is computed from, as far as that can be seen."""
+        if value not in self.sources:
+            operation = self.definitions.get(value) if depth < 2 * LIMITS.linear_depth else None
+            found = [self.sources_of(each, depth + 1) for each in operation.operands] if operation else []
+            self.sources[value] = frozenset[str | Value]().union(*found)
+        return self.sources[value]
+
+
+def _both(a: Linear, b: Linear) -> tuple[AtLeastZero, ...]:
+    return tuple(dict.fromkeys((*a.conditions, *b.conditions)))
+
+
+def _is_modest(form: Linear) -> bool:
+    is_small = max(map(abs, form.size)) <= _LARGEST and abs(form.stride) <= _LARGEST_STRIDE
+    return is_small and len(form.conditions) <= _MOST_CONDITIONS

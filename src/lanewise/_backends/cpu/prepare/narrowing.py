@@ -1,0 +1,25 @@
+"""Narrow the integers that fill vectors. One that a scalar stands for is best left as wide as an address."""
+
+from __future__ import annotations
+
+from lanewise._analysis.ranges import Ranges
+from lanewise._backends.cpu.plan.geometry import Geometry
+from lanewise._backends.cpu.plan.plan import RegionShapes
+from lanewise._ir import nodes as ir
+from lanewise._ir import walk
+from lanewise._ir.assumptions import Assumptions
+from lanewise._passes.narrow import narrowed
+
+
+def narrow_vectors(function: ir.Function, assumptions: Assumptions, geometry: Geometry) -> ir.Function:
+    ranges = Ranges(function, assumptions)
+    bodies = RegionShapes(function, ranges, geometry).of.values()
+    scalars = {
+        value
+        for each in bodies
+        for value, shape in each.shapes.items()
+        if shape.is_exact and value.type.is_integer
+    }
+    operations = (each for each in walk.statements(function.body) if isinstance(each, ir.Operation))
+    divisions = {each.result for each in operations if each.name in ("floordiv", "mod")}  # quicker in 32 bits
+    return narrowed(function, ranges, scalars - divisions)

@@ -1,0 +1,99 @@
+"""Turns what a running kernel reports into output or an exception."""
+
+from __future__ import annotations
+
+import ctypes
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from lanewise._backends.cpu.abi.job import Job, Report, State
+from lanewise._backends.cpu.plan.geometry import Order
+from lanewise._backends.cpu.plan.plan import Plan
+from lanewise._ir import failures, walk
+from lanewise._ir import nodes as ir
+from lanewise._runtime.device import Launch
+from lanewise._span import Span
+from lanewise.errors import BarrierError
+
+_PRINT_BATCH = 1024
+
+
+def failure(plan: Plan, launch: Launch, state: State, job: Any) -> BaseException:
+    if state is State.NO_MEMORY:
+        return MemoryError(
+            f"there is no room for the {job[Job.ARENA_BYTES]:,} bytes of shared and local memory of a block"
+        )
+    report = job[plan.report_start :]
+    block, position = tuple(report[Report.BLOCK : Report.POSITION]), report[Report.POSITION : Report.VALUES]
+    if state is State.BARRIERS_DIFFER:
+        problem = f"the threads of block {block} wait at different barriers"
+        hint = "move the barrier out of the branch, so that every thread reaches the same one"
+        return _deadlock(plan, report, problem, ("some wait here", "others wait here"), hint)
+    if state is State.WARP_STUCK:
+        problem = f"the threads of a warp in block {block} can never meet"
+        labels = "some wait here for all the lanes in their mask", "one of those lanes waits here"
+        hint = "every lane in a mask must end, or reach the same kind of call with the same mask"
+        return _deadlock(plan, report, problem, labels, hint)
+    thread = unravelled(position[0], launch.block) if plan.geometry.order is Order.FLAT else position
+    if not plan.geometry.by_block:
+        block, thread = zip(*map(divmod, position, launch.block), strict=True)
+    check = list(plan.sites)[report[Report.SITE]]
+    assert isinstance(check, ir.Check)
+    return failures.failure(
+        replace(check, span=_with_callers(plan, check, report)),
+        _numbers(check.message, report),
+        block,
+        thread,
+    )
+
+
+def _deadlock(plan: Plan, report: Any, problem: str, labels: Sequence[str], hint: str) -> BarrierError:
+    suspensions = [plan.function.regions[point].after for point in report[Report.VALUES :][:2]]
+    places = [
+        each.span.render(label) for each, label in zip(suspensions, labels, strict=True) if each and each.span
+    ]
+    return BarrierError("\n".join([problem, *places, f"  hint: {hint}"]))
+
+
+def _with_callers(plan: Plan, statement: ir.Statement, report: Any) -> Span | None:
+    """Return the place of a statement, with the calls that led to it in the thread that failed."""
+    for label, number in plan.callees.items():
+        if statement.span and statement in walk.statements(plan.subroutines[label].body):
+            call = list(plan.sites)[report[plan.callers_start + number]]
+            return statement.span.called_from(_with_callers(plan, call, report))
+    return statement.span
+
+
+class Output:
+    """Collects what a kernel prints. Workers call it, and hold the GIL meanwhile."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.report_type = ctypes.c_uint64 * plan.report_words
+        self.sites = list(plan.sites)
+        self.texts: list[str] = []
+
+    def __call__(self, address: int) -> None:
+        report = self.report_type.from_address(address)
+        site = self.sites[report[Report.SITE]]
+        assert isinstance(site, ir.Print)
+        text = failures.formatted(site.text, _numbers(site.text, report))
+        self.texts.append(text)  # looked up only now, since another worker may have flushed
+        if len(self.texts) >= _PRINT_BATCH:
+            self.flush()
+
+    def flush(self) -> None:
+        texts, self.texts = self.texts, []
+        if texts and sys.stdout is not None:
+            sys.stdout.write("".join(texts))
+
+
+def _numbers(text: ir.Text, report: Any) -> list[ir.Number]:
+    return failures.numbers(text, report[Report.VALUES : Report.VALUES + len(text.values)])
+
+
+def unravelled(number: int, extents: Sequence[int]) -> tuple[int, ...]:
+    rest, x = divmod(number, extents[0])
+    z, y = divmod(rest, extents[1])
+    return x, y, z
