@@ -8,7 +8,7 @@ from lanewise import cuda
 from lanewise._backends.cpu import settings
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
-from lanewise._runtime.cpu.program import CpuProgram
+from lanewise._runtime.devices.cpu.program import CpuProgram
 
 
 @dataclass

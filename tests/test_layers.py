@@ -1,6 +1,7 @@
 """What may import what. docs/architecture.md gives each layer's job."""
 
 import ast
+import graphlib
 import re
 import subprocess
 import sys
@@ -8,6 +9,9 @@ from functools import cache
 from pathlib import Path
 
 import pytest
+
+import lanewise
+import lanewise.cuda
 
 SOURCE = Path(__file__).parents[1] / "src"
 
@@ -26,15 +30,23 @@ LAYERS = (
     ("_frontend",),
     ("_backends.llvm",),
     ("_backends.cpu", "_backends.cuda"),
-    ("_runtime",),
-    ("cuda", "types"),
+    ("_runtime.disk_cache", "_runtime.layout"),
+    ("_runtime.addresses",),
+    ("_runtime.devices",),
+    ("_runtime.memory",),
+    ("_runtime.launch",),
+    ("_runtime.pickling",),
+    ("_runtime.reduction", "_runtime.ufunc_kernels", "_runtime.ufunc_shapes"),
+    ("_runtime.ufuncs",),
+    ("types",),
+    ("cuda",),
     ("vec",),
-    ("_numba", "__init__"),  # each names the other, but the package does so lazily
+    ("_numba",),
+    ("__init__",),
     ("_cli",),
     ("__main__",),
 )
 ROWS = {part: row for row, parts in enumerate(LAYERS) for part in parts}
-EXCEPTIONS = {("_numba", "__init__"), ("__init__", "_numba")}
 # These meet the rest of the compiler only at the IR.
 IR_ONLY = ("_analysis", "_passes", "_backends")
 LANGUAGE = ("_language", "_builtins", "_values", "_frontend")
@@ -56,8 +68,12 @@ def imported_by(node):
 
 @cache
 def imports():
-    """Return the place, the importer and the name of every import, those inside functions included."""
-    found = []
+    """Return the place, the importer and the name of every import, even a late one or one for types."""
+    found = [
+        (f"the lazy name {name}", f"{package.__name__}.__init__", place.replace(":", "."))
+        for package in (lanewise, lanewise.cuda)
+        for name, place in package._LAZY.items()
+    ]
     for path in sorted(SOURCE.glob("lanewise/**/*.py")):
         relative = path.relative_to(SOURCE)
         module = ".".join(relative.with_suffix("").parts)
@@ -68,9 +84,26 @@ def imports():
 
 def breaks_layers(module, name):
     importer, imported = part_of(module), part_of(name) or "__init__"
-    if importer == imported or (importer, imported) in EXCEPTIONS:
+    if importer == imported:
         return False
     return ROWS[imported] >= ROWS[importer] or (importer.startswith(IR_ONLY) and imported in LANGUAGE)
+
+
+@cache
+def module_of(name):
+    """Return the module that defines a name. That of a package is its `__init__`."""
+    path = SOURCE.joinpath(*name.split("."))
+    if path.is_dir():
+        return f"{name}.__init__"
+    return name if path.with_suffix(".py").is_file() else module_of(name.rpartition(".")[0])
+
+
+def circle_in(graph):
+    try:
+        graphlib.TopologicalSorter(graph).prepare()
+    except graphlib.CycleError as error:
+        return error.args[1]
+    return []
 
 
 def importers_of(package):
@@ -83,11 +116,22 @@ def test_imports_follow_the_layers():
     assert [f"{place} imports {name}" for place, module, name in ours if breaks_layers(module, name)] == []
 
 
+def test_no_modules_import_each_other_in_a_circle():
+    graph = {module: set() for _, module, _ in imports()}
+    for _, module, name in imports():
+        if name.partition(".")[0] == "lanewise":
+            graph[module].add(module_of(name))
+    assert circle_in(graph) == []
+    graph["lanewise._runtime.layout"].add(module_of("lanewise.cuda.jit"))
+    assert "lanewise._runtime.layout" in circle_in(graph)
+
+
 @pytest.mark.parametrize(
     ("module", "name"),
     [
-        ("_ir.nodes", "_runtime.arrays"),
-        ("_runtime.arrays", "typeof"),
+        ("_ir.nodes", "_runtime.memory.arrays"),
+        ("_runtime.memory.arrays", "typeof"),
+        ("_runtime.memory.arrays", "_runtime.launch.jit"),
         ("_backends.cpu.gang", "_backends.cuda"),
         ("_passes.narrow", "_language.items"),
     ],

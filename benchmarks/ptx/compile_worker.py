@@ -3,6 +3,7 @@
 Usage: compile_worker.py lanewise|numba ARCHITECTURE ROUNDS
 """
 
+import dataclasses
 import importlib
 import json
 import os
@@ -29,8 +30,9 @@ def lanewise_compiler(capability):
     def compile_ptx(kernel, arguments):
         """Build the variant that a launch on separate, newly allocated device arrays gets."""
         function = translate(kernel, [typeof(argument) for argument in arguments], kernel._options)
-        forms = [describe(a.shape, a.strides, a.dtype, True, 0)[0] for a in arguments if isinstance(a, np.ndarray)]
-        assumptions = assumptions_for(array_usage(function), forms, wide=True, disjoint=True, narrow=True)
+        arrays = [describe(a.shape, a.strides, a.dtype, True, 0)[0] for a in arguments if isinstance(a, np.ndarray)]
+        assumptions = assumptions_for(array_usage(function), arrays, wide_accesses=True)
+        assumptions = dataclasses.replace(assumptions, disjoint=True, narrow=True)
         return compile_kernel(function, assumptions, kernel._options, Target.for_capability(capability)).ptx
 
     return compile_ptx

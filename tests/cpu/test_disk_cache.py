@@ -6,7 +6,7 @@ import pytest
 from lanewise import cuda
 from lanewise._backends.llvm import toolchain
 from lanewise._runtime import disk_cache
-from lanewise._runtime.cpu import machine_code
+from lanewise._runtime.devices.cpu import machine_code
 
 
 def scaled(factor):

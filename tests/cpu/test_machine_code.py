@@ -11,7 +11,7 @@ from lanewise import cuda, float32
 from lanewise._backends.cpu.abi import loader
 from lanewise._backends.cpu.abi.pool import pool_text
 from lanewise._backends.cpu.target import Target, target_named
-from lanewise._runtime.cpu.machine_code import optimised
+from lanewise._runtime.devices.cpu.machine_code import optimised
 
 x86_only = pytest.mark.skipif(not target_named(None).is_x86, reason="reads x86 assembly")
 REGISTERS = {"x86-64": "xmm", "haswell": "ymm", "skylake-avx512": "zmm"}

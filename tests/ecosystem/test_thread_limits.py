@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from lanewise._runtime.cpu import threads
+from lanewise._runtime.devices.cpu import threads
 
 SCRIPT = """
 import numpy as np

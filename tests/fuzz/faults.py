@@ -45,7 +45,7 @@ def narrow_too_much():
 
 def ignore_overlap():
     """Every launch takes the variant for arguments that do not overlap."""
-    return mock.patch("lanewise._runtime.launch.plans.are_disjoint", lambda *_: True)
+    return mock.patch("lanewise._runtime.launch.variants.are_disjoint", lambda *_: True)
 
 
 @contextlib.contextmanager

@@ -51,7 +51,7 @@ def compiler(cpu, lanes, verify, limits, quick):
 
 def widen(configured):
     """Make a launch take the variant for huge grids and arrays."""
-    configured._narrow = False
+    configured._launch = configured._launch._replace(is_narrow=False)
 
 
 @contextlib.contextmanager

@@ -14,7 +14,7 @@ from lanewise._ir.builder import Builder
 from lanewise._ir.evaluate import convert, evaluate, from_bits, to_bits
 from lanewise._ir.primitives import LIBRARY, PRIMITIVES
 from lanewise._options import Options
-from lanewise._runtime.device import Launch
+from lanewise._runtime.devices.protocol import Arguments, Launch
 from lanewise._runtime.devices.selection import current_device
 from lanewise._types.scalars import SCALARS, boolean, pointer
 
@@ -46,7 +46,7 @@ def run(type, emit):
     program = device.compile(function, Assumptions(multiples=((0, 16),)), Options())
     memory = device.allocate(table.nbytes)
     device.upload(memory.address, table.ctypes.data, table.nbytes, 0)
-    program.run(Launch((1, 1, 1), (len(rows), 1, 1)), [memory.address])
+    program.run(Launch((1, 1, 1), (len(rows), 1, 1)), Arguments([memory.address], [], [memory], False, False))
     device.download(table.ctypes.data, memory.address, table.nbytes, 0)
     device.synchronize()
     return zip(rows, table[:, 3:].tolist(), strict=True)

@@ -5,8 +5,8 @@ import textwrap
 
 import pytest
 
-from lanewise._runtime.cpu_device import CpuDevice
 from lanewise._runtime.devices import selection
+from lanewise._runtime.devices.cpu.device import CpuDevice
 
 
 class SeparateMemory(CpuDevice):

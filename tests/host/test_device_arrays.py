@@ -132,7 +132,7 @@ def test_the_constructor_reinterprets_memory_within_its_bounds():
 
 def test_memory_lives_as_long_as_a_view(cpu):
     whole = cuda.to_device(np.arange(8))
-    view, memory = whole[4:], weakref.ref(whole._region.owner)
+    view, memory = whole[4:], weakref.ref(whole._view.owner)
     double[1, 4](view)
     del whole
     gc.collect()

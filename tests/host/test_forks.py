@@ -61,7 +61,7 @@ def test_a_fork_during_the_first_launch(python):
     steps = """
     fork_during(launch, "lanewise/cuda/__init__.py")
     fork_during(launch, "_frontend/kernel.py", "translate")
-    fork_during(launch, "arrays.py", "_facts")
+    fork_during(launch, "arrays.py", "_binding")
     fork_during(launch, "loader.py", "load")
     kernels = [launch()]
     fork_during(lambda: (kernels.clear(), gc.collect()), "llvmlite/binding/ffi.py", "__exit__", then=launch)

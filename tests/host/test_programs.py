@@ -1,5 +1,6 @@
 """Whole programs, in processes of their own: Numba's unchanged, and kernels that travel by pickle."""
 
+import copyreg
 import importlib.util
 import pickle
 from pathlib import Path
@@ -179,7 +180,7 @@ def test_a_pickle_from_another_python_is_rebuilt_from_its_source():
     def kernel(out):
         out[0] = amount
 
-    _, (_, records) = kernel.__reduce__()
+    _, (_, records) = copyreg.dispatch_table[type(kernel)](kernel)
     records[0] |= {"python": b"other", "code": b""}
     pickling.load_kernel("unseen", records)[1, 1](out := np.zeros(1))
     assert out[0] == 5

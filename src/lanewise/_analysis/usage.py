@@ -13,7 +13,7 @@ _COMPARISONS = frozenset({"in_range", "lt", "le", "eq", "ne"})
 
 
 @dataclass(frozen=True, slots=True)
-class Usage:
+class ArrayUsage:
     array: ir.ArrayParameter
     is_written: bool
     atomic_sizes: frozenset[int]  # in bytes
@@ -22,13 +22,13 @@ class Usage:
     gains_from_last_extent: bool
 
 
-def array_usage(function: ir.Function) -> list[Usage]:
+def array_usage(function: ir.Function) -> list[ArrayUsage]:
     """Return the usage of each array, in the order of the parameters."""
     written = written_parameters(function)
     atomic_sizes = _atomic_sizes(function)
     bounds = _uniform_bounds(function) if any(len(array.shape) > 1 for array in function.arrays) else set()
     return [
-        Usage(
+        ArrayUsage(
             array,
             array.pointer in written,
             frozenset(atomic_sizes[function.parameters[array.pointer]]),

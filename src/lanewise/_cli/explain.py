@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-from typing import Any
 
 from lanewise._cli.run import add_program, run_program
 
@@ -11,19 +10,22 @@ add_arguments = add_program
 
 
 def main(options: argparse.Namespace) -> int:
-    from lanewise._runtime.launch import dispatcher
+    from lanewise._runtime.devices.protocol import Launch
+    from lanewise._runtime.launch.arguments import Bound
+    from lanewise._runtime.launch.explain import explanation
+    from lanewise._runtime.launch.variants import TypedKernel, watchers
 
     texts: dict[str, None] = {}
 
-    def explain(kernel: dispatcher.ConfiguredKernel, arguments: tuple[Any, ...]) -> None:
-        if not str(kernel.dispatcher.py_func.__module__).startswith("lanewise."):
-            texts[kernel.dispatcher._explained(arguments, kernel._launch)] = None
+    def explain(typed: TypedKernel, bound: Bound, launch: Launch) -> None:
+        if not str(typed.declaration.py_func.__module__).startswith("lanewise."):
+            texts[explanation(typed, bound, launch)] = None
 
-    dispatcher.watchers.append(explain)
+    watchers.append(explain)
     try:
         run_program(options)
     finally:
-        dispatcher.watchers.remove(explain)
+        watchers.remove(explain)
         for text in texts:
             print(f"\n{text}")
     if not texts:

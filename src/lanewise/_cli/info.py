@@ -75,7 +75,7 @@ def _cpu() -> str:
 
 
 def _threads() -> str:
-    from lanewise._runtime.cpu.threads import thread_count, thread_limit
+    from lanewise._runtime.devices.cpu.threads import thread_count, thread_limit
 
     count, limit = thread_count(), thread_limit()
     return str(count) if limit == count else f"{limit} of {count}, as OMP_NUM_THREADS asks"

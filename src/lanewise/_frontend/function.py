@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
-from lanewise._frontend.source.text import file_lines
+from lanewise._frontend.source.text import Lines, file_lines
 from lanewise._options import Options
 from lanewise._types.base import Signature
 from lanewise.errors import UnsupportedError
@@ -35,3 +35,23 @@ class SourceFunction:
     def _device_view(self, array: object) -> Any:
         """Return a device array over the memory of an array that the function captures."""
         raise UnsupportedError(NO_CAPTURE_IN_PTX)
+
+
+class Declaration(NamedTuple):
+    """What `cuda.jit` was given. A kernel keeps these under private names, since users can see the kernel."""
+
+    py_func: Any
+    options: Options
+    signatures: tuple[Signature, ...]
+    is_device: bool
+    lines: Lines
+
+
+def declaration_of(function: SourceFunction) -> Declaration:
+    return Declaration(
+        function.py_func,
+        function._options,
+        function._declared_signatures,
+        function._is_device,
+        function._lines,
+    )

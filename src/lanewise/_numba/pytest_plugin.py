@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pytest
 
-import lanewise
+from lanewise._forks import IMPORTING
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -14,4 +14,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     if early_config.known_args_namespace.lanewise:  # this early, since a conftest may import Numba
-        lanewise.install()
+        with IMPORTING:
+            from lanewise._numba.redirect import install  # loads the runtime
+
+        install()

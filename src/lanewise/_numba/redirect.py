@@ -12,10 +12,10 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-import lanewise
 from lanewise._forks import IMPORTING, own_packages
 from lanewise._numba import cuda
 from lanewise._numba.stand_ins import exists, module_for, stand_ins
+from lanewise._runtime.ufuncs import guvectorize, vectorize
 from lanewise.errors import LanewiseWarning
 
 _TOO_LATE = "`numba.cuda` was imported before `lanewise.install()`; modules that hold it keep Numba's"
@@ -98,8 +98,8 @@ def _adapt(numba: Any) -> None:
     own_packages.discard("numba")
     own_packages.add("numba.cuda")
     numba.cuda = sys.modules["numba.cuda"] = cuda
-    numba.vectorize = _by_target(numba.vectorize, lanewise.vectorize)
-    numba.guvectorize = _by_target(numba.guvectorize, lanewise.guvectorize)
+    numba.vectorize = _by_target(numba.vectorize, vectorize)
+    numba.guvectorize = _by_target(numba.guvectorize, guvectorize)
 
 
 def _by_target(theirs: Callable[..., Any], ours: Callable[..., Any]) -> Callable[..., Any]:

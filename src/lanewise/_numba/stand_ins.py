@@ -11,10 +11,12 @@ from importlib.machinery import ModuleSpec, PathFinder
 from types import FunctionType, ModuleType
 from typing import Any
 
-import lanewise
 from lanewise import errors, types
 from lanewise._numba import cuda
 from lanewise._runtime.launch.dispatcher import Dispatcher
+from lanewise._runtime.ufuncs import guvectorize, vectorize
+from lanewise._types.constructors import from_dtype
+from lanewise._types.typeof import typeof
 from lanewise.cuda.np import numpy_support
 
 _VERSION = "0.68.0"  # of the Numba whose behaviour lanewise follows
@@ -67,9 +69,11 @@ def stand_ins() -> dict[str, Any]:
         prange=range,
         **common,
         **{name: getattr(errors, name) for name in errors.__all__ if name.startswith(("Numba", "Typing"))},
-        **{name: getattr(lanewise, name) for name in (*types.__all__, "from_dtype", "typeof")},
-        # Numba's default target is the CPU.
-        **{name: partial(getattr(lanewise, name), target="cpu") for name in ("vectorize", "guvectorize")},
+        **{name: getattr(types, name) for name in types.__all__},
+        from_dtype=from_dtype,
+        typeof=typeof,
+        vectorize=partial(vectorize, target="cpu"),  # Numba's default target
+        guvectorize=partial(guvectorize, target="cpu"),
     )
     return {
         "numba": numba,

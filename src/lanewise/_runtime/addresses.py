@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from lanewise._runtime.layout import Geometry
+from lanewise._runtime.layout import ArrayLayout
 
 HostArray: TypeAlias = np.ndarray[Any, Any]
 
@@ -51,12 +51,12 @@ class _Bytes:
         self.owner = owner
 
 
-def host_array(address: int, geometry: Geometry, owner: object, readonly: bool = False) -> HostArray:
+def host_array(address: int, layout: ArrayLayout, owner: object, readonly: bool = False) -> HostArray:
     """Return an array over host memory that `owner` keeps alive."""
-    low, high = geometry.bounds
+    low, high = layout.bounds
     if low == high:
-        array = np.empty(geometry.shape, geometry.dtype)
+        array = np.empty(layout.shape, layout.dtype)
         array.flags.writeable = not readonly
         return array
     memory = np.asarray(_Bytes(address + low, high - low, readonly, owner))
-    return np.ndarray(geometry.shape, geometry.dtype, memory, -low, geometry.strides)
+    return np.ndarray(layout.shape, layout.dtype, memory, -low, layout.strides)

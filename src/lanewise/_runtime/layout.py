@@ -11,17 +11,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 
-class Geometry(NamedTuple):
+class ArrayLayout(NamedTuple):
     shape: tuple[int, ...]
     strides: tuple[int, ...]  # in bytes
     dtype: np.dtype[Any]
 
     @classmethod
-    def of(cls, array: Any) -> Geometry:
+    def of(cls, array: Any) -> ArrayLayout:
         return cls(array.shape, array.strides, array.dtype)
 
     @classmethod
-    def dense(cls, shape: Sequence[int], dtype: np.dtype[Any], order: str = "C") -> Geometry:
+    def dense(cls, shape: Sequence[int], dtype: np.dtype[Any], order: str = "C") -> ArrayLayout:
         if order not in ("C", "F"):
             raise ValueError(f"order must be 'C' or 'F', not {order!r}")
         shape, axes = tuple(shape), range(len(shape))
@@ -52,20 +52,20 @@ class Geometry(NamedTuple):
     def is_contiguous(self, order: str) -> bool:
         return _is_contiguous(self, order)
 
-    def lies_like(self, other: Geometry) -> bool:
+    def lies_like(self, other: ArrayLayout) -> bool:
         """Whether each element of an array of the same shape is at the same offset."""
         axes = zip(self.shape, self.strides, other.strides, strict=True)
         return all(extent == 1 or ours == theirs for extent, ours, theirs in axes)
 
-    def packed(self) -> Geometry:
-        """Return the geometry of a copy: without gaps, and with the axes in the same order in memory."""
+    def packed(self) -> ArrayLayout:
+        """Return the layout of a copy: without gaps, and with the axes in the same order in memory."""
         if self.is_contiguous("C") or 0 in self.strides:
-            return Geometry.dense(self.shape, self.dtype)
+            return ArrayLayout.dense(self.shape, self.dtype)
         fastest_first = sorted(range(len(self.shape)), key=lambda axis: (abs(self.strides[axis]), -axis))
         return self._replace(strides=_dense_strides(self.shape, tuple(fastest_first), self.dtype.itemsize))
 
-    def indexed(self, key: object) -> tuple[int, Geometry]:
-        """Return the byte offset and the geometry of `array[key]`, by NumPy's rules for basic indexing."""
+    def indexed(self, key: object) -> tuple[int, ArrayLayout]:
+        """Return the byte offset and the layout of `array[key]`, by NumPy's rules for basic indexing."""
         if isinstance(key, str):
             return self._field(key)
         parts = list(key) if isinstance(key, tuple) else [key]
@@ -94,32 +94,34 @@ class Geometry(NamedTuple):
                 strides.append(stride * taken.step if len(taken) > 1 else stride)
             else:
                 offset += _position(part, axis, extent) * stride
-        return offset, Geometry(tuple(shape), tuple(strides), self.dtype)
+        return offset, ArrayLayout(tuple(shape), tuple(strides), self.dtype)
 
-    def _field(self, name: str) -> tuple[int, Geometry]:
+    def _field(self, name: str) -> tuple[int, ArrayLayout]:
         if not self.dtype.fields or name not in self.dtype.fields:
             raise KeyError(f"the dtype `{self.dtype}` has no field {name!r}")
         dtype, offset, *_ = self.dtype.fields[name]
-        inner = Geometry.dense(dtype.shape, dtype.base)
-        return offset, Geometry(self.shape + inner.shape, self.strides + inner.strides, inner.dtype)
+        inner = ArrayLayout.dense(dtype.shape, dtype.base)
+        return offset, ArrayLayout(self.shape + inner.shape, self.strides + inner.strides, inner.dtype)
 
-    def permuted(self, axes: Sequence[int]) -> Geometry:
-        """Return the geometry with these axes, in this order."""
+    def permuted(self, axes: Sequence[int]) -> ArrayLayout:
+        """Return the layout with these axes, in this order."""
         shape = tuple(self.shape[axis] for axis in axes)
-        return Geometry(shape, tuple(self.strides[axis] for axis in axes), self.dtype)
+        return ArrayLayout(shape, tuple(self.strides[axis] for axis in axes), self.dtype)
 
-    def broadcast(self, shape: tuple[int, ...]) -> Geometry:
-        """Return the geometry that repeats this array to fill `shape`, as an assignment does."""
+    def broadcast(self, shape: tuple[int, ...]) -> ArrayLayout:
+        """Return the layout that repeats this array to fill `shape`, as an assignment does."""
         extents = (1,) * len(shape) + self.shape
         spare = len(self.shape)
         axes = list(zip(extents[spare:], ((0,) * len(shape) + self.strides)[spare:], shape, strict=True))
         if math.prod(extents[:spare]) != 1 or any(extent not in (1, wanted) for extent, _, wanted in axes):
             raise ValueError(f"cannot broadcast an array of shape {self.shape} to the shape {shape}")
-        return Geometry(shape, tuple(stride if extent > 1 else 0 for extent, stride, _ in axes), self.dtype)
+        return ArrayLayout(
+            shape, tuple(stride if extent > 1 else 0 for extent, stride, _ in axes), self.dtype
+        )
 
-    def reshaped(self, shape: Iterable[int], order: str) -> Geometry | None:
-        """Return the geometry of a view with another shape, or None if the strides allow none."""
-        dense = Geometry.dense(self._completed(shape), self.dtype, order)
+    def reshaped(self, shape: Iterable[int], order: str) -> ArrayLayout | None:
+        """Return the layout of a view with another shape, or None if the strides allow none."""
+        dense = ArrayLayout.dense(self._completed(shape), self.dtype, order)
         if self.is_contiguous(order):
             return dense
         step = -1 if order == "C" else 1
@@ -158,8 +160,8 @@ def _bounds(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> 
 
 
 @lru_cache(maxsize=1024)
-def _is_contiguous(geometry: Geometry, order: str) -> bool:
-    return 0 in geometry.shape or geometry.lies_like(Geometry.dense(geometry.shape, geometry.dtype, order))
+def _is_contiguous(layout: ArrayLayout, order: str) -> bool:
+    return 0 in layout.shape or layout.lies_like(ArrayLayout.dense(layout.shape, layout.dtype, order))
 
 
 @lru_cache(maxsize=1024)

@@ -1,12 +1,14 @@
 """Pickling kernels: by name if another process can import them, or else with all that they use.
 
 The format is lists, dicts and strings, and pickles name `load_kernel`. Later releases must read them.
+Importing this module tells `pickle` how to store a kernel.
 """
 
 from __future__ import annotations
 
 import collections
 import contextlib
+import copyreg
 import dataclasses
 import dis
 import hashlib
@@ -15,15 +17,16 @@ import importlib.util
 import io
 import linecache
 import marshal
+import os
 import pickle
 import sys
-import uuid
 import weakref
 import zlib
 from collections.abc import Iterator
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any, TypeAlias
 
+from lanewise._frontend.function import declaration_of
 from lanewise._frontend.source.finding import source_of
 from lanewise._frontend.source.text import file_lines
 from lanewise._options import Options
@@ -39,15 +42,17 @@ _kernels: weakref.WeakValueDictionary[str, Dispatcher] = weakref.WeakValueDictio
 _recently_loaded: collections.deque[Dispatcher] = collections.deque(maxlen=64)
 
 
-def reduced(kernel: Dispatcher) -> str | tuple[Any, ...]:
-    """Return the result of a kernel's `__reduce__`."""
+def _reduced(kernel: Dispatcher) -> str | tuple[Any, ...]:
     if _is_importable(kernel):
         return kernel.__qualname__
     records = _Writer(kernel).records
-    # The digest keeps a worker from taking this for an earlier sending, whose globals had other values.
-    token = f"{_tokens.setdefault(kernel, uuid.uuid4().hex)}-{_digest(records)}"
+    # The token includes a digest, since the kernel may have been sent before with other global values.
+    token = f"{_tokens.setdefault(kernel, os.urandom(16).hex())}-{_digest(records)}"
     _kernels[token] = kernel
     return load_kernel, (token, records)
+
+
+copyreg.pickle(Dispatcher, _reduced)
 
 
 def load_kernel(token: str, records: list[Record]) -> Dispatcher:
@@ -61,7 +66,7 @@ def load_kernel(token: str, records: list[Record]) -> Dispatcher:
 
 class _Describer(pickle.Pickler):
     def persistent_id(self, value: object) -> int | None:
-        """Stand in for what only cloudpickle can store."""
+        """Describe by identity the objects that `pickle` may be unable to store."""
         return id(value) if isinstance(value, type | FunctionType | ModuleType) else None
 
 
@@ -81,7 +86,7 @@ class _Writer:
     def _record(self, owner: Dispatcher | FunctionType) -> Record:
         function = owner.py_func if isinstance(owner, Dispatcher) else owner
         code, namespace = function.__code__, function.__globals__
-        lines = owner._lines if isinstance(owner, Dispatcher) else file_lines(function)
+        lines = declaration_of(owner).lines if isinstance(owner, Dispatcher) else file_lines(function)
         with contextlib.suppress(TypingError):  # which is raised again if the function is ever compiled
             lines = source_of(function, lines).lines
         record = {
@@ -99,7 +104,8 @@ class _Writer:
             "keyword defaults": {k: self._encoded(v) for k, v in (function.__kwdefaults__ or {}).items()},
         }
         if isinstance(owner, Dispatcher):
-            record["jit"] = dataclasses.asdict(owner._options), owner._declared_signatures, owner._is_device
+            _, options, signatures, is_device, _ = declaration_of(owner)
+            record["jit"] = dataclasses.asdict(options), signatures, is_device
         return record
 
     def _encoded(self, value: object) -> Encoded:

@@ -8,27 +8,22 @@ from typing import Any
 import numpy as np
 
 from lanewise._builtins.cuda.threads import grid
+from lanewise._frontend.function import declaration_of
+from lanewise._runtime import pickling  # noqa: F401 (lets the function's kernel be pickled)
 from lanewise._runtime.addresses import HostArray
 from lanewise._runtime.devices.streams import StreamLike
 from lanewise._runtime.launch.dispatcher import Dispatcher
 from lanewise._runtime.launch.jit import jit
 from lanewise._runtime.memory.allocation import device_array
-from lanewise._runtime.memory.arrays import DeviceNDArray
-from lanewise._runtime.memory.foreign import as_array
+from lanewise._runtime.memory.arrays import DeviceNDArray, as_array, fetched
 
-_FAN_IN = 16  # the elements that a thread combines in one pass
+_FAN_IN = 16  # the elements that a thread combines in one round
 
 
-class Reduce:
-    """Reduce 1-D arrays with a function of two values, which must be associative and commutative.
+class TreeReduction:
+    """Combines elements in rounds, each of which leaves a sixteenth as many."""
 
-    The order of the operations depends only on the array's length, so it is the same on every device.
-    """
-
-    def __init__(self, functor: Callable[[Any, Any], Any]) -> None:
-        is_ready = isinstance(functor, Dispatcher) and functor._is_device  # with its options and signatures
-        self._combine = combine = functor if is_ready else jit(functor, device=True)
-
+    def __init__(self, combine: Callable[[Any, Any], Any]) -> None:
         @jit
         def fold(values: Any, partials: Any) -> None:
             thread = grid(1)
@@ -38,6 +33,27 @@ class Reduce:
                     partials[thread] = combine(partials[thread], values[index])
 
         self._fold = fold
+
+    def reduced(self, values: HostArray | DeviceNDArray, stream: StreamLike) -> DeviceNDArray:
+        """Return a device array whose one element is the reduction of an array that is not empty."""
+        while True:
+            partials = device_array(-(-len(values) // _FAN_IN), values.dtype, stream=stream)
+            self._fold.forall(len(partials), stream=stream)(values, partials)
+            if len(partials) == 1:
+                return partials
+            values = partials
+
+
+class Reduce:
+    """Reduce 1-D arrays with a function of two values, which must be associative and commutative.
+
+    The order of the operations depends only on the array's length, so it is the same on every device.
+    """
+
+    def __init__(self, functor: Callable[[Any, Any], Any]) -> None:
+        is_ready = isinstance(functor, Dispatcher) and declaration_of(functor).is_device
+        self._combine = combine = functor if is_ready else jit(functor, device=True)
+        self._tree = TreeReduction(combine)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Reduce, (self._combine,)  # stored pickles name this class
@@ -60,18 +76,9 @@ class Reduce:
         last = device_array(2 if len(values) else 1, values.dtype, stream=stream)
         last[-1] = np.asarray(init, values.dtype)
         if len(values):
-            last[:1] = self._folded(values, stream)
-        result = self._folded(last, stream)
+            last[:1] = self._tree.reduced(values, stream)
+        result = self._tree.reduced(last, stream)
         if res is None:
-            return result._fetched(stream)[0]
+            return fetched(result, stream)[0]
         res[:1].copy_to_device(result, stream)
         return None
-
-    def _folded(self, values: HostArray | DeviceNDArray, stream: StreamLike) -> DeviceNDArray:
-        """Return a device array whose one element is the reduction of an array that is not empty."""
-        while True:
-            partials = device_array(-(-len(values) // _FAN_IN), values.dtype, stream=stream)
-            self._fold.forall(len(partials), stream=stream)(values, partials)
-            if len(partials) == 1:
-                return partials
-            values = partials

@@ -8,6 +8,7 @@ from typing import Any
 from lanewise._analysis.pointers import written_parameters
 from lanewise._builtins.cuda.threads import grid
 from lanewise._forks import IMPORTING
+from lanewise._frontend.function import declaration_of
 from lanewise._ir.builder import Builder
 from lanewise._language.optionals import plain
 from lanewise._runtime.launch.dispatcher import Dispatcher
@@ -33,12 +34,12 @@ def loop_kernel(core: Dispatcher, operands: int, axes: int, stores_result: bool)
     target = f"{elements.pop()} = " if stores_result else ""
     lines.append(f"    {target}core({', '.join(elements)})")
 
-    file = f"<ufunc loop {operands}, {axes}, {stores_result}>"  # one text for each name
+    file = f"<ufunc loop {operands}, {axes}, {stores_result}>"  # the name determines the text
     text = [f"{line}\n" for line in lines]
     linecache.cache[file] = (0, None, text, file)
     namespace: dict[str, Any] = {"core": core, "grid": grid}
     exec(compile("".join(text), file, "exec", dont_inherit=True), namespace)
-    return Dispatcher(namespace["loop"], core._options)
+    return Dispatcher(namespace["loop"], declaration_of(core).options)
 
 
 def fold_kernel(core: Dispatcher) -> Dispatcher:
@@ -48,7 +49,7 @@ def fold_kernel(core: Dispatcher) -> Dispatcher:
         for index in range(len(values)):
             total[0] = core(total[0], values[index])
 
-    return Dispatcher(fold, core._options)
+    return Dispatcher(fold, declaration_of(core).options)
 
 
 def written_inputs(core: Dispatcher, types: tuple[Type, ...], inputs: int) -> set[int]:
@@ -62,7 +63,7 @@ def written_inputs(core: Dispatcher, types: tuple[Type, ...], inputs: int) -> se
 
     # A contiguous array allows all that any other does.
     lenient = [ArrayType(t.dtype, t.ndim, "C") if isinstance(t, ArrayType) else t for t in types]
-    function = translate_function(core, lenient, core._options).function
+    function = translate_function(core, lenient, declaration_of(core).options).function
     pointers = written_parameters(function)
     written = [array.pointer in pointers for array in function.arrays[1:]]  # the first takes the result
     return {
@@ -77,7 +78,7 @@ def result_type(core: Dispatcher, types: tuple[Type, ...]) -> ElementType:
     with IMPORTING:
         from lanewise._frontend.kernel import translate_function  # loads all the builtins
 
-    result = translate_function(core, types, core._options).result
+    result = translate_function(core, types, declaration_of(core).options).result
     type = result and plain(Builder(), result).type
     if not isinstance(type, ElementType):
         gives = f"`{type}`" if type else "nothing"

@@ -10,18 +10,19 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from lanewise._frontend.function import declaration_of
 from lanewise._lazy import cached_property
 from lanewise._runtime.addresses import HostArray, address_of, host_array
 from lanewise._runtime.devices.selection import CPU, using
 from lanewise._runtime.devices.streams import StreamLike
 from lanewise._runtime.launch.dispatcher import Dispatcher
 from lanewise._runtime.launch.jit import is_function, jit
-from lanewise._runtime.layout import Geometry
-from lanewise._runtime.memory.allocation import device_array, new_array
-from lanewise._runtime.memory.arrays import DeviceNDArray
-from lanewise._runtime.memory.foreign import as_array, find_array
+from lanewise._runtime.layout import ArrayLayout
+from lanewise._runtime.memory.allocation import device_array
+from lanewise._runtime.memory.arrays import DeviceNDArray, array_over, as_array, fetched, find_array, view_of
 from lanewise._runtime.memory.host_arrays import MappedNDArray
-from lanewise._runtime.reduction import Reduce
+from lanewise._runtime.memory.views import new_view
+from lanewise._runtime.reduction import TreeReduction
 from lanewise._runtime.ufunc_kernels import fold_kernel, loop_kernel, result_type, written_inputs
 from lanewise._runtime.ufunc_shapes import CoreLayout, Shape
 from lanewise._types.base import ArrayType, ElementType, Signature, Type, declared_type
@@ -59,7 +60,7 @@ class UniversalFunction:
         self._layout = CoreLayout(((),) * arity, ((),)) if layout is None else CoreLayout.read(layout)
         self.nin, self.nout = map(len, self._layout)
         self._loops = [self._operand_types(signature) for signature in signatures]
-        # The inputs that the function changes for its caller. With no outputs, that is all it can be for.
+        # The inputs that the function changes for its caller. A function with no outputs changes them all.
         self._in_place = _positions(core, writable_args) if self.nout else range(self.nin)
         self._result_type = cache(partial(result_type, core))
         self._written_inputs = cache(partial(written_inputs, core, inputs=self.nin))
@@ -107,7 +108,7 @@ class UniversalFunction:
                 hint="add a signature whose arguments and result have one type",
             )
         if not self._on_cpu:
-            return self._reducer._folded(_cast(values, dtype, stream), stream)._fetched(stream)[0]
+            return fetched(self._tree.reduced(_cast(values, dtype, stream), stream), stream)[0]
         with using(CPU):
             total = np.array(values[:1] if start is None else _as_operand(start)[None], dtype)
             self._fold[1, 1, stream](total, _cast(values[1:] if start is None else values, taken[1], stream))
@@ -118,11 +119,13 @@ class UniversalFunction:
         """The device function that a kernel gets when it calls this."""
         if not self._is_elementwise:
             raise TypingError(f"kernels cannot call the generalised ufunc `{self.__name__}`")
-        return Dispatcher(self._core.py_func, self._core._options, self._definition[1], is_device=True)
+        return Dispatcher(
+            self._core.py_func, declaration_of(self._core).options, self._definition[1], is_device=True
+        )
 
     @cached_property
-    def _reducer(self) -> Reduce:
-        return Reduce(self._core)
+    def _tree(self) -> TreeReduction:
+        return TreeReduction(self._core)
 
     @cached_property
     def _fold(self) -> Dispatcher:
@@ -222,7 +225,9 @@ class UniversalFunction:
     def _new_output(self, shape: Shape, dtype: np.dtype[Any], on_device: bool, stream: StreamLike) -> Array:
         """A function of elements fills its output, but one of subarrays may skip a part or add to it."""
         if on_device:
-            return new_array(Geometry.dense(shape, dtype), stream, overwritten=self._is_elementwise)
+            return array_over(
+                new_view(ArrayLayout.dense(shape, dtype), stream, overwritten=self._is_elementwise)
+            )
         return np.empty(shape, dtype) if self._is_elementwise else np.zeros(shape, dtype)
 
     def _require_changeable(self, number: int, value: Any, shape: Shape) -> None:
@@ -235,10 +240,10 @@ class UniversalFunction:
 
     def _clobbers(self, result: Array, operand: Array) -> bool:
         """Whether one thread's result may overwrite what another has yet to read."""
-        (start, geometry), (other_start, other) = _placement(result), _placement(operand)
-        if self._is_elementwise and (start, geometry) == (other_start, other):
+        (start, layout), (other_start, other) = _placement(result), _placement(operand)
+        if self._is_elementwise and (start, layout) == (other_start, other):
             return False
-        (low, high), (other_low, other_high) = geometry.bounds, other.bounds
+        (low, high), (other_low, other_high) = layout.bounds, other.bounds
         return start + low < other_start + other_high and other_start + other_low < start + high
 
     def _launch(
@@ -247,11 +252,11 @@ class UniversalFunction:
         count = math.prod(loop)
         spread, flat = [], []
         for array, declared, core in zip(arrays, types, cores, strict=True):
-            geometry = Geometry.of(array).broadcast(loop + core)
+            layout = ArrayLayout.of(array).broadcast(loop + core)
             if isinstance(declared, ArrayType) and not core:  # a scalar passed as an array of one element
-                geometry, core = geometry.indexed((..., None))[1], (1,)
-            spread.append(geometry)
-            flat.append(geometry.reshaped((count, *core), "C"))
+                layout, core = layout.indexed((..., None))[1], (1,)
+            spread.append(layout)
+            flat.append(layout.reshaped((count, *core), "C"))
         is_flat = None not in flat
         views = map(_viewed, arrays, filter(None, flat if is_flat else spread))
         self._kernel(1 if is_flat else len(loop)).forall(count, stream=stream)(count, *views)
@@ -337,17 +342,16 @@ def _cast(array: Any, dtype: np.dtype[Any], stream: StreamLike) -> Array:
 
 def _copied(array: Array, shape: Shape, stream: StreamLike) -> Array:
     """Return a copy of an array, broadcast to a shape."""
-    spread = _viewed(array, Geometry.of(array).broadcast(shape))
+    spread = _viewed(array, ArrayLayout.of(array).broadcast(shape))
     return spread.copy(stream=stream) if isinstance(spread, DeviceNDArray) else spread.copy()
 
 
-def _placement(array: Array) -> tuple[int, Geometry]:
-    return array._region.address if isinstance(array, DeviceNDArray) else address_of(array), Geometry.of(
-        array
-    )
+def _placement(array: Array) -> tuple[int, ArrayLayout]:
+    address = view_of(array).address if isinstance(array, DeviceNDArray) else address_of(array)
+    return address, ArrayLayout.of(array)
 
 
-def _viewed(array: Array, geometry: Geometry) -> Array:
+def _viewed(array: Array, layout: ArrayLayout) -> Array:
     if isinstance(array, DeviceNDArray):
-        return array._viewed(geometry)
-    return host_array(address_of(array), geometry, array, not array.flags.writeable)
+        return array_over(view_of(array)._replace(layout=layout))
+    return host_array(address_of(array), layout, array, not array.flags.writeable)

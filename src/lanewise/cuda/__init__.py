@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from lanewise._lazy import lazy_names as _lazy_names
+from lanewise._runtime import pickling as _pickling  # noqa: F401 (lets kernels be pickled)
 from lanewise._runtime.devices.contexts import (
     close,
     cuda_error,
@@ -31,8 +32,14 @@ from lanewise._runtime.devices.streams import (
     synchronize,
 )
 from lanewise._runtime.launch.jit import jit
-from lanewise._runtime.memory.allocation import device_array, device_array_like, to_device
-from lanewise._runtime.memory.foreign import as_cuda_array, from_cuda_array_interface, is_cuda_array
+from lanewise._runtime.memory.allocation import (
+    as_cuda_array,
+    device_array,
+    device_array_like,
+    from_cuda_array_interface,
+    is_cuda_array,
+)
+from lanewise._runtime.memory.arrays import to_device
 from lanewise._runtime.memory.host_arrays import (
     managed_array,
     mapped,
@@ -72,7 +79,9 @@ _LAZY = {
     "runtime": "lanewise.cuda.cudadrv.runtime:runtime",
     "CudaSupportError": "lanewise.errors:CudaSupportError",
     "is_supported_version": "lanewise._runtime.devices.contexts:is_available",
-    **{name: f"lanewise:{name}" for name in ("errors", "types", "typeof", *_names.__all__)},
+    **{name: f"lanewise.{name}" for name in ("errors", "types")},
+    "typeof": "lanewise._types.typeof:typeof",
+    **{name: f"lanewise.types:{name}" for name in _names.__all__},
     **{name: f"lanewise.cuda._left_out:{name}" for name in _left_out.REASONS},
 }
 if not _TYPE_CHECKING:

@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from functools import cache
 from typing import Any, NamedTuple, Self, TypeVar
 
-from lanewise._runtime.device import Device
+from lanewise._runtime.devices.protocol import Device
 from lanewise._runtime.devices.selection import chosen, current_device, device_numbered, peers
 from lanewise.errors import CudaSupportError, LanewiseWarning
 

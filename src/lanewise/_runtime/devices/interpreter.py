@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.interpreter.scheduler import interpret
-from lanewise._ir.nodes import Function, Number
+from lanewise._ir.nodes import Function
 from lanewise._options import Options
 from lanewise._passes.fuse import fuse_multiplies
-from lanewise._runtime.cpu_device import CpuDevice
-from lanewise._runtime.device import Launch, Program
+from lanewise._runtime.devices.cpu.device import CpuDevice
+from lanewise._runtime.devices.protocol import Arguments, Launch, Program
 from lanewise.errors import DeviceError
 
 
@@ -19,10 +18,10 @@ from lanewise.errors import DeviceError
 class _InterpretedProgram:
     function: Function
 
-    def run(self, launch: Launch, parameters: Sequence[Number]) -> None:
-        interpret(self.function, parameters, launch.grid, launch.block, launch.shared_bytes)
+    def run(self, launch: Launch, arguments: Arguments) -> None:
+        interpret(self.function, arguments.parameters, launch.grid, launch.block, launch.shared_bytes)
 
-    def assembly(self, launch: Launch | None = None) -> str:
+    def assembly(self, launch: Launch) -> str:
         raise DeviceError("the interpreter makes no machine code")
 
     llvm_ir = assembly

@@ -13,9 +13,9 @@ from functools import cache
 
 from lanewise._forks import IMPORTING
 from lanewise._options import checks_by_default
-from lanewise._runtime.cpu import thread_control
-from lanewise._runtime.cpu_device import CpuDevice
-from lanewise._runtime.device import Device
+from lanewise._runtime.devices.cpu import thread_control
+from lanewise._runtime.devices.cpu.device import CpuDevice
+from lanewise._runtime.devices.protocol import Device
 from lanewise.errors import CudaSupportError, DeviceError, LanewiseWarning
 
 CPU = CpuDevice()

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 from lanewise._forks import IMPORTING
-from lanewise._runtime.device import Device
+from lanewise._runtime.devices.protocol import Device
 from lanewise._runtime.devices.selection import current_device, require_same
 from lanewise.errors import DeviceError
 
@@ -49,9 +49,9 @@ class Stream:
 
     def add_callback(self, callback: Callable[[Stream, int, Any], object], arg: Any = None) -> None:
         """Wait for the work queued so far, and call `callback(stream, 0, arg)` before any later work."""
-        marker = (self._device or current_device()).create_event(timing=False)
-        marker.record(self.handle)
-        marker.synchronize(report=False)  # a kernel's error waits for a synchronisation
+        event = (self._device or current_device()).create_event(timing=False)
+        event.record(self.handle)
+        event.synchronize(report=False)  # a kernel's error waits for a synchronisation
         callback(self, 0, arg)
 
     def async_done(self) -> Future[Stream]:
@@ -59,11 +59,11 @@ class Stream:
         with IMPORTING:
             import asyncio
 
-        marker = (self._device or current_device()).create_event(timing=False)
-        marker.record(self.handle)
+        event = (self._device or current_device()).create_event(timing=False)
+        event.record(self.handle)
 
         def wait() -> Stream:
-            marker.synchronize()
+            event.synchronize()
             return self
 
         return asyncio.get_running_loop().run_in_executor(None, wait)
@@ -73,9 +73,18 @@ StreamLike: TypeAlias = Stream | int | None
 
 
 def stream_handle(stream: object, device: Device) -> int:
-    """Return the handle on `device` of what was given as a stream."""
+    """Return the handle of what was given as a stream, which must serve `device`."""
+    require_same(device, device_of(stream) or device, "the stream")
+    return handle_of(stream)
+
+
+def device_of(stream: object) -> Device | None:
+    """Return the device that made a stream. Default streams and other libraries' streams serve any."""
+    return stream._device if isinstance(stream, Stream) else None
+
+
+def handle_of(stream: object) -> int:
     if isinstance(stream, Stream):
-        require_same(device, stream._device or device, "the stream")
         return stream.handle
     if stream is None or (hasattr(stream, "__index__") and operator.index(stream) == 0):
         return 0
@@ -85,6 +94,15 @@ def stream_handle(stream: object, device: Device) -> int:
         f"a stream is 0 or comes from `cuda.stream()`, and {stream!r} is neither; "
         "for another library's handle, use `cuda.external_stream(handle)`"
     )
+
+
+def keep_in_order(own: StreamLike, device: Device, handle: int) -> None:
+    """Make an array's own stream wait for the work on `handle`, if that stream is another library's."""
+    # Both 0 and 1 name the legacy default stream.
+    if isinstance(own, Stream) and own._device is None and max(own.handle, 1) != max(handle, 1):
+        event = device.create_event(timing=False)
+        event.record(handle)
+        event.delay(own.handle)
 
 
 def stream() -> Stream:
@@ -124,29 +142,29 @@ class Event:
 
     def __init__(self, timing: bool = True) -> None:
         self._device = current_device()
-        self._marker = self._device.create_event(timing)
+        self._event = self._device.create_event(timing)
         self._timing = timing
         self._recorded = False
 
     def record(self, stream: StreamLike = 0) -> None:
         """Mark the end of the work that is on `stream` now."""
-        self._marker.record(stream_handle(stream, self._device))
+        self._event.record(stream_handle(stream, self._device))
         self._recorded = True
 
     def query(self) -> bool:
         """Return whether the marked work is done."""
-        return self._marker.is_reached()
+        return self._event.is_reached()
 
     def synchronize(self) -> None:
         """Wait until the marked work is done."""
-        self._marker.synchronize()
+        self._event.synchronize()
 
     def wait(self, stream: StreamLike = 0) -> None:
         """Make later work on `stream`, which may be another GPU's, wait for the marked work."""
-        owner = stream._device if isinstance(stream, Stream) else None
+        owner = device_of(stream)
         if owner is None or owner.is_host != self._device.is_host:
             owner = self._device
-        self._marker.hold(stream_handle(stream, owner))
+        self._event.delay(stream_handle(stream, owner))
 
     def elapsed_time(self, evtend: Event) -> float:
         """Return the milliseconds from this event to `evtend`."""
@@ -157,7 +175,7 @@ class Event:
             if not event._recorded:
                 raise DeviceError("an event has no time until its `record()` is called")
             event.synchronize()
-        return self._marker.milliseconds_until(evtend._marker)
+        return self._event.milliseconds_until(evtend._event)
 
 
 def event(timing: bool = True) -> Event:

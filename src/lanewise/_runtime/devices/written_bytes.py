@@ -7,31 +7,31 @@ from typing import Any
 import numpy as np
 
 from lanewise._runtime.addresses import address_of, host_array
-from lanewise._runtime.layout import Geometry
+from lanewise._runtime.layout import ArrayLayout
 
 _MAX_PENDING = 1024
 _BYTE = np.dtype(np.uint8)
 
 
-class Coverage:
+class WrittenBytes:
     """It takes no memory until a checked kernel asks. Where it cannot know, it takes all to be written."""
 
-    def __init__(self, address: int, geometry: Geometry) -> None:
-        low, high = geometry.bounds
+    def __init__(self, address: int, layout: ArrayLayout) -> None:
+        low, high = layout.bounds
         self.start, self.size = address + low, high - low
         self.is_whole = False
         self._record: np.ndarray[Any, np.dtype[np.uint8]] | None = None
-        self._pending: list[tuple[int, Geometry]] = []
+        self._pending: list[tuple[int, ArrayLayout]] = []
 
     def fill(self) -> None:
         self.is_whole, self._record, self._pending = True, None, []
 
-    def add(self, address: int, geometry: Geometry) -> None:
-        """Note that the host has written a region."""
-        if self.is_whole or not geometry.nbytes:
+    def add(self, address: int, layout: ArrayLayout) -> None:
+        """Note that the host has written a view."""
+        if self.is_whole or not layout.nbytes:
             return
-        self._pending.append((address, geometry))
-        if geometry.nbytes >= self.size or (self._record is None and len(self._pending) > _MAX_PENDING):
+        self._pending.append((address, layout))
+        if layout.nbytes >= self.size or (self._record is None and len(self._pending) > _MAX_PENDING):
             self.fill()
         elif self._record is not None:
             self.record()
@@ -41,6 +41,6 @@ class Coverage:
         record = self._record = np.zeros(self.size, _BYTE) if self._record is None else self._record
         while self._pending:
             address, (shape, strides, dtype) = self._pending.pop()
-            in_bytes = Geometry((*shape, dtype.itemsize), (*strides, 1), _BYTE)
+            in_bytes = ArrayLayout((*shape, dtype.itemsize), (*strides, 1), _BYTE)
             host_array(address_of(record) + address - self.start, in_bytes, record, False).fill(255)
         return record

@@ -8,39 +8,46 @@ from typing import Any
 
 import numpy as np
 
-from lanewise._runtime.device import Dim3, Launch
+from lanewise._ir import nodes as ir
+from lanewise._ir import walk
+from lanewise._ir.assumptions import NARROW_COUNT
+from lanewise._runtime.devices.protocol import Dim3, Launch
 
 MAX_THREADS = 1024
 MAX_BLOCK = (1024, 1024, 64)
 MAX_GRID = (2**31 - 1, 65535, 65535)
 MAX_STATIC_SHARED_BYTES = 48 * 1024
+_TYPICAL_SHAPES = (1024, 256), ((64, 64), (16, 16)), ((16, 16, 16), (16, 8, 8))  # for 1, 2 and 3 axes
 
 USAGE = "`kernel[blocks, threads](...)`, or `kernel[blocks, threads, stream, shared_bytes](...)`"
 
 
-def checked_launch(grid: Any, block: Any, shared_bytes: Any) -> Launch:
-    """Return a launch on the default stream, or raise an error that names the limit which is broken."""
-    grid, block = _dimensions(grid, "grid", "blocks"), _dimensions(block, "block", "threads")
+def checked_launch(grid: Any, block: Any, shared_bytes: Any = 0, stream: int = 0) -> Launch:
+    """Return a launch, or raise an error that names the limit which is broken."""
+    grid = _dimensions(grid, "grid", "blocks", MAX_GRID)
+    block = _dimensions(block, "block", "threads", MAX_BLOCK)
     if math.prod(block) > MAX_THREADS:
         raise ValueError(
             f"a block has at most {MAX_THREADS} threads, and the block {block} has {math.prod(block)}; "
             "use smaller blocks and more of them"
         )
-    for what, unit, sizes, limits in (
-        ("block", "threads", block, MAX_BLOCK),
-        ("grid", "blocks", grid, MAX_GRID),
-    ):
-        for axis, size, limit in zip("xyz", sizes, limits, strict=True):
-            if size > limit:
-                raise ValueError(f"a {what} has at most {limit} {unit} along {axis}, and {sizes} has {size}")
     if not _is_integer(shared_bytes):
         raise TypeError(f"the bytes of dynamic shared memory must be an integer, not {shared_bytes!r}")
     if shared_bytes < 0:
         raise ValueError(f"the bytes of dynamic shared memory cannot be negative, and are {shared_bytes}")
-    return Launch(grid, block, operator.index(shared_bytes))
+    is_narrow = max(map(operator.mul, grid, block)) <= NARROW_COUNT
+    return Launch(grid, block, operator.index(shared_bytes), stream, is_narrow)
 
 
-def _dimensions(given: Any, what: str, unit: str) -> Dim3:
+def typical_launch(function: ir.Function) -> Launch:
+    """Return a launch with as many axes as the kernel asks about, for looking at code that has not run."""
+    axes = (each.axis for each in walk.statements(function.body) if isinstance(each, ir.Query))
+    return checked_launch(*_TYPICAL_SHAPES[max(axes, default=0)])
+
+
+def _dimensions(given: Any, what: str, unit: str, limits: Dim3) -> Dim3:
+    if type(given) is int and 0 < given <= limits[0]:
+        return given, 1, 1
     is_sequence = isinstance(given, tuple | list) or (isinstance(given, np.ndarray) and given.ndim == 1)
     sizes = list(given) if is_sequence else [given]
     if not 1 <= len(sizes) <= 3:
@@ -55,6 +62,9 @@ def _dimensions(given: Any, what: str, unit: str) -> Dim3:
             f"a {what} needs 1 or more {unit} along each axis, and {given!r} has {min(sizes)}{hint}"
         )
     x, y, z, *_ = (*sizes, 1, 1)
+    for axis, size, limit in zip("xyz", (x, y, z), limits, strict=True):
+        if size > limit:
+            raise ValueError(f"a {what} has at most {limit} {unit} along {axis}, and {x, y, z} has {size}")
     return x, y, z
 
 

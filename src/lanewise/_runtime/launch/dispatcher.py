@@ -1,45 +1,36 @@
-"""What `cuda.jit` returns, and the path that a launch takes."""
+"""What `cuda.jit` returns. `ConfiguredKernel` has the steps of a launch."""
 
 from __future__ import annotations
 
-import contextlib
 import functools
-import inspect
 import itertools
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, NoReturn, TextIO
 
 import numpy as np
 
-from lanewise._forks import COMPILING, IMPORTING
+from lanewise._forks import IMPORTING
 from lanewise._frontend.function import SourceFunction
-from lanewise._ir.assumptions import NARROW_COUNT
-from lanewise._ir.nodes import Number
 from lanewise._options import Options
-from lanewise._runtime.arguments import Span, adopted, marshal
-from lanewise._runtime.device import Device, Dim3, Launch
-from lanewise._runtime.devices.selection import chosen, default_device
-from lanewise._runtime.devices.streams import StreamLike, stream_handle
+from lanewise._runtime.devices.protocol import Device, Dim3, Launch
+from lanewise._runtime.devices.selection import current_device, require_same
+from lanewise._runtime.devices.streams import StreamLike, device_of, handle_of
+from lanewise._runtime.launch.arguments import bind
 from lanewise._runtime.launch.configuration import MAX_THREADS, USAGE, checked_launch
-from lanewise._runtime.launch.matching import Types, best_match
-from lanewise._runtime.launch.overloads import Overload
-from lanewise._runtime.launch.plans import Plan
-from lanewise._runtime.launch.specialisation import assumptions_for
-from lanewise._runtime.launch.staging import Separation, Staging
-from lanewise._runtime.memory.foreign import as_cuda_array, hold_foreign_streams
-from lanewise._runtime.memory.traits import Form
+from lanewise._runtime.launch.kernel import Kernel
+from lanewise._runtime.launch.matching import Types
+from lanewise._runtime.launch.overloads import Overload, overload_of
+from lanewise._runtime.launch.staging import keep_streams_in_order, stage
+from lanewise._runtime.memory.allocation import as_cuda_array
 from lanewise._types.base import Signature
 from lanewise._types.compounds import none
 from lanewise._types.signatures import read_signature
-from lanewise._types.typeof import typeof, weak_typeof
 from lanewise.errors import TypingError, UnsupportedError
 
-_CACHE_SIZE = 512  # of plans, and of configurations, for each kernel
+_MOST_CONFIGURATIONS = 2048  # that each kernel remembers
 _FORALL_THREADS = 256
-
-# Each is told of the first launch of a kernel with each kind of arguments.
-watchers: list[Callable[[ConfiguredKernel, tuple[Any, ...]], None]] = []
 
 
 class Dispatcher(SourceFunction):
@@ -57,19 +48,11 @@ class Dispatcher(SourceFunction):
     ) -> None:
         super().__init__(py_func, options, signatures, is_device)
         functools.update_wrapper(self, py_func, updated=())
-        self.overloads: dict[Types, Overload] = {}
-        self._arity = self.py_func.__code__.co_argcount
-        self._plans: dict[tuple[object, ...], Plan] = {}
+        self._kernel = Kernel(self)
         self._configurations: dict[tuple[Any, ...], ConfiguredKernel] = {}
 
     def __repr__(self) -> str:
         return f"<{'device function' if self._is_device else 'kernel'} {self.__qualname__}>"
-
-    def __reduce__(self) -> str | tuple[Any, ...]:
-        with IMPORTING:
-            from lanewise._runtime.pickling import reduced
-
-        return reduced(self)
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         """Run a device function as plain Python. A kernel needs a launch configuration."""
@@ -90,7 +73,7 @@ class Dispatcher(SourceFunction):
         grid, block = configuration[0], configuration[1]
         if type(grid) is int and type(block) is int:
             return configured
-        # A float is equal to an integer as a key, and must still be refused.
+        # `2.0` finds the entry for `2`, and must still be refused. With any float, the total is a float.
         total = (sum(grid) if type(grid) is tuple else grid) + (sum(block) if type(block) is tuple else block)
         return configured if hasattr(total, "__index__") else self._configure(configuration)
 
@@ -113,9 +96,13 @@ class Dispatcher(SourceFunction):
         return self[-(-int(ntasks) // threads), threads, stream, sharedmem]
 
     @property
+    def overloads(self) -> dict[Types, Overload]:
+        return {types: overload_of(typed) for types, typed in self._kernel.translations.copy().items()}
+
+    @property
     def signatures(self) -> list[Types]:
         """The argument types for which the kernel has been translated."""
-        return list(self.overloads)
+        return list(self._kernel.translations)
 
     @property
     def specialized(self) -> bool:
@@ -130,13 +117,13 @@ class Dispatcher(SourceFunction):
                 f"a kernel's result type must be `void`, not `{signature.return_type}`",
                 hint="write results to an array, or declare a device function with `device=True`",
             )
-        return self._overload(signature.args)
+        return overload_of(self._kernel.typed(signature.args))
 
     def specialize(self, *arguments: Any) -> Dispatcher:
         """Return a kernel that takes only the types of these arguments."""
-        types = self._types(map(adopted, arguments))
+        types = self._kernel.types_of(bind(arguments, self.py_func))
         specialised = Dispatcher(self.py_func, self._options, [Signature(none, types)])
-        specialised.overloads[types] = self._overload(types)
+        specialised._kernel.translations[types] = self._kernel.typed(types)
         return specialised
 
     def explain(self, *arguments: Any, **keywords: Any) -> str:
@@ -144,23 +131,7 @@ class Dispatcher(SourceFunction):
 
         This takes a typical launch shape; `kernel[blocks, threads].explain(...)` takes yours.
         """
-        return self._explained(self._bound(arguments, keywords), None)
-
-    def _explained(self, arguments: tuple[Any, ...], launch: Launch | None) -> str:
-        with IMPORTING:
-            from lanewise._runtime.launch.explain import explanation  # loads the CPU back end
-
-        if self._is_device:
-            raise TypeError(f"`{self.__name__}` is a device function; explain a kernel that calls it")
-        key: list[object] = []
-        spans: list[Span] = []
-        marshal(arguments := self._adopted(arguments), key, [], spans)
-        forms = [form for form in key if isinstance(form, Form)]
-        overload = self._resolved(arguments, forms)
-        forms += overload._captured_forms
-        disjoint, narrow = overload._is_disjoint(spans), all(form.narrow for form in forms)
-        assumptions = assumptions_for(overload._usages, forms, wide=False, disjoint=disjoint, narrow=narrow)
-        return explanation(self, overload, assumptions, launch)
+        return _explained(self._kernel, arguments, keywords, None)
 
     def inspect_asm(self, signature: object = None, *, cc: tuple[int, int] | None = None) -> Any:
         """Return the PTX for a signature, or a dict of it for all. This needs no GPU.
@@ -196,7 +167,7 @@ class Dispatcher(SourceFunction):
 
     def inspect_types(self, file: TextIO | None = None) -> None:
         """Print the parameters' types for each signature."""
-        names = self.py_func.__code__.co_varnames[: self._arity]
+        names = self.py_func.__code__.co_varnames[: self._kernel.arity]
         for types in self.signatures:
             typed = itertools.zip_longest(names, types, fillvalue="_")
             print(f"{self.__name__}({', '.join(f'{name}: {type}' for name, type in typed)})", file=file)
@@ -210,85 +181,36 @@ class Dispatcher(SourceFunction):
     def _each(self, signature: object, read: Callable[[Overload], Any]) -> Any:
         if signature is not None:
             return read(self.compile(signature))
-        return {types: read(overload) for types, overload in list(self.overloads.items())}
+        return {types: read(overload) for types, overload in self.overloads.items()}
 
     def _configure(self, configuration: Any) -> ConfiguredKernel:
         if not isinstance(configuration, tuple) or not 2 <= len(configuration) <= 4:
             raise ValueError(f"{configuration!r} is no launch configuration; write {USAGE}")
-        configured = ConfiguredKernel(self, *configuration)
-        if len(self._configurations) >= _CACHE_SIZE:
+        configured = ConfiguredKernel(self, self._kernel, *configuration)
+        if len(self._configurations) >= _MOST_CONFIGURATIONS:
             self._configurations.clear()
         if _is_constant(configuration[:2] + configuration[3:]):
-            with contextlib.suppress(TypeError):  # another library's stream may be no key
+            with suppress(TypeError):  # another library's stream may not be hashable
                 self._configurations[configuration] = configured
         return configured
 
-    def _bound(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, ...]:
-        """Return the arguments by position, with the defaults filled in."""
-        signature = inspect.signature(self.py_func, follow_wrapped=False)
-        try:
-            bound = signature.bind(*arguments, **keywords)
-            bound.apply_defaults()
-            if bound.kwargs.keys() & keywords:
-                raise TypeError("a keyword-only argument cannot be given in a launch")
-        except TypeError as error:
-            count = len(arguments) + len(keywords)
-            takes = ", ".join(signature.parameters)
-            raise TypingError(
-                f"kernel `{self.__name__}({takes})` was given {count} arguments: {error}"
-            ) from None
-        return bound.args
-
-    def _overload(self, types: Types) -> Overload:
-        with COMPILING:
-            if types not in self.overloads or self.overloads[types]._readings.have_changed():
-                self.overloads[types] = Overload(self, types)
-            return self.overloads[types]
-
-    def _types(self, arguments: Iterable[Any]) -> Types:
-        return tuple(map(weak_typeof if self._options.weak_literals else typeof, arguments))
-
-    def _resolved(self, arguments: tuple[Any, ...], forms: Sequence[Form]) -> Overload:
-        self._bound(arguments, {})
-        given = self._types(arguments)
-        declared = [signature.args for signature in self._declared_signatures]
-        return self._overload(best_match(self.__name__, given, forms, declared) if declared else given)
-
-    def _keep(self, key: tuple[object, ...], plan: Plan) -> None:
-        if len(self._plans) >= _CACHE_SIZE:
-            self._plans.clear()
-        self._plans[key] = plan
-
-    def _adopted(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
-        results = []
-        for position, argument in enumerate(arguments):
-            try:
-                results.append(adopted(argument))
-            except TypingError as error:
-                names = self.py_func.__code__.co_varnames
-                name = f"`{names[position]}`" if position < self._arity else position + 1
-                problem = f"argument {name} of kernel `{self.__name__}`: {error.message}"
-                raise TypingError(problem, hint=error.hint) from None
-        return tuple(results)
-
 
 def _is_constant(sizes: object) -> bool:
-    """Return whether a launch's sizes can be a key. A tensor can be hashed, but its value may change."""
+    """Return whether a launch's sizes can never change, as a tensor's value could."""
     return all(map(_is_constant, sizes)) if isinstance(sizes, tuple) else isinstance(sizes, int | np.integer)
 
 
 class ConfiguredKernel:
     """A kernel with a launch configuration. Calling it launches the kernel."""
 
-    __slots__ = ("_launch", "_narrow", "dispatcher", "stream")
+    __slots__ = ("_kernel", "_launch", "_stream_device", "dispatcher", "stream")
 
     def __init__(
-        self, dispatcher: Dispatcher, grid: Any, block: Any, stream: Any = 0, shared: Any = 0
+        self, dispatcher: Dispatcher, kernel: Kernel, grid: Any, block: Any, stream: Any = 0, shared: Any = 0
     ) -> None:
-        self.dispatcher = dispatcher
-        self.stream = stream
-        self._launch = launch = checked_launch(grid, block, shared)
-        self._narrow = max(map(operator.mul, launch.grid, launch.block)) <= NARROW_COUNT
+        self.dispatcher, self._kernel = dispatcher, kernel
+        self.stream, self._stream_device = stream, device_of(stream)
+        self._launch = checked_launch(grid, block, shared, handle_of(stream))
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self.stream:
@@ -309,77 +231,37 @@ class ConfiguredKernel:
 
     def explain(self, *arguments: Any, **keywords: Any) -> str:
         """As `kernel.explain`, for this launch shape."""
-        return self.dispatcher._explained(self.dispatcher._bound(arguments, keywords), self._launch)
+        return _explained(self._kernel, arguments, keywords, self._launch)
 
     def __call__(self, *arguments: Any, **keywords: Any) -> None:
-        if keywords or len(arguments) < self.dispatcher._arity:
-            arguments = self.dispatcher._bound(arguments, keywords)
-        self._run(arguments, chosen.get() or default_device())
+        if keywords or len(arguments) < self._kernel.arity:
+            arguments = self._kernel.by_position(arguments, keywords)
+        self._run(arguments, current_device())
 
-    def _run(
-        self,
-        arguments: tuple[Any, ...],
-        device: Device,
-        overload: Overload | None = None,
-        given: tuple[Any, ...] | None = None,
-    ) -> None:
-        """Launch. Copies of the arguments come with their `overload`, and adopted ones with those `given`."""
-        key: list[object] = [device, self._narrow, overload]
-        parameters: list[Number] = []
-        spans: list[Span] = []
-        try:
-            is_plain = marshal(arguments, key, parameters, spans)
-        except TypingError:
-            self.dispatcher._adopted(arguments)  # raises the same, with the argument's name
-            raise
-        if not is_plain:
-            return self._run(self.dispatcher._adopted(arguments), device, given=arguments)
-        launch = self._launch
-        if self.stream:
-            launch = Launch(
-                launch.grid, launch.block, launch.shared_bytes, stream_handle(self.stream, device)
-            )
-
-        plan = self.dispatcher._plans.get(tuple(key))
-        if plan is None or (plan.readings and plan.readings.have_changed()):
-            forms = [form for form in key if isinstance(form, Form)]
-            has_host_arrays = any(form.device is None for form in forms)
-            separates = has_host_arrays and not overload and self.dispatcher._options.separate_host_arrays
-            overload = overload or self.dispatcher._resolved(arguments, forms)
-            if has_host_arrays and not device.is_host:
-                if separates and not overload._is_disjoint(spans):
-                    return self._run_separated(given or arguments, arguments, device, overload)
-                # The copies have no gaps, which must not lead to another signature than on the CPU.
-                staging = Staging(arguments, device, launch.stream)
-                self._run(staging.arguments, device, overload)
-                return staging.copy_back(overload._written)
-            plan = Plan(overload, tuple(map(typeof, arguments)), forms, device, self._narrow, separates)
-            self.dispatcher._keep(tuple(key), plan)
-            for watcher in watchers:
-                watcher(self, arguments)
-        if launch.shared_bytes > plan.shared_room:
-            raise ValueError(
-                f"the launch asks for {launch.shared_bytes} bytes of dynamic shared memory, and a block of "
-                f"this kernel can have at most {plan.shared_room} on {device}"
-            )
-        for place, convert in plan.conversions:
-            parameters[place] = convert(parameters[place])
-        parameters += plan.captured_parameters
-
-        recent_spans, program = plan.recent
-        if program is None or spans != recent_spans:
-            program = plan.program_for(spans)
-            if program is None:
-                return self._run_separated(given or arguments, arguments, device, plan.overload)
-        plan.latest[device] = program
-        program.run(launch, parameters)
+    def _run(self, arguments: tuple[Any, ...], device: Device) -> None:
+        kernel, launch = self._kernel, self._launch
+        if self._stream_device:
+            require_same(device, self._stream_device, "the stream")
+        bound = bind(arguments, kernel.py_func)
+        typed = kernel.typed_for(bound)
+        copies = stage(typed, arguments, bound, device, launch.stream) if bound.has_host_arrays else None
+        if copies:
+            bound = bind(copies.arguments, kernel.py_func)
+        typed.variant(bound, launch, device).run(launch, bound)
         if not device.is_host:
-            device.retain((arguments, plan), launch.stream)
-            hold_foreign_streams(arguments, device, launch.stream)
+            device.retain((bound, typed), launch.stream)
+            keep_streams_in_order(bound.values, device, launch.stream)
+        if copies:
+            copies.copy_back()
 
-    def _run_separated(
-        self, given: tuple[Any, ...], arguments: tuple[Any, ...], device: Device, overload: Overload
-    ) -> None:
-        separation = Separation(given, arguments)
-        self._run(separation.arguments, device, overload)
-        separation.copy_back()
+
+def _explained(
+    kernel: Kernel, arguments: tuple[Any, ...], keywords: dict[str, Any], launch: Launch | None
+) -> str:
+    with IMPORTING:
+        from lanewise._runtime.launch.explain import explanation  # loads the CPU back end
+
+    if kernel.is_device:
+        raise TypeError(f"`{kernel.py_func.__name__}` is a device function; explain a kernel that calls it")
+    bound = bind(kernel.by_position(arguments, keywords), kernel.py_func)
+    return explanation(kernel.typed_for(bound), bound, launch)

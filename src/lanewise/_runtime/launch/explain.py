@@ -7,17 +7,19 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from lanewise._frontend.function import SourceFunction
+from lanewise._frontend.function import Declaration
 from lanewise._frontend.source.finding import source_of
 from lanewise._frontend.source.syntax import Source
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
-from lanewise._ir.assumptions import Assumptions
 from lanewise._passes.dead_code import remove_dead_code
 from lanewise._passes.stray_doubles import stray_doubles
-from lanewise._runtime.cpu.program import CpuProgram
-from lanewise._runtime.device import Launch
-from lanewise._runtime.launch.overloads import Overload
+from lanewise._runtime.devices.cpu.program import CpuProgram
+from lanewise._runtime.devices.protocol import Launch
+from lanewise._runtime.devices.selection import CPU
+from lanewise._runtime.launch.arguments import Bound
+from lanewise._runtime.launch.configuration import typical_launch
+from lanewise._runtime.launch.variants import TypedKernel
 from lanewise._span import Span
 
 _ADJACENT = "let neighbouring threads take neighbouring elements, as in `a[k, i]` in place of `a[i, k]`"
@@ -36,11 +38,6 @@ _ADVICE = {
     "Write a loop if you can.",
 }
 _WEAK_ADVICE = "Half as many lanes fit a register. Convert the integers, as in `float32(i)`."
-_TYPICAL = {
-    1: Launch((1024, 1, 1), (256, 1, 1)),
-    2: Launch((64, 64, 1), (16, 16, 1)),
-    3: Launch((16, 16, 16), (16, 8, 8)),
-}
 _WIDTH = 100
 
 
@@ -51,12 +48,12 @@ class Explanation(str):
     __repr__ = str.__str__
 
 
-def explanation(
-    kernel: SourceFunction, overload: Overload, assumptions: Assumptions, launch: Launch | None
-) -> Explanation:
-    function = remove_dead_code(overload._function, assumptions)
-    launch = launch or _typical(function)
-    program = CpuProgram(function, assumptions, replace(kernel._options, check=False))
+def explanation(typed: TypedKernel, bound: Bound, launch: Launch | None) -> Explanation:
+    """Explain the variant that a launch with these arguments gets on the CPU. None is a typical launch."""
+    kernel, launch = typed.declaration, launch or typical_launch(typed.function)
+    assumptions = typed.assumptions(bound, launch, CPU)
+    function = remove_dead_code(typed.function, assumptions)
+    program = CpuProgram(function, assumptions, replace(kernel.options, check=False))
     module = program.module(launch)
     remarks: dict[Span, list[str]] = defaultdict(list)
     for kind, span in (
@@ -65,14 +62,14 @@ def explanation(
     ):
         if span is not None:
             remarks[replace(span, caller=None)].append(kind)
-    types, geometry = ", ".join(map(str, overload.argument_types)), module.plan.geometry
+    types, geometry = ", ".join(map(str, typed.types)), module.plan.geometry
     lines = [
         f"kernel `{function.name}({types})` in blocks of {launch.block}",
         f"{geometry.lanes} threads along {'xyz'[geometry.axis]} run together on {program.target.cpu}",
         *_listing(kernel, remarks),
         "",
     ]
-    advice = _ADVICE | ({"float64": _WEAK_ADVICE} if kernel._options.weak_literals else {})
+    advice = _ADVICE | ({"float64": _WEAK_ADVICE} if kernel.options.weak_literals else {})
     found = {kind for kinds in remarks.values() for kind in kinds}
     for kind in filter(found.__contains__, advice):
         lines.append(textwrap.fill(f"{kind}: {advice[kind]}", _WIDTH, subsequent_indent="  "))
@@ -82,7 +79,7 @@ def explanation(
 def _without_stack(
     function: ir.Function, remarks: Iterable[tuple[str, Span | None]]
 ) -> Iterator[tuple[str, Span | None]]:
-    """Put one remark on a recursive call for all its use of the stack, whose layout no user can mend."""
+    """Replace the remarks on a recursion's stack, whose layout users cannot change, with one on its call."""
     stacks = {each.pointer for each in function.allocations if each.name == "stack" and each.strides is None}
     statements = list(walk.statements(function.body))
 
@@ -104,16 +101,9 @@ def _without_stack(
             yield "recursion", span
 
 
-def _typical(function: ir.Function) -> Launch:
-    return _TYPICAL[
-        1
-        + max((each.axis for each in walk.statements(function.body) if isinstance(each, ir.Query)), default=0)
-    ]
-
-
-def _listing(kernel: SourceFunction, remarks: dict[Span, list[str]]) -> Iterator[str]:
+def _listing(kernel: Declaration, remarks: dict[Span, list[str]]) -> Iterator[str]:
     """Yield the whole kernel, then the lines of other functions that have remarks."""
-    source = source_of(kernel.py_func, kernel._lines)
+    source = source_of(kernel.py_func, kernel.lines)
     own = source.span(source.node, f"kernel `{source.name}`", None)
     by_owner: dict[tuple[str, str], dict[int, list[Span]]] = {(own.file, own.owner): defaultdict(list)}
     for span in sorted(remarks, key=lambda span: (span.line, span.column, -span.end_column)):

@@ -6,14 +6,14 @@ import inspect
 from contextlib import suppress
 from typing import Any
 
-from lanewise._frontend.function import SourceFunction
+from lanewise._frontend.function import SourceFunction, declaration_of
 from lanewise._frontend.translate.arguments import no_signature
 from lanewise._ir.builder import Builder
 from lanewise._ir.nodes import Constant
 from lanewise._language.constants import item_of
 from lanewise._language.optionals import plain
 from lanewise._language.registry import convert
-from lanewise._runtime.arguments import adopted
+from lanewise._runtime.launch.arguments import adopted
 from lanewise._types.base import ArrayType, Type
 from lanewise._types.compounds import MatrixType, TupleType, VectorType, none
 from lanewise._types.ranking import held, ranked
@@ -27,7 +27,7 @@ def call_on_host(function: SourceFunction, arguments: tuple[Any, ...], keywords:
     """Convert the arguments and the result, as a call from a kernel does."""
     bound = inspect.signature(function.py_func, follow_wrapped=False).bind(*arguments, **keywords)
     bound.apply_defaults()
-    values, signatures = tuple(bound.arguments.values()), function._declared_signatures
+    values, signatures = tuple(bound.arguments.values()), declaration_of(function).signatures
     given = tuple(typeof(adopted(value)) for value in values)
     for place in ranked(given, [signature.args for signature in signatures]):
         with suppress(TypingError):

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from lanewise._ir.evaluate import convert
 from lanewise._ir.nodes import Number
-from lanewise._runtime.memory.traits import Form
+from lanewise._runtime.memory.traits import ArrayTraits
 from lanewise._types.base import ArrayType, Type
 from lanewise._types.compounds import RecordType, StaticType
 from lanewise._types.parameters import flattened, parameter_places
@@ -21,10 +21,10 @@ Types: TypeAlias = tuple[Type, ...]
 Conversion: TypeAlias = tuple[slice, Callable[[list[Number]], list[Number]]]
 
 
-def best_match(name: str, given: Types, forms: Sequence[Form], candidates: Sequence[Types]) -> Types:
+def best_match(name: str, given: Types, arrays: Sequence[ArrayTraits], candidates: Sequence[Types]) -> Types:
     """Return the best candidate of those that a launch can convert its arguments for."""
     for place in ranked(given, candidates):
-        remaining = iter(forms)
+        remaining = iter(arrays)
         if all(_fits(*pair, remaining) for pair in paired(given, candidates[place])):
             return candidates[place]
     wanted = " or ".join(f"`({', '.join(map(str, candidate))})`" for candidate in candidates)
@@ -36,7 +36,7 @@ def best_match(name: str, given: Types, forms: Sequence[Form], candidates: Seque
 
 
 def conversions(given: Types, declared: Types) -> list[Conversion]:
-    """Return the conversions that a match needs, the last first, so that each leaves the rest in place."""
+    """Return the conversions that a match needs, from last to first, since one may add a parameter."""
     found: list[Conversion] = [
         (place, partial(_converted, source, target))
         for (source, place), target in zip(parameter_places(given), flattened(declared), strict=True)
@@ -45,9 +45,9 @@ def conversions(given: Types, declared: Types) -> list[Conversion]:
     return found[::-1]
 
 
-def _fits(given: Type, declared: Type, forms: Iterator[Form]) -> bool:
+def _fits(given: Type, declared: Type, arrays: Iterator[ArrayTraits]) -> bool:
     if isinstance(given, ArrayType | RecordType):
-        orders = next(forms).orders  # a single row or column has both
+        orders = next(arrays).orders  # a single row or column is in both orders
         if isinstance(given, ArrayType) and isinstance(declared, ArrayType):
             alike = (given.dtype, given.ndim) == (declared.dtype, declared.ndim)
             return alike and declared.layout in f"A{orders}"

@@ -12,13 +12,13 @@ from lanewise._analysis.usage import array_usage
 from lanewise._backends.cuda.callee import Callee
 from lanewise._backends.cuda.compiler import compile_kernel, symbol
 from lanewise._backends.cuda.target import DEFAULT, Target
-from lanewise._frontend.function import NO_CAPTURE_IN_PTX, SourceFunction
+from lanewise._frontend.function import NO_CAPTURE_IN_PTX, SourceFunction, declaration_of
 from lanewise._frontend.kernel import RESULT_POINTER, translate, translate_function
 from lanewise._ir import nodes as ir
 from lanewise._options import Options
 from lanewise._runtime.devices.cuda.device import CudaDevice
 from lanewise._runtime.devices.selection import current_device
-from lanewise._runtime.launch.specialisation import assumptions_for, declared_form
+from lanewise._runtime.launch.specialisation import assumptions_for, declared_traits
 from lanewise._types.base import ArrayType, Type
 from lanewise._types.compounds import none
 from lanewise._types.parameters import array_types
@@ -59,7 +59,7 @@ def compile(
         if isinstance(pyfunc, SourceFunction)
         else SourceFunction(getattr(pyfunc, "py_func", pyfunc), Options())
     )
-    own, signature = source._options, read_signature(sig)
+    own, signature = declaration_of(source).options, read_signature(sig)
     options = replace(
         own,
         debug=own.debug if debug is None else bool(debug),
@@ -112,7 +112,9 @@ def ptx_for(
     callee: Callee | None = None,
 ) -> str:
     """Return the PTX that serves all arrays of these types that are aligned as in CUDA C."""
-    assumptions = assumptions_for(array_usage(function), list(map(declared_form, arrays)), wide=True)
+    assumptions = assumptions_for(
+        array_usage(function), list(map(declared_traits, arrays)), wide_accesses=True
+    )
     return compile_kernel(function, assumptions, options, _target(capability), callee).ptx
 
 

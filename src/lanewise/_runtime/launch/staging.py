@@ -3,57 +3,95 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from lanewise._analysis.alignment import WIDEST
 from lanewise._runtime.addresses import HostArray, address_of, host_array
-from lanewise._runtime.arguments import with_items
-from lanewise._runtime.device import Device
-from lanewise._runtime.layout import Geometry
+from lanewise._runtime.devices.protocol import Device
+from lanewise._runtime.devices.streams import keep_in_order
+from lanewise._runtime.launch.arguments import Bound, with_items
+from lanewise._runtime.launch.variants import TypedKernel
+from lanewise._runtime.layout import ArrayLayout
 from lanewise._runtime.memory import transfers
-from lanewise._runtime.memory.arrays import DeviceNDArray, DeviceRecord
-from lanewise._runtime.memory.host_arrays import MappedNDArray
-from lanewise._runtime.memory.traits import WIDEST_ACCESS
-from lanewise._runtime.memory.transfers import Region
+from lanewise._runtime.memory.arrays import DeviceNDArray, DeviceRecord, array_over
+from lanewise._runtime.memory.views import DeviceView
 from lanewise._types.classes import built_in_value
 from lanewise._types.compounds import RecordType
 from lanewise._types.instances import Wrapped
 from lanewise._types.typeof import typeof
+from lanewise._values.base import HostValue
 
 
-class Staging:
-    """Copies of a launch's host arrays on the device. Arrays that share memory on the host do so there."""
+def stage(
+    typed: TypedKernel, given: tuple[Any, ...], bound: Bound, device: Device, stream: int
+) -> Copies | None:
+    """Copy the host arrays of a launch, or return None if the kernel can use them in place."""
+    separates = typed.options.separate_host_arrays and not typed.is_disjoint(bound)
+    if device.is_host and not separates:
+        return None
+    arguments, steps = bound.values, list[_Separation | _Upload]()
+    if separates:
+        steps.append(_Separation(given, arguments))
+        arguments = steps[-1].arguments
+    if not device.is_host:
+        steps.append(_Upload(arguments, device, stream, typed.written))
+    return Copies(steps)
 
-    def __init__(self, arguments: tuple[Any, ...], device: Device, stream: int) -> None:
-        self._device = device
-        self._stream = stream
+
+class Copies:
+    def __init__(self, steps: Sequence[_Separation | _Upload]) -> None:
+        self._steps = steps
+        self.arguments = steps[-1].arguments  # with the copies in place of the host arrays
+
+    def copy_back(self) -> None:
+        """Wait for the kernel, and bring the host arrays up to date."""
+        for step in reversed(self._steps):
+            step.copy_back()
+
+
+def keep_streams_in_order(arguments: Iterable[Any], device: Device, stream: int) -> None:
+    """Make the streams of other libraries' arrays wait for a launch, as the CUDA array interface asks."""
+    for argument in arguments:
+        if isinstance(argument, tuple):
+            keep_streams_in_order(argument, device, stream)
+        elif isinstance(argument, DeviceNDArray):
+            keep_in_order(argument.stream, device, stream)
+
+
+class _Upload:
+    """Copies of host arrays on a device. Arrays that share memory on the host do so there."""
+
+    def __init__(
+        self, arguments: Sequence[Any], device: Device, stream: int, written: Collection[int]
+    ) -> None:
+        self._device, self._stream, self._written = device, stream, written
         self._hosts = {
             number: np.asarray(array)
             for number, array in enumerate(_arrays(arguments))
             if not isinstance(array, DeviceNDArray)
         }
-        self._copies: dict[int, Region] = {}
+        self._copies: dict[int, DeviceView] = {}
         for group in self._overlapping():
             self._upload(group)
-        self.arguments = self._replaced(arguments, itertools.count())
+        self.arguments: Sequence[Any] = self._replaced(tuple(arguments), itertools.count())
 
-    def copy_back(self, written: Collection[int]) -> None:
-        """Wait for the kernel, and fetch the host arrays among those it may have written."""
-        for number in self._hosts.keys() & written:
+    def copy_back(self) -> None:
+        for number in self._hosts.keys() & self._written:
             transfers.download(self._hosts[number], self._copies[number], self._stream)
         self._device.synchronize(self._stream)
 
-    def _span(self, number: int) -> tuple[int, int]:
-        address, (low, high) = address_of(self._hosts[number]), Geometry.of(self._hosts[number]).bounds
+    def _bounds(self, number: int) -> tuple[int, int]:
+        address, (low, high) = address_of(self._hosts[number]), ArrayLayout.of(self._hosts[number]).bounds
         return address + low, address + high
 
     def _overlapping(self) -> list[list[int]]:
         groups: list[list[int]] = []
         end = 0
-        for number in sorted(self._hosts, key=self._span):
-            low, high = self._span(number)
+        for number in sorted(self._hosts, key=self._bounds):
+            low, high = self._bounds(number)
             if low >= end:
                 groups.append([])
             groups[-1].append(number)
@@ -62,19 +100,20 @@ class Staging:
 
     def _upload(self, group: list[int]) -> None:
         hosts = [self._hosts[number] for number in group]
-        geometry = Geometry.of(hosts[0])
-        if len(group) == 1 and not geometry.may_overlap_itself:
-            copies = [Region.allocate(self._device, geometry.packed())]
+        layout = ArrayLayout.of(hosts[0])
+        if len(group) == 1 and not layout.may_overlap_itself:
+            copies = [DeviceView.allocate(self._device, layout.packed())]
             transfers.upload(copies[0], hosts[0], self._stream)
         else:
-            low, high = self._span(group[0])[0], max(self._span(number)[1] for number in group)
-            lead = low % WIDEST_ACCESS  # keeps each array's alignment
-            whole = Region.allocate(self._device, _bytes(lead + high - low))
-            used = whole._replace(address=whole.address + lead, geometry=_bytes(high - low))
-            transfers.upload(used, host_array(low, used.geometry, hosts), self._stream)
+            low, high = self._bounds(group[0])[0], max(self._bounds(number)[1] for number in group)
+            lead = low % WIDEST  # keeps each array's alignment
+            whole = DeviceView.allocate(self._device, _bytes(lead + high - low))
+            used = whole._replace(address=whole.address + lead, layout=_bytes(high - low))
+            transfers.upload(used, host_array(low, used.layout, hosts), self._stream)
             shift = used.address - low
             copies = [
-                whole._replace(address=address_of(host) + shift, geometry=Geometry.of(host)) for host in hosts
+                whole._replace(address=address_of(host) + shift, layout=ArrayLayout.of(host))
+                for host in hosts
             ]
         for number, host, copy in zip(group, hosts, copies, strict=True):
             self._copies[number] = copy._replace(readonly=not host.flags.writeable)
@@ -84,18 +123,18 @@ class Staging:
             return with_items(value, [self._replaced(item, numbers) for item in value])
         if not _is_array(value) or (number := next(numbers)) not in self._copies:
             return value
-        return (DeviceRecord if isinstance(value, np.void) else DeviceNDArray)._over(self._copies[number])
+        return array_over(self._copies[number], DeviceRecord if isinstance(value, np.void) else DeviceNDArray)
 
 
-class Separation:
+class _Separation:
     """Numba's way with NumPy arguments: each is a copy of its own, and all are copied back in order.
 
     Mapped arrays and other libraries' arrays are used in place in Numba, so they are here too.
     """
 
-    def __init__(self, given: tuple[Any, ...], adopted: tuple[Any, ...]) -> None:
+    def __init__(self, given: tuple[Any, ...], adopted: Sequence[Any]) -> None:
         self._pairs: list[tuple[HostArray, HostArray]] = []
-        self.arguments = self._replaced(given, adopted)
+        self.arguments: Sequence[Any] = self._replaced(given, adopted)
 
     def copy_back(self) -> None:
         for host, copy in self._pairs:
@@ -107,8 +146,7 @@ class Separation:
             return with_items(adopted, [self._replaced(built_in_value(given), adopted[0])])
         if _is_plain_tuple(given):
             return with_items(given, map(self._replaced, given, adopted))
-        is_mapped = isinstance(given, MappedNDArray) and given._on_device() is not None
-        if is_mapped or isinstance(given, DeviceNDArray) or not _is_array(given):
+        if isinstance(adopted, DeviceNDArray) or not _is_array(given):
             return adopted
         host = np.asarray(adopted)
         copy = host.copy(order="K")
@@ -117,12 +155,12 @@ class Separation:
         return copy[()] if isinstance(given, np.void) else copy
 
 
-def _bytes(count: int) -> Geometry:
-    return Geometry.dense([count], np.dtype(np.uint8))
+def _bytes(count: int) -> ArrayLayout:
+    return ArrayLayout.dense([count], np.dtype(np.uint8))
 
 
 def _is_plain_tuple(value: object) -> bool:
-    return isinstance(value, tuple) and not hasattr(value, "_lanewise_type")
+    return isinstance(value, tuple) and not isinstance(value, HostValue)
 
 
 def _is_array(value: object) -> bool:

@@ -1,45 +1,20 @@
-"""Making device arrays."""
+"""Making device arrays: new ones, and ones over the memory of other libraries' arrays."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from lanewise._runtime.devices.selection import current_device
-from lanewise._runtime.devices.streams import StreamLike, stream_handle
-from lanewise._runtime.devices.written_bytes import Coverage
-from lanewise._runtime.layout import Geometry
-from lanewise._runtime.memory.arrays import DeviceNDArray, DeviceRecord
-from lanewise._runtime.memory.foreign import as_array
-from lanewise._runtime.memory.requests import Extents, requested_geometry
-from lanewise._runtime.memory.transfers import Region
-from lanewise._types.compounds import RecordType
-from lanewise._types.typeof import typeof
-
-
-def to_device(
-    obj: Any, stream: StreamLike = 0, copy: bool = True, to: DeviceNDArray | None = None
-) -> DeviceNDArray:
-    """Copy an array to the current device, or into the device array `to`. With `copy=False`, only allocate.
-
-    As in Numba, an array that is on the device already is returned as it is.
-    """
-    source = as_array(obj)
-    if to is None:
-        if isinstance(source, DeviceNDArray):
-            if source._device is current_device():
-                return source
-            source = source._fetched(0)
-        to = new_array(Geometry.of(source).packed(), stream, overwritten=copy)
-        if isinstance(obj, np.void) and isinstance(typeof(obj), RecordType):
-            to = DeviceRecord._over(to._region, stream)
-    if copy:
-        to.copy_to_device(source, stream)
-    return to
-
-
-to_device.__module__ = "lanewise.cuda"  # pickled device arrays name it
+from lanewise._runtime.devices.streams import StreamLike
+from lanewise._runtime.layout import ArrayLayout
+from lanewise._runtime.memory.arrays import DeviceNDArray, array_over, as_array, find_array
+from lanewise._runtime.memory.foreign import interface_view
+from lanewise._runtime.memory.requests import Extents, requested_layout
+from lanewise._runtime.memory.views import DeviceView, mapped_view, new_view
+from lanewise.errors import DeviceError
 
 
 def device_array(
@@ -50,22 +25,45 @@ def device_array(
     stream: StreamLike = 0,
 ) -> DeviceNDArray:
     """Return a new array on the current device. It is zero on the CPU, and holds junk on a GPU."""
-    return new_array(requested_geometry(shape, dtype, strides, order), stream)
+    return array_over(new_view(requested_layout(shape, dtype, strides, order), stream))
 
 
 def device_array_like(ary: Any, stream: StreamLike = 0) -> DeviceNDArray:
     """Return a new array on the current device with the shape, dtype and axis order of `ary`."""
-    return new_array(geometry_like(ary), stream)
+    return array_over(new_view(layout_like(ary), stream))
 
 
-def geometry_like(array: Any) -> Geometry:
-    return Geometry.of(as_array(array)).packed()
+def layout_like(array: Any) -> ArrayLayout:
+    return ArrayLayout.of(as_array(array)).packed()
 
 
-def new_array(geometry: Geometry, stream: StreamLike, overwritten: bool = False) -> DeviceNDArray:
+def from_cuda_array_interface(
+    desc: Mapping[str, Any], owner: object = None, sync: bool = True
+) -> DeviceNDArray:
+    """Return a view of the memory that a CUDA array interface describes and `owner` keeps alive.
+
+    With `sync`, first wait for the stream that the interface names.
+    """
+    return array_over(interface_view(desc, owner, sync))
+
+
+def as_cuda_array(obj: Any, sync: bool = True) -> DeviceNDArray:
+    """Return a device array over the memory of another library's array. On the CPU that is a host array."""
+    if not isinstance(obj, DeviceNDArray | np.ndarray) and not sync and is_cuda_array(obj):
+        return from_cuda_array_interface(obj.__cuda_array_interface__, obj, sync)
+    array = find_array(obj)
+    if array is None:
+        raise TypeError(
+            f"a `{type(obj).__name__}` is no array that can be viewed; copy it with `cuda.to_device`"
+        )
+    if isinstance(array, DeviceNDArray):
+        return array
     device = current_device()
-    stream_handle(stream, device)  # refuses a wrong stream now, not at the first copy
-    region = Region.allocate(device, geometry, overwritten)
-    if device.is_host:
-        region = region._replace(coverage=Coverage(region.address, geometry))
-    return DeviceNDArray._over(region, stream)
+    if not device.is_host:
+        raise DeviceError(f"the array is in the host's memory; copy it to {device} with `cuda.to_device`")
+    return array_over(DeviceView.register(device, array)._replace(is_mapped=mapped_view(obj) is not None))
+
+
+def is_cuda_array(obj: object) -> bool:
+    """Return whether `obj` has the CUDA array interface."""
+    return hasattr(obj, "__cuda_array_interface__")

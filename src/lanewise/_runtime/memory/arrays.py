@@ -5,29 +5,29 @@ from __future__ import annotations
 import ctypes
 import operator
 from collections.abc import Iterator, Sequence
-from typing import Any, NoReturn, Self
+from typing import Any, NoReturn, Self, TypeVar
 
 import numpy as np
 
-from lanewise._forks import IMPORTING
 from lanewise._lazy import cached_property
 from lanewise._runtime.addresses import HostArray
-from lanewise._runtime.device import Device
 from lanewise._runtime.devices.selection import current_device, require_same
-from lanewise._runtime.devices.streams import StreamLike, stream_handle
-from lanewise._runtime.devices.written_bytes import Coverage
-from lanewise._runtime.layout import Geometry
+from lanewise._runtime.devices.streams import StreamLike
+from lanewise._runtime.layout import ArrayLayout
 from lanewise._runtime.memory import dlpack, transfers
-from lanewise._runtime.memory.requests import Extents, requested_geometry
-from lanewise._runtime.memory.traits import WIDEST_ACCESS, Form, describe
-from lanewise._runtime.memory.transfers import Region
+from lanewise._runtime.memory.foreign import memory_of
+from lanewise._runtime.memory.requests import Extents, requested_layout
+from lanewise._runtime.memory.traits import ArrayBinding, binding_of
+from lanewise._runtime.memory.views import DeviceView, new_view
 from lanewise._types.base import ArrayType
 from lanewise._types.compounds import RecordType
 from lanewise._types.constructors import from_dtype
-from lanewise._types.typeof import refuse_unusable
+from lanewise._types.typeof import refuse_unusable, typeof
 from lanewise._values.elements import as_elements, shaped_element
-from lanewise._values.views import Layout, scalar_layout, view_layout
+from lanewise._values.views import scalar_layout, view_layout
 from lanewise.errors import UnsupportedError
+
+_Array = TypeVar("_Array", bound="DeviceNDArray")
 
 
 class DeviceNDArray:
@@ -49,72 +49,64 @@ class DeviceNDArray:
         gpu_data: object = None,
     ) -> None:
         """Make an array on the current device, or one over the memory of another array's `gpu_data`."""
-        geometry = requested_geometry(shape, dtype, strides, "C")
-        self.stream = stream
+        layout = requested_layout(shape, dtype, strides, "C")
         if gpu_data is None:
-            self._region = Region.allocate(current_device(), geometry)
+            self._view = DeviceView.allocate(current_device(), layout)._replace(stream=stream)
             return
-        if not isinstance(gpu_data, Region):
+        if not isinstance(gpu_data, DeviceView):
             raise UnsupportedError(
                 "`gpu_data` must be another array's; wrap a pointer with `cuda.from_cuda_array_interface`"
             )
-        (low, high), (least, most) = geometry.bounds, gpu_data.geometry.bounds
+        (low, high), (least, most) = layout.bounds, gpu_data.layout.bounds
         if low < least or high > most:
             raise ValueError("the shape and strides reach outside the memory of `gpu_data`")
-        self._region = gpu_data._replace(geometry=geometry)
-
-    @classmethod
-    def _over(cls, region: Region, stream: StreamLike = 0) -> Self:
-        array = object.__new__(cls)
-        array._region, array.stream = region, stream
-        return array
+        self._view = gpu_data._replace(layout=layout, stream=stream)
 
     def __repr__(self) -> str:
         element = self._array_type.dtype if self.dtype.names else self.dtype
-        return f"<{type(self).__name__} of {element}, shape {self.shape}, on {self._device}>"
+        return f"<{type(self).__name__} of {element}, shape {self.shape}, on {self._view.device}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        with IMPORTING:
-            from lanewise._runtime.memory.allocation import to_device
-
         return to_device, (self.copy_to_host(),)
 
-    @property
-    def _device(self) -> Device:
-        return self._region.device
-
     @cached_property
-    def _facts(self) -> tuple[Form, tuple[int, ...], tuple[int, int, Coverage | None]]:
-        """What a launch needs: the form, the kernel's parameters and the range of bytes."""
-        device, address, geometry, _, readonly, coverage = self._region
-        misalignment = address % WIDEST_ACCESS
-        form, numbers, low, high = describe(*geometry, not readonly, misalignment, device, self._is_record)
-        return form, (address, *numbers), (address + low, address + high, coverage)
+    def _binding(self) -> ArrayBinding:
+        """What a launch needs of this array. Launches read it directly, as a call would slow them."""
+        return binding_of(self._view, self._is_record)
 
     @property
     def _array_type(self) -> ArrayType:
-        return self._facts[0].type
+        """`typeof` lies below this module, and knows a device array by this attribute."""
+        return self._binding.traits.type
+
+    @property
+    def stream(self) -> StreamLike:
+        return self._view.stream
+
+    @stream.setter
+    def stream(self, stream: StreamLike) -> None:
+        self._view = self._view._replace(stream=stream)
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self._region.geometry.shape
+        return self._view.layout.shape
 
     @property
     def strides(self) -> tuple[int, ...]:
-        return self._region.geometry.strides
+        return self._view.layout.strides
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return self._region.geometry.dtype
+        return self._view.layout.dtype
 
     @property
     def gpu_data(self) -> object:
         """The array's memory, to hand to the constructor."""
-        return self._region
+        return self._view
 
     @property
     def device_ctypes_pointer(self) -> ctypes.c_void_p:
-        return ctypes.c_void_p(self._region.lent().address)
+        return ctypes.c_void_p(self._view.exported().address)
 
     @property
     def ndim(self) -> int:
@@ -122,7 +114,7 @@ class DeviceNDArray:
 
     @property
     def size(self) -> int:
-        return self._region.geometry.size
+        return self._view.layout.size
 
     @property
     def itemsize(self) -> int:
@@ -130,7 +122,7 @@ class DeviceNDArray:
 
     @property
     def nbytes(self) -> int:
-        return self._region.geometry.nbytes
+        return self._view.layout.nbytes
 
     alloc_size = nbytes
 
@@ -139,14 +131,14 @@ class DeviceNDArray:
         return {
             "C_CONTIGUOUS": self.is_c_contiguous(),
             "F_CONTIGUOUS": self.is_f_contiguous(),
-            "WRITEABLE": not self._region.readonly,
+            "WRITEABLE": not self._view.readonly,
         }
 
     def is_c_contiguous(self) -> bool:
-        return self._region.geometry.is_contiguous("C")
+        return self._view.layout.is_contiguous("C")
 
     def is_f_contiguous(self) -> bool:
-        return self._region.geometry.is_contiguous("F")
+        return self._view.layout.is_contiguous("F")
 
     def __len__(self) -> int:
         if not self.shape:
@@ -157,9 +149,9 @@ class DeviceNDArray:
         return map(self.__getitem__, range(len(self)))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> HostArray:
-        if copy is False and not self._device.is_host:
+        if copy is False and not self._view.device.is_host:
             raise ValueError("an array in a GPU's memory cannot become a NumPy array without a copy")
-        host = self._region.lent().on_host() if copy is False else self._fetched(0)
+        host = self._view.exported().on_host() if copy is False else fetched(self)
         return np.asarray(host, dtype, copy=False if copy is False else None)
 
     @property
@@ -170,13 +162,13 @@ class DeviceNDArray:
             "strides": None if self.is_c_contiguous() else self.strides,
             "typestr": self.dtype.str,
             "descr": self.dtype.descr,
-            "data": (self._region.lent().address if self.size else 0, self._region.readonly),
+            "data": (self._view.exported().address if self.size else 0, self._view.readonly),
             # Work may be pending on the default stream too, which the interface calls 1.
-            "stream": None if self._device.is_host else self._handle(0) or 1,
+            "stream": None if self._view.device.is_host else self._view.handle(0) or 1,
         }
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return dlpack.place(self._region)
+        return dlpack.place(self._view)
 
     def __dlpack__(
         self,
@@ -187,45 +179,46 @@ class DeviceNDArray:
         copy: bool | None = None,
     ) -> object:
         if dl_device is not None and tuple(dl_device) != self.__dlpack_device__():
-            raise BufferError(f"the array is on {self._device}; to move it, call `copy_to_host()`")
-        region = (self.copy() if copy else self)._region.lent()
+            raise BufferError(f"the array is on {self._view.device}; to move it, call `copy_to_host()`")
+        view = (self.copy() if copy else self)._view.exported()
         if stream != -1:  # the consumer's way to ask for no waiting
-            self._device.synchronize(self._handle(0))
-        return dlpack.exported(region, max_version)
+            self._view.device.synchronize(self._view.handle(0))
+        return dlpack.exported(view, max_version)
 
     def bind(self, stream: StreamLike = 0) -> Self:
         """Return a view of this array whose own stream is `stream`."""
-        return type(self)._over(self._region, stream)
+        return array_over(self._view._replace(stream=stream), type(self))
 
     def copy_to_host(self, ary: HostArray | None = None, stream: StreamLike = 0) -> HostArray:
         """Copy into `ary`, or into a new NumPy array. Given a stream, the copy may finish later."""
         if ary is None:
-            ary = transfers.empty_host_array(self._region.geometry.packed())
+            ary = transfers.empty_host_array(self._view.layout.packed())
         elif not isinstance(ary, np.ndarray):
             raise TypeError(f"`copy_to_host` fills a NumPy array, not a `{type(ary).__name__}`")
         elif not ary.flags.writeable:
             raise ValueError("`copy_to_host` cannot fill a read-only array")
-        transfers.download(np.asarray(self._matched(ary)), self._region, self._handle(stream))
+        transfers.download(np.asarray(self._matched(ary)), self._view, self._view.handle(stream))
         if self.stream and not stream:  # the copy went on the array's own stream
-            self._device.synchronize(self._handle(stream))
+            self._view.device.synchronize(self._view.handle(stream))
         return ary
 
     def copy_to_device(self, ary: Any, stream: StreamLike = 0) -> None:
         """Copy a host or device array of the same shape and dtype into this array."""
-        self._assign(self._region, self._matched(_as_array(ary)), stream)
+        transfers.assign(self._view, _memory(self._matched(as_array(ary))), self._view.handle(stream))
 
     def __getitem__(self, key: object) -> Any:
         return self.getitem(key)
 
     def getitem(self, key: object, stream: StreamLike = 0) -> Any:
         """Return `self[key]`: a view, or a single number copied to the host."""
-        part = DeviceNDArray._over(self._part(key), stream or self.stream)
-        if part.shape or key is Ellipsis or (isinstance(key, tuple) and Ellipsis in key):
-            return part
-        if part.dtype.names and isinstance(from_dtype(part.dtype), RecordType):
-            return DeviceRecord._over(part._region, part.stream)
-        element = part._fetched(0)
-        element.flags.writeable = False  # or a store to a vector's field would be lost in this copy
+        part = self._part(key)._replace(stream=stream) if stream else self._part(key)
+        shape, _, dtype = part.layout
+        if shape or key is Ellipsis or (isinstance(key, tuple) and Ellipsis in key):
+            return array_over(part)
+        if dtype.names and isinstance(from_dtype(dtype), RecordType):
+            return array_over(part, DeviceRecord)
+        element = transfers.fetch(part, part.handle())
+        element.flags.writeable = False  # a store to a vector's field would change only this copy
         return element[()]
 
     def __setitem__(self, key: object, value: Any) -> None:
@@ -239,31 +232,31 @@ class DeviceNDArray:
         target = self._part(key)
         if np.isscalar(value) and not isinstance(value, np.void):  # numbers fill far faster than vectors
             target = _as_numbers(target)
-        dtype = target.geometry.dtype
+        dtype = target.layout.dtype
         if _is_device_array(value) or hasattr(value, "__dlpack__"):
-            value = _as_array(value)
+            value = as_array(value)
         if isinstance(value, DeviceNDArray) and value.dtype != dtype:
-            require_same(self._device, value._device, "the array")
-            value = value._fetched(stream)
+            require_same(self._view.device, value._view.device, "the array")
+            value = fetched(value, stream)
         if not isinstance(value, DeviceNDArray):
             if isinstance(value, np.ndarray):
                 refuse_unusable(value)
             value = as_elements(value, dtype)
-        self._assign(target, value, stream)
-        if not self._handle(stream):
-            self._device.synchronize(0)
+        transfers.assign(target, _memory(value), self._view.handle(stream))
+        if not self._view.handle(stream):
+            self._view.device.synchronize(0)
 
     def reshape(self, *shape: Any, order: str = "C") -> DeviceNDArray:
         """Return a view with another shape."""
         extents = shape[0] if len(shape) == 1 and np.iterable(shape[0]) else shape
-        geometry = self._region.geometry.reshaped(extents, self._order(order))
-        if geometry is None:
+        layout = self._view.layout.reshaped(extents, self._order(order))
+        if layout is None:
             raise UnsupportedError(f"this reshape needs a copy; call `.copy(order={order!r})` first")
-        return self._viewed(geometry)
+        return self._viewed(layout)
 
     def ravel(self, order: str = "C", stream: StreamLike = 0) -> DeviceNDArray:
         """Return a view of a contiguous array with one axis."""
-        if not self._region.geometry.is_contiguous(self._order(order)):
+        if not self._view.layout.is_contiguous(self._order(order)):
             raise UnsupportedError(f"this ravel needs a copy; call `.copy(order={order!r})` first")
         return self.reshape(-1, order=order).bind(stream or self.stream)
 
@@ -274,13 +267,14 @@ class DeviceNDArray:
         if not set(dropped) <= set(ones):
             raise ValueError(f"cannot squeeze axis {axis} of the shape {self.shape}: its length is not 1")
         kept = [place for place in range(self.ndim) if place not in dropped]
-        return self._viewed(self._region.geometry.permuted(kept)).bind(stream or self.stream)
+        return self._viewed(self._view.layout.permuted(kept)).bind(stream or self.stream)
 
     def view(self, dtype: Any) -> DeviceNDArray:
         """Return a view of the same bytes as another type, which regroups the last axis."""
-        return self._laid_out(
-            view_layout(self.shape, self.strides, from_dtype(self.dtype), from_dtype(dtype))
+        shape, strides, element = view_layout(
+            self.shape, self.strides, from_dtype(self.dtype), from_dtype(dtype)
         )
+        return self._viewed(ArrayLayout(shape, strides, element.dtype))
 
     def transpose(self, axes: Sequence[int] | None = None) -> DeviceNDArray:
         """Return the array with its axes reordered. As in Numba this is a copy, unless no axis moves."""
@@ -289,7 +283,7 @@ class DeviceNDArray:
             raise ValueError(f"{axes} does not name each of the array's {self.ndim} axes")
         if order == tuple(range(self.ndim)):
             return self
-        return self._viewed(self._region.geometry.permuted(order)).copy()
+        return self._viewed(self._view.layout.permuted(order)).copy()
 
     @property
     def T(self) -> DeviceNDArray:
@@ -297,10 +291,10 @@ class DeviceNDArray:
 
     def copy(self, order: str = "C", stream: StreamLike = 0) -> DeviceNDArray:
         """Return a contiguous copy on the same device."""
-        geometry = Geometry.dense(self.shape, self.dtype, self._order(order))
-        target = Region.allocate(self._device, geometry, overwritten=True)
-        transfers.copy(target, self._region, self._handle(stream))
-        return type(self)._over(target, stream or self.stream)
+        layout = ArrayLayout.dense(self.shape, self.dtype, self._order(order))
+        target = DeviceView.allocate(self._view.device, layout, overwritten=True)
+        transfers.copy(target, self._view, self._view.handle(stream))
+        return array_over(target._replace(stream=stream or self.stream), type(self))
 
     def split(self, section: int, stream: StreamLike = 0) -> Iterator[DeviceNDArray]:
         """Yield views of `section` elements of the first axis each; the last may have fewer."""
@@ -312,25 +306,11 @@ class DeviceNDArray:
             "lanewise does not share memory between processes; pickle the array to copy it"
         )
 
-    def _handle(self, stream: StreamLike) -> int:
-        return stream_handle(stream or self.stream, self._device)
+    def _part(self, key: object) -> DeviceView:
+        return self._view.indexed(key)
 
-    def _fetched(self, stream: StreamLike) -> HostArray:
-        """Return a copy on the host that is complete."""
-        host = DeviceNDArray.copy_to_host(self, stream=stream)
-        if handle := self._handle(stream):
-            self._device.synchronize(handle)
-        return host
-
-    def _part(self, key: object) -> Region:
-        offset, geometry = self._region.geometry.indexed(key)
-        return self._region._replace(address=self._region.address + offset, geometry=geometry)
-
-    def _viewed(self, geometry: Geometry) -> DeviceNDArray:
-        return DeviceNDArray._over(self._region._replace(geometry=geometry), self.stream)
-
-    def _laid_out(self, layout: Layout) -> DeviceNDArray:
-        return self._viewed(Geometry(layout.shape, layout.strides, layout.element.dtype))
+    def _viewed(self, layout: ArrayLayout) -> DeviceNDArray:
+        return array_over(self._view._replace(layout=layout))
 
     def _order(self, order: str) -> str:
         if order == "A":
@@ -353,22 +333,6 @@ class DeviceNDArray:
             raise ValueError(f"incompatible shape: {self.shape} vs. {other.shape}")
         return other if other.shape == self.shape else other.reshape(self.shape)
 
-    def _assign(self, target: Region, source: DeviceNDArray | HostArray, stream: StreamLike) -> None:
-        if target.readonly:
-            raise ValueError("the device array is read-only")
-        handle = self._handle(stream)
-        if isinstance(source, DeviceNDArray):
-            require_same(self._device, source._device, "the array")
-            region = source._region
-        elif source.shape == target.geometry.shape:
-            return transfers.upload(target, source, handle)
-        else:
-            region = Region.allocate(self._device, Geometry.of(source).packed())
-            transfers.upload(region, source, handle)
-        transfers.copy(
-            target, region._replace(geometry=region.geometry.broadcast(target.geometry.shape)), handle
-        )
-
 
 class DeviceRecord(DeviceNDArray):
     """One element of a structured array in a device's memory. It is indexed by field name."""
@@ -377,30 +341,81 @@ class DeviceRecord(DeviceNDArray):
 
     def copy_to_host(self, ary: Any = None, stream: StreamLike = 0) -> Any:
         if ary is None:
-            return self._fetched(stream)[()]
+            return fetched(self, stream)[()]
         super().copy_to_host(np.asarray(ary), stream)
         return ary
 
-    def _part(self, key: object) -> Region:
+    def _part(self, key: object) -> DeviceView:
         assert self.dtype.names
         return super()._part(self.dtype.names[key] if isinstance(key, int) else key)
 
 
-def _as_numbers(region: Region) -> Region:
-    """Return a region of vectors or matrices as one of their components, and any other as it is."""
-    shape, strides, dtype = region.geometry
+def to_device(
+    obj: Any, stream: StreamLike = 0, copy: bool = True, to: DeviceNDArray | None = None
+) -> DeviceNDArray:
+    """Copy an array to the current device, or into the device array `to`. With `copy=False`, only allocate.
+
+    As in Numba, an array that is on the device already is returned as it is.
+    """
+    source = as_array(obj)
+    if to is None:
+        if isinstance(source, DeviceNDArray):
+            if source._view.device is current_device():
+                return source
+            source = fetched(source)
+        is_record = isinstance(obj, np.void) and isinstance(typeof(obj), RecordType)
+        view = new_view(ArrayLayout.of(source).packed(), stream, overwritten=copy)
+        to = array_over(view, DeviceRecord if is_record else DeviceNDArray)
+    if copy:
+        to.copy_to_device(source, stream)
+    return to
+
+
+to_device.__module__ = "lanewise.cuda"  # pickled device arrays name it
+
+
+def array_over(view: DeviceView, cls: type[_Array] = DeviceNDArray) -> _Array:  # type: ignore[assignment]
+    array = object.__new__(cls)
+    array._view = view
+    return array
+
+
+def view_of(array: DeviceNDArray) -> DeviceView:
+    return array._view
+
+
+def fetched(array: DeviceNDArray, stream: StreamLike = 0) -> HostArray:
+    """Return a copy on the host that is complete, even if it was made on a stream."""
+    return transfers.fetch(array._view, array._view.handle(stream))
+
+
+def find_array(value: Any) -> HostArray | DeviceNDArray | None:
+    """Return a NumPy or device array over the memory of `value`, or None if it is no array."""
+    found = value if isinstance(value, DeviceNDArray) else memory_of(value)
+    return array_over(found) if isinstance(found, DeviceView) else found
+
+
+def as_array(value: Any) -> HostArray | DeviceNDArray:
+    """Return `value` as a NumPy or device array, with no copy if it is an array already."""
+    found = find_array(value)
+    if found is None:
+        found = np.asarray(value)
+        refuse_unusable(found)
+    return found
+
+
+def _memory(array: HostArray | DeviceNDArray) -> HostArray | DeviceView:
+    return array._view if isinstance(array, DeviceNDArray) else array
+
+
+def _as_numbers(view: DeviceView) -> DeviceView:
+    """Return a view of vectors or matrices as one of their components, and any other as it is."""
+    shape, strides, dtype = view.layout
     if (element := shaped_element(dtype)) is None:
-        return region
+        return view
     shape, strides, base = scalar_layout(shape, strides, element)
-    return region._replace(geometry=Geometry(shape, strides, base.dtype))
+    return view._replace(layout=ArrayLayout(shape, strides, base.dtype))
 
 
 def _is_device_array(value: object) -> bool:
     return not isinstance(value, np.ndarray) and hasattr(value, "__cuda_array_interface__")
-
-
-def _as_array(value: object) -> Any:
-    with IMPORTING:
-        from lanewise._runtime.memory.foreign import as_array  # which makes device arrays
-
-    return as_array(value)

@@ -9,8 +9,8 @@ import numpy as np
 
 from lanewise._runtime.addresses import HostArray, host_array
 from lanewise._runtime.devices.selection import current_device
-from lanewise._runtime.layout import Geometry
-from lanewise._runtime.memory.transfers import Region
+from lanewise._runtime.layout import ArrayLayout
+from lanewise._runtime.memory.views import DeviceView
 from lanewise._types.dtypes import element_named
 from lanewise.errors import TypingError
 
@@ -53,7 +53,7 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 )
 
 
-def imported(source: Any) -> HostArray | Region:
+def imported(source: Any) -> HostArray | DeviceView:
     """Return a view of a tensor: a NumPy array if it is on the host.
 
     The view is read-only unless the source lends its own memory and says that it may be written.
@@ -74,24 +74,24 @@ def imported(source: Any) -> HostArray | Region:
         )
     shape, dtype = tuple(tensor.shape[: tensor.ndim]), element.dtype
     if tensor.strides:
-        geometry = Geometry(shape, tuple(dtype.itemsize * s for s in tensor.strides[: tensor.ndim]), dtype)
+        layout = ArrayLayout(shape, tuple(dtype.itemsize * s for s in tensor.strides[: tensor.ndim]), dtype)
     else:
-        geometry = Geometry.dense(shape, dtype)
+        layout = ArrayLayout.dense(shape, dtype)
     # PyTorch adds a view's offset to the null pointer of storage that has been freed.
     is_freed = _is_pytorch(source) and tensor.data and not source.untyped_storage().nbytes()
-    if geometry.nbytes and (not tensor.data or is_freed):
+    if layout.nbytes and (not tensor.data or is_freed):
         raise TypingError(
             f"kernels cannot use this `{type(source).__name__}`, which has no memory", hint=_DENSE
         )
     address = (tensor.data or 0) + tensor.byte_offset
     if tensor.device_type in (_CPU, _PINNED):
-        return host_array(address, geometry, capsule, not writable)
+        return host_array(address, layout, capsule, not writable)
     if tensor.device_type not in (_CUDA, _MANAGED):
         raise TypingError(
             "the tensor is neither on the host nor on an NVIDIA GPU", hint="move it to the host"
         )
-    device = current_device().holder(address) if geometry.nbytes else current_device()
-    return Region(device, address, geometry, capsule, not writable)
+    device = current_device().holder(address) if layout.nbytes else current_device()
+    return DeviceView(device, address, layout, capsule, not writable)
 
 
 def _borrowed(source: Any) -> tuple[object, _Tensor, bool]:
@@ -125,28 +125,28 @@ def _is_pytorch(source: object) -> bool:
     return hasattr(source, "untyped_storage")
 
 
-def place(region: Region) -> tuple[int, int]:
-    """Return DLPack's type and number for the device of a region."""
-    return (_CPU, 0) if region.device.is_host else (_CUDA, region.device.id)
+def place(view: DeviceView) -> tuple[int, int]:
+    """Return DLPack's type and number for the device of a view."""
+    return (_CPU, 0) if view.device.is_host else (_CUDA, view.device.id)
 
 
-def exported(region: Region, max_version: tuple[int, int] | None) -> object:
-    """Return a capsule for a region. NumPy makes it from a stand-in whose memory it never reads."""
-    dtype = region.geometry.dtype
+def exported(view: DeviceView, max_version: tuple[int, int] | None) -> object:
+    """Return a capsule for a view. NumPy makes it from a stand-in whose memory it never reads."""
+    dtype = view.layout.dtype
     if dtype.names:
         raise BufferError("DLPack carries only scalars; export `cuda.as_scalars(a)`, or a record's fields")
     # DLPack allows these, but PyTorch aborts the process when it is given one.
-    shape, strides = region.geometry.shape, region.geometry.strides
-    if region.geometry.size and any(s < 0 and n > 1 for n, s in zip(shape, strides, strict=True)):
+    shape, strides = view.layout.shape, view.layout.strides
+    if view.layout.size and any(s < 0 and n > 1 for n, s in zip(shape, strides, strict=True)):
         raise BufferError("a reversed view is not exported; export its `copy()`")
     is_bfloat = dtype.name == "bfloat16"
-    geometry = region.geometry._replace(
+    layout = view.layout._replace(
         strides=tuple(map(abs, strides)), dtype=np.dtype(np.uint16) if is_bfloat else dtype
     )
-    stand_in = host_array(region.address, geometry, region, region.readonly)
+    stand_in = host_array(view.address, layout, view, view.readonly)
     capsule = stand_in.__dlpack__(max_version=max_version) if _HAS_VERSIONS else stand_in.__dlpack__()
     tensor, _ = _opened(capsule)
-    tensor.device_type, tensor.device_id = place(region)
+    tensor.device_type, tensor.device_id = place(view)
     if is_bfloat:
         tensor.code = _BFLOAT
     return capsule

@@ -4,31 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-from lanewise._runtime.addresses import HostArray, address_of, host_array
-from lanewise._runtime.device import Device, Memory, MemoryKind
+from lanewise._runtime.addresses import HostArray
 from lanewise._runtime.devices.selection import current_device
 from lanewise._runtime.devices.streams import StreamLike
-from lanewise._runtime.layout import Geometry
-from lanewise._runtime.memory.allocation import geometry_like
-from lanewise._runtime.memory.arrays import DeviceNDArray
-from lanewise._runtime.memory.requests import Extents, requested_geometry
-from lanewise._runtime.memory.transfers import Region
+from lanewise._runtime.memory.allocation import layout_like
+from lanewise._runtime.memory.arrays import DeviceNDArray, array_over
+from lanewise._runtime.memory.requests import Extents, requested_layout
+from lanewise._runtime.memory.views import BufferArray, DeviceView, mapped_view, new_buffer_array
 from lanewise._values.elements import as_elements, shaped_element
 
 
-class MappedNDArray(np.ndarray[Any, Any]):
+class MappedNDArray(BufferArray):
     """A NumPy array that kernels use in place on any device. Synchronize before reading what they wrote."""
-
-    _mapping: tuple[Device, Memory, int] | None  # the last is the size in bytes
-    stream: StreamLike
-
-    def __array_finalize__(self, source: object) -> None:
-        self._mapping = getattr(source, "_mapping", None)
-        self.stream = getattr(source, "stream", 0)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         """Store vectors and matrices as a device array does."""
@@ -36,41 +27,27 @@ class MappedNDArray(np.ndarray[Any, Any]):
             value = as_elements(value, dtype)
         super().__setitem__(key, value)
 
-    def _on_device(self) -> DeviceNDArray | None:
-        """Return the device's view, unless this is a copy or a result that only inherited the class."""
-        if self._mapping is None:
-            return None
-        device, memory, size = self._mapping
-        offset = address_of(self) - memory.host_address
-        if not 0 <= offset < size:
-            return None
-        region = Region(device, memory.address + offset, Geometry.of(self), memory, not self.flags.writeable)
-        return DeviceNDArray._over(region, self.stream)
-
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
-        if (view := self._on_device()) is None:
+        if (view := mapped_view(self)) is None:
             raise AttributeError("a copy of a mapped array is in ordinary host memory")
-        return view.__cuda_array_interface__
+        return array_over(view).__cuda_array_interface__
 
     def copy_to_host(self, ary: HostArray | None = None, stream: StreamLike = 0) -> HostArray:
-        return self._reachable().copy_to_host(ary, stream)
+        return self._device_array().copy_to_host(ary, stream)
 
     def copy_to_device(self, ary: Any, stream: StreamLike = 0) -> None:
-        self._reachable().copy_to_device(ary, stream)
+        self._device_array().copy_to_device(ary, stream)
 
-    def _reachable(self) -> DeviceNDArray:
-        view = self._on_device()
+    def _device_array(self) -> DeviceNDArray:
+        view = mapped_view(self)
         if view is None:
             raise ValueError("this array is in ordinary host memory; use NumPy's own ways to copy it")
-        return view
+        return array_over(view)
 
 
 class ManagedNDArray(MappedNDArray):
     """A NumPy array whose pages move to whichever processor uses them."""
-
-
-_Mapped = TypeVar("_Mapped", bound=MappedNDArray)
 
 
 def pinned_array(
@@ -78,13 +55,13 @@ def pinned_array(
 ) -> HostArray:
     """Return a new NumPy array in page-locked memory, which a GPU copies faster and in the background."""
     return np.asarray(
-        _allocated(MappedNDArray, requested_geometry(shape, dtype, strides, order), "pinned", 0)
+        new_buffer_array(BufferArray, requested_layout(shape, dtype, strides, order), "pinned", 0)
     )
 
 
 def pinned_array_like(ary: Any) -> HostArray:
     """Return a new pinned array with the shape, dtype and axis order of `ary`."""
-    return np.asarray(_allocated(MappedNDArray, geometry_like(ary), "pinned", 0))
+    return np.asarray(new_buffer_array(BufferArray, layout_like(ary), "pinned", 0))
 
 
 def mapped_array(
@@ -97,14 +74,14 @@ def mapped_array(
     wc: bool = False,
 ) -> MappedNDArray:
     """Return a new pinned array that kernels use in place. `portable` and `wc` are hints, and unused."""
-    return _allocated(MappedNDArray, requested_geometry(shape, dtype, strides, order), "mapped", stream)
+    return new_buffer_array(MappedNDArray, requested_layout(shape, dtype, strides, order), "mapped", stream)
 
 
 def mapped_array_like(
     ary: Any, stream: StreamLike = 0, portable: bool = False, wc: bool = False
 ) -> MappedNDArray:
     """Return a new mapped array with the shape, dtype and axis order of `ary`."""
-    return _allocated(MappedNDArray, geometry_like(ary), "mapped", stream)
+    return new_buffer_array(MappedNDArray, layout_like(ary), "mapped", stream)
 
 
 def managed_array(
@@ -116,7 +93,7 @@ def managed_array(
     attach_global: bool = True,
 ) -> ManagedNDArray:
     """Return a new array in managed memory, which every stream can reach whatever `attach_global` is."""
-    return _allocated(ManagedNDArray, requested_geometry(shape, dtype, strides, order), "managed", stream)
+    return new_buffer_array(ManagedNDArray, requested_layout(shape, dtype, strides, order), "managed", stream)
 
 
 @contextmanager
@@ -132,22 +109,13 @@ def mapped(*arylist: HostArray, stream: StreamLike = 0) -> Iterator[Any]:
 
     They are valid until the `with` block ends.
     """
-    device, views = current_device(), []
+    device, arrays = current_device(), list[DeviceNDArray]()
     with ExitStack() as at_end:
         for array in arylist:
             if not isinstance(array, np.ndarray):
                 raise TypeError(f"only a NumPy array can be pinned or mapped, not a `{type(array).__name__}`")
-            region = Region.register(device, array)
-            at_end.callback(region.unregister)  # the name after `as` outlives the block
-            views.append(DeviceNDArray._over(region, stream))
+            view = DeviceView.register(device, array)._replace(stream=stream, is_mapped=True)
+            at_end.callback(view.unregister)  # the user's variable keeps the array alive after the block
+            arrays.append(array_over(view))
         at_end.callback(device.synchronize)
-        yield views[0] if len(views) == 1 else views
-
-
-def _allocated(cls: type[_Mapped], geometry: Geometry, kind: MemoryKind, stream: StreamLike) -> _Mapped:
-    device = current_device()
-    low, high = geometry.bounds
-    memory = device.allocate(max(high - low, 1), kind)
-    array = host_array(memory.host_address - low, geometry, memory).view(cls)
-    array._mapping, array.stream = (device, memory, high - low), stream
-    return array
+        yield arrays[0] if len(arrays) == 1 else arrays

@@ -1,105 +1,72 @@
-"""Strided regions of a device's memory, and copies to, from and between them."""
+"""Copies to, from and within a device's memory, with any strides on either side."""
 
 from __future__ import annotations
-
-from typing import NamedTuple
 
 import numpy as np
 
 from lanewise._forks import IMPORTING
-from lanewise._runtime.addresses import HostArray, address_of, host_array
-from lanewise._runtime.device import Device
-from lanewise._runtime.devices.written_bytes import Coverage
-from lanewise._runtime.layout import Geometry
+from lanewise._runtime.addresses import HostArray, address_of
+from lanewise._runtime.devices.selection import require_same
+from lanewise._runtime.layout import ArrayLayout
+from lanewise._runtime.memory.views import DeviceView
 from lanewise._values.elements import copy_elements
 
 
-class Region(NamedTuple):
-    device: Device
-    address: int  # of the element whose indices are all zero
-    geometry: Geometry
-    owner: object  # keeps the memory alive
-    readonly: bool = False
-    coverage: Coverage | None = None  # if it was made without contents
-
-    @classmethod
-    def allocate(cls, device: Device, geometry: Geometry, overwritten: bool = False) -> Region:
-        """Return new memory. With `overwritten`, the caller sets every element before any is read."""
-        low, high = geometry.bounds
-        if low == high:
-            return cls(device, 0, geometry, None)
-        # Setting a record skips the padding between its fields.
-        memory = device.allocate(high - low, overwritten=overwritten and not geometry.dtype.names)
-        return cls(device, memory.address - low, geometry, memory)
-
-    @classmethod
-    def register(cls, device: Device, array: HostArray) -> Region:
-        """Return the region through which a device reaches a host array's own memory."""
-        geometry = Geometry.of(array)
-        low, high = geometry.bounds
-        if low == high:
-            return cls(device, 0, geometry, None, not array.flags.writeable)
-        memory = device.register(address_of(array) + low, high - low)
-        return cls(device, memory.address - low, geometry, (memory, array), not array.flags.writeable)
-
-    def unregister(self) -> None:
-        """Undo `register` now, though arrays over this region may live on."""
-        if isinstance(self.owner, tuple):  # an empty array was never registered
-            self.device.unregister(self.owner[0])
-
-    @property
-    def span(self) -> tuple[int, int]:
-        low, high = self.geometry.bounds
-        return self.address + low, self.address + high
-
-    def note_written(self) -> None:
-        if self.coverage:
-            self.coverage.add(self.address, self.geometry)
-
-    def lent(self) -> Region:
-        """Return the region for another library, which may write to it unseen."""
-        if self.coverage:
-            self.coverage.fill()
-        return self
-
-    def on_host(self) -> HostArray:
-        """Return a NumPy view, which only a device that uses the host's memory allows."""
-        assert self.device.is_host
-        return host_array(self.address, self.geometry, self.owner, self.readonly)
+def assign(target: DeviceView, source: DeviceView | HostArray, stream: int) -> None:
+    """Copy an array of the same dtype into `target`, broadcasting it as NumPy does."""
+    if target.readonly:
+        raise ValueError("the device array is read-only")
+    if isinstance(source, DeviceView):
+        require_same(target.device, source.device, "the array")
+    elif source.shape == target.layout.shape:
+        return upload(target, source, stream)
+    else:
+        host, source = source, DeviceView.allocate(target.device, ArrayLayout.of(source).packed())
+        upload(source, host, stream)
+    copy(target, source._replace(layout=source.layout.broadcast(target.layout.shape)), stream)
 
 
-def upload(target: Region, source: HostArray, stream: int) -> None:
-    """Copy a host array into a region of the same shape and dtype. On the default stream, wait for it."""
-    device, geometry = target.device, target.geometry
+def fetch(source: DeviceView, stream: int) -> HostArray:
+    """Return a copy on the host, and wait until it is complete."""
+    host = empty_host_array(source.layout.packed())
+    download(host, source, stream)
+    if stream:
+        source.device.synchronize(stream)
+    return host
+
+
+def upload(target: DeviceView, source: HostArray, stream: int) -> None:
+    """Copy a host array into a view of the same shape and dtype. On the default stream, wait for it."""
+    device, layout = target.device, target.layout
     if device.is_host:
         copy_elements(target.on_host(), source)
         target.note_written()
-    elif geometry.nbytes and not geometry.lies_like(geometry.packed()):
-        packed = Region.allocate(device, geometry.packed())
+    elif layout.nbytes and not layout.lies_like(layout.packed()):
+        packed = DeviceView.allocate(device, layout.packed())
         upload(packed, source, stream)
         copy(target, packed, stream)
-    elif geometry.nbytes:
-        if not geometry.lies_like(Geometry.of(source)):
-            original, source = source, empty_host_array(geometry)
+    elif layout.nbytes:
+        if not layout.lies_like(ArrayLayout.of(source)):
+            original, source = source, empty_host_array(layout)
             copy_elements(source, original)
-        device.upload(target.address, address_of(source), geometry.nbytes, stream)
+        device.upload(target.address, address_of(source), layout.nbytes, stream)
         device.retain((target, source), stream)
         if stream == 0:  # a pinned source is read later, and the caller may refill it at once
             device.synchronize(stream)
 
 
-def download(target: HostArray, source: Region, stream: int) -> None:
-    """Copy a region into a host array of the same shape and dtype. On the default stream, wait for it."""
-    device, geometry = source.device, source.geometry
+def download(target: HostArray, source: DeviceView, stream: int) -> None:
+    """Copy a view into a host array of the same shape and dtype. On the default stream, wait for it."""
+    device, layout = source.device, source.layout
     if device.is_host:
         copy_elements(target, source.on_host())
-    elif geometry.nbytes and not geometry.lies_like(geometry.packed()):
-        packed = Region.allocate(device, geometry.packed())
+    elif layout.nbytes and not layout.lies_like(layout.packed()):
+        packed = DeviceView.allocate(device, layout.packed())
         copy(packed, source, stream)
         download(target, packed, stream)
-    elif geometry.nbytes:
-        landing = target if geometry.lies_like(Geometry.of(target)) else empty_host_array(geometry)
-        device.download(address_of(landing), source.address, geometry.nbytes, stream)
+    elif layout.nbytes:
+        landing = target if layout.lies_like(ArrayLayout.of(target)) else empty_host_array(layout)
+        device.download(address_of(landing), source.address, layout.nbytes, stream)
         device.retain((landing, source), stream)
         if stream == 0 or landing is not target:
             device.synchronize(stream)
@@ -107,33 +74,31 @@ def download(target: HostArray, source: Region, stream: int) -> None:
             copy_elements(target, landing)
 
 
-def copy(target: Region, source: Region, stream: int) -> None:
-    """Copy between two regions of one device, shape and dtype, which may overlap."""
-    device, geometry = target.device, target.geometry
-    (target_low, target_high), (source_low, source_high) = target.span, source.span
+def copy(target: DeviceView, source: DeviceView, stream: int) -> None:
+    """Copy between two views of one device, shape and dtype, which may overlap."""
+    device, layout = target.device, target.layout
+    (target_low, target_high), (source_low, source_high) = target.bounds, source.bounds
     if device.is_host:
         copy_elements(target.on_host(), source.on_host())
         target.note_written()
     elif target_low < source_high and source_low < target_high:
-        spare = Region.allocate(device, geometry.packed())
+        spare = DeviceView.allocate(device, layout.packed())
         copy(spare, source, stream)
         copy(target, spare, stream)
-    elif geometry.nbytes and geometry.lies_like(source.geometry) and geometry.lies_like(geometry.packed()):
-        device.copy(target.address, source.address, geometry.nbytes, stream)
+    elif layout.nbytes and layout.lies_like(source.layout) and layout.lies_like(layout.packed()):
+        device.copy(target.address, source.address, layout.nbytes, stream)
         device.retain((target, source), stream)
-    elif geometry.nbytes:
+    elif layout.nbytes:
         with IMPORTING:
-            from lanewise._runtime.memory.strided_copy import (
-                copy_strided,
-            )  # a kernel, so it needs all of the runtime
+            from lanewise._runtime.memory.strided_copy import copy_strided  # loads the compiler
 
         copy_strided(target, source, stream)
 
 
-def empty_host_array(geometry: Geometry) -> HostArray:
-    """Return a new NumPy array with a geometry that has no gaps."""
-    if geometry.is_contiguous("C"):
-        return np.empty(geometry.shape, geometry.dtype)
-    slowest_first = sorted(range(len(geometry.shape)), key=lambda axis: -geometry.strides[axis])
-    array = np.empty(geometry.permuted(slowest_first).shape, geometry.dtype)
+def empty_host_array(layout: ArrayLayout) -> HostArray:
+    """Return a new NumPy array with a layout that has no gaps."""
+    if layout.is_contiguous("C"):
+        return np.empty(layout.shape, layout.dtype)
+    slowest_first = sorted(range(len(layout.shape)), key=lambda axis: -layout.strides[axis])
+    array = np.empty(layout.permuted(slowest_first).shape, layout.dtype)
     return array.transpose([slowest_first.index(axis) for axis in range(array.ndim)])

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from lanewise._runtime.addresses import HostArray
-from lanewise._runtime.memory.arrays import DeviceNDArray
-from lanewise._runtime.memory.foreign import find_array
+from lanewise._runtime.layout import ArrayLayout
+from lanewise._runtime.memory.arrays import DeviceNDArray, array_over, find_array, view_of
 from lanewise._types.dtypes import from_dtype
 from lanewise._values import views
 
@@ -15,7 +15,7 @@ def as_vectors(array: Any) -> Any:
     """View an array of shape `(..., N)` as vectors of length N, without a copy."""
     found = _viewable(array)
     if isinstance(found, DeviceNDArray):
-        return found._laid_out(views.vector_layout(found.shape, found.strides, from_dtype(found.dtype)))
+        return _laid_out(found, views.vector_layout(found.shape, found.strides, from_dtype(found.dtype)))
     return views.as_vectors(found)
 
 
@@ -23,7 +23,7 @@ def as_scalars(array: Any) -> Any:
     """View an array of vectors as its components, along a new last axis, without a copy."""
     found = _viewable(array)
     if isinstance(found, DeviceNDArray):
-        return found._laid_out(views.scalar_layout(found.shape, found.strides, from_dtype(found.dtype)))
+        return _laid_out(found, views.scalar_layout(found.shape, found.strides, from_dtype(found.dtype)))
     return views.as_scalars(found)
 
 
@@ -32,3 +32,7 @@ def _viewable(array: object) -> HostArray | DeviceNDArray:
     if found is None:
         raise TypeError(f"a `{type(array).__name__}` cannot be viewed; make it an array with `np.array(...)`")
     return found
+
+
+def _laid_out(array: DeviceNDArray, new: views.Layout) -> DeviceNDArray:
+    return array_over(view_of(array)._replace(layout=ArrayLayout(new.shape, new.strides, new.element.dtype)))

@@ -14,11 +14,11 @@ from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.nodes import Function
 from lanewise._lazy import cached_property
 from lanewise._options import Options
-from lanewise._runtime.device import Device, Memory, MemoryKind, Program
-from lanewise._runtime.devices.cuda.driver import OUT_OF_MEMORY, Context, Driver
+from lanewise._runtime.devices.cuda.driver import OUT_OF_MEMORY, Driver, PrimaryContext
 from lanewise._runtime.devices.cuda.mailbox import Mailbox
 from lanewise._runtime.devices.cuda.program import CudaProgram
-from lanewise._runtime.devices.cuda.resources import GpuMarker, GpuMemory, GpuQueue, InFlight
+from lanewise._runtime.devices.cuda.resources import GpuBuffer, GpuEvent, GpuStream, InFlight
+from lanewise._runtime.devices.protocol import Buffer, Device, MemoryKind, Program
 from lanewise.errors import CudaAPIError, CudaSupportError, DeviceError
 
 _NUMBA_SPELLINGS = {"MAX_THREADS_PER_MULTI_PROCESSOR": "MAX_THREADS_PER_MULTIPROCESSOR"}
@@ -48,7 +48,7 @@ class CudaDevice:
         self.id = number
         self._driver, self._siblings = driver, siblings
         self._handle = driver.call("cuDeviceGet", number)
-        self._context = Context(driver, self._handle)
+        self._context = PrimaryContext(driver, self._handle)
         self._mailbox = Mailbox(self._context)
         self._in_flight = InFlight(self._context)
 
@@ -106,12 +106,12 @@ class CudaDevice:
         free, total = self._context.call("cuMemGetInfo")
         return free, total
 
-    def allocate(self, size: int, kind: MemoryKind = "device", overwritten: bool = False) -> GpuMemory:
+    def allocate(self, size: int, kind: MemoryKind = "device", overwritten: bool = False) -> GpuBuffer:
         # LLVM may widen an aligned load, and the bindings take no size past 64 bits.
         size = min(size + -size % WIDEST, 2**63)
         self._in_flight.drop_finished()
         try:
-            return GpuMemory.allocate(self._context, size, kind)
+            return GpuBuffer.allocate(self._context, size, kind)
         except CudaAPIError as error:
             if error.code != OUT_OF_MEMORY:
                 raise
@@ -119,14 +119,14 @@ class CudaDevice:
         self._context.call("cuCtxSynchronize")
         self._in_flight.drop_finished()
         gc.collect()
-        return GpuMemory.allocate(self._context, size, kind)
+        return GpuBuffer.allocate(self._context, size, kind)
 
-    def register(self, host_address: int, size: int) -> GpuMemory:
+    def register(self, host_address: int, size: int) -> GpuBuffer:
         self._in_flight.drop_finished()
-        return GpuMemory.register(self._context, host_address, size)
+        return GpuBuffer.register(self._context, host_address, size)
 
-    def unregister(self, memory: Memory) -> None:
-        assert isinstance(memory, GpuMemory)
+    def unregister(self, memory: Buffer) -> None:
+        assert isinstance(memory, GpuBuffer)
         memory.release()
 
     def holder(self, address: int) -> Device:
@@ -148,11 +148,11 @@ class CudaDevice:
     def retain(self, objects: object, stream: int) -> None:
         self._in_flight.keep(objects, stream)
 
-    def create_stream(self) -> GpuQueue:
-        return GpuQueue(self._context)
+    def create_stream(self) -> GpuStream:
+        return GpuStream(self._context)
 
-    def create_event(self, timing: bool) -> GpuMarker:
-        return GpuMarker(self._context, timing, self._after_waiting)
+    def create_event(self, timing: bool) -> GpuEvent:
+        return GpuEvent(self._context, timing, self._after_waiting)
 
     def synchronize(self, stream: int | None = None) -> None:
         if stream is None:

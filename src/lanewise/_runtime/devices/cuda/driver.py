@@ -98,7 +98,7 @@ class ProcessLock:
         self._locks[os.getpid()].release()
 
 
-class Context:
+class PrimaryContext:
     """A GPU's primary context, which other libraries share. It is retained at its first use, for good."""
 
     def __init__(self, driver: Driver, device: object) -> None:

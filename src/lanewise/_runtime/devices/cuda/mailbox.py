@@ -15,8 +15,8 @@ from typing import Any
 from lanewise._backends.cuda import reports
 from lanewise._ir import failures
 from lanewise._ir import nodes as ir
-from lanewise._runtime.devices.cuda.driver import Context, ProcessLock
-from lanewise._runtime.devices.cuda.resources import GpuMemory
+from lanewise._runtime.devices.cuda.driver import PrimaryContext, ProcessLock
+from lanewise._runtime.devices.cuda.resources import GpuBuffer
 from lanewise.errors import LanewiseWarning
 
 
@@ -32,9 +32,9 @@ class _Sender:
 class Mailbox:
     """Host memory that kernels write to, so that a synchronisation with nothing to report costs nothing."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: PrimaryContext) -> None:
         self._context = context
-        self._memory: GpuMemory | None = None
+        self._memory: GpuBuffer | None = None
         self._words: Any = ()
         self._senders: dict[int, _Sender] = {}
         self._departed: list[int] = []
@@ -46,7 +46,7 @@ class Mailbox:
         """Tell a module where to write, and return the number that it signs with."""
         with self.lock:
             if self._memory is None:
-                self._memory = GpuMemory.allocate(self._context, 8 * reports.WORDS, "mapped")
+                self._memory = GpuBuffer.allocate(self._context, 8 * reports.WORDS, "mapped")
                 self._words = (ctypes.c_uint64 * reports.WORDS).from_address(self._memory.host_address)
                 self._empty()
                 atexit.register(self._deliver_at_exit)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,12 +11,11 @@ import numpy as np
 
 from lanewise._backends.cuda.compiler import STATIC_SHARED_BYTES, Compiled
 from lanewise._ir.evaluate import to_bits
-from lanewise._ir.nodes import Number
 from lanewise._lazy import cached_property
-from lanewise._runtime.device import Launch
-from lanewise._runtime.devices.cuda.driver import Context, ProcessLock, when_dropped
+from lanewise._runtime.devices.cuda.driver import PrimaryContext, ProcessLock, when_dropped
 from lanewise._runtime.devices.cuda.mailbox import Mailbox
-from lanewise._runtime.devices.cuda.resources import GpuMarker
+from lanewise._runtime.devices.cuda.resources import GpuEvent
+from lanewise._runtime.devices.protocol import Arguments, Launch
 from lanewise._types.scalars import ScalarType, pointer
 from lanewise.errors import CudaAPIError
 
@@ -53,7 +51,7 @@ class _Build:
 class CudaProgram:
     """With `waits`, a launch that can fail raises its error at once rather than at a synchronisation."""
 
-    def __init__(self, context: Context, mailbox: Mailbox, compiled: Compiled, waits: bool) -> None:
+    def __init__(self, context: PrimaryContext, mailbox: Mailbox, compiled: Compiled, waits: bool) -> None:
         self._context, self._mailbox, self._compiled = context, mailbox, compiled
         self._waits = waits and bool(compiled.reports)
         self._c_types = tuple(map(_c_type, compiled.parameters))
@@ -61,23 +59,23 @@ class CudaProgram:
         self._builds: dict[int | None, _Build] = {}  # by the limit on registers
         self._lock = mailbox.lock if compiled.reports else ProcessLock()
 
-    def assembly(self, launch: Launch | None = None) -> str:
+    def assembly(self, launch: Launch) -> str:
         return self._compiled.ptx
 
-    def llvm_ir(self, launch: Launch | None = None) -> str:
+    def llvm_ir(self, launch: Launch) -> str:
         return self._compiled.llvm_ir
 
-    def run(self, launch: Launch, parameters: Sequence[Number]) -> None:
-        values = list(parameters)
+    def run(self, launch: Launch, arguments: Arguments) -> None:
+        values = list(arguments.parameters)
         for index, type in self._halves:
             values[index] = to_bits(values[index], type)
-        arguments = (tuple(values), self._c_types) if values else None
+        typed = (tuple(values), self._c_types) if values else None
         with self._lock:
             function = self._function_for(math.prod(launch.block), launch.shared_bytes)
-            call = function, *launch.grid, *launch.block, launch.shared_bytes, launch.stream, arguments
+            call = function, *launch.grid, *launch.block, launch.shared_bytes, launch.stream, typed
             if self._compiled.cooperative:
                 # The grid barrier's state is in the module, so launches on different streams take turns.
-                self._last_launch.hold(launch.stream)
+                self._last_launch.delay(launch.stream)
                 self._context.call("cuLaunchCooperativeKernel", *call)
                 self._last_launch.record(launch.stream)
             else:
@@ -114,8 +112,8 @@ class CudaProgram:
         return build.function
 
     @cached_property
-    def _last_launch(self) -> GpuMarker:
-        return GpuMarker(self._context, timing=False)
+    def _last_launch(self) -> GpuEvent:
+        return GpuEvent(self._context, timing=False)
 
     def _attribute(self, function: object, name: str) -> int:
         attribute = getattr(self._context.api.CUfunction_attribute, f"CU_FUNC_ATTRIBUTE_{name}")

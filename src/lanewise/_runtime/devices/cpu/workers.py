@@ -14,8 +14,8 @@ from lanewise._backends.cpu.abi.job import Pool, Worker
 from lanewise._backends.cpu.abi.pool import LAUNCH, PRINT, WORKER, pool_text
 from lanewise._backends.cpu.target import target_named
 from lanewise._forks import COMPILING
-from lanewise._runtime.cpu import threads
-from lanewise._runtime.cpu.machine_code import machine_code
+from lanewise._runtime.devices.cpu import threads
+from lanewise._runtime.devices.cpu.machine_code import machine_code
 
 _METH_O = 8
 
@@ -41,11 +41,11 @@ class _MethodDefinition(ctypes.Structure):
     _fields_ = (("name", c_char_p), ("function", c_void_p), ("flags", c_int), ("doc", c_char_p))
 
 
-def _builtin(address: int, owner: object) -> Callable[[bytearray], int]:
+def builtin(name: str, address: int, owner: object) -> Callable[[Any], Any]:
     """Return native code as a function of one object, which is far quicker to call than through ctypes."""
-    definition = _immortal(_MethodDefinition(b"launch", address, _METH_O, None))
+    definition = _immortal(_MethodDefinition(name.encode(), address, _METH_O, None))
     make = _python("PyCFunction_NewEx", ctypes.py_object, c_void_p, ctypes.py_object, c_void_p)
-    function: Callable[[bytearray], int] = make(ctypes.addressof(definition), owner, None)
+    function: Callable[[Any], Any] = make(ctypes.addressof(definition), owner, None)
     return function
 
 
@@ -69,7 +69,7 @@ class _Pool:
         self._words = _immortal((c_uint64 * Pool.SIZE).from_buffer(pool))
         self._words[Pool.NAP], self._words[Pool.WORKERS] = _held_lock(), ctypes.addressof(self._workers)
         self._started = 0
-        self.launch = _builtin(_code()[LAUNCH], pool)
+        self.launch: Callable[[bytearray], int] = builtin("launch", _code()[LAUNCH], pool)
 
     def use(self, count: int) -> None:
         """Let this many workers help. Any others sleep."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,10 +12,10 @@ from lanewise._ir.nodes import Function, Number, Value
 from lanewise._passes.checking.probe import ROW_WORDS, THREAD_BITS, THREAD_WORDS, Need, Probe, State
 from lanewise._passes.checking.unwritten import filler_type
 from lanewise._runtime.addresses import HostArray, address_of
-from lanewise._runtime.arguments import Span
-from lanewise._runtime.cpu.findings import Findings
-from lanewise._runtime.cpu.program import CpuProgram
-from lanewise._runtime.device import Launch
+from lanewise._runtime.devices.cpu.findings import Findings
+from lanewise._runtime.devices.cpu.jobs import JobTemplate
+from lanewise._runtime.devices.cpu.program import CpuProgram
+from lanewise._runtime.devices.protocol import Arguments, ByteRange, Launch
 
 _LEAST_TIME_BITS = 8
 
@@ -23,37 +23,20 @@ _LEAST_TIME_BITS = 8
 class CheckedProgram(CpuProgram):
     is_checked = True
 
-    def over(self, spans: Sequence[Span]) -> CheckedLaunches:
-        return CheckedLaunches(self, spans)
-
-
-@dataclass(frozen=True)
-class CheckedLaunches:
-    """A checked program, for arrays at certain places."""
-
-    program: CheckedProgram
-    spans: Sequence[Span]
-
-    def run(self, launch: Launch, parameters: Sequence[Number]) -> None:
-        program = self.program
-        program.template(launch)
-        probe = program.kernel_for(launch.block).probe
+    def execute(self, template: JobTemplate, arguments: Arguments) -> None:
+        launch, parameters = template.launch, arguments.parameters
+        probe = self.kernel_for(launch.block).probe
         assert probe
-        shadows = _Shadows(program.function, probe, launch, parameters, self.spans)
-        findings = Findings(program.function, probe, launch, parameters, shadows.time_shift)
+        shadows = _Shadows(self.function, probe, launch, parameters, arguments.ranges)
+        findings = Findings(self.function, probe, launch, parameters, shadows.time_shift)
         try:
-            program.run(launch, [*parameters, *(shadows.supply(*need) for need in probe.needs)])
+            extended = [*parameters, *(shadows.supply(*need) for need in probe.needs)]
+            super().execute(template, replace(arguments, parameters=extended))
         except Exception:
             if not shadows.state[State.FINDING]:  # or else this may be the result of an unwritten read
                 raise
         if shadows.state[State.FINDING]:
             raise findings.error(shadows.state.tolist())
-
-    def assembly(self, launch: Launch | None = None) -> str:
-        return self.program.assembly(launch)
-
-    def llvm_ir(self, launch: Launch | None = None) -> str:
-        return self.program.llvm_ir(launch)
 
 
 class _Shadows:
@@ -65,7 +48,7 @@ class _Shadows:
         probe: Probe,
         launch: Launch,
         parameters: Sequence[Number],
-        spans: Sequence[Span],
+        ranges: Sequence[ByteRange],
     ) -> None:
         self.survey, self.blocks, self.threads = probe.survey, math.prod(launch.grid), math.prod(launch.block)
         self.time_shift = probe.thread_shift + THREAD_BITS + (self.blocks - 1).bit_length()
@@ -77,7 +60,7 @@ class _Shadows:
         self.kept: dict[object, HostArray] = {}
         positions = sorted(array.pointer for array in function.arrays)
         self.addresses = {function.parameters[at]: int(parameters[at]) for at in positions}
-        self.spans = dict(zip(self.addresses, spans, strict=True))
+        self.ranges = dict(zip(self.addresses, ranges, strict=True))
         self.shared = {
             each.pointer: launch.shared_bytes if each.size is None else each.size
             for each in function.allocations
@@ -111,17 +94,15 @@ class _Shadows:
         return self._zeros((need, memory), self.shared[root] * copies * entry // memory.cell)
 
     def _for_argument(self, need: Need, root: Value) -> int:
-        low, high, coverage = self.spans[root]
+        low, high, written = self.ranges[root]
         if need in (Need.IS_WATCHED, Need.WRITTEN):
-            if coverage is None or coverage.is_whole:
+            if written is None or written.is_whole:
                 return 0
-            record = self.kept[root] = coverage.record()
-            return (
-                1 if need is Need.IS_WATCHED else address_of(record) + self.addresses[root] - coverage.start
-            )
+            record = self.kept[root] = written.record()
+            return 1 if need is Need.IS_WATCHED else address_of(record) + self.addresses[root] - written.start
         memory = self.survey.memories[root]
         for _ in memory.roots:  # grow the range until it holds every array that overlaps it
-            for other_low, other_high, _ in map(self.spans.__getitem__, memory.roots):
+            for other_low, other_high, _ in map(self.ranges.__getitem__, memory.roots):
                 if other_low < high and low < other_high:
                     low, high = min(low, other_low), max(high, other_high)
         scale = 8 // memory.cell

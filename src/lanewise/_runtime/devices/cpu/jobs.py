@@ -19,11 +19,11 @@ from lanewise._ir import nodes as ir
 from lanewise._ir.evaluate import to_bits
 from lanewise._ir.nodes import Number
 from lanewise._limits import LIMITS
-from lanewise._runtime.cpu import workers
-from lanewise._runtime.cpu.machine_code import machine_code
-from lanewise._runtime.cpu.reports import Output, failure
-from lanewise._runtime.cpu.threads import thread_count
-from lanewise._runtime.device import Launch
+from lanewise._runtime.devices.cpu import workers
+from lanewise._runtime.devices.cpu.machine_code import machine_code
+from lanewise._runtime.devices.cpu.reports import Output, failure
+from lanewise._runtime.devices.cpu.threads import thread_count
+from lanewise._runtime.devices.protocol import Launch
 from lanewise._types.scalars import ScalarType, float32, float64
 
 _MAX_THREADS = 2**62
@@ -32,9 +32,12 @@ _LEAST_RESIDENT, _RESIDENT_PER_CORE = 1024, 32
 
 
 def _code(type: ScalarType) -> str:
-    if type in (float32, float64):
-        return "f4x" if type is float32 else "d"
-    return "q" if type.signed else "Q"
+    """Return the format that puts a parameter into the low bytes of a word. A half float goes as its bits."""
+    integer = {1: "b", 2: "h", 4: "i", 8: "q"}[type.itemsize]
+    code = {float32: "f", float64: "d"}.get(
+        type, integer if type.is_integer and type.signed else integer.upper()
+    )
+    return f"{code}{8 - type.itemsize}x"
 
 
 def _aligned_bytes(size: int) -> np.ndarray[Any, np.dtype[np.uint8]]:
@@ -52,7 +55,7 @@ class Executable:
         for array, allocation in zip(self.constants, plan.constants, strict=True):
             array[:] = np.frombuffer(allocation.data, np.uint8)
         types = [parameter.type for parameter in plan.function.parameters]
-        self.pack = struct.Struct("=" + "".join(map(_code, types))).pack_into
+        self.pack = struct.Struct("=" + "".join(map(_code, types))).pack
         self.halves = {at: type for at, type in enumerate(types) if type.is_float and type.bitwidth == 16}
         self.job_type = ctypes.c_uint64 * (plan.report_start + plan.report_words)
         self.prints = any(isinstance(site, ir.Print) for site in plan.sites)
@@ -60,6 +63,13 @@ class Executable:
         # What one gang does, unless it has long loops or may wait for other blocks.
         is_known = plan.costs.is_bounded and "pause" not in plan.reasons
         self.work = sum(map(plan.work, plan.function.regions)) if is_known else None
+
+    def words(self, parameters: Sequence[Number]) -> bytes:
+        if halves := self.halves:
+            parameters = [
+                to_bits(each, halves[at]) if at in halves else each for at, each in enumerate(parameters)
+            ]
+        return self.pack(*parameters)
 
 
 class JobTemplate:
@@ -90,18 +100,12 @@ class JobTemplate:
         job[Job.GRID : Job.SHARED_BYTES + 1] = [*launch.grid, *launch.block, launch.shared_bytes]
         first_constant = plan.report_start - len(executable.constants)
         job[first_constant : plan.report_start] = [array.ctypes.data for array in executable.constants]
-        self.blank = bytearray(job)
+        blank = bytearray(job)
+        self.before, self.after = blank[: 8 * Job.PARAMETERS], blank[8 * first_constant :]
         self.plain = not (executable.prints or executable.grid_wide)
 
-    def run(self, parameters: Sequence[Number], start: int = 8 * Job.PARAMETERS) -> None:
-        executable = self.executable
-        if executable.halves:
-            halves = executable.halves
-            parameters = [
-                to_bits(each, halves[at]) if at in halves else each for at, each in enumerate(parameters)
-            ]
-        job = self.blank.copy()
-        executable.pack(job, start, *parameters)
+    def run(self, words: bytes) -> None:
+        executable, job = self.executable, self.before + words + self.after
         state = workers.launch(job) if self.plain else self._run_with_extras(job)
         if state:
             raise failure(executable.plan, self.launch, State(state), executable.job_type.from_buffer(job))

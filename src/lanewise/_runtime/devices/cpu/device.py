@@ -16,8 +16,8 @@ from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.nodes import Function
 from lanewise._options import Options
 from lanewise._runtime.addresses import address_of
-from lanewise._runtime.cpu.threads import thread_count
-from lanewise._runtime.device import ALIGNMENT, Device, Marker, Memory, MemoryKind, Program
+from lanewise._runtime.devices.cpu.threads import thread_count
+from lanewise._runtime.devices.protocol import ALIGNMENT, Buffer, Device, DeviceEvent, MemoryKind, Program
 from lanewise.errors import DeviceError
 
 # Programs derive their launch shapes from these, so they are those of a GPU of compute capability 9.0.
@@ -56,7 +56,7 @@ _ATTRIBUTES = {
 }
 
 
-class HostMemory:
+class HostBuffer:
     """A range of the host's memory, kept alive by `owner`."""
 
     def __init__(self, address: int, size: int, owner: object = None) -> None:
@@ -66,11 +66,11 @@ class HostMemory:
 
 
 @dataclass(frozen=True)
-class _Queue:
+class _CpuStream:
     handle: int
 
 
-class _Marker:
+class _CpuEvent:
     def __init__(self) -> None:
         self.time = 0.0
 
@@ -83,11 +83,11 @@ class _Marker:
     def synchronize(self, report: bool = True) -> None:
         pass
 
-    def hold(self, stream: int) -> None:
+    def delay(self, stream: int) -> None:
         pass
 
-    def milliseconds_until(self, later: Marker) -> float:
-        assert isinstance(later, _Marker)
+    def milliseconds_until(self, later: DeviceEvent) -> float:
+        assert isinstance(later, _CpuEvent)
         return (later.time - self.time) * 1000
 
 
@@ -98,7 +98,7 @@ class CpuDevice:
 
     def __init__(self) -> None:
         self._handles = itertools.count(3)  # after the default streams
-        self._memories: weakref.WeakValueDictionary[int, HostMemory] = weakref.WeakValueDictionary()
+        self._memories: weakref.WeakValueDictionary[int, HostBuffer] = weakref.WeakValueDictionary()
 
     def __str__(self) -> str:
         return "cpu"
@@ -122,11 +122,11 @@ class CpuDevice:
 
     def compile(self, function: Function, assumptions: Assumptions, options: Options) -> Program:
         with IMPORTING:
-            from lanewise._runtime.cpu.program import CpuProgram  # loads LLVM
+            from lanewise._runtime.devices.cpu.program import CpuProgram  # loads LLVM
 
         if options.check:
             with IMPORTING:
-                from lanewise._runtime.cpu.checked import CheckedProgram
+                from lanewise._runtime.devices.cpu.checked import CheckedProgram
 
             return CheckedProgram(function, assumptions, options)
         return CpuProgram(function, assumptions, options)
@@ -146,7 +146,7 @@ class CpuDevice:
         page_size = _system_value("SC_PAGE_SIZE") or 4096
         return (_system_value("SC_AVPHYS_PAGES") or pages) * page_size, pages * page_size
 
-    def allocate(self, size: int, kind: MemoryKind = "device", overwritten: bool = False) -> HostMemory:
+    def allocate(self, size: int, kind: MemoryKind = "device", overwritten: bool = False) -> HostBuffer:
         # Large blocks come from the system as zero pages, which cost nothing until they are touched.
         storage = (np.empty if overwritten else np.zeros)(size + ALIGNMENT, np.uint8)
         start = address_of(storage)
@@ -154,12 +154,12 @@ class CpuDevice:
         memory.owner = storage
         return memory
 
-    def register(self, host_address: int, size: int) -> HostMemory:
-        memory = HostMemory(host_address, size)
+    def register(self, host_address: int, size: int) -> HostBuffer:
+        memory = HostBuffer(host_address, size)
         self._memories[id(memory)] = memory
         return memory
 
-    def unregister(self, memory: Memory) -> None:
+    def unregister(self, memory: Buffer) -> None:
         pass
 
     def holder(self, address: int) -> Device:
@@ -181,11 +181,11 @@ class CpuDevice:
     def retain(self, objects: object, stream: int) -> None:
         pass
 
-    def create_stream(self) -> _Queue:
-        return _Queue(next(self._handles))
+    def create_stream(self) -> _CpuStream:
+        return _CpuStream(next(self._handles))
 
-    def create_event(self, timing: bool) -> _Marker:
-        return _Marker()
+    def create_event(self, timing: bool) -> _CpuEvent:
+        return _CpuEvent()
 
     def synchronize(self, stream: int | None = None) -> None:
         pass

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from lanewise._ir import nodes as ir
 from lanewise._passes.checking.probe import THREAD_BITS, Finding, Probe, State
 from lanewise._passes.checking.survey import Access
-from lanewise._runtime.cpu.reports import unravelled
-from lanewise._runtime.device import Launch
+from lanewise._runtime.devices.cpu.reports import unravelled
+from lanewise._runtime.devices.protocol import Launch
 from lanewise.errors import BarrierError, RaceError, UninitializedError
 
 _VERBS: dict[type, str] = {ir.Load: "reads it", ir.Store: "writes it", ir.Atomic: "updates it atomically"}

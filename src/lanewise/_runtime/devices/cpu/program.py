@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from lanewise._backends.cpu import settings
@@ -10,15 +9,14 @@ from lanewise._backends.cpu.compiler import Module, Optimised
 from lanewise._backends.cpu.plan.geometry import Geometry, cooperates
 from lanewise._forks import COMPILING
 from lanewise._ir.assumptions import Assumptions
-from lanewise._ir.nodes import Function, Number
+from lanewise._ir.nodes import Function
 from lanewise._limits import LIMITS
 from lanewise._options import Options
-from lanewise._runtime.cpu.jobs import Executable, JobTemplate
-from lanewise._runtime.cpu.machine_code import optimised
-from lanewise._runtime.device import Dim3, Launch
+from lanewise._runtime.devices.cpu.jobs import Executable, JobTemplate
+from lanewise._runtime.devices.cpu.machine_code import optimised
+from lanewise._runtime.devices.protocol import Arguments, Dim3, Launch
 
-_TYPICAL = Launch((1024, 1, 1), (256, 1, 1))
-_MAX_TEMPLATES = 64
+_MAX_TEMPLATES = 2048
 
 
 class CpuProgram:
@@ -31,23 +29,21 @@ class CpuProgram:
         self.kernels: dict[Dim3 | None, Optimised] = {}  # for one shape of block, or for any
         self.executables: dict[tuple[Optimised, Geometry], Executable] = {}
         self.templates: dict[Launch, JobTemplate] = {}
-        self.latest: tuple[Launch, JobTemplate | None] = _TYPICAL, None
 
-    def run(self, launch: Launch, parameters: Sequence[Number]) -> None:
-        latest, template = self.latest
-        if latest is not launch or template is None:
-            template = self.template(launch)
-            self.latest = launch, template
-        template.run(parameters)
+    def run(self, launch: Launch, arguments: Arguments) -> None:
+        self.execute(self.template(launch), arguments)
 
-    def assembly(self, launch: Launch | None = None) -> str:
+    def execute(self, template: JobTemplate, arguments: Arguments) -> None:
+        template.run(template.executable.words(arguments.parameters))
+
+    def assembly(self, launch: Launch) -> str:
         with COMPILING:
-            module, machine = optimised(self.module(launch or self.latest[0]).text, self.target)
+            module, machine = optimised(self.module(launch).text, self.target)
             return str(machine.emit_assembly(module))
 
-    def llvm_ir(self, launch: Launch | None = None) -> str:
+    def llvm_ir(self, launch: Launch) -> str:
         with COMPILING:
-            return str(optimised(self.module(launch or self.latest[0]).text, self.target)[0])
+            return str(optimised(self.module(launch).text, self.target)[0])
 
     def kernel_for(self, block: Dim3) -> Optimised:
         """Threads that cooperate index by their place in the block, so they gain from knowing its shape."""

@@ -9,13 +9,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol, TypeAlias
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.nodes import Function, Number
 from lanewise._options import Options
+from lanewise._runtime.devices.written_bytes import WrittenBytes
 
 Dim3: TypeAlias = tuple[int, int, int]
+
+# The address of an array's lowest byte, that of the byte after its highest, and which have been written.
+ByteRange: TypeAlias = tuple[int, int, WrittenBytes | None]
 
 # "pinned" is for the host alone; kernels can also reach "mapped" and "managed" memory.
 MemoryKind: TypeAlias = Literal["device", "pinned", "mapped", "managed"]
@@ -23,30 +27,41 @@ MemoryKind: TypeAlias = Literal["device", "pinned", "mapped", "managed"]
 ALIGNMENT = 128  # the least alignment of what a device allocates
 
 
-@dataclass(frozen=True, slots=True)
-class Launch:
+class Launch(NamedTuple):
     """A launch configuration that is within CUDA's limits."""
 
     grid: Dim3
     block: Dim3
     shared_bytes: int = 0
     stream: int = 0  # the device's handle
+    is_narrow: bool = False  # whether the grid is small enough for `Assumptions.narrow`
+
+
+@dataclass(slots=True)
+class Arguments:
+    """The arguments of a launch, as a program takes them. Their memory stays allocated while this lives."""
+
+    parameters: list[Number]  # one for each parameter of the kernel's `Function`; a pointer is an integer
+    ranges: list[ByteRange]  # one for each array, in the same order
+    values: Sequence[Any]  # the objects that these were taken from
+    has_host_arrays: bool  # ordinary host memory, which the caller may read as soon as the launch returns
+    has_mapped_arrays: bool  # memory that the host may use while the kernel runs
 
 
 class Program(Protocol):
     """One variant of a kernel, for one device."""
 
-    def run(self, launch: Launch, parameters: Sequence[Number]) -> None:
-        """Run the kernel, given a number for each parameter of its `Function`; a pointer is an integer."""
+    def run(self, launch: Launch, arguments: Arguments) -> None:
+        """Put the kernel on the launch's stream."""
 
-    def assembly(self, launch: Launch | None = None) -> str:
-        """Return the machine code or PTX that serves `launch`, by default the latest or a typical one."""
+    def assembly(self, launch: Launch) -> str:
+        """Return the machine code or PTX that serves `launch`."""
 
-    def llvm_ir(self, launch: Launch | None = None) -> str:
+    def llvm_ir(self, launch: Launch) -> str:
         """Return the optimised LLVM IR behind `assembly`."""
 
 
-class Memory(Protocol):
+class Buffer(Protocol):
     """Memory that is allocated or registered until this object is dropped."""
 
     @property
@@ -58,14 +73,14 @@ class Memory(Protocol):
         """Where the host finds it, for every kind but "device"."""
 
 
-class Queue(Protocol):
+class DeviceStream(Protocol):
     """A stream that exists until this object is dropped."""
 
     @property
     def handle(self) -> int: ...
 
 
-class Marker(Protocol):
+class DeviceEvent(Protocol):
     """An event that exists until this object is dropped. One that was never recorded counts as reached."""
 
     def record(self, stream: int) -> None:
@@ -76,11 +91,11 @@ class Marker(Protocol):
     def synchronize(self, report: bool = True) -> None:
         """Wait on the host until that work is done. With `report`, pass on kernels' errors and output."""
 
-    def hold(self, stream: int) -> None:
+    def delay(self, stream: int) -> None:
         """Make later work on `stream` wait for it."""
 
-    def milliseconds_until(self, later: Marker) -> float:
-        """Return the time between two recorded markers of this device, both reached."""
+    def milliseconds_until(self, later: DeviceEvent) -> float:
+        """Return the time between two recorded events of this device, both reached."""
 
 
 class Device(Protocol):
@@ -117,16 +132,16 @@ class Device(Protocol):
     def memory_info(self) -> tuple[int, int]:
         """Return the free and the total bytes."""
 
-    def allocate(self, size: int, kind: MemoryKind = "device", overwritten: bool = False) -> Memory:
+    def allocate(self, size: int, kind: MemoryKind = "device", overwritten: bool = False) -> Buffer:
         """Return new memory, aligned to `ALIGNMENT` or more.
 
         On the CPU it is zero, unless the caller says that every byte will be `overwritten`.
         """
 
-    def register(self, host_address: int, size: int) -> Memory:
+    def register(self, host_address: int, size: int) -> Buffer:
         """Pin host memory and map it for kernels."""
 
-    def unregister(self, memory: Memory) -> None:
+    def unregister(self, memory: Buffer) -> None:
         """Undo `register` before `memory` is dropped."""
 
     def holder(self, address: int) -> Device:
@@ -144,10 +159,10 @@ class Device(Protocol):
     def retain(self, objects: object, stream: int) -> None:
         """Keep `objects` alive until the work that is on `stream` now is done."""
 
-    def create_stream(self) -> Queue:
+    def create_stream(self) -> DeviceStream:
         """Return a new stream. Like all of Numba's, it waits for the default stream and the reverse."""
 
-    def create_event(self, timing: bool) -> Marker: ...
+    def create_event(self, timing: bool) -> DeviceEvent: ...
 
     def synchronize(self, stream: int | None = None) -> None:
         """Wait for one stream or for all, and raise the error of any kernel that has failed."""

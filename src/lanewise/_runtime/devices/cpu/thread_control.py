@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from lanewise._runtime.cpu.threads import set_thread_limit, thread_limit
+from lanewise._runtime.devices.cpu.threads import set_thread_limit, thread_limit
 from lanewise._version import __version__
 
 try:

@@ -13,7 +13,7 @@ from lanewise._backends.cpu.plan.geometry import Order
 from lanewise._backends.cpu.plan.plan import Plan
 from lanewise._ir import failures, walk
 from lanewise._ir import nodes as ir
-from lanewise._runtime.device import Launch
+from lanewise._runtime.devices.protocol import Launch
 from lanewise._span import Span
 from lanewise.errors import BarrierError
 
