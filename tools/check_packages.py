@@ -21,7 +21,13 @@ ROOT = Path(__file__).resolve().parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
 VERSIONS = [line.rpartition(" ")[2] for line in PROJECT["classifiers"] if "Python :: 3." in line]
 
-DATA_FILES = ("py.typed", "cuda/_vector_types.pyi", "_backends/cpu/abi/pool.ll", "_examples/raytrace.py")
+DATA_FILES = (
+    "py.typed",
+    "cuda/_vector_types.pyi",
+    "_backends/cpu/abi/pool.ll",
+    "_runtime/launch/shortcuts.ll",
+    "_examples/raytrace.py",
+)
 TORCH = "torch==2.13.0"
 TEST_TOOLS = ("pytest", "hypothesis", "mpmath", "pillow", "cuda-pathfinder", "nvidia-cuda-nvcc")
 

@@ -12,6 +12,7 @@ from lanewise._backends.cpu.abi import loader
 from lanewise._backends.cpu.abi.pool import pool_text
 from lanewise._backends.cpu.target import Target, target_named
 from lanewise._runtime.devices.cpu.machine_code import optimised
+from lanewise._runtime.launch import shortcuts
 
 x86_only = pytest.mark.skipif(not target_named(None).is_x86, reason="reads x86 assembly")
 REGISTERS = {"x86-64": "xmm", "haswell": "ymm", "skylake-avx512": "zmm"}
@@ -119,8 +120,9 @@ def everything(a, halves, counts):
 )
 def test_other_systems_need_only_known_symbols(target):
     code = assembly(everything, target, floats(64), np.zeros(64, np.float16), np.ones(64, np.int32))
-    module, machine = optimised(pool_text(target), target)
-    code += machine.emit_assembly(module)
+    for text in (pool_text(target), shortcuts.native_text()):
+        module, machine = optimised(text, target)
+        code += machine.emit_assembly(module)
     called = set(re.findall(r"^\s+(?:callq?\s+\*?|bl\s+|movabsq\s+\$)([A-Za-z_]\w*)", code, re.MULTILINE))
     defined = set(re.findall(r"^(\w+):", code, re.MULTILINE))
     needed = {name.removeprefix("_" * ("apple" in target.triple)) for name in called - defined}

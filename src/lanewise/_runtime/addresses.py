@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import sys
-from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,30 +12,19 @@ from lanewise._runtime.layout import ArrayLayout
 HostArray: TypeAlias = np.ndarray[Any, Any]
 
 
-def _documented_address(array: HostArray) -> int:
-    return array.ctypes.data
+# All of memory as words, shifted so that word `id(x) // 8` is the first one after the header of an object.
+_AFTER_HEADER = memoryview((ctypes.c_char * 2**62).from_address(object.__basicsize__)).cast("B").cast("Q")
 
 
-def _fastest_reader() -> Callable[[HostArray], int]:
-    """Return a function that reads an array's `data` field in place, which is ten times as fast.
-
-    NumPy's binary interface puts that field right after the object header. Two arrays confirm it.
-    """
-    if sys.implementation.name != "cpython" or sys.maxsize != 2**63 - 1:
-        return _documented_address
-    everything = (ctypes.c_char * 2**62).from_address(object.__basicsize__)
-    words = memoryview(everything).cast("B").cast("Q")
-
-    def read(array: HostArray) -> int:
-        return words[id(array) >> 3]
-
-    samples = np.empty(2), np.empty(9, np.uint8)[3:]
-    if all(id(sample) < 2**62 and read(sample) == _documented_address(sample) for sample in samples):
-        return read
-    return _documented_address
+def address_of(array: HostArray) -> int:
+    """Return `array.ctypes.data`, ten times as fast. NumPy's C interface puts it right after the header."""
+    return _AFTER_HEADER[id(array) >> 3]
 
 
-address_of = _fastest_reader()
+def bounds_of(array: HostArray) -> tuple[int, int]:
+    """Return the address of an array's lowest byte, and that of the byte after its highest."""
+    address, (low, high) = address_of(array), ArrayLayout.of(array).bounds
+    return address + low, address + high
 
 
 class _Bytes:

@@ -7,7 +7,7 @@ current. Sizes are never zero.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
@@ -88,8 +88,8 @@ class DeviceEvent(Protocol):
 
     def is_reached(self) -> bool: ...
 
-    def synchronize(self, report: bool = True) -> None:
-        """Wait on the host until that work is done. With `report`, pass on kernels' errors and output."""
+    def synchronize(self) -> None:
+        """Wait on the host until that work is done, and pass on the errors and output of its kernels."""
 
     def delay(self, stream: int) -> None:
         """Make later work on `stream` wait for it."""
@@ -102,9 +102,7 @@ class Device(Protocol):
     """A processor that runs kernels. There is one object for each, and `str` names it: "cpu", "cuda:0"."""
 
     id: int  # its place among the devices of its kind
-    # Whether kernels use the host's memory as it is, and all work is done when the call that asks for it
-    # returns. If not, the runtime copies host arrays in and out.
-    is_host: bool
+    is_host: bool  # whether kernels use the host's memory as it is; if not, host arrays are copied in and out
 
     def __hash__(self) -> int: ...
 
@@ -158,6 +156,9 @@ class Device(Protocol):
 
     def retain(self, objects: object, stream: int) -> None:
         """Keep `objects` alive until the work that is on `stream` now is done."""
+
+    def call_in_order(self, function: Callable[[], object], stream: int) -> None:
+        """Call a function after the work that is on `stream` now, and before any later work on it."""
 
     def create_stream(self) -> DeviceStream:
         """Return a new stream. Like all of Numba's, it waits for the default stream and the reverse."""

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import operator
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 from lanewise._forks import IMPORTING
+from lanewise._runtime.devices.cpu.queues import QUEUES
 from lanewise._runtime.devices.protocol import Device
-from lanewise._runtime.devices.selection import current_device, require_same
+from lanewise._runtime.devices.selection import CPU, chosen, current_device, default_device, require_same
 from lanewise.errors import DeviceError
 
 if TYPE_CHECKING:
@@ -48,25 +50,33 @@ class Stream:
         self.synchronize()
 
     def add_callback(self, callback: Callable[[Stream, int, Any], object], arg: Any = None) -> None:
-        """Wait for the work queued so far, and call `callback(stream, 0, arg)` before any later work."""
-        event = (self._device or current_device()).create_event(timing=False)
-        event.record(self.handle)
-        event.synchronize(report=False)  # a kernel's error waits for a synchronisation
-        callback(self, 0, arg)
+        """Call `callback(stream, 0, arg)` after the work queued so far, and before any later work."""
+        (self._device or current_device()).call_in_order(lambda: callback(self, 0, arg), self.handle)
 
     def async_done(self) -> Future[Stream]:
         """Return an awaitable that gives this stream once the work queued so far is done."""
         with IMPORTING:
             import asyncio
+            import concurrent.futures
 
         event = (self._device or current_device()).create_event(timing=False)
         event.record(self.handle)
 
-        def wait() -> Stream:
-            event.synchronize()
-            return self
+        done = concurrent.futures.Future[Stream]()
+        done.set_running_or_notify_cancel()
 
-        return asyncio.get_running_loop().run_in_executor(None, wait)
+        def wait() -> None:
+            try:
+                event.synchronize()
+            except Exception as error:
+                done.set_exception(error)
+            else:
+                done.set_result(self)
+
+        # A program cannot end while one of the loop's own threads waits, so this takes a daemon thread.
+        future = asyncio.wrap_future(done, loop=asyncio.get_running_loop())
+        threading.Thread(target=wait, daemon=True).start()
+        return future
 
 
 StreamLike: TypeAlias = Stream | int | None
@@ -134,7 +144,11 @@ def external_stream(ptr: int) -> Stream:
 
 def synchronize() -> None:
     """Wait until all the work on the current device is done."""
-    current_device().synchronize()
+    device = chosen.get() or default_device()
+    if (
+        device is not CPU or QUEUES.is_active
+    ):  # programs call this after each small launch, so it is kept short
+        device.synchronize()
 
 
 class Event:

@@ -14,7 +14,7 @@ _BYTE = np.dtype(np.uint8)
 
 
 class WrittenBytes:
-    """It takes no memory until a checked kernel asks. Where it cannot know, it takes all to be written."""
+    """It takes no memory until a checked kernel asks. A write that it cannot follow covers all bytes."""
 
     def __init__(self, address: int, layout: ArrayLayout) -> None:
         low, high = layout.bounds
@@ -39,8 +39,8 @@ class WrittenBytes:
     def record(self) -> np.ndarray[Any, np.dtype[np.uint8]]:
         """Return a byte for each byte, which is 255 once that has been written."""
         record = self._record = np.zeros(self.size, _BYTE) if self._record is None else self._record
-        while self._pending:
-            address, (shape, strides, dtype) = self._pending.pop()
+        pending, self._pending = self._pending, []
+        for address, (shape, strides, dtype) in pending:
             in_bytes = ArrayLayout((*shape, dtype.itemsize), (*strides, 1), _BYTE)
             host_array(address_of(record) + address - self.start, in_bytes, record, False).fill(255)
         return record

@@ -9,8 +9,10 @@ from types import FunctionType
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from lanewise._analysis.alignment import WIDEST
+from lanewise._frontend.function import SourceFunction
 from lanewise._ir.nodes import Number
 from lanewise._runtime.addresses import address_of
 from lanewise._runtime.devices.protocol import Arguments
@@ -20,11 +22,12 @@ from lanewise._runtime.memory.traits import ArrayTraits, describe
 from lanewise._runtime.memory.views import mapped_view
 from lanewise._types.base import ElementType
 from lanewise._types.classes import built_in_value, tuple_class
-from lanewise._types.compounds import RecordType
+from lanewise._types.compounds import RecordType, StaticType
 from lanewise._types.instances import Wrapped, needs_wrapping, wrapped
 from lanewise._types.scalars import ComplexType, ScalarType
 from lanewise._types.typeof import typeof
 from lanewise._values.base import HostValue
+from lanewise._values.classes import CLASSES
 from lanewise._values.views import as_scalars
 from lanewise.errors import TypingError
 
@@ -36,8 +39,22 @@ _NUMBERS: dict[type, Callable[[Any], Number]] = {
     **{np.dtype(code).type: float for code in "efd"},
     **{np.dtype(code).type: int for code in "bBhHiIlLqQ"},
 }
-_USUAL = frozenset({DeviceNDArray, DeviceRecord, np.ndarray, int, *_NUMBERS})  # these need no adopting
+# The instances of these need no adopting.
+_USUAL = frozenset(
+    {
+        DeviceNDArray,
+        DeviceRecord,
+        np.ndarray,
+        int,
+        complex,
+        type(None),
+        FunctionType,
+        *_NUMBERS,
+        *CLASSES.values(),
+    }
+)
 _VALUES = (type(None), HostValue, np.generic, int, float, complex, str, enum.Enum, np.dtype)
+_FUNCTIONS = (FunctionType, SourceFunction)
 _INT64_END = 2**63
 
 
@@ -66,7 +83,8 @@ def bind(arguments: Sequence[Any], kernel: FunctionType) -> Bound:
                 arguments.append(adopted(argument))
         except TypingError as error:
             raise _about_argument(error, kernel, len(arguments)) from None
-    bound, key = Bound([], [], arguments, False, False, [], ()), list[object]()
+    bound = Bound([], [], arguments, False, False, [], ())
+    key: list[object] = []
     try:
         _append(arguments, bound, key)
     except TypingError as error:
@@ -77,16 +95,17 @@ def bind(arguments: Sequence[Any], kernel: FunctionType) -> Bound:
 
 def adopted(argument: Any) -> Any:
     """Return an argument as one of our own kinds. Another library's array becomes a view of its memory."""
-    if type(argument) in _USUAL:
+    if type(argument) in _USUAL or isinstance(argument, _FUNCTIONS):
         return argument
     if needs_wrapping(argument):
         return wrapped(argument, adopted(built_in_value(argument)))
+    if isinstance(argument, tuple) and not isinstance(argument, HostValue):
+        is_ready = _USUAL.issuperset(map(type, argument))
+        return argument if is_ready else with_items(argument, map(adopted, argument))
     if isinstance(argument, DeviceNDArray):  # of a user's subclass
         return array_over(view_of(argument))
     if isinstance(argument, _VALUES) or callable(argument):
         return argument
-    if isinstance(argument, tuple):
-        return with_items(argument, map(adopted, argument))
     if (view := mapped_view(argument)) and view.device is current_device():
         return array_over(view)
     array = find_array(argument)
@@ -109,7 +128,7 @@ def _append(arguments: Iterable[Any], bound: Bound, key: list[object]) -> None:
             parameters += numbers
             if traits.is_mapped:
                 bound.has_mapped_arrays = True
-        elif cls is np.ndarray:
+        elif cls is ndarray:
             address = address_of(argument)
             traits, numbers, low, high = describe(
                 argument.shape, argument.strides, argument.dtype, argument.flags.writeable, address % WIDEST
@@ -140,8 +159,11 @@ def _append_other(argument: Any, bound: Bound) -> object:
         bound.parameters += _components(argument)
         return cls
     if isinstance(argument, tuple):
-        _append(argument, bound, key := list[object]([cls]))
+        key: list[object] = [cls]
+        _append(argument, bound, key)
         return tuple(key)
+    if isinstance(argument, _FUNCTIONS):
+        return StaticType, argument  # as below, but quicker to hash
     value_type = typeof(argument)  # refuses what is no value of the kernel language
     if isinstance(value_type, RecordType):
         record = np.asarray(argument)  # shares the record's memory

@@ -46,8 +46,14 @@ def typical_launch(function: ir.Function) -> Launch:
 
 
 def _dimensions(given: Any, what: str, unit: str, limits: Dim3) -> Dim3:
-    if type(given) is int and 0 < given <= limits[0]:
-        return given, 1, 1
+    x, y, z = (*given, 1, 1)[:3] if type(given) is tuple and 0 < len(given) <= 3 else (given, 1, 1)
+    if (
+        type(x) is type(y) is type(z) is int
+        and 0 < x <= limits[0]
+        and 0 < y <= limits[1]
+        and 0 < z <= limits[2]
+    ):
+        return x, y, z
     is_sequence = isinstance(given, tuple | list) or (isinstance(given, np.ndarray) and given.ndim == 1)
     sizes = list(given) if is_sequence else [given]
     if not 1 <= len(sizes) <= 3:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import itertools
 import operator
 from collections.abc import Callable, Sequence
@@ -14,15 +15,16 @@ import numpy as np
 from lanewise._forks import IMPORTING
 from lanewise._frontend.function import SourceFunction
 from lanewise._options import Options
-from lanewise._runtime.devices.protocol import Device, Dim3, Launch
-from lanewise._runtime.devices.selection import current_device, require_same
+from lanewise._runtime.devices.protocol import Dim3, Launch
+from lanewise._runtime.devices.selection import chosen, default_device, require_same
 from lanewise._runtime.devices.streams import StreamLike, device_of, handle_of
-from lanewise._runtime.launch.arguments import bind
+from lanewise._runtime.launch.arguments import Bound, bind
 from lanewise._runtime.launch.configuration import MAX_THREADS, USAGE, checked_launch
 from lanewise._runtime.launch.kernel import Kernel
 from lanewise._runtime.launch.matching import Types
 from lanewise._runtime.launch.overloads import Overload, overload_of
 from lanewise._runtime.launch.staging import keep_streams_in_order, stage
+from lanewise._runtime.launch.variants import Variant
 from lanewise._runtime.memory.allocation import as_cuda_array
 from lanewise._types.base import Signature
 from lanewise._types.compounds import none
@@ -31,6 +33,7 @@ from lanewise.errors import TypingError, UnsupportedError
 
 _MOST_CONFIGURATIONS = 2048  # that each kernel remembers
 _FORALL_THREADS = 256
+_INTEGERS = (int, np.integer)
 
 
 class Dispatcher(SourceFunction):
@@ -75,7 +78,11 @@ class Dispatcher(SourceFunction):
             return configured
         # `2.0` finds the entry for `2`, and must still be refused. With any float, the total is a float.
         total = (sum(grid) if type(grid) is tuple else grid) + (sum(block) if type(block) is tuple else block)
-        return configured if hasattr(total, "__index__") else self._configure(configuration)
+        return (
+            configured
+            if type(total) is int or hasattr(total, "__index__")
+            else self._configure(configuration)
+        )
 
     def _device_view(self, array: object) -> Any:
         return as_cuda_array(array)
@@ -189,6 +196,7 @@ class Dispatcher(SourceFunction):
         configured = ConfiguredKernel(self, self._kernel, *configuration)
         if len(self._configurations) >= _MOST_CONFIGURATIONS:
             self._configurations.clear()
+            self._kernel.shortcut_count = 0
         if _is_constant(configuration[:2] + configuration[3:]):
             with suppress(TypeError):  # another library's stream may not be hashable
                 self._configurations[configuration] = configured
@@ -197,13 +205,17 @@ class Dispatcher(SourceFunction):
 
 def _is_constant(sizes: object) -> bool:
     """Return whether a launch's sizes can never change, as a tensor's value could."""
-    return all(map(_is_constant, sizes)) if isinstance(sizes, tuple) else isinstance(sizes, int | np.integer)
+    return all(map(_is_constant, sizes)) if isinstance(sizes, tuple) else isinstance(sizes, _INTEGERS)
 
 
 class ConfiguredKernel:
     """A kernel with a launch configuration. Calling it launches the kernel."""
 
-    __slots__ = ("_kernel", "_launch", "_stream_device", "dispatcher", "stream")
+    __slots__ = ("__call__", "_has_run", "_kernel", "_launch", "_stream_device", "dispatcher", "stream")
+
+    # Each object has its own, so that a launch can go to native code with no Python function in between.
+    __call__: Callable[..., None]
+    __signature__ = inspect.signature(lambda *arguments, **keywords: None)
 
     def __init__(
         self, dispatcher: Dispatcher, kernel: Kernel, grid: Any, block: Any, stream: Any = 0, shared: Any = 0
@@ -211,6 +223,7 @@ class ConfiguredKernel:
         self.dispatcher, self._kernel = dispatcher, kernel
         self.stream, self._stream_device = stream, device_of(stream)
         self._launch = checked_launch(grid, block, shared, handle_of(stream))
+        self.__call__, self._has_run = self._call, False
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self.stream:
@@ -233,13 +246,23 @@ class ConfiguredKernel:
         """As `kernel.explain`, for this launch shape."""
         return _explained(self._kernel, arguments, keywords, self._launch)
 
-    def __call__(self, *arguments: Any, **keywords: Any) -> None:
-        if keywords or len(arguments) < self._kernel.arity:
-            arguments = self._kernel.by_position(arguments, keywords)
-        self._run(arguments, current_device())
+    def _call(self, *arguments: Any, **keywords: Any) -> None:
+        """Launch. The second time, start to use shortcuts, whose code a single launch should not wait for."""
+        outcome = self._run(arguments, keywords)
+        if self._has_run and outcome and outcome[0].is_repeatable:
+            with IMPORTING:
+                from lanewise._runtime.launch.shortcuts import with_shortcuts
 
-    def _run(self, arguments: tuple[Any, ...], device: Device) -> None:
-        kernel, launch = self._kernel, self._launch
+            self.__call__ = with_shortcuts(self._kernel, outcome[0], self._launch, self._run)
+        self._has_run = True
+
+    def _run(
+        self, arguments: tuple[Any, ...], keywords: dict[str, Any] | None
+    ) -> tuple[Variant, Bound] | None:
+        """Launch. Return the variant and the bound arguments, unless the kernel has run on copies of them."""
+        kernel, launch, device = self._kernel, self._launch, chosen.get() or default_device()
+        if keywords or len(arguments) < kernel.arity:
+            arguments = kernel.by_position(arguments, keywords or {})
         if self._stream_device:
             require_same(device, self._stream_device, "the stream")
         bound = bind(arguments, kernel.py_func)
@@ -247,12 +270,14 @@ class ConfiguredKernel:
         copies = stage(typed, arguments, bound, device, launch.stream) if bound.has_host_arrays else None
         if copies:
             bound = bind(copies.arguments, kernel.py_func)
-        typed.variant(bound, launch, device).run(launch, bound)
+        variant = typed.variant(bound, launch, device)
+        variant.run(launch, bound)
         if not device.is_host:
             device.retain((bound, typed), launch.stream)
             keep_streams_in_order(bound.values, device, launch.stream)
         if copies:
             copies.copy_back()
+        return None if copies else (variant, bound)
 
 
 def _explained(

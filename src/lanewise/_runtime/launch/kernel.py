@@ -33,6 +33,7 @@ class Kernel:
         self.py_func, self.options, self.signatures, self.is_device, _ = declaration_of(source)
         self.arity = self.py_func.__code__.co_argcount
         self.translations: dict[Types, TypedKernel] = {}
+        self.shortcut_count = 0  # in all its configurations
         self._by_key: dict[tuple[object, ...], TypedKernel] = {}
         self._last_uses: dict[TypedKernel, int] = {}  # of those whose types name objects of the user's
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from lanewise._analysis.alignment import WIDEST
-from lanewise._runtime.addresses import HostArray, address_of, host_array
+from lanewise._runtime.addresses import HostArray, address_of, bounds_of, host_array
 from lanewise._runtime.devices.protocol import Device
 from lanewise._runtime.devices.streams import keep_in_order
 from lanewise._runtime.launch.arguments import Bound, with_items
@@ -84,8 +84,7 @@ class _Upload:
         self._device.synchronize(self._stream)
 
     def _bounds(self, number: int) -> tuple[int, int]:
-        address, (low, high) = address_of(self._hosts[number]), ArrayLayout.of(self._hosts[number]).bounds
-        return address + low, address + high
+        return bounds_of(self._hosts[number])
 
     def _overlapping(self) -> list[list[int]]:
         groups: list[list[int]] = []

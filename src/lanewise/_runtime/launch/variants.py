@@ -14,7 +14,7 @@ from lanewise._language.readings import Readings
 from lanewise._limits import LIMITS
 from lanewise._options import checks_by_default
 from lanewise._runtime.devices.protocol import Device, Launch, Program
-from lanewise._runtime.devices.selection import require_same
+from lanewise._runtime.devices.selection import CPU, require_same
 from lanewise._runtime.launch.arguments import Bound, bind
 from lanewise._runtime.launch.configuration import MAX_STATIC_SHARED_BYTES, typical_launch
 from lanewise._runtime.launch.matching import Conversion, Types, conversions
@@ -125,6 +125,7 @@ class TypedKernel:
             self._program(assumptions, device),
             conversions(tuple(map(typeof, bound.values)), self.types),
             device.attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN") - self.static_bytes("shared"),
+            device is CPU and not (self.options.check or self.readings.log),
         )
 
     def _for_arrays(self, arrays: Sequence[ArrayTraits], device: Device) -> Assumptions:
@@ -156,6 +157,7 @@ class Variant:
     program: Program
     conversions: list[Conversion]  # of numbers, to the types of a declared signature
     shared_room: int  # the most dynamic shared memory that a block can have
+    is_repeatable: bool  # whether `shortcuts.py` may run it again
 
     def run(self, launch: Launch, bound: Bound) -> None:
         """Complete the parameters in `bound`, and hand them to the program."""

@@ -30,6 +30,16 @@ from lanewise.errors import UnsupportedError
 _Array = TypeVar("_Array", bound="DeviceNDArray")
 
 
+class _PackedBinding:
+    """A cached property, but empty for as long as launches must note that they have written to the array."""
+
+    def __get__(self, array: DeviceNDArray | None, owner: type) -> bytes:
+        if array is None or (array._view.written and not array._view.written.is_whole):
+            return b""
+        packed = array._packed = array._binding.packed()
+        return packed
+
+
 class DeviceNDArray:
     """An array in a device's memory. Make one with `cuda.to_device` or `cuda.device_array`.
 
@@ -39,6 +49,7 @@ class DeviceNDArray:
 
     __cuda_ndarray__ = True
     _is_record = False
+    _packed = _PackedBinding()
 
     def __init__(
         self,
@@ -151,8 +162,10 @@ class DeviceNDArray:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> HostArray:
         if copy is False and not self._view.device.is_host:
             raise ValueError("an array in a GPU's memory cannot become a NumPy array without a copy")
-        host = self._view.exported().on_host() if copy is False else fetched(self)
-        return np.asarray(host, dtype, copy=False if copy is False else None)
+        if copy is not False:
+            return np.asarray(fetched(self), dtype)
+        self._view.device.synchronize(self._view.handle())
+        return np.asarray(self._view.exported().on_host(), dtype, copy=False)
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import struct
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
@@ -85,6 +86,11 @@ class ArrayBinding(NamedTuple):
     traits: ArrayTraits
     parameters: tuple[int, ...]  # the address, the shape and the strides
     range: ByteRange
+
+    def packed(self) -> bytes:
+        """Return these as words, for the native code in `launch/shortcuts.ll`."""
+        low, high, _ = self.range
+        return struct.pack(f"{3 + len(self.parameters)}q", id(self.traits), low, high, *self.parameters)
 
 
 def binding_of(view: DeviceView, is_record: bool) -> ArrayBinding:

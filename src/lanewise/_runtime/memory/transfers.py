@@ -6,6 +6,8 @@ import numpy as np
 
 from lanewise._forks import IMPORTING
 from lanewise._runtime.addresses import HostArray, address_of
+from lanewise._runtime.devices.cpu.device import CpuDevice
+from lanewise._runtime.devices.protocol import Device
 from lanewise._runtime.devices.selection import require_same
 from lanewise._runtime.layout import ArrayLayout
 from lanewise._runtime.memory.views import DeviceView
@@ -39,8 +41,8 @@ def upload(target: DeviceView, source: HostArray, stream: int) -> None:
     """Copy a host array into a view of the same shape and dtype. On the default stream, wait for it."""
     device, layout = target.device, target.layout
     if device.is_host:
-        copy_elements(target.on_host(), source)
         target.note_written()
+        _copy_on_host(device, target.on_host(), source, stream, waits=stream == 0)
     elif layout.nbytes and not layout.lies_like(layout.packed()):
         packed = DeviceView.allocate(device, layout.packed())
         upload(packed, source, stream)
@@ -59,7 +61,7 @@ def download(target: HostArray, source: DeviceView, stream: int) -> None:
     """Copy a view into a host array of the same shape and dtype. On the default stream, wait for it."""
     device, layout = source.device, source.layout
     if device.is_host:
-        copy_elements(target, source.on_host())
+        _copy_on_host(device, target, source.on_host(), stream, waits=stream == 0)
     elif layout.nbytes and not layout.lies_like(layout.packed()):
         packed = DeviceView.allocate(device, layout.packed())
         copy(packed, source, stream)
@@ -79,8 +81,8 @@ def copy(target: DeviceView, source: DeviceView, stream: int) -> None:
     device, layout = target.device, target.layout
     (target_low, target_high), (source_low, source_high) = target.bounds, source.bounds
     if device.is_host:
-        copy_elements(target.on_host(), source.on_host())
         target.note_written()
+        _copy_on_host(device, target.on_host(), source.on_host(), stream, waits=False)
     elif target_low < source_high and source_low < target_high:
         spare = DeviceView.allocate(device, layout.packed())
         copy(spare, source, stream)
@@ -93,6 +95,13 @@ def copy(target: DeviceView, source: DeviceView, stream: int) -> None:
             from lanewise._runtime.memory.strided_copy import copy_strided  # loads the compiler
 
         copy_strided(target, source, stream)
+
+
+def _copy_on_host(device: Device, target: HostArray, source: HostArray, stream: int, waits: bool) -> None:
+    assert isinstance(device, CpuDevice)
+    device.copy_array(target, source, stream)
+    if waits:
+        device.synchronize(stream)
 
 
 def empty_host_array(layout: ArrayLayout) -> HostArray:

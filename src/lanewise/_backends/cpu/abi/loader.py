@@ -14,8 +14,8 @@ from lanewise._forks import COMPILING
 from lanewise._ir.primitives import LIBRARY
 from lanewise.errors import InternalError
 
-# Every symbol that a kernel or the pool may refer to. LLVM calls the rounding functions and `fma` where the
-# processor has no instruction for them.
+# Every symbol that a kernel or the runtime's native code may refer to. LLVM calls the rounding functions and
+# `fma` where the processor has no instruction for them.
 _MATH = (*LIBRARY, "floor", "ceil", "trunc", "rint", "fma", "fmin", "fmax")
 C_SYMBOLS = frozenset(
     {*_MATH, *(f"{name}f" for name in _MATH), "malloc", "free", "memcpy", "memmove", "memset"}
@@ -24,6 +24,13 @@ WINDOWS_SYMBOLS = frozenset({"__chkstk"})  # touches each page of a large stack 
 PYTHON_SYMBOLS = frozenset(
     {
         "PyByteArray_AsString",
+        "PyByteArray_FromStringAndSize",
+        "PyBytes_AsString",
+        "PyBytes_FromStringAndSize",
+        "PyBytes_Size",
+        "PyContextVar_Get",
+        "PyDict_GetItem",
+        "PyDict_SetItem",
         "PyErr_CheckSignals",
         "PyErr_Clear",
         "PyErr_Fetch",
@@ -32,13 +39,21 @@ PYTHON_SYMBOLS = frozenset(
         "PyGILState_Ensure",
         "PyGILState_Release",
         "PyObject_CallFunctionObjArgs",
+        "PyObject_GetAttr",
+        "PyObject_IsTrue",
+        "PyObject_Type",
         "Py_DecRef",
+        "Py_IncRef",
+        "PyLong_AsLongLong",
+        "PyLong_AsLongLongAndOverflow",
         "PyLong_FromLongLong",
         "PyEval_RestoreThread",
         "PyEval_SaveThread",
         "PyThread_acquire_lock",
         "PyThread_acquire_lock_timed",
         "PyThread_release_lock",
+        "PyTuple_GetItem",
+        "PyTuple_Size",
     }
 )
 _NUMBERS = itertools.count()

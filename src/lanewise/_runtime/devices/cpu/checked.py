@@ -15,6 +15,7 @@ from lanewise._runtime.addresses import HostArray, address_of
 from lanewise._runtime.devices.cpu.findings import Findings
 from lanewise._runtime.devices.cpu.jobs import JobTemplate
 from lanewise._runtime.devices.cpu.program import CpuProgram
+from lanewise._runtime.devices.cpu.queues import Task
 from lanewise._runtime.devices.protocol import Arguments, ByteRange, Launch
 
 _LEAST_TIME_BITS = 8
@@ -23,7 +24,7 @@ _LEAST_TIME_BITS = 8
 class CheckedProgram(CpuProgram):
     is_checked = True
 
-    def execute(self, template: JobTemplate, arguments: Arguments) -> None:
+    def execute(self, template: JobTemplate, arguments: Arguments, task: Task | None) -> None:
         launch, parameters = template.launch, arguments.parameters
         probe = self.kernel_for(launch.block).probe
         assert probe
@@ -31,7 +32,7 @@ class CheckedProgram(CpuProgram):
         findings = Findings(self.function, probe, launch, parameters, shadows.time_shift)
         try:
             extended = [*parameters, *(shadows.supply(*need) for need in probe.needs)]
-            super().execute(template, replace(arguments, parameters=extended))
+            super().execute(template, replace(arguments, parameters=extended), task)
         except Exception:
             if not shadows.state[State.FINDING]:  # or else this may be the result of an unwritten read
                 raise

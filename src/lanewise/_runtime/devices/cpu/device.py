@@ -1,4 +1,4 @@
-"""The host's processor as a device. Its work is done when the call returns, so its streams hold nothing."""
+"""The host's processor as a device. It does its work at once, unless `queues.py` has earlier work pending."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import itertools
 import os
 import time
 import weakref
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,9 +16,11 @@ from lanewise._forks import IMPORTING
 from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.nodes import Function
 from lanewise._options import Options
-from lanewise._runtime.addresses import address_of
+from lanewise._runtime.addresses import HostArray, address_of, bounds_of
+from lanewise._runtime.devices.cpu.queues import QUEUES, Task
 from lanewise._runtime.devices.cpu.threads import thread_count
 from lanewise._runtime.devices.protocol import ALIGNMENT, Buffer, Device, DeviceEvent, MemoryKind, Program
+from lanewise._values.elements import copy_elements
 from lanewise.errors import DeviceError
 
 # Programs derive their launch shapes from these, so they are those of a GPU of compute capability 9.0.
@@ -55,6 +58,8 @@ _ATTRIBUTES = {
     **dict.fromkeys(("PCI_BUS_ID", "PCI_DEVICE_ID", "PCI_DOMAIN_ID"), 0),
 }
 
+_handles = itertools.count(3)  # of streams, after the default ones
+
 
 class HostBuffer:
     """A range of the host's memory, kept alive by `owner`."""
@@ -72,23 +77,30 @@ class _CpuStream:
 
 class _CpuEvent:
     def __init__(self) -> None:
-        self.time = 0.0
+        self._times: list[float] = []  # each recording has a list of its own, as an earlier one may end later
+        self._task: Task | None = None
+        self._stream = 0
 
     def record(self, stream: int) -> None:
-        self.time = time.perf_counter()
+        times: list[float] = []
+        self._times, self._stream = times, stream
+        self._task = QUEUES.run_in_order(stream, lambda: times.append(time.perf_counter()))
 
     def is_reached(self) -> bool:
-        return True
+        return self._task is None or self._task.is_done
 
-    def synchronize(self, report: bool = True) -> None:
-        pass
+    def synchronize(self) -> None:
+        QUEUES.wait_for(self._task, self._stream)
 
     def delay(self, stream: int) -> None:
-        pass
+        if self._task and not self._task.is_done:
+            QUEUES.submit(stream, lambda task: None, after=[self._task])
 
     def milliseconds_until(self, later: DeviceEvent) -> float:
         assert isinstance(later, _CpuEvent)
-        return (later.time - self.time) * 1000
+        if not (self._times and later._times):
+            raise DeviceError("the event has no time, because the work before it was interrupted")
+        return (later._times[0] - self._times[0]) * 1000
 
 
 class CpuDevice:
@@ -97,8 +109,7 @@ class CpuDevice:
     uuid = "GPU-00000000-0000-0000-0000-000000000000"
 
     def __init__(self) -> None:
-        self._handles = itertools.count(3)  # after the default streams
-        self._memories: weakref.WeakValueDictionary[int, HostBuffer] = weakref.WeakValueDictionary()
+        self._buffers: weakref.WeakValueDictionary[int, HostBuffer] = weakref.WeakValueDictionary()
 
     def __str__(self) -> str:
         return "cpu"
@@ -156,7 +167,7 @@ class CpuDevice:
 
     def register(self, host_address: int, size: int) -> HostBuffer:
         memory = HostBuffer(host_address, size)
-        self._memories[id(memory)] = memory
+        self._buffers[id(memory)] = memory
         return memory
 
     def unregister(self, memory: Buffer) -> None:
@@ -164,31 +175,53 @@ class CpuDevice:
 
     def holder(self, address: int) -> Device:
         # A real GPU address would crash the process, so only memory that this device knows of is taken.
-        for reference in reversed(self._memories.valuerefs()):
-            memory = reference()
-            if memory is not None and 0 <= address - memory.address < memory.size:
-                return self
+        if self._has_any_of(address, address + 1):
+            return self
         raise DeviceError(
             "the array is in a GPU's memory, and the current device is the CPU. "
             "Move it to the host first, as with `tensor.cpu()` in PyTorch or `array.get()` in CuPy"
         )
 
+    def _has_any_of(self, low: int, high: int) -> bool:
+        buffers = (reference() for reference in reversed(self._buffers.valuerefs()))
+        return any(each and low < each.address + each.size and each.address < high for each in buffers)
+
+    def copy_array(self, target: HostArray, source: HostArray, stream: int) -> None:
+        """Copy in a stream's order. As on a GPU, a source that is not pinned is read at once."""
+        if not QUEUES.is_pending(stream):
+            return copy_elements(target, source)
+        if not self._has_any_of(*bounds_of(source)):
+            source = source.copy(order="K")
+        # The target counts as pinned meanwhile, so that a later copy from it waits for its new contents.
+        low, high = bounds_of(target)
+        pinned = self.register(low, high - low)
+
+        def copy(task: Task, kept: HostBuffer = pinned) -> None:
+            copy_elements(target, source)
+
+        QUEUES.submit(stream, copy)
+
     def copy(self, target: int, source: int, size: int, stream: int) -> None:
+        self.synchronize(stream)
         ctypes.memmove(target, source, size)
 
     upload = download = copy
 
     def retain(self, objects: object, stream: int) -> None:
-        pass
+        """Queued work holds what it needs."""
+
+    def call_in_order(self, function: Callable[[], object], stream: int) -> None:
+        QUEUES.run_in_order(stream, function)
 
     def create_stream(self) -> _CpuStream:
-        return _CpuStream(next(self._handles))
+        return _CpuStream(next(_handles))
 
     def create_event(self, timing: bool) -> _CpuEvent:
         return _CpuEvent()
 
     def synchronize(self, stream: int | None = None) -> None:
-        pass
+        if QUEUES.is_active:
+            QUEUES.synchronize(stream or 0)
 
 
 def _system_value(name: str) -> int:

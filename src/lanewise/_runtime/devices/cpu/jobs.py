@@ -6,7 +6,8 @@ import ctypes
 import math
 import struct
 from collections.abc import Sequence
-from typing import Any
+from functools import partial
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from lanewise._ir.nodes import Number
 from lanewise._limits import LIMITS
 from lanewise._runtime.devices.cpu import workers
 from lanewise._runtime.devices.cpu.machine_code import machine_code
+from lanewise._runtime.devices.cpu.queues import Task
 from lanewise._runtime.devices.cpu.reports import Output, failure
 from lanewise._runtime.devices.cpu.threads import thread_count
 from lanewise._runtime.devices.protocol import Launch
@@ -31,7 +33,7 @@ _MAX_THREADS = 2**62
 _LEAST_RESIDENT, _RESIDENT_PER_CORE = 1024, 32
 
 
-def _code(type: ScalarType) -> str:
+def word_format(type: ScalarType) -> str:
     """Return the format that puts a parameter into the low bytes of a word. A half float goes as its bits."""
     integer = {1: "b", 2: "h", 4: "i", 8: "q"}[type.itemsize]
     code = {float32: "f", float64: "d"}.get(
@@ -55,13 +57,16 @@ class Executable:
         for array, allocation in zip(self.constants, plan.constants, strict=True):
             array[:] = np.frombuffer(allocation.data, np.uint8)
         types = [parameter.type for parameter in plan.function.parameters]
-        self.pack = struct.Struct("=" + "".join(map(_code, types))).pack
+        self.pack = struct.Struct("=" + "".join(map(word_format, types))).pack
         self.halves = {at: type for at, type in enumerate(types) if type.is_float and type.bitwidth == 16}
         self.job_type = ctypes.c_uint64 * (plan.report_start + plan.report_words)
+        self.blank = job = self.job_type()
+        job[Job.ENTRY], job[Job.PRINT] = self.library[ENTRY], workers.print_address()
+        job[Job.PARAMETERS + len(types) : plan.report_start] = [array.ctypes.data for array in self.constants]
         self.prints = any(isinstance(site, ir.Print) for site in plan.sites)
-        self.grid_wide = "grid" in plan.reasons
+        self.grid_wide, self.may_wait = "grid" in plan.reasons, "pause" in plan.reasons
         # What one gang does, unless it has long loops or may wait for other blocks.
-        is_known = plan.costs.is_bounded and "pause" not in plan.reasons
+        is_known = plan.costs.is_bounded and not self.may_wait
         self.work = sum(map(plan.work, plan.function.regions)) if is_known else None
 
     def words(self, parameters: Sequence[Number]) -> bytes:
@@ -85,33 +90,38 @@ class JobTemplate:
         geometry, arena = plan.geometry, plan.arena
         items = math.prod(launch.grid) if geometry.by_block else geometry.items(extents)
         gangs = geometry.items(launch.block) if geometry.by_block else geometry.band  # in one item
-        job = executable.job_type()
-        job[Job.ENTRY], job[Job.ITEMS] = executable.library[ENTRY], items
+        job = executable.job_type.from_buffer_copy(executable.blank)
+        job[Job.ITEMS] = items
         job[Job.LEAST_CLAIM] = max(FIRST_FUEL // 2 // (executable.work * gangs), 1) if executable.work else 1
         job[Job.THREADS] = 1 if on_one_core else min(thread_count(), items)
         if arena.frame_per_gang and not geometry.by_block:  # a small team would leap about in memory
             gangs = min(LIMITS.team_gangs, items)
             job[Job.LEAST_CLAIM] = max(min(LIMITS.team_gangs // 2, items // (4 * job[Job.THREADS])), 1)
-        if "pause" in plan.reasons and not executable.grid_wide:
+        if executable.may_wait and not executable.grid_wide:
             job[Job.RESIDENT] = max(_LEAST_RESIDENT, _RESIDENT_PER_CORE * thread_count())
         job[Job.FRAMES] = aligned(arena.shared_end + launch.shared_bytes) + PADDING
         job[Job.ARENA_BYTES] = job[Job.FRAMES] + arena.frame_bytes * (gangs if arena.frame_per_gang else 1)
-        job[Job.PRINT] = workers.print_address()
         job[Job.GRID : Job.SHARED_BYTES + 1] = [*launch.grid, *launch.block, launch.shared_bytes]
         first_constant = plan.report_start - len(executable.constants)
-        job[first_constant : plan.report_start] = [array.ctypes.data for array in executable.constants]
         blank = bytearray(job)
         self.before, self.after = blank[: 8 * Job.PARAMETERS], blank[8 * first_constant :]
         self.plain = not (executable.prints or executable.grid_wide)
 
-    def run(self, words: bytes) -> None:
-        executable, job = self.executable, self.before + words + self.after
-        state = workers.launch(job) if self.plain else self._run_with_extras(job)
-        if state:
-            raise failure(executable.plan, self.launch, State(state), executable.job_type.from_buffer(job))
+    def run(self, words: bytes, task: Task | None = None) -> None:
+        """Run a job with these parameters. If it is the work of a `task`, cancelling that stops it."""
+        job = self.before + words + self.after
+        state = workers.launch(job) if self.plain and not task else self._run_with_extras(job, task)
+        if state and state != State.INTERRUPTED:
+            self.fail(state, job)
 
-    def _run_with_extras(self, memory: bytearray) -> int:
+    def fail(self, state: int, job: bytearray) -> NoReturn:
+        executable = self.executable
+        raise failure(executable.plan, self.launch, State(state), executable.job_type.from_buffer(job))
+
+    def _run_with_extras(self, memory: bytearray, task: Task | None) -> int:
         job = self.executable.job_type.from_buffer(memory)
+        if task:
+            task.stop_with(partial(job.__setitem__, Job.STATE, State.INTERRUPTED))
         output = Output(self.executable.plan)
         job[Job.LISTENER] = id(output)
         arenas = _aligned_bytes(job[Job.ARENA_BYTES] * job[Job.ITEMS] * self.executable.grid_wide)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 from lanewise._backends.cpu import settings
 from lanewise._backends.cpu.compiler import Module, Optimised
@@ -14,9 +15,19 @@ from lanewise._limits import LIMITS
 from lanewise._options import Options
 from lanewise._runtime.devices.cpu.jobs import Executable, JobTemplate
 from lanewise._runtime.devices.cpu.machine_code import optimised
+from lanewise._runtime.devices.cpu.queues import QUEUES, Task, is_default
 from lanewise._runtime.devices.protocol import Arguments, Dim3, Launch
 
 _MAX_TEMPLATES = 2048
+
+
+def may_wait_for_host(launch: Launch, arguments: Arguments) -> bool:
+    """Return whether a kernel that waits could be waiting for what its caller does next.
+
+    As on a GPU, a launch with host arrays returns only when they are up to date. Work on the default stream
+    holds up every other stream, so there only mapped memory lets the caller reach the kernel.
+    """
+    return not arguments.has_host_arrays and (arguments.has_mapped_arrays or not is_default(launch.stream))
 
 
 class CpuProgram:
@@ -31,10 +42,17 @@ class CpuProgram:
         self.templates: dict[Launch, JobTemplate] = {}
 
     def run(self, launch: Launch, arguments: Arguments) -> None:
-        self.execute(self.template(launch), arguments)
+        template = self.templates.get(launch) or self.template(launch)
+        in_background = template.executable.may_wait and may_wait_for_host(launch, arguments)
+        if QUEUES.is_active and arguments.has_host_arrays:
+            QUEUES.synchronize(launch.stream)
+        elif (in_background and not QUEUES.is_in_callback) or QUEUES.is_pending(launch.stream):
+            QUEUES.submit(launch.stream, partial(self.execute, template, arguments))
+            return
+        self.execute(template, arguments, None)
 
-    def execute(self, template: JobTemplate, arguments: Arguments) -> None:
-        template.run(template.executable.words(arguments.parameters))
+    def execute(self, template: JobTemplate, arguments: Arguments, task: Task | None) -> None:
+        template.run(template.executable.words(arguments.parameters), task)
 
     def assembly(self, launch: Launch) -> str:
         with COMPILING:

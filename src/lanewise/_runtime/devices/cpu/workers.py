@@ -17,7 +17,8 @@ from lanewise._forks import COMPILING
 from lanewise._runtime.devices.cpu import threads
 from lanewise._runtime.devices.cpu.machine_code import machine_code
 
-_METH_O = 8
+# Python's `METH_` flags, which say how a built-in function takes its arguments.
+ONE_ARGUMENT, ANY_ARGUMENTS = 8, 3
 
 
 def _python(name: str, result: Any, *parameters: Any) -> Any:
@@ -25,8 +26,8 @@ def _python(name: str, result: Any, *parameters: Any) -> Any:
     return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
 
 
-def _immortal(kept: Any) -> Any:
-    """Workers outlive the interpreter's clean-up, so what they use is never freed."""
+def immortal(kept: Any) -> Any:
+    """Never free an object, since native code may use it during and after the interpreter's clean-up."""
     _python("Py_IncRef", None, ctypes.py_object)(kept)
     return kept
 
@@ -41,18 +42,20 @@ class _MethodDefinition(ctypes.Structure):
     _fields_ = (("name", c_char_p), ("function", c_void_p), ("flags", c_int), ("doc", c_char_p))
 
 
-def builtin(name: str, address: int, owner: object) -> Callable[[Any], Any]:
-    """Return native code as a function of one object, which is far quicker to call than through ctypes."""
-    definition = _immortal(_MethodDefinition(name.encode(), address, _METH_O, None))
+def builtin(address: int, flags: int) -> Callable[[object], Callable[..., Any]]:
+    """Return a maker of built-in functions that run native code, each with a `self` of its own.
+
+    They are far quicker to call than a function of ctypes.
+    """
+    definition = ctypes.addressof(immortal(_MethodDefinition(b"launch", address, flags, None)))
     make = _python("PyCFunction_NewEx", ctypes.py_object, c_void_p, ctypes.py_object, c_void_p)
-    function: Callable[[Any], Any] = make(ctypes.addressof(definition), owner, None)
-    return function
+    return lambda owner: make(definition, owner, None)
 
 
 @cache
 def _code() -> Any:
     target = target_named(None)
-    return _immortal(loader.load(machine_code(pool_text(target), target), (LAUNCH, WORKER, PRINT)))
+    return immortal(loader.load(machine_code(pool_text(target), target), (LAUNCH, WORKER, PRINT)))
 
 
 def print_address() -> int:
@@ -64,12 +67,12 @@ class _Pool:
     """Has room for a worker on each core, and starts them as the limit allows."""
 
     def __init__(self) -> None:
-        self._workers = _immortal((c_uint64 * Worker.SIZE * (threads.thread_count() - 1))())
+        self._workers = immortal((c_uint64 * Worker.SIZE * (threads.thread_count() - 1))())
         pool = bytearray(8 * Pool.SIZE)
-        self._words = _immortal((c_uint64 * Pool.SIZE).from_buffer(pool))
+        self._words = immortal((c_uint64 * Pool.SIZE).from_buffer(pool))
         self._words[Pool.NAP], self._words[Pool.WORKERS] = _held_lock(), ctypes.addressof(self._workers)
         self._started = 0
-        self.launch: Callable[[bytearray], int] = builtin("launch", _code()[LAUNCH], pool)
+        self.launch: Callable[[bytearray], int] = builtin(_code()[LAUNCH], ONE_ARGUMENT)(pool)
 
     def use(self, count: int) -> None:
         """Let this many workers help. Any others sleep."""

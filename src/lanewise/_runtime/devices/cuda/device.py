@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gc
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from lanewise._analysis.alignment import WIDEST
 from lanewise._backends.cuda import libdevice
@@ -147,6 +147,12 @@ class CudaDevice:
 
     def retain(self, objects: object, stream: int) -> None:
         self._in_flight.keep(objects, stream)
+
+    def call_in_order(self, function: Callable[[], object], stream: int) -> None:
+        event = GpuEvent(self._context, timing=False)  # this kind leaves a kernel's error for a later wait
+        event.record(stream)
+        event.synchronize()
+        function()
 
     def create_stream(self) -> GpuStream:
         return GpuStream(self._context)

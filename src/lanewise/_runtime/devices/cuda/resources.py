@@ -68,9 +68,9 @@ class GpuEvent:
             return False
         return True
 
-    def synchronize(self, report: bool = True) -> None:
+    def synchronize(self) -> None:
         self._context.call("cuEventSynchronize", self._handle)
-        if report and self._after_waiting:
+        if self._after_waiting:
             self._after_waiting()
 
     def delay(self, stream: int) -> None:

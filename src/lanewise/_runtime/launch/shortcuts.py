@@ -1,0 +1,190 @@
+"""Repeats a launch on the CPU without binding its arguments, which takes longer than a small kernel does.
+
+Native code (`shortcuts.ll`) turns the arguments into a key and the words of the kernel's parameters.
+Arguments with equal keys get the same variant, so a launch whose key is known has only to run a job.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
+from enum import Enum, IntEnum
+from functools import cache, partial
+from pathlib import Path
+from string import Template
+from types import ModuleType
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from lanewise._analysis.alignment import WIDEST
+from lanewise._backends.cpu.abi import loader
+from lanewise._backends.cpu.abi.job import Job
+from lanewise._backends.cpu.target import target_named
+from lanewise._runtime.devices.cpu import workers
+from lanewise._runtime.devices.cpu.jobs import Executable, word_format
+from lanewise._runtime.devices.cpu.machine_code import machine_code
+from lanewise._runtime.devices.cpu.program import CpuProgram, may_wait_for_host
+from lanewise._runtime.devices.cpu.queues import QUEUES, Queues
+from lanewise._runtime.devices.protocol import Device, Launch, Program
+from lanewise._runtime.devices.selection import CPU, chosen
+from lanewise._runtime.launch.arguments import Bound
+from lanewise._runtime.launch.kernel import Kernel
+from lanewise._runtime.launch.variants import Variant
+from lanewise._runtime.memory.arrays import DeviceNDArray, DeviceRecord
+from lanewise._types.instances import needs_wrapping
+from lanewise._types.parameters import flattened, parameter_types
+from lanewise._types.scalars import ScalarType, float16
+from lanewise._types.typeof import typeof
+from lanewise._values.classes import CLASSES
+
+# Makes a launch the usual way, and returns what it came to unless it was made on copies of the arguments.
+LongWay: TypeAlias = Callable[[tuple[Any, ...], dict[str, Any] | None], tuple[Variant, Bound] | None]
+
+_MOST_SHORTCUTS = 4096  # for each kernel; further kinds of arguments go the long way
+_MOST_KINDS = 1024  # bounds the user's classes that are kept alive
+_SYMBOL = "lanewise_shortcut"
+_NUMBERS = {
+    "object_header": object.__basicsize__,
+    "room": 512,  # for the words of a key, and for those of the parameters
+    "job_parameters": Job.PARAMETERS.value,
+    "widest": WIDEST,
+    "writeable": 0x400,  # NumPy's flag
+}
+
+
+class _Kind(IntEnum):
+    """How the instances of a class are taken apart. The kind of any other number is its size in bytes."""
+
+    CONSTANT = -1  # which goes into the key by its address
+    INTEGER = -2
+    DEVICE_ARRAY = -3
+    HOST_ARRAY = -4
+    TUPLE = -5
+    COMPLEX = -6
+
+
+_KINDS: dict[type, int] = {
+    type(None): _Kind.CONSTANT,
+    **dict.fromkeys((DeviceNDArray, DeviceRecord), _Kind.DEVICE_ARRAY),
+    **dict.fromkeys((complex, np.complex128), _Kind.COMPLEX),
+    np.ndarray: _Kind.HOST_ARRAY,
+    **dict.fromkeys((int, bool), _Kind.INTEGER),
+    **dict.fromkeys((tuple, *CLASSES.values()), _Kind.TUPLE),
+    float: 8,
+    **{dtype.type: dtype.itemsize for dtype in map(np.dtype, "?efdbBhHiIlLqQ")},
+}
+
+
+class _Shortcut(NamedTuple):
+    run: Callable[[bytes], None]  # given the words
+    # Where a job needs nothing from Python unless it fails, the native code fills it in and starts it.
+    blank: bytes
+    fail: Callable[[int, bytearray], None]
+    # To take the shortcut, the native code sets `latest[device] = launched`, as `Variant.run` does.
+    latest: dict[Device, tuple[Program, Launch]]
+    device: Device
+    launched: tuple[Program, Launch]
+    named: object  # the key holds the addresses of these objects, so they must stay alive
+
+
+class _State(NamedTuple):
+    """All that the native code works with."""
+
+    table: dict[bytes, _Shortcut]
+    missed: Callable[..., None]
+    captured: tuple[DeviceNDArray, ...]  # which follow the arguments
+    kinds: dict[type, int] = _KINDS
+    chosen: ContextVar[Device | None] = chosen
+    queues: Queues = QUEUES
+    workers: ModuleType = workers
+    none: None = None
+    # The names of attributes.
+    launch: str = "launch"
+    is_active: str = "is_active"
+    itemsize: str = "itemsize"
+    packed: str = "_packed"
+
+
+def with_shortcuts(kernel: Kernel, latest: Variant, launch: Launch, long_way: LongWay) -> Callable[..., None]:
+    """Return a function of a launch's arguments, which goes the long way only for those of a new kind."""
+    table: dict[bytes, _Shortcut] = {}
+
+    def missed(key: bytes, words: bytes, arguments: tuple[Any, ...], keywords: Any = None) -> None:
+        outcome = long_way(arguments, keywords)
+        if not (outcome and outcome[0].is_repeatable and kernel.shortcut_count < _MOST_SHORTCUTS):
+            return
+        if not key:
+            _learn_classes(arguments)
+        elif shortcut := _shortcut(*outcome, launch, words):
+            table.setdefault(key, shortcut)
+            kernel.shortcut_count += 1
+
+    return _native_code()(_State(table, missed, tuple(latest.kernel.captured.values)))
+
+
+def _shortcut(variant: Variant, bound: Bound, launch: Launch, words: bytes) -> _Shortcut | None:
+    """Return a way to repeat a launch that has just been made, if the native code's `words` are right."""
+    assert isinstance(variant.program, CpuProgram)
+    job = variant.program.template(launch)
+    if job.executable.may_wait and may_wait_for_host(launch, bound):
+        return None
+    run: Callable[[bytes], None] = job.run
+    if variant.conversions:
+        types = (part for type in flattened(map(typeof, bound.values)) for part in parameter_types(type))
+        given = struct.Struct("=" + "".join(map(_format, types)))
+        if given.size != len(words):
+            return None
+        convert = partial(_converted, given, variant, job.executable)
+        words, run = convert(words), lambda words: job.run(convert(words))
+    # They differ if binding has filled in a default, or tidied the stride of an axis with one element.
+    if words != job.executable.words(bound.parameters):
+        return None
+    named = bound.key, *_dtypes(bound.values)
+    blank = bytes(job.before + words + job.after) if job.plain and not variant.conversions else b""
+    return _Shortcut(run, blank, job.fail, variant.kernel.latest, CPU, (variant.program, launch), named)
+
+
+def _format(type: ScalarType) -> str:
+    return "e6x" if type is float16 else word_format(type)
+
+
+def _converted(given: struct.Struct, variant: Variant, executable: Executable, words: bytes) -> bytes:
+    parameters = list(given.unpack(words))
+    for place, convert in variant.conversions:
+        parameters[place] = convert(parameters[place])
+    return executable.words(parameters)
+
+
+def _learn_classes(arguments: Iterable[Any]) -> None:
+    """Tell the native code of the user's enums, and of classes of tuples that hold only their items."""
+    for argument in arguments:
+        cls = type(argument)
+        is_tuple = isinstance(argument, tuple) and not cls.__dictoffset__ and not needs_wrapping(argument)
+        if len(_KINDS) < _MOST_KINDS and (is_tuple or isinstance(argument, Enum)):
+            _KINDS[cls] = _Kind.TUPLE if is_tuple else _Kind.CONSTANT
+        if is_tuple:
+            _learn_classes(argument)
+
+
+def _dtypes(arguments: Iterable[Any]) -> Iterator[np.dtype[Any]]:
+    for argument in arguments:
+        if isinstance(argument, tuple):
+            yield from _dtypes(argument)
+        elif isinstance(argument, np.ndarray):
+            yield argument.dtype
+
+
+def native_text() -> str:
+    text = Path(__file__).with_suffix(".ll").read_text(encoding="utf-8")
+    numbers = _NUMBERS | {f"kind_{kind.name}".lower(): kind.value for kind in _Kind}
+    for prefix, fields in (("self", _State._fields), ("shortcut", _Shortcut._fields)):
+        numbers |= {f"{prefix}_{name}": place for place, name in enumerate(fields)}
+    return Template(text).substitute(numbers)
+
+
+@cache
+def _native_code() -> Callable[[_State], Callable[..., None]]:
+    library = workers.immortal(loader.load(machine_code(native_text(), target_named(None)), (_SYMBOL,)))
+    return workers.builtin(library[_SYMBOL], workers.ANY_ARGUMENTS)
