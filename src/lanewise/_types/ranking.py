@@ -18,8 +18,8 @@ _Casting: TypeAlias = Literal["no", "safe"]
 _UFUNC_ROUNDS: tuple[tuple[_Casting, bool], ...] = ("no", False), ("no", True), ("safe", True)
 
 
-class Step(IntEnum):
-    """What a conversion does to a value, from the mildest. The first four are Numba's ranks."""
+class Harshness(IntEnum):
+    """What a conversion does to a value, from the mildest up. The first four are Numba's ranks."""
 
     EXACT = 0
     WIDENS = 1  # within one kind of number
@@ -29,7 +29,9 @@ class Step(IntEnum):
 
 
 class _Distance(NamedTuple):
-    step: Step
+    """How far a type is from a declared one. `size` only breaks ties."""
+
+    harshness: Harshness
     changes_kind: bool = False
     size: int = 0
 
@@ -37,10 +39,10 @@ class _Distance(NamedTuple):
 def ranked(given: Types, candidates: Sequence[Types]) -> list[int]:
     """Return the places of the candidates, the best first. The harshest conversions count the most."""
 
-    def rank(place: int) -> tuple[list[Step], int, int]:
+    def rank(place: int) -> tuple[list[Harshness], int, int]:
         distances = [_distance(*pair) for pair in paired(given, candidates[place])]
         return (
-            sorted(filter(None, (distance.step for distance in distances)), reverse=True),
+            sorted(filter(None, (distance.harshness for distance in distances)), reverse=True),
             sum(distance.changes_kind for distance in distances),
             sum(distance.size for distance in distances),
         )
@@ -63,8 +65,8 @@ def ufunc_loop(given: Types, candidates: Sequence[Types]) -> int | None:
     return None
 
 
-def step(given: Type, declared: Type) -> Step:
-    return _distance(given, declared).step
+def harshness(given: Type, declared: Type) -> Harshness:
+    return _distance(given, declared).harshness
 
 
 def paired(given: Types, declared: Types) -> Iterator[tuple[Type, Type]]:
@@ -87,30 +89,30 @@ def held(type: Type) -> Type:
 def _distance(given: Type, declared: Type) -> _Distance:
     given = held(given)
     if given == declared:
-        return _Distance(Step.EXACT)
+        return _Distance(Harshness.EXACT)
     if isinstance(given, StaticType) and isinstance(given.value, int):  # a member of an `IntEnum`
         return _distance(int64, declared)
     if isinstance(given, ScalarType | ComplexType) and isinstance(declared, ScalarType | ComplexType):
         return _between_numbers(given, declared)
     if isinstance(given, VectorType | MatrixType) and isinstance(declared, VectorType | MatrixType):
         between_bases = _between_numbers(given.base, declared.base)
-        return _Distance(Step.FORCED, between_bases.step > Step.SAFE, between_bases.size)
+        return _Distance(Harshness.FORCED, between_bases.harshness > Harshness.SAFE, between_bases.size)
     if isinstance(given, ArrayType) and isinstance(declared, ArrayType):
         has_layout = declared.layout in ("A", given.layout) or (given.ndim < 2 and given.layout != "A")
         if (given.dtype, given.ndim) == (declared.dtype, declared.ndim) and has_layout:
-            return _Distance(Step.SAFE, size=given.layout != declared.layout)
-    return _Distance(Step.FORCED)
+            return _Distance(Harshness.SAFE, size=given.layout != declared.layout)
+    return _Distance(Harshness.FORCED)
 
 
 def _between_numbers(given: ScalarType | ComplexType, declared: ScalarType | ComplexType) -> _Distance:
     if _kind_order(given) > max(_kind_order(declared), 1):
-        step = Step.FORCED
+        harshness = Harshness.FORCED
     elif not np.can_cast(given.dtype, declared.dtype):
-        step = Step.NARROWS
+        harshness = Harshness.NARROWS
     else:
-        step = Step.WIDENS if _kind(given) == _kind(declared) else Step.SAFE
+        harshness = Harshness.WIDENS if _kind(given) == _kind(declared) else Harshness.SAFE
     return _Distance(
-        step, _kind_order(given) != _kind_order(declared), abs(declared.itemsize - given.itemsize)
+        harshness, _kind_order(given) != _kind_order(declared), abs(declared.itemsize - given.itemsize)
     )
 
 
@@ -123,6 +125,7 @@ def _can_cast(given: Type, declared: Type, casting: _Casting) -> bool:
 
 
 def _gives_way(given: Type, declared: Type) -> bool:
+    """Return whether a weak number can take a declared type, which is of its own kind or a higher one."""
     number = held(given)
     return (
         isinstance(given, WeakType)

@@ -12,7 +12,7 @@ from lanewise._runtime.memory.traits import ArrayTraits
 from lanewise._types.base import ArrayType, Type
 from lanewise._types.compounds import RecordType, StaticType
 from lanewise._types.parameters import flattened, parameter_places
-from lanewise._types.ranking import Step, paired, ranked, step
+from lanewise._types.ranking import Harshness, harshness, paired, ranked
 from lanewise._types.scalars import ComplexType, ScalarType
 from lanewise.errors import TypingError
 
@@ -51,7 +51,7 @@ def _fits(given: Type, declared: Type, arrays: Iterator[ArrayTraits]) -> bool:
         if isinstance(given, ArrayType) and isinstance(declared, ArrayType):
             alike = (given.dtype, given.ndim) == (declared.dtype, declared.ndim)
             return alike and declared.layout in f"A{orders}"
-    return step(given, declared) < Step.FORCED
+    return harshness(given, declared) < Harshness.FORCED
 
 
 def _converted(source: Type, target: ScalarType | ComplexType, numbers: list[Number]) -> list[Number]:
