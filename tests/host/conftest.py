@@ -23,12 +23,12 @@ class SeparateMemory(CpuDevice):
 
     def upload(self, target, source, size, stream):
         self.uploads.append(size)
-        self.holder(target), self.holder(target + size - 1)
+        self.device_holding(target), self.device_holding(target + size - 1)
         self.copy(target, source, size, stream)
 
     def download(self, target, source, size, stream):
         self.downloads.append(size)
-        self.holder(source), self.holder(source + size - 1)
+        self.device_holding(source), self.device_holding(source + size - 1)
         self.copy(target, source, size, stream)
 
     def compile(self, function, assumptions, options):

@@ -12,6 +12,9 @@ from numpy.testing import assert_array_equal
 
 import lanewise
 from lanewise import cuda, float32, int32, void
+from lanewise._frontend.kernel import translate
+from lanewise._ir import walk
+from lanewise._options import Options
 from lanewise.errors import DeviceError, TypingError, UnsupportedError
 
 
@@ -194,6 +197,25 @@ def test_variants_are_few_and_only_made_for_a_gain(separate):
         assert_array_equal(a, 1)
     assert (2, 3) in separate.variants[3].constants  # the target's last extent
     assert len(separate.variants) == 1 + 6 + 1
+
+
+@pytest.mark.parametrize(("column", "variants"), [(lambda: 1, 2), (lambda: cuda.grid(1), 1)])
+def test_a_last_extent_counts_inside_a_large_function(separate, column, variants):
+    @cuda.jit(device=True)
+    def large(a, i, j):
+        for k in (1, 2, 3, 4, 5, 6, 7, 8):
+            a[i, j] = (a[i, j] * 0 + k) // 3 + k % 2
+
+    @cuda.jit
+    def kernel(a):
+        large(a, 0, column())
+        large(a, 1, column())
+
+    for columns in (4, 8):
+        kernel[1, 1](a := np.zeros((2, columns), np.float32))
+        assert a.sum() == 4
+    assert len(separate.variants) == variants
+    assert walk.subroutines(translate(kernel, kernel.signatures[0], Options()).body)
 
 
 def test_atomics_on_a_misaligned_array_are_refused(cpu):

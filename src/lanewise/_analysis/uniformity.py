@@ -136,17 +136,22 @@ class Dependence(Uniformity[bool]):
     """Says of each value whether it may depend on the thread.
 
     `indices` are the queries that tell the threads apart. Memory can change between one thread's read and
-    the next thread's, so a load depends on the thread unless `memory_is_steady`.
+    the next thread's, so a load depends on the thread unless `memory_is_steady`. A parameter does so only
+    if it is among the `dependent` ones.
     """
 
     varying = True
 
     def __init__(
-        self, function: ir.Function, indices: Collection[ir.Quantity], memory_is_steady: bool = False
+        self,
+        function: ir.Function,
+        indices: Collection[ir.Quantity],
+        memory_is_steady: bool = False,
+        dependent: Collection[Value] = (),
     ) -> None:
         self._indices, self._memory_is_steady = indices, memory_is_steady
         given = (*function.parameters, *(each.pointer for each in function.allocations))
-        super().__init__(function.body, dict.fromkeys(given, False))
+        super().__init__(function.body, {value: value in dependent for value in given})
 
     def of_constant(self, value: Constant) -> bool:
         return False

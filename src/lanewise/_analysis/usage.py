@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 from lanewise._analysis.pointers import roots, written_parameters
+from lanewise._analysis.uniformity import Dependence
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 
 _COMPARISONS = frozenset({"in_range", "lt", "le", "eq", "ne"})
+_INDICES: tuple[ir.Quantity, ...] = ("thread", "block", "global", "lane")
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,20 +52,34 @@ def _atomic_sizes(function: ir.Function) -> defaultdict[ir.Value, set[int]]:
 
 
 def _uniform_bounds(function: ir.Function) -> set[ir.Value]:
-    """Return the values that decide a comparison in which no thread or block index has a part."""
+    """Return the values that decide a comparison on which all threads agree."""
     inputs = walk.sources(function.body)
-    indices, comparisons = set(), []
     for statement in walk.statements(function.body):
-        if isinstance(statement, ir.Query) and statement.quantity in ("thread", "block", "global", "lane"):
-            indices.add(statement.result)
-        elif not walk.blocks(statement) and not isinstance(statement, ir.Call):
+        if not walk.blocks(statement) and not isinstance(statement, ir.Call):
             inputs.update((result, list(walk.operands(statement))) for result in walk.results(statement))
+    return walk.closure(_uniform_comparisons(function), inputs)
+
+
+def _uniform_comparisons(function: ir.Function) -> Iterator[ir.Value]:
+    """A subroutine is analysed once for each set of its parameters that a call makes depend on the thread."""
+    callees = walk.subroutines(function.body)
+    own: list[ir.Statement] = [
+        each for each in function.body.statements if not isinstance(each, ir.Subroutine)
+    ]
+    pending = [(replace(function, body=ir.Block(own, function.body.end)), frozenset[ir.Value]())]
+    seen = set[tuple[ir.Label, frozenset[ir.Value]]]()
+    while pending:
+        part, dependent = pending.pop()
+        depends = Dependence(part, _INDICES, memory_is_steady=True, dependent=dependent)
+        for statement in walk.statements(part.body):
             if isinstance(statement, ir.Operation) and statement.name in _COMPARISONS:
-                comparisons.append(statement)
-    users = defaultdict[ir.Value, list[ir.Value]](list)
-    for value, operands in inputs.items():
-        for operand in operands:
-            users[operand].append(value)
-    varying = walk.closure(indices, users)
-    deciding = {comparison.result for comparison in comparisons} - varying
-    return walk.closure(deciding, inputs)
+                if not depends[statement.result]:
+                    yield statement.result
+            elif isinstance(statement, ir.Call):
+                callee = callees[statement.callee]
+                pairs = zip(callee.parameters, statement.arguments, strict=True)
+                dependent = frozenset(parameter for parameter, argument in pairs if depends[argument])
+                if (callee.label, dependent) not in seen:
+                    seen.add((callee.label, dependent))
+                    parameters = (*function.parameters, *callee.parameters)
+                    pending.append((replace(function, parameters=parameters, body=callee.body), dependent))

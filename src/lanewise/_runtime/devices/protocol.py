@@ -139,11 +139,11 @@ class Device(Protocol):
     def register(self, host_address: int, size: int) -> Buffer:
         """Pin host memory and map it for kernels."""
 
-    def unregister(self, memory: Buffer) -> None:
-        """Undo `register` before `memory` is dropped."""
+    def unregister(self, buffer: Buffer) -> None:
+        """Undo `register` before the buffer is dropped."""
 
-    def holder(self, address: int) -> Device:
-        """Return the device of this kind that holds the memory which another library says is on a GPU."""
+    def device_holding(self, address: int) -> Device:
+        """Return the device of this kind that has an address which another library says is on a GPU."""
 
     def upload(self, target: int, source: int, size: int, stream: int) -> None:
         """Queue a copy from the host. Unless the source is pinned, it has been read when this returns."""

@@ -78,11 +78,9 @@ class Dispatcher(SourceFunction):
             return configured
         # `2.0` finds the entry for `2`, and must still be refused. With any float, the total is a float.
         total = (sum(grid) if type(grid) is tuple else grid) + (sum(block) if type(block) is tuple else block)
-        return (
-            configured
-            if type(total) is int or hasattr(total, "__index__")
-            else self._configure(configuration)
-        )
+        if type(total) is int or hasattr(total, "__index__"):
+            return configured
+        return self._configure(configuration)
 
     def _device_view(self, array: object) -> Any:
         return as_cuda_array(array)
@@ -147,7 +145,7 @@ class Dispatcher(SourceFunction):
         """
         return self._each(signature, lambda overload: overload.inspect_asm(cc))
 
-    inspect_lto_ptx = inspect_asm  # every callee is inlined, so nothing is left to link
+    inspect_lto_ptx = inspect_asm  # the PTX holds every callee, so nothing is left to link
 
     def inspect_cpu_asm(self, signature: object = None) -> Any:
         """Return the CPU's assembly for a signature, or a dict of it for all."""

@@ -39,7 +39,7 @@ from lanewise._types.scalars import ScalarType, float16
 from lanewise._types.typeof import typeof
 from lanewise._values.classes import CLASSES
 
-# Makes a launch the usual way, and returns what it came to unless it was made on copies of the arguments.
+# Makes a launch the usual way, as `ConfiguredKernel._run` does.
 LongWay: TypeAlias = Callable[[tuple[Any, ...], dict[str, Any] | None], tuple[Variant, Bound] | None]
 
 _MOST_SHORTCUTS = 4096  # for each kernel; further kinds of arguments go the long way
@@ -94,7 +94,7 @@ class _State(NamedTuple):
 
     table: dict[bytes, _Shortcut]
     missed: Callable[..., None]
-    captured: tuple[DeviceNDArray, ...]  # which follow the arguments
+    captured: tuple[DeviceNDArray, ...]  # the arrays that the kernel has captured, which follow its arguments
     kinds: dict[type, int] = _KINDS
     chosen: ContextVar[Device | None] = chosen
     queues: Queues = QUEUES
@@ -108,7 +108,10 @@ class _State(NamedTuple):
 
 
 def with_shortcuts(kernel: Kernel, latest: Variant, launch: Launch, long_way: LongWay) -> Callable[..., None]:
-    """Return a function of a launch's arguments, which goes the long way only for those of a new kind."""
+    """Return a function of a launch's arguments, which goes the long way only for those of a new kind.
+
+    `latest` is the variant of the launch that has just been made.
+    """
     table: dict[bytes, _Shortcut] = {}
 
     def missed(key: bytes, words: bytes, arguments: tuple[Any, ...], keywords: Any = None) -> None:
@@ -138,7 +141,7 @@ def _shortcut(variant: Variant, bound: Bound, launch: Launch, words: bytes) -> _
             return None
         convert = partial(_converted, given, variant, job.executable)
         words, run = convert(words), lambda words: job.run(convert(words))
-    # They differ if binding has filled in a default, or tidied the stride of an axis with one element.
+    # The words differ if binding has filled in a default, or tidied the stride of an axis with one element.
     if words != job.executable.words(bound.parameters):
         return None
     named = bound.key, *_dtypes(bound.values)

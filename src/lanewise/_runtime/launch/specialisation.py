@@ -39,6 +39,7 @@ def assumptions_for(
             if traits.dense_rows:
                 known[array.strides[-2]] = traits.small_extent * array.itemsize
         constants += sorted(known.items())
+        # Alignment past the usual one is a matter of luck, and would only multiply the variants.
         element = traits.type.dtype
         usual = max(element.alignment if wide_accesses else 1, _natural_alignment(element.dtype))
         if wide_accesses and traits.small_extent and usage.gains_from_last_extent:  # a row may be one access

@@ -42,6 +42,8 @@ def stage(
 
 
 class Copies:
+    """The arguments of a launch after one or both kinds of copying."""
+
     def __init__(self, steps: Sequence[_Separation | _Upload]) -> None:
         self._steps = steps
         self.arguments = steps[-1].arguments  # with the copies in place of the host arrays
@@ -73,6 +75,7 @@ class _Upload:
             for number, array in enumerate(_arrays(arguments))
             if not isinstance(array, DeviceNDArray)
         }
+        self._bounds = {number: bounds_of(host) for number, host in self._hosts.items()}
         self._copies: dict[int, DeviceView] = {}
         for group in self._overlapping():
             self._upload(group)
@@ -83,14 +86,12 @@ class _Upload:
             transfers.download(self._hosts[number], self._copies[number], self._stream)
         self._device.synchronize(self._stream)
 
-    def _bounds(self, number: int) -> tuple[int, int]:
-        return bounds_of(self._hosts[number])
-
     def _overlapping(self) -> list[list[int]]:
+        """Return the numbers of the arrays, in groups that share memory."""
         groups: list[list[int]] = []
         end = 0
-        for number in sorted(self._hosts, key=self._bounds):
-            low, high = self._bounds(number)
+        for number in sorted(self._hosts, key=self._bounds.__getitem__):
+            low, high = self._bounds[number]
             if low >= end:
                 groups.append([])
             groups[-1].append(number)
@@ -104,7 +105,7 @@ class _Upload:
             copies = [DeviceView.allocate(self._device, layout.packed())]
             transfers.upload(copies[0], hosts[0], self._stream)
         else:
-            low, high = self._bounds(group[0])[0], max(self._bounds(number)[1] for number in group)
+            low, high = self._bounds[group[0]][0], max(self._bounds[number][1] for number in group)
             lead = low % WIDEST  # keeps each array's alignment
             whole = DeviceView.allocate(self._device, _bytes(lead + high - low))
             used = whole._replace(address=whole.address + lead, layout=_bytes(high - low))
@@ -128,7 +129,7 @@ class _Upload:
 class _Separation:
     """Numba's way with NumPy arguments: each is a copy of its own, and all are copied back in order.
 
-    Mapped arrays and other libraries' arrays are used in place in Numba, so they are here too.
+    Numba uses mapped arrays and other libraries' arrays in place, and so does this.
     """
 
     def __init__(self, given: tuple[Any, ...], adopted: Sequence[Any]) -> None:

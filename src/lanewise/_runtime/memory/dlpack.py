@@ -90,7 +90,7 @@ def imported(source: Any) -> HostArray | DeviceView:
         raise TypingError(
             "the tensor is neither on the host nor on an NVIDIA GPU", hint="move it to the host"
         )
-    device = current_device().holder(address) if layout.nbytes else current_device()
+    device = current_device().device_holding(address) if layout.nbytes else current_device()
     return DeviceView(device, address, layout, capsule, not writable)
 
 

@@ -88,7 +88,7 @@ def interface_view(desc: Mapping[str, Any], owner: object, sync: bool = True) ->
     if desc.get("strides") is not None:
         layout = layout._replace(strides=tuple(map(int, desc["strides"])))
     address, readonly = desc["data"]
-    device = current_device().holder(address) if layout.nbytes else current_device()
+    device = current_device().device_holding(address) if layout.nbytes else current_device()
     stream = desc.get("stream")
     if stream is not None and sync:
         device.synchronize(stream)

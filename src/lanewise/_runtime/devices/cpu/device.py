@@ -170,10 +170,10 @@ class CpuDevice:
         self._buffers[id(memory)] = memory
         return memory
 
-    def unregister(self, memory: Buffer) -> None:
+    def unregister(self, buffer: Buffer) -> None:
         pass
 
-    def holder(self, address: int) -> Device:
+    def device_holding(self, address: int) -> Device:
         # A real GPU address would crash the process, so only memory that this device knows of is taken.
         if self._has_any_of(address, address + 1):
             return self

@@ -125,11 +125,11 @@ class CudaDevice:
         self._in_flight.drop_finished()
         return GpuBuffer.register(self._context, host_address, size)
 
-    def unregister(self, memory: Buffer) -> None:
-        assert isinstance(memory, GpuBuffer)
-        memory.release()
+    def unregister(self, buffer: Buffer) -> None:
+        assert isinstance(buffer, GpuBuffer)
+        buffer.release()
 
-    def holder(self, address: int) -> Device:
+    def device_holding(self, address: int) -> Device:
         attribute = self._driver.api.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
         try:
             return self._siblings[int(self._context.call("cuPointerGetAttribute", attribute, address))]
