@@ -9,12 +9,19 @@ from __future__ import annotations
 
 import struct
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, TypeVar, dataclass_transform
 
 from lanewise._span import Span
 from lanewise._types.scalars import ScalarType
 
 Number: TypeAlias = bool | int | float
+_T = TypeVar("_T")
+
+
+@dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(field,))
+def _node(cls: type[_T]) -> type[_T]:
+    """Make a class of nodes. Only the type checker holds them frozen, which makes them quick to create."""
+    return dataclass(slots=True, eq=False, repr=False)(cls)
 
 
 class Value:
@@ -42,20 +49,18 @@ class SimdValue(Value):
 class Constant(Value):
     """A scalar known while compiling, visible everywhere. Constants with the same bits are equal."""
 
-    __slots__ = ("value",)
+    __slots__ = ("_key", "value")
 
     def __init__(self, type: ScalarType, value: Number) -> None:
         self.type = type
         self.value = value  # exactly representable in `type`; `evaluate.constant` rounds or wraps
-
-    def _key(self) -> tuple[ScalarType, Number | bytes]:
-        return self.type, struct.pack("d", self.value) if self.type.is_float else self.value
+        self._key = type, struct.pack("d", value) if type.is_float else value
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Constant) and self._key() == other._key()
+        return isinstance(other, Constant) and self._key == other._key
 
     def __hash__(self) -> int:
-        return hash(self._key())
+        return hash(self._key)
 
 
 Values: TypeAlias = tuple[Value, ...]
@@ -67,7 +72,7 @@ class Label:
     __slots__ = ()
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@_node
 class Operation:
     """Apply a pure primitive from the table in `primitives.py`."""
 
@@ -93,7 +98,7 @@ Quantity: TypeAlias = Literal[
 ]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@_node
 class Query:
     """Read a fact about the launch, as an int64.
 
@@ -113,7 +118,7 @@ class Query:
 Space: TypeAlias = Literal["global", "shared", "local", "constant"]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@_node
 class Allocation:
     """Memory that the kernel owns: one copy per block (shared), per thread (local) or in all (constant).
 
@@ -130,7 +135,7 @@ class Allocation:
     strides: tuple[int, ...] | None = None  # in bytes, if it is an array of the user's
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@_node
 class Address:
     """The byte at `base + offset + displacement`. Only a proof says that it is aligned."""
 
@@ -143,7 +148,7 @@ class Address:
 Caching: TypeAlias = Literal["ca", "cg", "cs", "lu", "cv", "wb", "wt", "volatile"]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@_node
 class Load:
     """Read adjacent scalars of one type. A bool takes a byte, and any but zero is true.
 
@@ -156,7 +161,7 @@ class Load:
     caching: Caching | None = None
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@_node
 class Store:
     """Write adjacent scalars of one type."""
 
@@ -171,7 +176,7 @@ AtomicName: TypeAlias = Literal[
 ]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@_node
 class Atomic:
     """Replace a scalar indivisibly and give the old one. `atomics.updated` defines the new one."""
 
@@ -182,7 +187,7 @@ class Atomic:
     span: Span | None
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@_node
 class Fence:
     """Order this thread's accesses before the fence ahead of those after it, as seen within `scope`."""
 
@@ -190,7 +195,7 @@ class Fence:
     span: Span | None
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@_node
 class Sleep:
     """Rest for up to twice this long, or not at all. A loop that sleeps is waiting for another thread."""
 
@@ -198,7 +203,7 @@ class Sleep:
     span: Span | None
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@_node
 class Barrier:
     """Wait for every thread of the block or grid that has not ended."""
 
@@ -206,7 +211,7 @@ class Barrier:
     span: Span | None
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@_node
 class BlockCount:
     """A block barrier that also counts, as an int32, the threads whose `predicate` is true."""
 
@@ -222,7 +227,7 @@ WarpName: TypeAlias = Literal[
 SHUFFLE_STEPS = {"shuffle_up": "sub", "shuffle_down": "add", "shuffle_xor": "xor"}
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@_node
 class Warp:
     """An exchange among the 32 consecutive threads of a warp. Masks are uint32.
 
@@ -243,7 +248,7 @@ class Warp:
     span: Span | None
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@_node
 class Text:
     """Text with scalars in it: `pieces[0]`, `values[0]`, `pieces[1]`, and so on to the last piece."""
 
@@ -251,7 +256,7 @@ class Text:
     values: Values = ()
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@_node
 class Check:
     """Unless `condition` holds, end the launch and raise `error` on the host.
 
@@ -265,7 +270,7 @@ class Check:
     bounds: bool = False
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@_node
 class Print:
     """Write text to the host's standard output, in one piece. The text brings its own newline."""
 
@@ -273,7 +278,7 @@ class Print:
     span: Span | None
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@_node
 class If:
     """Run one of two blocks; `results` take the values that block yields.
 
@@ -288,7 +293,7 @@ class If:
     odds: int = 0  # how many times likelier `then_block` is, or if negative `else_block`; 0 if unknown
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@_node
 class Loop:
     """Run `body` until a `Break` leaves it, which gives the `results`.
 
@@ -304,7 +309,7 @@ class Loop:
     span: Span | None
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@_node
 class Scope:
     """Run `body` once; `results` take what it yields, or what a `Break` gives. An inlined call is one."""
 
@@ -314,7 +319,7 @@ class Scope:
     span: Span | None
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@_node
 class StackUse:
     """Marks a subroutine that calls itself. Only `remove_recursion` accepts one.
 
@@ -326,7 +331,7 @@ class StackUse:
     array_bytes: int
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@_node
 class Subroutine:
     """Define a function for `Call`s, which take what `body` yields. Defining it runs nothing.
 
@@ -344,7 +349,7 @@ class Subroutine:
     recursion: StackUse | None = None
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@_node
 class Call:
     """Run the subroutine that has the label `callee`."""
 
@@ -354,7 +359,7 @@ class Call:
     span: Span | None
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@_node
 class Suspend:
     """Stop the thread, to go on later from this `point`. The CPU runs many threads on one core that way.
 
@@ -367,7 +372,7 @@ class Suspend:
     span: Span | None
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@_node
 class Slot:
     """Memory that keeps a value while its thread is suspended."""
 
@@ -378,21 +383,21 @@ class Slot:
     bounds: tuple[int, int] | None = None  # the least and the greatest integer that it may hold
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@_node
 class Spill:
     slot: Slot
     value: Value
     span: Span | None
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@_node
 class Reload:
     slot: Slot
     result: Value
     span: Span | None
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@_node
 class Instruction:
     """Something that only one back end can do. That back end has the table of names."""
 
@@ -403,14 +408,14 @@ class Instruction:
     details: tuple[object, ...] = ()  # what is known while compiling
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@_node
 class Yield:
     """Hand values to the statement that owns the block. In the function's own body, end the thread."""
 
     values: Values = ()
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@_node
 class Break:
     """Leave an enclosing `Loop` or `Scope`, however far out, and give its results."""
 
@@ -418,7 +423,7 @@ class Break:
     values: Values = ()
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@_node
 class Exit:
     """End the thread. It also closes a block whose end cannot be reached."""
 
@@ -457,7 +462,7 @@ class Block:
     end: Terminator = field(default_factory=Exit)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@_node
 class ArrayParameter:
     """Says which parameters describe one array, by their positions. A record is an array with no axes."""
 
@@ -468,7 +473,7 @@ class ArrayParameter:
     itemsize: int
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@_node
 class Region:
     """The code that a thread runs from its start, or from one `Suspend`, up to the next.
 
@@ -483,7 +488,7 @@ class Region:
     bounds: Label | None = None
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@_node
 class Function:
     """A kernel, with all the functions that it calls.
 

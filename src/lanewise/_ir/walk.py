@@ -2,64 +2,61 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, KeysView, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, KeysView, Mapping, Sequence
 from dataclasses import replace
-from typing import assert_never
+from operator import attrgetter
+from typing import Any
 
 from lanewise._ir import nodes as ir
 from lanewise._ir.nodes import Values
 
 
+def _nothing(node: object) -> Values:
+    return ()
+
+
+def _one(name: str) -> Callable[[Any], Values]:
+    return lambda node: (getattr(node, name),)
+
+
+# For each kind of node, how to get the values that it reads and those that it defines.
+_PARTS: dict[type, tuple[Callable[[Any], Values], Callable[[Any], Values]]] = {
+    ir.Operation: (attrgetter("operands"), lambda node: (node.result,)),
+    ir.Query: (_nothing, _one("result")),
+    ir.Load: (attrgetter("address.base", "address.offset"), attrgetter("results")),
+    ir.Store: (lambda node: (node.address.base, node.address.offset, *node.values), _nothing),
+    ir.Atomic: (lambda node: (node.address.base, node.address.offset, *node.operands), _one("result")),
+    ir.Fence: (_nothing, _nothing),
+    ir.Sleep: (_one("nanoseconds"), _nothing),
+    ir.Barrier: (_nothing, _nothing),
+    ir.BlockCount: (_one("predicate"), _one("result")),
+    ir.Warp: (attrgetter("operands"), attrgetter("results")),
+    ir.Check: (lambda node: (node.condition, *node.message.values), _nothing),
+    ir.Print: (attrgetter("text.values"), _nothing),
+    ir.If: (_one("condition"), attrgetter("results")),
+    ir.Loop: (attrgetter("initial"), attrgetter("results")),
+    ir.Scope: (_nothing, attrgetter("results")),
+    ir.Subroutine: (_nothing, _nothing),
+    ir.Call: (attrgetter("arguments"), attrgetter("results")),
+    ir.Suspend: (_nothing, _nothing),
+    ir.Spill: (_one("value"), _nothing),
+    ir.Reload: (_nothing, _one("result")),
+    ir.Instruction: (attrgetter("operands"), attrgetter("results")),
+    ir.Yield: (attrgetter("values"), _nothing),
+    ir.Break: (attrgetter("values"), _nothing),
+    ir.Exit: (_nothing, _nothing),
+}
+_WITH_BLOCKS = frozenset({ir.If, ir.Loop, ir.Scope, ir.Subroutine})
+
+
 def operands(node: ir.Statement | ir.Terminator) -> Values:
     """Return the values that a node reads, apart from those in its blocks."""
-    match node:
-        case ir.Operation() | ir.Warp() | ir.Instruction():
-            return node.operands
-        case ir.Load(address):
-            return address.base, address.offset
-        case ir.Store(address):
-            return address.base, address.offset, *node.values
-        case ir.Atomic(address=address):
-            return address.base, address.offset, *node.operands
-        case ir.Check():
-            return node.condition, *node.message.values
-        case ir.If():
-            return (node.condition,)
-        case ir.Yield() | ir.Break():
-            return node.values
-        case ir.Loop():
-            return node.initial
-        case ir.Spill():
-            return (node.value,)
-        case ir.Suspend() | ir.Reload():
-            return ()
-        case ir.Call():
-            return node.arguments
-        case ir.BlockCount():
-            return (node.predicate,)
-        case ir.Sleep():
-            return (node.nanoseconds,)
-        case ir.Print():
-            return node.text.values
-        case ir.Query() | ir.Fence() | ir.Barrier() | ir.Scope() | ir.Subroutine() | ir.Exit():
-            return ()
-        case _:
-            assert_never(node)
+    return _PARTS[type(node)][0](node)
 
 
 def results(node: ir.Statement) -> Values:
     """Return the values that a statement defines for those after it."""
-    match node:
-        case ir.Operation() | ir.Query() | ir.Atomic() | ir.BlockCount() | ir.Reload():
-            return (node.result,)
-        case ir.Load() | ir.Warp() | ir.If() | ir.Loop() | ir.Scope() | ir.Call() | ir.Instruction():
-            return node.results
-        case ir.Store() | ir.Fence() | ir.Sleep() | ir.Barrier() | ir.Check() | ir.Print() | ir.Subroutine():
-            return ()
-        case ir.Suspend() | ir.Spill():
-            return ()
-        case _:
-            assert_never(node)
+    return _PARTS[type(node)][1](node)
 
 
 def moved(access: ir.Load | ir.Store | ir.Atomic) -> Values:
@@ -68,6 +65,8 @@ def moved(access: ir.Load | ir.Store | ir.Atomic) -> Values:
 
 
 def blocks(node: ir.Statement) -> tuple[ir.Block, ...]:
+    if type(node) not in _WITH_BLOCKS:
+        return ()
     if isinstance(node, ir.If):
         return node.then_block, node.else_block
     return (node.body,) if isinstance(node, ir.Loop | ir.Scope | ir.Subroutine) else ()
@@ -86,8 +85,8 @@ def statements(block: ir.Block) -> Iterator[ir.Statement]:
     while pending:
         for statement in pending[-1]:
             yield statement
-            if nested := blocks(statement):
-                pending += [iter(inner.statements) for inner in reversed(nested)]
+            if type(statement) in _WITH_BLOCKS:
+                pending += [iter(inner.statements) for inner in reversed(blocks(statement))]
                 break
         else:
             pending.pop()
@@ -97,7 +96,8 @@ def all_blocks(block: ir.Block) -> Iterator[ir.Block]:
     """Yield a block and every block nested in it."""
     yield block
     for statement in statements(block):
-        yield from blocks(statement)
+        if type(statement) in _WITH_BLOCKS:
+            yield from blocks(statement)
 
 
 def has_raised(block: ir.Block) -> bool:

@@ -9,7 +9,7 @@ import itertools
 import struct
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from lanewise._ir.evaluate import to_bits
 from lanewise._ir.nodes import Number
@@ -19,8 +19,7 @@ _FLOAT_NAMES = {"float16": "half", "bfloat16": "bfloat", "float32": "float", "fl
 _MANGLED = {"half": "f16", "bfloat": "bf16", "float": "f32", "double": "f64", "ptr": "p0"}
 
 
-@dataclass(frozen=True, slots=True)
-class Form:
+class Form(NamedTuple):
     """An LLVM type: a scalar if `lanes` is 0, else a vector of that many."""
 
     element: str
@@ -52,7 +51,7 @@ class Writer:
     """
 
     def __init__(self, renamed: Mapping[ScalarType, str] | None = None) -> None:
-        self.renamed = renamed or {}
+        self._elements = dict(renamed or {})
         self.declarations: dict[str, str] = {}
         self.entry: list[str] = []  # runs first, and holds the allocas
         self.lines: list[str] = ["start:"]
@@ -61,8 +60,10 @@ class Writer:
         self._numbers = itertools.count()
 
     def form(self, type: ScalarType, lanes: int = 0) -> Form:
-        element = self.renamed.get(type) or _FLOAT_NAMES.get(type.name)
-        return Form(element or {"bool": "i1", "pointer": "ptr"}.get(type.kind) or f"i{type.bitwidth}", lanes)
+        if (element := self._elements.get(type)) is None:
+            named = _FLOAT_NAMES.get(type.name) or {"bool": "i1", "pointer": "ptr"}.get(type.kind)
+            element = self._elements[type] = named or f"i{type.bitwidth}"
+        return Form(element, lanes)
 
     def constant(self, type: ScalarType, value: Number, lanes: int = 0) -> str:
         form = self.form(type, lanes)
@@ -164,8 +165,7 @@ class Writer:
         return self.function(header) + "\n".join((*self.declarations.values(), ""))
 
 
-@dataclass(frozen=True, slots=True)
-class Variable:
+class Variable(NamedTuple):
     """A stack slot, which LLVM turns into registers and phis."""
 
     writer: Writer

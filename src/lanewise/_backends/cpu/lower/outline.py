@@ -16,12 +16,13 @@ from lanewise._types.scalars import boolean, int64
 
 
 def split_long_functions(function: ir.Function, assumptions: Assumptions) -> ir.Function:
-    callees, parts = walk.subroutines(function.body), list[ir.Subroutine]()
-    shortened = [replace(each, body=_Splitter(each.name, each.body, parts).body) for each in callees.values()]
-    own = _Splitter(
-        function.name, ir.Block(function.body.statements[len(callees) :], function.body.end), parts
-    ).body
-    return replace(function, body=ir.Block([*shortened, *parts, *own.statements], own.end))
+    """The blocks are changed in place, since lowering has only just made them."""
+    callees, parts = list(walk.subroutines(function.body).values()), list[ir.Subroutine]()
+    own = ir.Block(function.body.statements[len(callees) :], function.body.end)
+    for name, body in (*((each.name, each.body) for each in callees), (function.name, own)):
+        if sum(len(each.statements) for each in walk.all_blocks(body)) > LIMITS.function_statements:
+            _Splitter(name, body, parts).shorten(body)
+    return replace(function, body=ir.Block([*callees, *parts, *own.statements], own.end))
 
 
 def _variables(block: ir.Block) -> list[tuple[str, Value]]:
@@ -51,22 +52,27 @@ class _Splitter:
     def __init__(self, name: str, body: ir.Block, parts: list[ir.Subroutine]) -> None:
         self.name, self.parts = name, parts
         self.mentions = Counter(variable for _, variable in _variables(body))
-        self.body = self._block(body)[0]
 
-    def _block(self, block: ir.Block) -> tuple[ir.Block, int]:
-        """Return a block that is within the limit if it can be, and its size."""
+    def shorten(self, block: ir.Block) -> int:
+        """Bring a block within the limit if it can be, and return its size."""
         sized: list[tuple[ir.Statement, int]] = []
         for statement in block.statements:
-            inner = [self._block(each) for each in walk.blocks(statement)]
-            shorter = walk.with_blocks(statement, [each for each, _ in inner]) if inner else statement
-            sized.append((shorter, 1 + sum(size for _, size in inner)))
+            size = 1
+            for inner in walk.blocks(statement):
+                size += self.shorten(inner)
+            sized.append((statement, size))
         total = sum(size for _, size in sized)
         if total <= LIMITS.function_statements:
-            return ir.Block([each for each, _ in sized], block.end), total
-        last_use = dict.fromkeys(walk.operands(block.end), len(sized))
-        for position, (statement, _) in reversed(list(enumerate(sized))):
-            for value in walk.used_values(ir.Block([statement])):
-                last_use.setdefault(value, position)
+            return total
+        last_use: dict[Value, int] = {}
+        for position, statement in enumerate(block.statements):
+            used = (
+                walk.used_values(ir.Block([statement]))
+                if walk.blocks(statement)
+                else walk.operands(statement)
+            )
+            last_use.update(dict.fromkeys(used, position))
+        last_use.update(dict.fromkeys(walk.operands(block.end), len(sized)))
         share = total / -(-total // LIMITS.function_statements)
         statements: list[ir.Statement] = []
         start = size = 0
@@ -79,7 +85,8 @@ class _Splitter:
                 ]
                 statements += self._outlined(run, needed)
                 start, size = end, 0
-        return ir.Block(statements, block.end), len(statements)
+        block.statements = statements
+        return len(statements)
 
     def _outlined(self, run: list[ir.Statement], needed: list[Value]) -> list[ir.Statement]:
         """Make a function of a run of statements, and return those that stand for it."""
