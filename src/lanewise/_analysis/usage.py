@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from lanewise._analysis.pointers import roots, written_parameters
 from lanewise._analysis.uniformity import Dependence
@@ -15,8 +16,7 @@ _COMPARISONS = frozenset({"in_range", "lt", "le", "eq", "ne"})
 _INDICES: tuple[ir.Quantity, ...] = ("thread", "block", "global", "lane")
 
 
-@dataclass(frozen=True, slots=True)
-class ArrayUsage:
+class ArrayUsage(NamedTuple):
     array: ir.ArrayParameter
     is_written: bool
     atomic_sizes: frozenset[int]  # in bytes

@@ -11,7 +11,6 @@ import contextlib
 import copyreg
 import dataclasses
 import dis
-import hashlib
 import importlib
 import importlib.util
 import io
@@ -26,8 +25,8 @@ from collections.abc import Iterator
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any, TypeAlias
 
+from lanewise._forks import IMPORTING
 from lanewise._frontend.function import declaration_of
-from lanewise._frontend.source.finding import source_of
 from lanewise._frontend.source.text import file_lines
 from lanewise._options import Options
 from lanewise._runtime.launch.dispatcher import Dispatcher
@@ -71,6 +70,9 @@ class _Describer(pickle.Pickler):
 
 
 def _digest(records: list[Record]) -> str:
+    with IMPORTING:
+        import hashlib
+
     _Describer(description := io.BytesIO()).dump(records)
     return hashlib.sha256(description.getbuffer()).hexdigest()
 
@@ -84,6 +86,9 @@ class _Writer:
         self.records = [self._record(function) for function in self._functions]  # the list grows meanwhile
 
     def _record(self, owner: Dispatcher | FunctionType) -> Record:
+        with IMPORTING:
+            from lanewise._frontend.source.finding import source_of
+
         function = owner.py_func if isinstance(owner, Dispatcher) else owner
         code, namespace = function.__code__, function.__globals__
         lines = declaration_of(owner).lines if isinstance(owner, Dispatcher) else file_lines(function)

@@ -37,7 +37,7 @@ class Launch(NamedTuple):
     is_narrow: bool = False  # whether the grid is small enough for `Assumptions.narrow`
 
 
-@dataclass(slots=True)
+@dataclass(eq=False, repr=False)
 class Arguments:
     """The arguments of a launch, as a program takes them. Their memory stays allocated while this lives."""
 

@@ -39,26 +39,17 @@ _NUMBERS: dict[type, Callable[[Any], Number]] = {
     **{np.dtype(code).type: float for code in "efd"},
     **{np.dtype(code).type: int for code in "bBhHiIlLqQ"},
 }
+_COMPLEX = frozenset({complex, np.complex64, np.complex128})
 # The instances of these need no adopting.
-_USUAL = frozenset(
-    {
-        DeviceNDArray,
-        DeviceRecord,
-        np.ndarray,
-        int,
-        complex,
-        type(None),
-        FunctionType,
-        *_NUMBERS,
-        *CLASSES.values(),
-    }
+_USUAL = frozenset({DeviceNDArray, DeviceRecord, ndarray, np.void, int, str, type(None), FunctionType}).union(
+    _NUMBERS, _COMPLEX, CLASSES.values()
 )
 _VALUES = (type(None), HostValue, np.generic, int, float, complex, str, enum.Enum, np.dtype)
 _FUNCTIONS = (FunctionType, SourceFunction)
 _INT64_END = 2**63
 
 
-@dataclass(slots=True)
+@dataclass(eq=False, repr=False)
 class Bound(Arguments):
     """Arguments with equal keys have the same types, and their arrays have the same traits."""
 
@@ -97,6 +88,8 @@ def adopted(argument: Any) -> Any:
     """Return an argument as one of our own kinds. Another library's array becomes a view of its memory."""
     if type(argument) in _USUAL or isinstance(argument, _FUNCTIONS):
         return argument
+    if (view := mapped_view(argument)) and view.device is current_device():
+        return array_over(view)
     if needs_wrapping(argument):
         return wrapped(argument, adopted(built_in_value(argument)))
     if isinstance(argument, tuple) and not isinstance(argument, HostValue):
@@ -106,8 +99,6 @@ def adopted(argument: Any) -> Any:
         return array_over(view_of(argument))
     if isinstance(argument, _VALUES) or callable(argument):
         return argument
-    if (view := mapped_view(argument)) and view.device is current_device():
-        return array_over(view)
     array = find_array(argument)
     return argument if array is None else array
 
@@ -162,8 +153,11 @@ def _append_other(argument: Any, bound: Bound) -> object:
         key: list[object] = [cls]
         _append(argument, bound, key)
         return tuple(key)
-    if isinstance(argument, _FUNCTIONS):
-        return StaticType, argument  # as below, but quicker to hash
+    if cls is str or argument is None or isinstance(argument, _FUNCTIONS):
+        return StaticType, argument  # these compare as their types do, and are quicker to hash
+    if cls in _COMPLEX:
+        bound.parameters += float(argument.real), float(argument.imag)
+        return cls
     value_type = typeof(argument)  # refuses what is no value of the kernel language
     if isinstance(value_type, RecordType):
         record = np.asarray(argument)  # shares the record's memory
@@ -180,7 +174,7 @@ def _append_other(argument: Any, bound: Bound) -> object:
         bound.parameters.append(float(argument) if value_type.is_float else int(argument))
     elif isinstance(value_type, ElementType):  # an element taken from a NumPy array of vectors
         bound.parameters += _components(as_scalars(np.asarray(argument)).flat)
-    return cls, value_type  # the class matters, since with `weak_literals` Python's complex is not NumPy's
+    return cls, value_type
 
 
 def _components(value: Iterable[Any]) -> Iterator[Number]:

@@ -33,13 +33,17 @@ class Kernel:
         self.py_func, self.options, self.signatures, self.is_device, _ = declaration_of(source)
         self.arity = self.py_func.__code__.co_argcount
         self.translations: dict[Types, TypedKernel] = {}
+        self._python_signature: tuple[object, inspect.Signature | None] = None, None  # for these defaults
         self.shortcut_count = 0  # in all its configurations
         self._by_key: dict[tuple[object, ...], TypedKernel] = {}
         self._last_uses: dict[TypedKernel, int] = {}  # of those whose types name objects of the user's
 
     def by_position(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, ...]:
         """Return the arguments of a launch in the order of the parameters, with the defaults filled in."""
-        signature = inspect.signature(self.py_func, follow_wrapped=False)
+        defaults, signature = self._python_signature
+        if signature is None or defaults is not self.py_func.__defaults__:
+            signature = inspect.signature(self.py_func, follow_wrapped=False)
+            self._python_signature = self.py_func.__defaults__, signature
         try:
             bound = signature.bind(*arguments, **keywords)
             bound.apply_defaults()

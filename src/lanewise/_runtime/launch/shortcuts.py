@@ -113,14 +113,19 @@ def with_shortcuts(kernel: Kernel, latest: Variant, launch: Launch, long_way: Lo
     `latest` is the variant of the launch that has just been made.
     """
     table: dict[bytes, _Shortcut] = {}
+    refused: tuple[
+        object, ...
+    ] = ()  # the binding's key for the latest arguments that the native code refused
 
     def missed(key: bytes, words: bytes, arguments: tuple[Any, ...], keywords: Any = None) -> None:
+        nonlocal refused
         outcome = long_way(arguments, keywords)
         if not (outcome and outcome[0].is_repeatable and kernel.shortcut_count < _MOST_SHORTCUTS):
             return
-        if not key:
+        if not key and refused != outcome[1].key:
+            refused = outcome[1].key
             _learn_classes(arguments)
-        elif shortcut := _shortcut(*outcome, launch, words):
+        elif key and (shortcut := _shortcut(*outcome, launch, words)):
             table.setdefault(key, shortcut)
             kernel.shortcut_count += 1
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from lanewise._analysis.usage import array_usage
 from lanewise._forks import IMPORTING
@@ -148,8 +149,7 @@ class TypedKernel:
             )
 
 
-@dataclass(frozen=True, slots=True)
-class Variant:
+class Variant(NamedTuple):
     """A program, and what turns one kind of arguments into its parameters."""
 
     kernel: TypedKernel

@@ -21,7 +21,7 @@ from lanewise._types.dtypes import from_dtype
 from lanewise._types.typeof import refuse_unusable_dtype
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(eq=False, repr=False)
 class ArrayTraits:
     """Arrays with equal traits share one object, so that a launch can hash it by its identity."""
 

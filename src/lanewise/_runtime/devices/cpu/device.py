@@ -8,7 +8,7 @@ import os
 import time
 import weakref
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -70,8 +70,7 @@ class HostBuffer:
         self.owner = owner
 
 
-@dataclass(frozen=True)
-class _CpuStream:
+class _CpuStream(NamedTuple):
     handle: int
 
 

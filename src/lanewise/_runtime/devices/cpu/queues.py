@@ -26,7 +26,7 @@ _SIGNAL_INTERVAL = 0.05  # seconds; on Windows, Ctrl-C does not end a wait for a
 _Name: TypeAlias = Hashable  # of a queue
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Task:
     """A launch, a copy, a callback or the recording of an event."""
 
