@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from lanewise import cuda, float64
+from lanewise._runtime.devices.selection import CPU
 from lanewise.errors import TypingError
 
 
@@ -59,9 +60,10 @@ def test_empty_arrays():
 
 def test_a_kernel_keeps_no_argument_and_its_code_goes_with_it():
     kernel, a = cuda.jit(lambda a: a.fill(1)), np.zeros(3)
-    kernel[1, 1](a)
+    for _ in range(4):  # the last takes a shortcut
+        kernel[1, 1](a)
     (overload,) = kernel.overloads.values()
-    argument, program = weakref.ref(a), weakref.ref(overload._representative())
+    argument, program = weakref.ref(a), weakref.ref(overload._typed.example(CPU)[0])
     del a
     assert argument() is None
     del kernel, overload

@@ -30,7 +30,7 @@ def install() -> None:
         if any(isinstance(finder, _Finder) for finder in sys.meta_path):
             return
         stand_ins()  # made here, since a finder holds Python's global import lock and must import nothing
-        own_packages.add("numba")  # until the real one is found
+        own_packages.add("numba")  # our stand-in loads under this name, unless the real one is found
         sys.meta_path.insert(0, _Finder())
         if stale := [name for name in tuple(sys.modules) if _is_within(name, "numba.cuda")]:
             warnings.warn(_TOO_LATE, LanewiseWarning, stacklevel=2)
@@ -53,7 +53,9 @@ class _Finder(MetaPathFinder):
                 finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec")
             )
             real = next(filter(None, (finder.find_spec(name, path) for finder in others)), None)
-            self._stands_in = real is None or real.origin is None  # a leftover folder is no Numba
+            self._stands_in = (
+                real is None or real.origin is None
+            )  # an empty folder named `numba` does not count
             if real is not None and real.loader is not None and not self._stands_in:
                 own_packages.discard("numba")
                 real.loader = _AdaptingLoader(real.loader)
@@ -118,7 +120,7 @@ class _Installer:
 
 
 def _install_in_spawned_processes() -> None:
-    """A spawned process imports the program's main module again, right after it reads this data."""
+    """A spawned process unpickles its preparation data just before it imports the main module again."""
     spawn: Any = importlib.import_module("multiprocessing.spawn")
     prepare = spawn.get_preparation_data
     spawn.get_preparation_data = lambda name: {**prepare(name), "lanewise": _Installer()}

@@ -127,7 +127,7 @@ class ArrayLayout(NamedTuple):
         step = -1 if order == "C" else 1
         old = [axis for axis in zip(self.shape, self.strides, strict=True) if axis[0] != 1][::-step]
         strides, left, stride = [], 1, self.dtype.itemsize
-        for extent in dense.shape[::step]:  # from the fastest axis, splitting and merging the old ones
+        for extent in dense.shape[::step]:  # from the innermost axis, splitting and merging the old axes
             while left % extent:
                 next_extent, next_stride = old.pop()
                 if left == 1:
@@ -149,7 +149,7 @@ class ArrayLayout(NamedTuple):
         return extents
 
 
-# Programs copy arrays of a few shapes over and over, and for a small one these sums cost more than the copy.
+# These are cached because working them out takes longer than copying a small array.
 @lru_cache(maxsize=1024)
 def _bounds(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> tuple[int, int]:
     if 0 in shape:

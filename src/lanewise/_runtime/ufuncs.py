@@ -223,7 +223,7 @@ class UniversalFunction:
         ]
 
     def _new_output(self, shape: Shape, dtype: np.dtype[Any], on_device: bool, stream: StreamLike) -> Array:
-        """A function of elements fills its output, but one of subarrays may skip a part or add to it."""
+        """A generalised ufunc's output starts as zeros, since its function may skip a part or add to it."""
         if on_device:
             return array_over(
                 new_view(ArrayLayout.dense(shape, dtype), stream, overwritten=self._is_elementwise)

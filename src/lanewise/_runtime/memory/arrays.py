@@ -31,7 +31,10 @@ _Array = TypeVar("_Array", bound="DeviceNDArray")
 
 
 class _PackedBinding:
-    """A cached property, but empty for as long as launches must note that they have written to the array."""
+    """The binding as `launch/shortcuts.ll` reads it, cached as a `cached_property` is.
+
+    It is empty while some bytes have never been written, because a shortcut would not note a write to them.
+    """
 
     def __get__(self, array: DeviceNDArray | None, owner: type) -> bytes:
         if array is None or (array._view.written and not array._view.written.is_whole):

@@ -104,11 +104,11 @@ def _borrowed(source: Any) -> tuple[object, _Tensor, bool]:
     except (BufferError, ValueError):
         capsule, is_copy = _requested(source), True
     tensor, writable = _opened(capsule)
-    if _is_pytorch(source):  # which never copies, and whose older releases cannot say that they are writable
+    if _is_pytorch(source):  # PyTorch never copies, and its older releases cannot say "writable"
         return capsule, tensor, writable is not False
     if is_copy or not writable:
         return capsule, tensor, False
-    # Some libraries copy even when told not to, which shows as two addresses.
+    # Some libraries copy even when told not to. Then a second request gives another address.
     again = _requested(source, copy=False)
     return capsule, tensor, tensor.data == _opened(again)[0].data
 
@@ -131,7 +131,7 @@ def place(view: DeviceView) -> tuple[int, int]:
 
 
 def exported(view: DeviceView, max_version: tuple[int, int] | None) -> object:
-    """Return a capsule for a view. NumPy makes it from a stand-in whose memory it never reads."""
+    """Return a capsule for a view. NumPy makes it from an array at the same address, which it never reads."""
     dtype = view.layout.dtype
     if dtype.names:
         raise BufferError("DLPack carries only scalars; export `cuda.as_scalars(a)`, or a record's fields")

@@ -53,7 +53,7 @@ def _numpy_view(value: Any) -> HostArray:
     except ValueError:  # it can only give a copy
         array = np.asanyarray(value)
     else:
-        # Some libraries copy even when told not to, which shows as two addresses.
+        # Some libraries copy even when told not to. Then a second request gives another address.
         again = np.array(value, copy=False) if array.size and array.flags.writeable else array
         if address_of(again) == address_of(array):
             return array

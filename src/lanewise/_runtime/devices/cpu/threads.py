@@ -46,7 +46,7 @@ def _own_setting() -> str:
 
 
 def _openmp_limit() -> int | None:
-    """Dask, joblib and batch systems share out the cores with this. Not being ours, it may be nonsense."""
+    """Dask, joblib and batch systems share out the cores with this. A value that is no number is ignored."""
     outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     return int(outermost) if outermost.isdecimal() and len(outermost) < 10 else None
 

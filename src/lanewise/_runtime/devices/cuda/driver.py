@@ -85,7 +85,7 @@ class Driver:
 
 
 class ProcessLock:
-    """A re-entrant lock that a forked child finds free, so it gets the driver's error and does not hang."""
+    """A re-entrant lock that is free in a forked child, which then gets the driver's error, not a hang."""
 
     def __init__(self) -> None:
         self._locks = {os.getpid(): threading.RLock()}
@@ -120,7 +120,7 @@ class PrimaryContext:
             self.api.cuCtxPopCurrent()
 
     def release(self, name: str, handle: object) -> None:
-        """Free something that queued work may use, which includes other libraries' work on our arrays."""
+        """Free something once all queued work is done, as even another library's work may be using it."""
         self.call("cuCtxSynchronize")
         self.call(name, handle)
 

@@ -22,7 +22,7 @@ from lanewise.errors import LanewiseWarning
 
 @dataclass(frozen=True, slots=True)
 class _Sender:
-    """A loaded module."""
+    """A loaded module that can print or fail."""
 
     module: object
     statements: Sequence[ir.Check | ir.Print]
@@ -40,17 +40,17 @@ class Mailbox:
         self._departed: list[int] = []
         self._numbers = itertools.count(1)
         self._process = os.getpid()
-        self.lock = ProcessLock()  # held to launch a sender, so that none runs while the mail is read
+        self.lock = ProcessLock()  # held to launch a sender, so that none runs while records are read
 
     def connect(self, module: object, statements: Sequence[ir.Check | ir.Print]) -> int:
-        """Tell a module where to write, and return the number that it signs with."""
+        """Tell a module where to write, and return the number that marks its records."""
         with self.lock:
             if self._memory is None:
                 self._memory = GpuBuffer.allocate(self._context, 8 * reports.WORDS, "mapped")
                 self._words = (ctypes.c_uint64 * reports.WORDS).from_address(self._memory.host_address)
                 self._empty()
                 atexit.register(self._deliver_at_exit)
-            if self._departed:  # a program that never synchronises must not collect modules
+            if self._departed:  # or else modules would pile up in a program that never synchronises
                 self._context.call("cuCtxSynchronize")
                 if not self._has_mail():
                     self._unload_departed()

@@ -35,17 +35,20 @@ def _c_type(type: ScalarType) -> Any:
 
 
 def _registers_for(threads: int) -> int:
-    """A multiprocessor deals a block's warps to four schedulers, each with 512 registers for a lane."""
+    """Return the most registers that each thread of a block of this size can have.
+
+    A multiprocessor spreads the block's warps over four schedulers, which each have 512 registers per lane.
+    """
     return min(512 // math.ceil(threads / 128) // 8 * 8, 255)  # they are handed out in eights
 
 
 @dataclass(slots=True)
-class _Build:
+class _LoadedCode:
     """The machine code that the driver has made of the PTX."""
 
     function: object
     most_threads: int  # in a block
-    dynamic_limit: int  # a kernel must ask for more shared memory than this
+    dynamic_limit: int  # to use more dynamic shared memory than this, a kernel must ask the driver
 
 
 class CudaProgram:
@@ -56,7 +59,7 @@ class CudaProgram:
         self._waits = waits and bool(compiled.reports)
         self._c_types = tuple(map(_c_type, compiled.parameters))
         self._halves = [(index, type) for index, type in enumerate(compiled.parameters) if _is_half(type)]
-        self._builds: dict[int | None, _Build] = {}  # by the limit on registers
+        self._builds: dict[int | None, _LoadedCode] = {}  # by the limit on registers
         self._lock = mailbox.lock if compiled.reports else ProcessLock()
 
     def assembly(self, launch: Launch) -> str:
@@ -96,7 +99,7 @@ class CudaProgram:
     def _function_for(self, threads: int, shared_bytes: int) -> object:
         """Return a function that fits a block of this size and may use this much dynamic shared memory."""
         build = self._build(None)
-        if threads > build.most_threads:  # spilling is better than refusing a launch that works on the CPU
+        if threads > build.most_threads:  # compile again with fewer registers, so that the block fits
             build = self._build(_registers_for(threads))
         if shared_bytes > build.dynamic_limit:
             attribute = self._context.api.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
@@ -119,11 +122,11 @@ class CudaProgram:
         attribute = getattr(self._context.api.CUfunction_attribute, f"CU_FUNC_ATTRIBUTE_{name}")
         return int(self._context.call("cuFuncGetAttribute", attribute, function))
 
-    def _build(self, registers: int | None) -> _Build:
+    def _build(self, registers: int | None) -> _LoadedCode:
         if registers not in self._builds:
             function = self._load(registers)
             most_threads = self._attribute(function, "MAX_THREADS_PER_BLOCK")
-            self._builds[registers] = _Build(
+            self._builds[registers] = _LoadedCode(
                 function, most_threads, STATIC_SHARED_BYTES - self._compiled.shared_bytes
             )
         return self._builds[registers]

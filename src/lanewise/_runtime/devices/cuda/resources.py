@@ -98,7 +98,7 @@ class InFlight:
             self._streams.setdefault(stream, deque()).append((event, objects))
 
     def drop_finished(self) -> None:
-        finished = []  # freed on return, so that their finalizers run outside the lock
+        finished = []  # kept until this returns, so that their finalizers run outside the lock
         with self._lock:
             for stream, queue in tuple(self._streams.items()):
                 while queue and queue[0][0].is_reached():
