@@ -42,6 +42,10 @@ class Limits:
     subroutine_statements: int = 150  # below which a subroutine is always inlined
     inlined_statements: int = 1500  # that the further copies of a larger one may add
     linear_depth: int = 24  # operations to look through for how an index follows the thread's position
+    hoisted_operations: int = 64  # out of one loop; each takes a register or a place on the stack
+    tally_bytes: int = 16 << 20  # of a core's own copy of an array that the kernel only updates atomically
+    copied_statements: int = 300  # in a loop or an arm that is written again, with no mask or as scalar code
+    fewest_scalar_lanes: int = 4  # scalar code is written only if it wins with this many lanes on, less one
     guess_depth: int = 16  # of guesses that rest on other guesses
     recomputed_operations: int = 12  # to get one value back after a barrier, in place of a spill
     sparseness: int = 4  # elements that a wide access passes over, for each one that it needs

@@ -69,7 +69,7 @@ class Uniformity(Generic[_Shape]):
         if isinstance(block.end, ir.Yield):
             return jumps, [edge]
         if isinstance(block.end, ir.Break):
-            self._breaks[block.end.label].append(edge)
+            self._breaks.setdefault(block.end.label, []).append(edge)
         if not walk.has_raised(block):  # that ends the whole launch
             jumps.setdefault(block.end.label if isinstance(block.end, ir.Break) else "exit", False)
         return jumps, []

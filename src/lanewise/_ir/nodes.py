@@ -63,6 +63,15 @@ class Constant(Value):
         return hash(self._key)
 
 
+class SimdConstant(SimdValue):
+    """A number for each lane, visible everywhere."""
+
+    __slots__ = ("numbers",)
+
+    def __init__(self, type: ScalarType, numbers: tuple[Number, ...]) -> None:
+        self.type, self.lanes, self.numbers = type, len(numbers), numbers
+
+
 Values: TypeAlias = tuple[Value, ...]
 
 

@@ -122,6 +122,8 @@ class _Printer:
     def value(self, value: ir.Value) -> str:
         if isinstance(value, ir.Constant):
             return f"{value.type}({value.value!r})"
+        if isinstance(value, ir.SimdConstant):
+            return f"{value.type}{value.numbers}"
         return f"%{self.values.setdefault(value, len(self.values))}"
 
     def label(self, label: ir.Label) -> str:

@@ -117,7 +117,7 @@ class _Verifier:
         for value in values:
             if isinstance(value, ir.Constant):
                 _constant(value)
-            elif value not in self.visible:
+            elif value not in self.visible and not isinstance(value, ir.SimdConstant):
                 user = type(self.current).__name__
                 raise _Violation(f"a {value.type} is used where it is not visible, in or after a {user}")
 

@@ -122,7 +122,9 @@ def free_values(block: ir.Block) -> list[ir.Value]:
     defined = {value for each in statements(block) for value in results(each)}
     defined.update(value for each in statements(block) if isinstance(each, ir.Loop) for value in each.carried)
     return [
-        value for value in used_values(block) if value not in defined and not isinstance(value, ir.Constant)
+        value
+        for value in used_values(block)
+        if value not in defined and not isinstance(value, ir.Constant | ir.SimdConstant)
     ]
 
 

@@ -123,8 +123,29 @@ class Algebra(Rewriter):
         if (a_step or b_step) and not isinstance(left, Constant):
             return self.op("add", self.op(name, a, b), a_step + b_step if name == "add" else a_step - b_step)
         if name == "add" and left.type is int64:
-            return self._global_index(left, right) or self._global_index(right, left)
+            joined = self._rejoined(left, right) or self._rejoined(right, left)
+            return joined or self._global_index(left, right) or self._global_index(right, left)
         return None
+
+    def _rejoined(self, rows: Value, columns: Value) -> Value | None:
+        """Recognise the offset of `tile[k // c, k % c]` in a tile of `c` columns, which is that of `k`."""
+        (row, row_step), (column, step) = self._scaled(rows), self._scaled(columns)
+        match self.made_by("floordiv", row):
+            case (number, Constant(value=count)) as operands if operands == self.made_by("mod", column):
+                if count * step == row_step != 0:
+                    return self.op("mul", self.cast(number, int64), step)
+        return None
+
+    def _scaled(self, value: Value) -> tuple[Value, int]:
+        """Return `x` and `c` such that a 64-bit integer has the bits of `x * c`."""
+        factor = 1
+        match self.made_by("mul", value):
+            case (rest, Constant(value=number)):
+                value, factor = rest, int(number)
+        sources = (
+            each for each in self.made_by("cast", value) if each.type.is_integer and each.type.bitwidth == 64
+        )
+        return next(sources, value), factor
 
     def _global_index(self, thread: Value, start: Value) -> Value | None:
         """Recognise `threadIdx.x + blockIdx.x * blockDim.x`, with which gangs can span blocks."""

@@ -116,7 +116,7 @@ class Optimised:
     ) -> None:
         self.assumptions, self.target, self.dump = assumptions, settings.target, dump_for(function.name)
         self.probe: Probe | None = None
-        self._verifies = settings.verify
+        self._verifies, self._optimises = settings.verify, options.opt
         self._run = partial(
             run_passes, assumptions=assumptions, optimise=options.opt, verify=settings.verify, dump=self.dump
         )
@@ -130,7 +130,7 @@ class Optimised:
 
     def module(self, geometry: Geometry) -> Module:
         prepared = self._run(self.function, geometry_passes(geometry, self.target, self.probe is not None))
-        plan = Plan(prepared, self.assumptions, geometry, self.target)
+        plan = Plan(prepared, self.assumptions, geometry, self.target, self._optimises and not self.probe)
         if self.dump:
             self.dump.write("plan.txt", str(plan))
         lowering = (

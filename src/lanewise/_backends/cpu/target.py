@@ -36,6 +36,11 @@ class Target:
         return self.has_mask_registers or ("avx2" in self.enabled and itemsize >= 4)
 
     @property
+    def permutes(self) -> bool:
+        """Whether one instruction can pick a register's 32-bit lanes by indices that are not constant."""
+        return "avx2" in self.enabled
+
+    @property
     def has_fma(self) -> bool:
         return "fma" in self.enabled or not self.is_x86
 

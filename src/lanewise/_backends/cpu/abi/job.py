@@ -71,7 +71,8 @@ class Header(IntEnum):
     MEMORY = 3
     BARRIER = 4  # the point at which the team's threads wait for each other, or 0
     PENDING = 5  # whether any of them has paused, or waits for others of its warp
-    CALLERS = 6  # for each subroutine, the site of its latest call
+    HAS_COPIES = 6  # of arrays to tally in, which the kernel must be called once more to add up
+    CALLERS = 7  # for each subroutine, the site of its latest call
 
 
 class Status(IntEnum):

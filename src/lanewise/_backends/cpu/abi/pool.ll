@@ -65,6 +65,7 @@ align:
   %skip = and i64 %negated, 63
   %arena = getelementptr i8, ptr %memory, i64 %skip
   call void @put(ptr %arena, i64 $header_status, ptr null)
+  call void @put(ptr %arena, i64 $header_has_copies, ptr null)
   call void @put(ptr %arena, i64 $header_memory, ptr %memory)
   ret ptr %arena
 }
@@ -195,6 +196,14 @@ widen:
   %wider = call i64 @llvm.umin.i64(i64 %wanted, i64 %resident)
   br label %fresh
 exhausted:
+  %copies = call i64 @get(ptr %arena, i64 $header_has_copies)
+  %tallied = icmp ne i64 %copies, 0
+  br i1 %tallied, label %add_up, label %finished
+add_up:
+  %kernel = call ptr @follow(ptr %job, i64 $job_entry)
+  call void %kernel(ptr %context, ptr %job, ptr %arena, i64 0, i64 0)
+  br label %finished
+finished:
   call void @free_arena(ptr %arena)
   %idle = icmp eq i64 %aside, 0
   br i1 %idle, label %done, label %drain

@@ -46,6 +46,15 @@ class CpuEmitter(FunctionEmitter):
         self.shared, self.writer.declarations = shared, shared.declarations
         self.operands = Operands(self.writer, shared.target, self.name, shared.memories)
 
+    def name(self, value: ir.Value) -> str:
+        if not isinstance(value, ir.SimdConstant):
+            return super().name(value)
+        numbers = (
+            -each if value.type is boolean else self.writer.constant(value.type, each)
+            for each in value.numbers
+        )
+        return self.operands.form(value).each(list(numbers))
+
     def entry(self, symbol: str, parameters: ir.Values, body: ir.Block) -> str:
         """Emit the function that the pool calls, and return its signature."""
         signature = f"void @{symbol}({self._parameters(parameters)})"

@@ -10,7 +10,7 @@ from lanewise._backends.llvm.operations import emit_cast
 from lanewise._backends.llvm.writer import Form
 from lanewise._ir import nodes as ir
 from lanewise._ir.nodes import Constant, Value
-from lanewise._types.scalars import boolean, int64
+from lanewise._types.scalars import int64
 
 _EMITTERS: dict[str, Callable[..., str | None]] = {}
 
@@ -44,7 +44,7 @@ def _job(held: Operands, result: Value, details: tuple[int], job: Value) -> str:
 
 
 @_emits
-def _stack(held: Operands, result: Value, details: tuple[int]) -> str:
+def _stack(held: Operands, result: Value, details: tuple[int, object]) -> str:
     return held.writer.at_entry(f"alloca [{details[0]} x i8], align 32")
 
 
@@ -53,14 +53,6 @@ def _advance(held: Operands, result: Value, details: tuple[()], start: Value, di
     if isinstance(start, Constant):
         return held.writer.value(f"inttoptr {held.typed(distance)} to ptr")
     return held.writer.value(f"getelementptr i8, {held.typed(start)}, {held.typed(distance)}")
-
-
-@_emits
-def _numbers(held: Operands, result: Value, details: tuple[int, ...]) -> str:
-    is_mask = result.type is boolean
-    return held.form(result).each(
-        [-each if is_mask else held.writer.constant(result.type, each) for each in details]
-    )
 
 
 @_emits
@@ -90,6 +82,16 @@ def _shuffle(held: Operands, result: Value, details: tuple[int, ...], *vectors: 
         names = [held.writer.shuffle(form, *pair, range(2 * form.lanes)) for pair in pairs]
         form = Form(form.element, 2 * form.lanes)
     return held.writer.shuffle(form, names[0], names[1] if names[1:] else "poison", details)
+
+
+@_emits
+def _permute(held: Operands, result: Value, details: tuple[()], vector: Value, picks: Value) -> str:
+    """Only AVX2 and AVX-512 get here, with one register of 32-bit integers."""
+    form, name = (
+        held.form(vector),
+        "llvm.x86.avx2.permd" if vector.lanes == 8 else "llvm.x86.avx512.permvar.si.512",
+    )
+    return held.writer.call(form, name, (form, held.name(vector)), (form, held.name(picks)))
 
 
 @_emits
@@ -220,6 +222,16 @@ def _call_pointer(
         return held.writer.value(f"call i64 {call}")
     held.writer.do(f"call void {call}")
     return None
+
+
+@_emits
+def _allocate(held: Operands, result: Value, details: tuple[()], size: Value) -> str:
+    return held.writer.call("ptr", "malloc", ("i64", held.name(size)), marks="nobuiltin nounwind")
+
+
+@_emits
+def _free(held: Operands, result: None, details: tuple[()], place: Value) -> None:
+    held.writer.call("void", "free", ("ptr", held.name(place)), marks="nobuiltin nounwind")
 
 
 @_emits

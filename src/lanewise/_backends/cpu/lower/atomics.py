@@ -3,65 +3,135 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 
 from lanewise._backends.cpu.lower.code import USUALLY, Code
 from lanewise._backends.cpu.lower.gang import Collector, Gang
 from lanewise._backends.cpu.lower.gathers import place_of
+from lanewise._backends.cpu.lower.launch import OWN, Launch
 from lanewise._backends.cpu.lower.places import Root, first_place, root_of, scattered
+from lanewise._backends.cpu.plan.tallies import Tally, neutral
 from lanewise._ir import nodes as ir
 from lanewise._ir.atomics import updated
+from lanewise._ir.builder import TRUE
 from lanewise._ir.evaluate import constant
 from lanewise._ir.nodes import Value
 from lanewise._ir.terms import Term
-from lanewise._types.scalars import ScalarType, boolean, integer_type
+from lanewise._types.scalars import ScalarType, boolean, int64, integer_type, pointer
 
 _INSTRUCTIONS = ("add", "and", "or", "xor", "min", "max", "exch")  # that every processor has, for integers
 
 
 def lower_atomic(gang: Gang, atomic: ir.Atomic, wanted: bool) -> Value:
     """Unless the result is `wanted`, what is returned means nothing."""
-    code, type, root = gang.code, atomic.result.type, root_of(gang, atomic.address.base)
-    operands = [gang.operand(each) for each in atomic.operands]
-    results = Collector(gang, type, len(operands) + 1) if wanted else None
+    root, tally = root_of(gang, atomic.address.base), gang.launch.plan.tallies.get(atomic.address.base)
+    if not tally:
+        return _Atomic(gang, atomic, root).lower(wanted)
+    copy, exists = own_copy(gang.launch, tally)
+    in_copy, with_locks = (
+        _Atomic(gang, atomic, replace(copy, narrow=root.narrow)),
+        _Atomic(gang, atomic, root, is_slow=False),
+    )
+    gang.code.either(exists, partial(in_copy.lower, False), partial(with_locks.lower, False), odds=4)
+    return constant(atomic.result.type, 0)
 
-    def keep(lane: Term, old: Value) -> None:
-        if results:
-            results.put(lane, old)
 
-    def for_all_lanes(old: Value) -> Value:
-        current = code.variable(type, initial=old)
-        with gang.each_lane(gang.mask, *operands) as (lane, scalars):
-            keep(lane, before := current.get())
-            current.set(updated(code, atomic.name, before, tuple(scalars)))
+def own_copy(launch: Launch, tally: Tally) -> tuple[Root, Term]:
+    """Return the core's copy of an array, and whether it has one."""
+    code = launch.code
+    start = code.read(launch.word(launch.arena, launch.plan.arena.copies + tally.number).place, pointer, OWN)
+    return Root(start, f"copy {tally.number}", private=True), code.term(
+        code.apply("address", (start,), int64)
+    ).differs(0)
+
+
+class _Atomic:
+    def __init__(self, gang: Gang, atomic: ir.Atomic, root: Root, is_slow: bool = True) -> None:
+        self.gang, self.code, self.root, self.is_slow = gang, gang.code, root, is_slow
+        self.name, self.address, self.type = atomic.name, atomic.address, atomic.result.type
+        self.operands = [gang.operand(each) for each in atomic.operands]
+        self.results: Collector | None = None
+
+    def lower(self, wanted: bool) -> Value:
+        gang, code, root = self.gang, self.code, self.root
+        if not gang.width:
+            return update(
+                code,
+                self.name,
+                root,
+                first_place(gang, root, self.address, self.type.itemsize),
+                self.operands,
+            )
+        self.results = Collector(gang, self.type, len(self.operands) + 1) if wanted else None
+        if not gang.shapes[self.address.offset].is_uniform or root.interleaved:
+            self._at_many_places()
+            return self.results.vector() if self.results else constant(self.type, 0)
+        # The other cores see one change for the whole gang.
+        place, blank = (
+            first_place(gang, root, self.address, self.type.itemsize),
+            neutral(self.name, self.type),
+        )
+        if blank and not self.results:
+            return update(code, self.name, root, place, [self._combined(blank)])
+        if blank and self.results and self.name == "add" and self.type.is_integer:
+            before = update(code, "add", root, place, [self._in_turn(blank)])
+            return code.op("add", self.results.vector(), before)
+        _modify(code, root, place, self.type, self._in_turn)
+        return self.results.vector() if self.results else constant(self.type, 0)
+
+    def _in_turn(self, first: Value) -> Value:
+        """Return what the lanes make of a value, one after the other."""
+        current = self.code.variable(self.type, initial=first)
+        with self.gang.each_lane(self.gang.mask, *self.operands) as (lane, scalars):
+            before = current.get()
+            if self.results:
+                self.results.put(lane, before)
+            current.set(updated(self.code, self.name, before, tuple(scalars)))
         return current.get()
 
-    if not gang.width:
-        return _update(code, atomic, root, first_place(gang, root, atomic.address), operands)
-    if gang.shapes[atomic.address.offset].is_uniform and not root.interleaved:
-        # The other cores see one change for the whole gang.
-        _modify(code, root, first_place(gang, root, atomic.address), type, for_all_lanes)
-    else:
-        places = scattered(gang, root, atomic.address, type.itemsize)
+    def _combined(self, blank: Value) -> Value:
+        """Return one operand that does what all the lanes' do, by folding the vector in halves."""
+        gang, code, (operand,) = self.gang, self.code, self.operands
+        if self.name == "add" and self.type.is_integer and not operand.lanes:
+            return (gang.bits(gang.mask).apply("popcount").cast(self.type) * code.term(operand)).value
+        if self.type.is_float and self.name in ("min", "max"):  # a NaN operand changes nothing
+            operand = updated(code, self.name, blank, (operand,))
+        vector = gang.spread(operand if gang.mask == TRUE else code.op("select", gang.mask, operand, blank))
+        while vector.lanes > 2:
+            half = vector.lanes // 2
+            low, high = (
+                code.pure("shuffle", self.type, half, vector, details=tuple(range(at, at + half)))
+                for at in (0, half)
+            )
+            vector = updated(code, self.name, low, (high,))
+        low, high = (gang.extract(vector, code.term(lane)) for lane in range(2))
+        return updated(code, self.name, low, (high,))
+
+    def _at_many_places(self) -> None:
+        gang, code, root = self.gang, self.code, self.root
+        places = scattered(gang, root, self.address, self.type.itemsize)
 
         def turn(lane: Term, scalars: list[Value]) -> None:
-            keep(lane, _update(code, atomic, root, place_of(gang, places, scalars[0]), scalars[1:]))
+            old = update(code, self.name, root, place_of(gang, places, scalars[0]), scalars[1:])
+            if self.results:
+                self.results.put(lane, old)
 
         if root.private and gang.station.is_usual:
-            gang.each_lane_quickly(gang.mask, [places.indices, *operands], turn)
-        else:
-            if not root.private:
-                gang.remark("atomic")
-            with gang.each_lane(gang.mask, places.indices, *operands) as (lane, scalars):
-                turn(lane, scalars)
-    return results.vector() if results else constant(type, 0)
+            gang.each_lane_quickly(gang.mask, [places.indices, *self.operands], turn)
+            return
+        if self.is_slow and not root.private:
+            gang.remark("atomic")
+        with gang.each_lane(gang.mask, places.indices, *self.operands) as (lane, scalars):
+            turn(lane, scalars)
 
 
-def _update(code: Code, atomic: ir.Atomic, root: Root, place: Value, operands: list[Value]) -> Value:
-    """Do the operation for one lane, and return the old value."""
-    type = atomic.result.type
-    if not root.private and type.is_integer and atomic.name in _INSTRUCTIONS:
-        return code.value("atomic", type, 0, place, *operands, details=(atomic.name,))
-    return _modify(code, root, place, type, lambda old: updated(code, atomic.name, old, tuple(operands)))
+def update(code: Code, name: ir.AtomicName, root: Root, place: Value, operands: list[Value]) -> Value:
+    """Do an atomic operation on one scalar, and return the old value."""
+    type = operands[0].type
+    if not root.private and type.is_integer and name in _INSTRUCTIONS:
+        return code.value("atomic", type, 0, place, *operands, details=(name,))
+    return _modify(code, root, place, type, lambda old: updated(code, name, old, tuple(operands)))
 
 
 def _modify(

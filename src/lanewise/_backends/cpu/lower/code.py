@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from typing import TypeVar
 
 from lanewise._backends.cpu.lower.halves import expand_half_operation
+from lanewise._backends.cpu.lower.placement import Placement
 from lanewise._backends.cpu.target import Target
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
@@ -16,7 +16,6 @@ from lanewise._ir.builder import FALSE, TRUE, Builder
 from lanewise._ir.evaluate import constant
 from lanewise._ir.nodes import Constant, Number, SimdValue, Value, Values
 from lanewise._ir.primitives import LIBRARY
-from lanewise._ir.scoped import Scoped
 from lanewise._ir.terms import Term
 from lanewise._types.scalars import ScalarType, boolean, int64, pointer, uint8
 
@@ -59,14 +58,12 @@ class Code(Builder):
     def __init__(self, target: Target) -> None:
         super().__init__()
         self.target = target
-        self.block.end = ir.Yield()
         self.subroutines: list[ir.Subroutine] = []
-        self._prologue = ir.Block()  # runs first in the function that is being written
-        self._known: Scoped[Hashable, Value] = Scoped()
-        self._in_prologue: dict[Hashable, Value] = {}
+        self._placement = Placement()
+        self._numbers: dict[tuple[ScalarType, tuple[Number, ...]], Value] = {}
 
-    def finished(self) -> ir.Block:
-        return ir.Block([*self.subroutines, *self._prologue.statements, *self.block.statements], ir.Yield())
+    def emit(self, statement: ir.Statement) -> None:
+        self._placement.add(statement)
 
     def apply(self, name: str, operands: Values, type: ScalarType) -> Value:
         """C's library rounds as it will, so its functions are never folded."""
@@ -79,27 +76,28 @@ class Code(Builder):
         if name in ("and", "or") and type is boolean and (TRUE in operands or FALSE in operands):
             known, other = (left, right) if isinstance(left, Constant) else (right, left)
             return other if (known == TRUE) == (name == "and") else known
-        return self.once((name, operands, type), partial(self._operation, name, operands, type))
+        if type.bitwidth == 16 or right.type.bitwidth == 16:
+            operation = ir.Operation(name, operands, Value(type), None)
+            if expanded := expand_half_operation(self, operation, "f16c" in self.target.enabled):
+                return expanded
 
-    def _operation(self, name: str, operands: Values, type: ScalarType) -> Value:
-        result = new_value(type, max(each.lanes for each in operands))
-        operation = ir.Operation(name, operands, result, self.span)
-        if expanded := expand_half_operation(self, operation, "f16c" in self.target.enabled):
-            return expanded
-        self.emit(operation)
-        return result
+        def make() -> ir.Statement:
+            return ir.Operation(
+                name, operands, new_value(type, max(each.lanes for each in operands)), self.span
+            )
+
+        return self._placement.pure((name, operands, type), operands, make)
 
     def term(self, value: Value | int) -> Term:
         return Term(self, value if isinstance(value, Value) else Constant(int64, int(value)))
 
     def typed(self, value: Value | Term | Number, type: ScalarType) -> Value:
-        return (
-            value.value
-            if isinstance(value, Term)
-            else value
-            if isinstance(value, Value)
-            else constant(type, value)
-        )
+        if isinstance(value, Term):
+            return value.value
+        return value if isinstance(value, Value) else constant(type, value)
+
+    def numbers(self, type: ScalarType, numbers: tuple[Number, ...]) -> Value:
+        return self._numbers.setdefault((type, numbers), ir.SimdConstant(type, numbers))
 
     def do(self, name: str, *operands: Value, details: tuple[object, ...] = ()) -> None:
         self.emit(ir.Instruction(name, operands, (), self.span, details))
@@ -111,20 +109,24 @@ class Code(Builder):
         self.emit(ir.Instruction(name, operands, (result,), self.span, details))
         return result
 
-    def once(self, key: Hashable, make: Callable[[], Value]) -> Value:
-        """Return what `make` gave for this key, if that is still visible."""
-        if (known := self._known.get(key)) is None:
-            known = self._known[key] = make()
-        return known
+    def pure(
+        self, name: str, type: ScalarType, lanes: int, *operands: Value, details: tuple[object, ...] = ()
+    ) -> Value:
+        """As `value`, for an instruction that has no effects and reads no memory that changes."""
 
-    def at_entry(self, key: Hashable, make: Callable[[], Value]) -> Value:
-        """Run `make` at the start of the function, once for each key."""
-        if key not in self._in_prologue:
-            known, self._known = self._known, Scoped()
-            with self.into(self._prologue):
-                self._in_prologue[key] = make()
-            self._known = known
-        return self._in_prologue[key]
+        def make() -> ir.Statement:
+            return ir.Instruction(name, operands, (new_value(type, lanes),), self.span, details)
+
+        return self._placement.pure(
+            (name, type, lanes, operands, details), operands, make, name in ("job", "stack")
+        )
+
+    def once(self, key: Hashable, make: Callable[[], Value]) -> Value:
+        return self._placement.once(key, make)
+
+    def stack(self, size: int, purpose: object) -> Value:
+        """Return space in the function's stack frame, which is the same for each use with one purpose."""
+        return self.pure("stack", pointer, 0, details=(size, purpose))
 
     def variable(
         self, type: ScalarType, lanes: int = 0, initial: Value | Term | Number | None = None
@@ -137,11 +139,7 @@ class Code(Builder):
     def advance(self, start: Value, distance: Value | Term | int) -> Value:
         distance = self.typed(distance, int64)
         stays = distance == Constant(int64, 0) and not isinstance(start, Constant)
-        return (
-            start
-            if stays
-            else self.once((start, distance), lambda: self.value("advance", pointer, 0, start, distance))
-        )
+        return start if stays else self.pure("advance", pointer, 0, start, distance)
 
     def read(
         self, place: Value, type: ScalarType, memory: str | None, lanes: int = 0, volatile: bool = False
@@ -164,13 +162,13 @@ class Code(Builder):
             self.goto(label)
 
     @contextmanager
-    def _nested(self) -> Iterator[ir.Block]:
-        with self._known.scope(), self.into(ir.Block([], ir.Yield())) as block:
+    def _nested(self, is_loop: bool = False, is_rare: bool = False) -> Iterator[ir.Block]:
+        with self._placement.nested(is_loop, is_rare) as block, self.into(block):
             yield block
 
     @contextmanager
     def when(self, condition: Value | Term, odds: int = 0) -> Iterator[None]:
-        with self._nested() as block:
+        with self._nested(is_rare=odds <= -USUALLY) as block:
             yield
         if (test := self.typed(condition, boolean)) != FALSE:
             self.emit(ir.If(test, block, ir.Block([], ir.Yield()), (), self.span, odds))
@@ -181,7 +179,7 @@ class Code(Builder):
         """Write both arms of a branch. If the condition is known, only one is written."""
         test, arms = self.typed(condition, boolean), []
         for outcome, arm in ((TRUE, first), (FALSE, second)):
-            with self._nested() as block:
+            with self._nested(is_rare=(odds if outcome == FALSE else -odds) >= USUALLY) as block:
                 if test == outcome or not isinstance(test, Constant):
                     arm()
             arms.append(block)
@@ -195,7 +193,7 @@ class Code(Builder):
 
     @contextmanager
     def forever(self) -> Iterator[ir.Label]:
-        with self._nested() as block:
+        with self._nested(is_loop=True) as block:
             yield (label := ir.Label())
         self.emit(ir.Loop(label, (), (), block, (), self.span))
 
@@ -212,22 +210,23 @@ class Code(Builder):
             counter.set(following := index + step)
             self.leave_if(following >= stop, done)
 
+    def body(self, write: Callable[[], Sequence[Value] | None]) -> ir.Block:
+        """Return the body of a function, which is what `write` writes and returns."""
+        outer, self._placement = self._placement, Placement()
+        with self._nested() as block:
+            results = tuple(write() or ())
+        statements, self._placement = self._placement.prologue.statements + block.statements, outer
+        return ir.Block(statements, ir.Yield(results) if isinstance(block.end, ir.Yield) else block.end)
+
     def function(
         self, name: str, parameters: Sequence[Value], write: Callable[[], Sequence[Value] | None]
     ) -> Routine:
-        """Make a function of what `write` writes and returns."""
-        outer = self._prologue, self._known, self._in_prologue
-        self._prologue, self._known, self._in_prologue = ir.Block(), Scoped(), {}
-        with self.into(ir.Block([], ir.Yield())) as block:
-            results = tuple(write() or ())
-        end = ir.Yield(results) if isinstance(block.end, ir.Yield) else block.end
-        body = ir.Block(self._prologue.statements + block.statements, end)
-        self._prologue, self._known, self._in_prologue = outer
+        body = self.body(write)
         captured = tuple(each for each in walk.free_values(body) if each not in parameters)
         self.subroutines.append(
             ir.Subroutine(label := ir.Label(), name, (*parameters, *captured), body, self.span)
         )
-        return Routine(label, captured, results)
+        return Routine(label, captured, walk.operands(body.end))
 
     def call(self, routine: Routine, *arguments: Value) -> Values:
         results = tuple(new_value(each.type, each.lanes) for each in routine.results)

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
+from lanewise._analysis.loops import Counter
 from lanewise._backends.cpu.lower.code import Variable
 from lanewise._backends.cpu.lower.gang import Gang
+from lanewise._backends.cpu.lower.scalar import LaneByLane
+from lanewise._backends.cpu.plan.strategies import Strategies
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
-from lanewise._ir.builder import FALSE
+from lanewise._ir.builder import FALSE, TRUE
 from lanewise._ir.evaluate import constant
 from lanewise._ir.nodes import Value, Values
 from lanewise._types.scalars import boolean
@@ -30,11 +33,17 @@ class Control:
     """Lowers blocks. `idle` is always the scope to leave when no lane is left on."""
 
     def __init__(
-        self, gang: Gang, lower: Callable[[ir.Statement], None], end_trip: Callable[[ir.Loop], None]
+        self,
+        gang: Gang,
+        strategies: Strategies,
+        lower: Callable[[ir.Statement], None],
+        end_trip: Callable[[ir.Loop], None],
+        for_one_lane: Callable[[Gang, ir.Block], Control],
     ) -> None:
-        self.gang, self.code, self.shapes = gang, gang.code, gang.shapes
-        self.lower, self.end_trip = lower, end_trip
+        self.gang, self.code, self.shapes, self.strategies = gang, gang.code, gang.shapes, strategies
+        self.lower, self.end_trip, self.for_one_lane = lower, end_trip, for_one_lane
         self.ends: dict[ir.Label, tuple[_Junction, ir.Label]] = {}
+        self.ways_out: dict[ir.Label, Callable[[Values], None]] = {}  # from scalar code, to the gang's own
 
     def body(self, block: ir.Block, on_yield: Callable[[Values], None]) -> None:
         with self.code.scope() as done:
@@ -52,6 +61,9 @@ class Control:
                 self.lower(statement)
         if isinstance(block.end, ir.Yield):
             on_yield(block.end.values)
+        elif isinstance(block.end, ir.Break) and block.end.label in self.ways_out:
+            self.ways_out[block.end.label](block.end.values)
+            self.code.goto(idle)
         elif isinstance(block.end, ir.Break):
             junction, label = self.ends[block.end.label]
             self._arrive(junction, block.end.values)
@@ -75,9 +87,9 @@ class Control:
 
     def _arrive(self, junction: _Junction, values: Sequence[Value], keeps_others: bool = True) -> None:
         gang, code = self.gang, self.code
-        for variable, value in zip(junction.variables, values, strict=True):
+        for receiver, variable, value in zip(junction.values, junction.variables, values, strict=True):
             if not variable.name.lanes:
-                variable.set(gang.held(value))
+                variable.set(gang.as_shape(value, self.shapes[receiver].stride or 0))
             elif junction.collects and keeps_others:
                 variable.set(code.op("select", gang.mask, gang.operand(value), variable.get()))
             else:
@@ -125,10 +137,12 @@ class Control:
         )
         for position, (arm, mask) in enumerate(arms):
             keeps_others = position > 0 and isinstance(arms[0][0].end, ir.Yield)
+            arrive = partial(self._arrive, end, keeps_others=keeps_others)
             with code.scope() as following:
                 if arm.statements:
                     code.leave_if(code.op("not", gang.any(mask)), following)
-                self._block(arm, mask, following, partial(self._arrive, end, keeps_others=keeps_others))
+                self._lane_by_lane_if_few(self.strategies.fewest_in_arm(arm), arm, mask, following, arrive)
+                self._block(arm, mask, following, arrive)
 
     def _loop(self, loop: ir.Loop, thins_out: bool, idle: ir.Label) -> None:
         """Lanes that have left keep computing carried values, which nothing reads."""
@@ -142,6 +156,58 @@ class Control:
             self.end_trip(loop)
 
         self._arrive(head, loop.initial)
+        counter = self.strategies.side_by_side(loop)
+        if counter:
+            self._while_together(loop, counter, head, go_round)
+        fewest = self.strategies.fewest_in_loop(loop) if loop in self.shapes.divergent and not counter else 0
         with self.code.forever():
             self._open(head, mask)
+            rest = ir.Block([replace(loop, initial=loop.carried)], ir.Yield(loop.results))
+            self._lane_by_lane_if_few(
+                fewest, rest, gang.mask, idle, partial(self._arrive, self.ends[loop.label][0])
+            )
             self._block(loop.body, gang.mask, idle, go_round)
+
+    def _while_together(
+        self, loop: ir.Loop, counter: Counter, head: _Junction, go_round: Callable[[Values], None]
+    ) -> None:
+        """Make the trips in which every lane passes its test, which one scalar shows.
+
+        The mask stays as it is.
+        """
+        gang, code, mask = self.gang, self.code, self.gang.mask
+        span = (self.shapes[counter.value].stride or 0) * (gang.lanes - 1)
+        body = ir.Block([each for each in loop.body.statements if each is not counter.test], loop.body.end)
+        with code.forever() as parted:
+            self._open(replace(head, mask=None), mask)
+            first, stop = (code.term(gang.held(each)) for each in (counter.value, counter.stop))
+            lowest, highest = first + min(span, 0), first + max(span, 0)
+            passes = highest < stop if counter.rises else stop < lowest
+            code.leave_if(~(passes & (lowest <= highest)), parted)
+            self._block(body, mask, parted, go_round)
+        gang.mask = mask
+
+    def _lane_by_lane_if_few(
+        self, fewest: int, block: ir.Block, mask: Value, idle: ir.Label, on_yield: Callable[[Values], None]
+    ) -> None:
+        """With fewer lanes on, run a block as scalar code for each in turn, and then leave for `idle`."""
+        if not fewest or not mask.lanes:
+            return
+        gang, code = self.gang, self.code
+        with code.when(gang.bits(mask).apply("popcount") < fewest):
+            gang.mask = mask
+            lanes = LaneByLane(gang, block)
+            with lanes.each() as alone, code.scope() as done:
+                control = self.for_one_lane(alone, block)
+                control.ways_out = {label: partial(lanes.note, alone, label) for label in lanes.ways if label}
+                control._block(block, TRUE, done, partial(lanes.note, alone, None))
+            for label, values in lanes.outcomes():
+                if label is None:
+                    on_yield(values)
+                else:
+                    junction, target = self.ends[label]
+                    self._arrive(junction, values)
+                    if not junction.collects:  # then every lane has gone this way
+                        code.goto(target)
+            code.goto(idle)
+        gang.mask = mask

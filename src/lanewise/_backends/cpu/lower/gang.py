@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from lanewise._backends.cpu.lower.code import stored
 from lanewise._backends.cpu.lower.launch import Launch
@@ -15,11 +15,18 @@ from lanewise._ir.builder import TRUE
 from lanewise._ir.evaluate import constant
 from lanewise._ir.nodes import Constant, Number, Value
 from lanewise._ir.terms import Term
-from lanewise._types.scalars import ScalarType, boolean, int64, pointer, uint32
+from lanewise._types.scalars import ScalarType, boolean, int64, uint32
 
 # The slow things that a kernel's usual path can hold.
 Remark: TypeAlias = Literal["gather", "scatter", "divergent loop", "library call", "atomic"]
 SCRATCH = "scratch"
+
+
+class Alone(NamedTuple):
+    """Says that one lane of a wider gang is running by itself, as scalar code."""
+
+    lane: Term
+    among: int
 
 
 @dataclass(frozen=True)
@@ -31,6 +38,7 @@ class Station:
     is_usual: bool  # whether most gangs run this code, so that its speed matters more than its size
     team_slots: Mapping[ir.Slot, Value] = field(default_factory=dict)  # what they held when the region began
     alive: Value | None = None  # the lanes that may not have ended, if threads have states
+    alone: Alone | None = None
 
 
 class Lanes:
@@ -47,17 +55,11 @@ class Lanes:
         """Return a vector, given that or a scalar for all its lanes."""
         if value.lanes or not self.width:
             return value
-        return self.code.once(
-            ("splat", value, self.lanes), lambda: self.code.value("splat", value.type, self.lanes, value)
-        )
+        return self.code.pure("splat", value.type, self.lanes, value)
 
     def numbers(self, type: ScalarType, numbers: Sequence[Number]) -> Value:
         held = tuple(constant(type, each).value for each in numbers)
-        return (
-            self.code.value("numbers", type, len(held), details=held)
-            if len(held) > 1
-            else Constant(type, held[0])
-        )
+        return self.code.numbers(type, held) if len(held) > 1 else Constant(type, held[0])
 
     def steps(self, type: ScalarType, stride: int = 1) -> Value:
         return self.numbers(type, [lane * stride for lane in range(self.lanes)])
@@ -67,30 +69,28 @@ class Lanes:
         code = self.code
         if not mask.lanes:
             return code.term(code.op("select", mask, Constant(uint32, 2**self.lanes - 1), 0))
-        return code.term(code.once(("bits", mask), lambda: code.value("bits", uint32, 0, mask)))
+        return code.term(code.pure("bits", uint32, 0, mask))
 
     def from_bits(self, bits: Term) -> Value:
         return (
-            self.code.value("mask", boolean, self.lanes, bits.value) if self.width else bits.differs(0).value
+            self.code.pure("mask", boolean, self.lanes, bits.value) if self.width else bits.differs(0).value
         )
 
     def any(self, mask: Value) -> Value:
-        return self.code.value("any", boolean, 0, mask) if mask.lanes else mask
+        return self.code.pure("any", boolean, 0, mask) if mask.lanes else mask
 
     def all(self, mask: Value) -> Value:
-        return self.code.value("all", boolean, 0, mask) if mask.lanes else mask
+        return self.code.pure("all", boolean, 0, mask) if mask.lanes else mask
 
     def lowest_lane(self, bits: Term) -> Term:
         return bits.apply("trailing_zeros").cast(int64)
 
     def extract(self, vector: Value, lane: Term) -> Value:
-        return self.code.value("extract", vector.type, 0, vector, lane.value) if vector.lanes else vector
+        return self.code.pure("extract", vector.type, 0, vector, lane.value) if vector.lanes else vector
 
     def scratch(self, index: int) -> Value:
         """Return stack space for one vector, which any statement may overwrite."""
-        return self.code.at_entry(
-            (SCRATCH, index), lambda: self.code.value("stack", pointer, 0, details=(8 * 32,))
-        )
+        return self.code.stack(8 * 32, f"{SCRATCH} {index}")
 
     @contextmanager
     def each_lane(self, mask: Value, *values: Value) -> Iterator[tuple[Term, list[Value]]]:
@@ -221,6 +221,14 @@ class Gang(Lanes):
             if shape.stride
             else first
         )
+
+    def as_shape(self, value: Value, stride: int) -> Value:
+        """Return lane 0 of a value that is known to have a stride, though its shape may not say so."""
+        shape = self.shapes[value]
+        if shape.is_exact and shape.stride == stride:
+            return self.held(value)
+        first = self.in_lane(value, lane := self.first_lane())
+        return self.code.op("sub", first, (lane * stride).cast(value.type).value) if stride else first
 
     def first_lane(self) -> Term:
         return self.lowest_lane(self.bits(self.mask))

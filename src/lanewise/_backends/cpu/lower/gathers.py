@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from lanewise._backends.cpu.lower.code import new_value, stored
 from lanewise._backends.cpu.lower.gang import Collector, Gang, Lanes
@@ -110,14 +110,26 @@ def _gather_unrolled(
     code, indices = gang.code, places.indices
     if gang.mask != TRUE:
         indices = code.op("select", gang.mask, indices, gang.extract(indices, gang.first_lane()))
-    rows = [
-        _load_row(gang, place_of(gang, places, index), memory, stored(type), count)
-        for _, (index,) in gang.every_lane(indices)
-    ]
-    return [
-        code.cast(code.value("pack", stored(type), gang.lanes, *column), type)
-        for column in zip(*rows, strict=True)
-    ]
+    rows = (place_of(gang, places, index) for _, (index,) in gang.every_lane(indices))
+    return load_rows(gang, rows, memory, type, count)
+
+
+def load_rows(
+    gang: Gang, rows: Iterable[Value], memory: str | None, type: ScalarType, count: int
+) -> list[Value]:
+    """Load adjacent scalars from a place for each lane.
+
+    Two or four come as one vector, and are transposed.
+    """
+    code, held, lanes = gang.code, stored(type), gang.lanes
+    if count in (2, 4) and type.itemsize * count in (8, 16):
+        vectors = [code.read(place, held, memory, count) for place in rows]
+        picks = (tuple(range(k, lanes * count, count)) for k in range(count))
+        columns = [code.pure("shuffle", held, lanes, *vectors, details=each) for each in picks]
+    else:
+        scalars = [_load_row(gang, place, memory, held, count) for place in rows]
+        columns = [code.value("pack", held, lanes, *each) for each in zip(*scalars, strict=True)]
+    return [code.cast(each, type) for each in columns]
 
 
 def _gather_looped(

@@ -17,9 +17,8 @@ INSTRUCTIONS: dict[str, int | None] = {
     "get": 0,  # <variable> -> its value
     "set": 1,  # <variable> value
     "job": 1,  # <word> job -> a word of the job that never changes
-    "stack": 0,  # <bytes> -> a pointer to that much of the function's stack
+    "stack": 0,  # <bytes, purpose> -> a pointer to that much of the function's stack
     "advance": 2,  # pointer, bytes -> pointer. From the null pointer, the bytes are a whole address
-    "numbers": 0,  # <a number for each lane> -> vector
     "splat": 1,  # scalar -> vector
     "pack": None,  # a scalar for each lane -> vector
     "extract": 2,  # vector, lane -> scalar
@@ -39,6 +38,9 @@ INSTRUCTIONS: dict[str, int | None] = {
     "swap": 3,  # pointer, expected integer, new one -> the old one
     "fence": 0,  # <whether other cores must see the order>
     "call_pointer": None,  # function, pointers -> an int64, or nothing
+    "allocate": 1,  # bytes -> a pointer to that much new memory, or null
+    "free": 1,  # pointer
+    "permute": 2,  # vector, int32 lanes -> the picked lanes, each from the same register as it goes to
     "remark": 0,  # <what is slow here>
 }
 

@@ -55,11 +55,7 @@ class Launch:
 
     def setting(self, word: int, type: ScalarType = int64) -> Value:
         """Return a word of the job that stays the same during the launch."""
-        code = self.code
-        return code.at_entry(
-            (word, type),
-            lambda: code.cast(code.value("job", stored(type), 0, self.job, details=(int(word),)), type),
-        )
+        return self.code.cast(self.code.pure("job", stored(type), 0, self.job, details=(int(word),)), type)
 
     def block_size(self, axis: int) -> Term:
         known = self.plan.assumptions.block
@@ -92,7 +88,7 @@ class Launch:
 
     def print(self, site: ir.Print, values: Sequence[Value]) -> None:
         code, size = self.code, 8 * self.plan.report_words
-        report = code.at_entry("report", lambda: code.value("stack", pointer, 0, details=(size,)))
+        report = code.stack(size, "report")
         self.word(report, Report.SITE).set(self.plan.sites[site])
         for index, value in enumerate(values):
             self.word(report, Report.VALUES + index).set(self._as_word(value))

@@ -8,30 +8,30 @@ from functools import partial
 
 from lanewise._backends.cpu.lower.code import USUALLY, stored
 from lanewise._backends.cpu.lower.gang import Gang
-from lanewise._backends.cpu.lower.gathers import gather, scatter
-from lanewise._backends.cpu.lower.places import first_place, root_of, scattered
+from lanewise._backends.cpu.lower.gathers import gather, load_rows, scatter
+from lanewise._backends.cpu.lower.patterns import Butterfly, TwoRuns
+from lanewise._backends.cpu.lower.places import first_place, is_within_page, root_of, scattered
 from lanewise._backends.cpu.plan.arena import PADDING
 from lanewise._backends.cpu.plan.streams import NEXT_GANGS
 from lanewise._ir import nodes as ir
 from lanewise._ir.builder import TRUE
 from lanewise._ir.nodes import Value
 from lanewise._limits import LIMITS
-from lanewise._types.scalars import ScalarType, boolean, int64
+from lanewise._types.scalars import ScalarType, boolean
 
-_PAGE = 4096  # bytes; no system has smaller ones
 _LINE = 64  # bytes in a cache line
 
 
 class Access:
     """A load or a store of `count` adjacent scalars in each lane."""
 
-    def __init__(self, gang: Gang, address: ir.Address, type: ScalarType, count: int) -> None:
+    def __init__(
+        self, gang: Gang, address: ir.Address, type: ScalarType, count: int, may_run: bool = False
+    ) -> None:
         self.gang, self.code, self.address, self.type, self.count = gang, gang.code, address, type, count
-        self.root, self.shape, self.size = (
-            root_of(gang, address.base),
-            gang.shapes[address.offset],
-            type.itemsize,
-        )
+        self.root, self.shape = root_of(gang, address.base), gang.shapes[address.offset]
+        self.size = type.itemsize
+        self.may_run = may_run and count == 1 and self.root.memory is not None and not self.root.interleaved
         self.spacing = self._spacing()
 
     def _spacing(self) -> int | None:
@@ -64,8 +64,7 @@ class Access:
         if parts := self._parts():
             return [part.load()[0] for part in parts]
         if self.spacing is None:
-            gang.remark("gather")
-            return self._gather(gang.station.is_usual)
+            return self._load_apart()
         if not self.spacing or not gang.width:
             return self._or_gather(TRUE, self._load_scalars)
         start, picks = self._window()
@@ -74,10 +73,8 @@ class Access:
         if self.spacing == 1 and code.target.masks_accesses(self.size):
             return self._or_gather(TRUE, partial(self._load_window, start, picks, gang.mask))
         # Lanes that are off may point outside the array, but not outside the page of one that is on.
-        in_page = (code.term(code.apply("address", (start,), int64)) & _PAGE - 1) <= _PAGE - (
-            max(picks) + self.count
-        ) * self.size
-        is_safe = code.op("or", in_page.value, gang.all(gang.mask))
+        in_page = is_within_page(code, start, (max(picks) + self.count) * self.size)
+        is_safe = code.op("or", in_page, gang.all(gang.mask))
         return self._or_gather(is_safe, partial(self._load_window, start, picks))
 
     def store(self, values: Sequence[Value]) -> None:
@@ -86,26 +83,55 @@ class Access:
         if parts := self._parts():
             for part, value in zip(parts, values, strict=True):
                 part.store([value])
-        elif not gang.width or (
-            self.spacing == 0 and self.shape.is_exact
-        ):  # one of the lanes wins, as on a GPU
-            place, lane = first_place(gang, self.root, self.address), gang.first_lane()
+        elif not gang.width or (self.spacing == 0 and self.shape.is_exact):  # one lane wins, as on a GPU
+            place, lane = first_place(gang, self.root, self.address, self.size), gang.first_lane()
             for k, value in enumerate(values):
                 code.write(code.advance(place, k * self.size), gang.in_lane(value, lane), self.root.memory)
         elif not self.spacing:
-            gang.remark("scatter")
-            self._scatter(values, gang.station.is_usual)
+            self._store_apart(values)
         else:
             takes_mask = self.spacing == 1 and (self._is_padded or code.target.masks_accesses(self.size))
             wide = partial(self._store_window, values, gang.mask if takes_mask else TRUE)
             fits = gang.both(TRUE if takes_mask else gang.all(gang.mask), gang.holds(self.address.offset))
             code.either(fits, wide, partial(self._scatter, values, False), USUALLY)
 
+    def _load_apart(self) -> list[Value]:
+        gang, code, is_usual = self.gang, self.code, self.gang.station.is_usual
+        if self.count == 1 and (butterfly := Butterfly.of(gang, self.root, self.address, self.type)):
+            return butterfly.load()
+        gang.remark("gather")
+        if runs := self._runs():
+            return self._either(runs.can_load(), runs.load, partial(self._gather, is_usual), odds=0)
+        stride = self.shape.stride if self.shape.is_exact and not self.root.interleaved else None
+        if not (stride and is_usual and (gang.mask == TRUE or self._is_padded)):
+            return self._gather(is_usual)
+        start = first_place(gang, self.root, self.address, self.size)
+        rows = [code.advance(start, lane * stride) for lane in range(gang.lanes)]
+        return load_rows(gang, rows, self.root.memory, self.type, self.count)
+
+    def _store_apart(self, values: Sequence[Value]) -> None:
+        gang, one_by_one = self.gang, partial(self._scatter, values, self.gang.station.is_usual)
+        if self.count == 1 and (butterfly := Butterfly.of(gang, self.root, self.address, self.type)):
+            butterfly.store(gang.vector(values[0]))
+            return
+        gang.remark("scatter")
+        if self.root.padded and (runs := self._runs()):
+            self.code.either(runs.holds, partial(runs.store, gang.vector(values[0])), one_by_one)
+        else:
+            one_by_one()
+
+    def _runs(self) -> TwoRuns | None:
+        if not self.may_run:
+            return None
+        places = scattered(self.gang, self.root, self.address, self.size)
+        fits = self.size % places.scale == 0 and (places.indices.type.signed or self.root.narrow)
+        return TwoRuns(self.gang, self.root, places, self.type) if fits else None
+
     def prefetch(self, ahead: int) -> None:
         if self.root.private or self.root.memory is None:
             return
         place, gang_bytes = (
-            first_place(self.gang, self.root, self.address),
+            first_place(self.gang, self.root, self.address, self.size),
             (self.shape.stride or 0) * self.gang.lanes,
         )
         for line in range(0, gang_bytes, _LINE):
@@ -114,8 +140,13 @@ class Access:
 
     def _or_gather(self, condition: Value, wide: Callable[[], list[Value]]) -> list[Value]:
         """Make the `wide` load if a condition holds, and so does any guess about the offset."""
+        condition = self.gang.both(condition, self.gang.holds(self.address.offset))
+        return self._either(condition, wide, partial(self._gather, False), USUALLY)
+
+    def _either(
+        self, condition: Value, wide: Callable[[], list[Value]], slow: Callable[[], list[Value]], odds: int
+    ) -> list[Value]:
         gang, code = self.gang, self.code
-        condition = gang.both(condition, gang.holds(self.address.offset))
         if condition == TRUE:
             return wide()
         results = [code.variable(self.type, gang.width) for _ in range(self.count)]
@@ -124,7 +155,7 @@ class Access:
             for variable, value in zip(results, load(), strict=True):
                 variable.set(value)
 
-        code.either(condition, partial(keep, wide), partial(keep, partial(self._gather, False)), USUALLY)
+        code.either(condition, partial(keep, wide), partial(keep, slow), odds)
         return [each.get() for each in results]
 
     def _gather(self, is_usual: bool) -> list[Value]:
@@ -136,7 +167,7 @@ class Access:
         scatter(self.gang, places, self.root.memory, [self.gang.vector(each) for each in values], is_usual)
 
     def _load_scalars(self) -> list[Value]:
-        code, place = self.code, first_place(self.gang, self.root, self.address)
+        code, place = self.code, first_place(self.gang, self.root, self.address, self.size)
         return [
             code.read(code.advance(place, k * self.size), self.type, self.root.memory)
             for k in range(self.count)
@@ -146,7 +177,9 @@ class Access:
         """Return where a wide access starts, and the position in it of each lane's first element."""
         spacing, lanes = self.spacing or 0, self.gang.lanes
         lowest = min(spacing * (lanes - 1), 0)
-        start = self.code.advance(first_place(self.gang, self.root, self.address), lowest * self.size)
+        start = self.code.advance(
+            first_place(self.gang, self.root, self.address, self.size), lowest * self.size
+        )
         return start, [spacing * lane - lowest for lane in range(lanes)]
 
     def _load_window(self, start: Value, picks: list[int], mask: Value = TRUE) -> list[Value]:
@@ -165,7 +198,7 @@ class Access:
             return [code.cast(whole, self.type)]
         columns = (tuple(pick + k for pick in picks) for k in range(self.count))
         return [
-            code.cast(code.value("shuffle", type, gang.lanes, whole, details=each), self.type)
+            code.cast(code.pure("shuffle", type, gang.lanes, whole, details=each), self.type)
             for each in columns
         ]
 
@@ -177,7 +210,7 @@ class Access:
             picks = {
                 at + k: k * gang.lanes + lane for lane, at in enumerate(starts) for k in range(self.count)
             }
-            whole = code.value(
+            whole = code.pure(
                 "shuffle", type, length, whole, *others, details=tuple(picks.get(k, 0) for k in range(length))
             )
             if len(picks) < length:  # the gaps may be another thread's

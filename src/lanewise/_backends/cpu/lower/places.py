@@ -5,12 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from lanewise._backends.cpu.lower.code import Code
 from lanewise._backends.cpu.lower.gang import Gang
 from lanewise._ir import nodes as ir
 from lanewise._ir.nodes import Constant, Value
 from lanewise._ir.terms import Term
 from lanewise._limits import LIMITS
-from lanewise._types.scalars import int32, int64, pointer, uint32
+from lanewise._types.scalars import int32, int64, uint32
+
+_PAGE = 4096  # bytes; no system has smaller ones
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,17 +52,25 @@ def root_of(gang: Gang, base: Value) -> Root:
         )
     if base in plan.arena.stack:
         size = plan.arena.stack[base] * plan.geometry.lanes
-        start = code.at_entry(base, lambda: code.value("stack", pointer, 0, details=(size,)))
+        start = code.stack(size, list(plan.arena.stack).index(base))
     else:
         start = code.advance(gang.station.frame, plan.arena.frame[base])
     return Root(start, "local", True, private=True, interleaved=base in plan.interleaved)
 
 
-def first_place(gang: Gang, root: Root, address: ir.Address) -> Value:
-    """Return the pointer of lane 0, for an offset that is not varying."""
-    scale = gang.lanes if root.interleaved else 1
-    start = gang.code.advance(root.start, Term(gang.code, gang.held(address.offset)) * scale)
-    return gang.code.advance(start, address.displacement * scale)
+def is_within_page(code: Code, start: Value, size: int) -> Value:
+    """Return whether some bytes lie in one page, so that all can be read if one of them can."""
+    return ((code.term(code.apply("address", (start,), int64)) & _PAGE - 1) <= _PAGE - size).value
+
+
+def first_place(gang: Gang, root: Root, address: ir.Address, size: int) -> Value:
+    """Return the pointer of lane 0, for an offset that is not varying. `size` is that of the scalars."""
+    code, alone = gang.code, gang.station.alone
+    start, scale = root.start, 1
+    if root.interleaved:
+        start, scale = (code.advance(start, alone.lane * size), alone.among) if alone else (start, gang.lanes)
+    start = code.advance(start, Term(code, gang.held(address.offset)) * scale)
+    return code.advance(start, address.displacement * scale)
 
 
 def scattered(gang: Gang, root: Root, address: ir.Address, size: int) -> Scattered:
@@ -72,7 +83,7 @@ def scattered(gang: Gang, root: Root, address: ir.Address, size: int) -> Scatter
         return Scattered(root.start, spread.value, 1)
     if isinstance(root.start, Constant):
         return Scattered(root.start, (code.term(gang.vector(address.offset)) + address.displacement).value, 1)
-    common, index, scale = _parts(gang, address.offset)
+    common, index, scale = parts(gang, address.offset)
     if root.narrow and index.type is uint32 and common == Constant(int64, 0) and not address.displacement:
         return Scattered(root.start, code.cast(gang.vector(index), int32), scale)
     if index.type.bitwidth == 64 and root.narrow and index in gang.operations:
@@ -84,7 +95,7 @@ def scattered(gang: Gang, root: Root, address: ir.Address, size: int) -> Scatter
     return Scattered(start, indices if index.type.bitwidth >= 32 else code.cast(indices, int32), scale)
 
 
-def _parts(gang: Gang, offset: Value) -> tuple[Value, Value, int]:
+def parts(gang: Gang, offset: Value) -> tuple[Value, Value, int]:
     """Write an offset as `common + index * scale`. `common` is the core's value, and `index` a thread's."""
     code = gang.code
     common, scale = code.term(0), 1

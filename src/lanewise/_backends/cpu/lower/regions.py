@@ -147,6 +147,12 @@ class RegionRun:
                 USUALLY,
             )
             return
+        # Bounds that are the same from every start will not hold later if they have ended.
+        bounds = self.plan.subroutines[self.region.bounds].body.statements if self.region.bounds else ()
+        looks = any(
+            isinstance(each, ir.Query) and (each.quantity, each.axis) == ("first", self.geometry.axis)
+            for each in bounds
+        )
         cursor, patience = code.variable(int64, initial=first), code.variable(int64, initial=lanes)
         with code.forever() as done:
             start = cursor.term()
@@ -160,7 +166,8 @@ class RegionRun:
 
             def outside() -> None:
                 distance = (start < low).choose(
-                    (low.apply("min", stop) - start + (lanes - 1)) & -lanes, patience.term()
+                    (low.apply("min", stop) - start + (lanes - 1)) & -lanes,
+                    patience.term() if looks else stop - start,
                 )
                 cursor.set(until := (start + distance).apply("min", stop))
                 patience.set(patience.term() * 2)

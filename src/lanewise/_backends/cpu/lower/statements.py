@@ -15,7 +15,9 @@ from lanewise._backends.cpu.lower.places import root_of
 from lanewise._backends.cpu.lower.suspensions import reload, spill, suspend
 from lanewise._backends.cpu.lower.warps import lower_warp
 from lanewise._backends.cpu.plan.geometry import POSITIONS
+from lanewise._backends.cpu.plan.runs import find_broken_runs
 from lanewise._backends.cpu.plan.shapes import Shapes, passed
+from lanewise._backends.cpu.plan.strategies import Strategies
 from lanewise._backends.cpu.plan.streams import find_streams
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
@@ -46,12 +48,20 @@ class _Body:
             body,
         )
         self.used = walk.used_values(body)
-        prefetches = gang.station.is_usual and self.plan.geometry.band == 1
+        prefetches = gang.station.is_usual and gang.width and self.plan.geometry.band == 1
         self.streams = find_streams(body, gang.shapes) if prefetches else {}
+        self.runs = find_broken_runs(body, gang.shapes) if gang.station.is_usual else set()
         self.tank: Variable | None = None  # the fuel, while loops may spend it
 
     def lower(self) -> list[Value]:
         gang, code, yielded = self.gang, self.code, walk.operands(self.body.end)
+        if yielded and not any(
+            map(walk.blocks, self.body.statements)
+        ):  # then its results can leave loops too
+            for statement in self.body.statements:
+                code.span = statement.span
+                self._statement(statement)
+            return [gang.held(each) if gang.shapes[each].is_exact else gang.vector(each) for each in yielded]
         results = [
             code.variable(each.type, 0 if gang.shapes[each].is_exact else gang.width) for each in yielded
         ]
@@ -63,10 +73,24 @@ class _Body:
         loops = (each for each in walk.statements(self.body) if isinstance(each, ir.Loop))
         if any(each not in self.plan.costs.trips for each in loops):
             self.tank = code.variable(int64, initial=self.launch.fuel.get())
-        Control(gang, self._statement, self._end_trip).body(self.body, finish)
+        self._control().body(self.body, finish)
         if self.tank:
             self.launch.fuel.set(self.tank.term())
         return [each.get() for each in results]
+
+    def _control(self) -> Control:
+        return Control(
+            self.gang,
+            Strategies(self.plan, self.gang.shapes, self.gang.station.is_usual),
+            self._statement,
+            self._end_trip,
+            self._for_one_lane,
+        )
+
+    def _for_one_lane(self, alone: Gang, block: ir.Block) -> Control:
+        inner = _Body(alone, block)
+        inner.tank, inner.used = self.tank, self.used
+        return inner._control()
 
     def _end_trip(self, loop: ir.Loop) -> None:
         if loop not in self.plan.costs.trips:
@@ -87,7 +111,13 @@ class _Body:
                 return [self._query(quantity, axis).value]
             case ir.Load() | ir.Store():
                 scalars = walk.moved(statement)
-                access = Access(gang, statement.address, scalars[0].type, len(scalars))
+                access = Access(
+                    gang,
+                    statement.address,
+                    scalars[0].type,
+                    len(scalars),
+                    statement.address.offset in self.runs,
+                )
                 if statement in self.streams:
                     access.prefetch(self.streams[statement])
                 if isinstance(statement, ir.Load):
@@ -123,12 +153,13 @@ class _Body:
                 return position
             origin = launch.team.block[axis] * launch.block_size(axis)
             return position + origin if quantity == "global" else position - origin
+        alone = self.gang.station.alone
         answers: dict[str, Callable[[], Term]] = {
             "block": lambda: launch.team.block[axis],
             "block_size": lambda: launch.block_size(axis),
             "grid_size": lambda: launch.grid_size(axis),
             "shared_bytes": lambda: self.code.term(launch.setting(Job.SHARED_BYTES)),
-            "gang_lane": lambda: self.code.term(0),
+            "gang_lane": lambda: alone.lane if alone else self.code.term(0),
             "first": lambda: position if axis == geometry.axis else launch.team.first[axis],
             "last": lambda: launch.team.stop[axis] - 1,
         }

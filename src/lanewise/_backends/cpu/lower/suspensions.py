@@ -47,16 +47,10 @@ def write_lanes(lanes: Lanes, frame: Value, slot: ir.Slot, value: Value, mask: V
 
 
 def spill(gang: Gang, slot: ir.Slot, value: Value) -> None:
-    code, frame, shape = gang.code, gang.station.frame, gang.shapes[value]
     if slot.owner == "thread":
-        write_lanes(gang, frame, slot, gang.operand(value), gang.mask)
-        return
-    if shape.is_exact and shape.stride == slot.stride:
-        first = gang.held(value)
-    else:  # the whole kernel shows the stride, but this region alone does not
-        first = gang.in_lane(value, lane := gang.first_lane())
-        first = code.op("sub", first, (lane * slot.stride).cast(slot.type).value) if slot.stride else first
-    code.write(slot_place(gang, frame, slot), first, OWN)
+        write_lanes(gang, gang.station.frame, slot, gang.operand(value), gang.mask)
+    else:
+        gang.code.write(slot_place(gang, gang.station.frame, slot), gang.as_shape(value, slot.stride), OWN)
 
 
 def reload(gang: Gang, slot: ir.Slot) -> Value:

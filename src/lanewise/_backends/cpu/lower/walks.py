@@ -9,11 +9,12 @@ from lanewise._backends.cpu.abi.job import Job
 from lanewise._backends.cpu.abi.pool import REFILL
 from lanewise._backends.cpu.lower.launch import Launch, Team
 from lanewise._backends.cpu.lower.scheduler import run_team
+from lanewise._backends.cpu.lower.tallies import keep_tallies
 from lanewise._backends.cpu.plan.geometry import Order
 from lanewise._backends.cpu.plan.plan import Plan
 from lanewise._ir import nodes as ir
 from lanewise._ir.assumptions import Assumptions
-from lanewise._ir.nodes import Value
+from lanewise._ir.nodes import Constant, Value
 from lanewise._ir.terms import Term
 from lanewise._limits import LIMITS
 from lanewise._types.scalars import int64, pointer, uint64
@@ -23,14 +24,22 @@ def lower_to_gangs(function: ir.Function, assumptions: Assumptions, plan: Plan) 
     """Return the program of one core, whose parameters are those of `abi.job.ENTRY`."""
     launch, first, last = Launch(plan), Value(int64), Value(int64)
     each_team = _each_block if plan.geometry.by_block else _each_stretch
-    with each_team(launch, launch.code.term(first), launch.code.term(last)) as launch.team:
-        run_team(launch)
+
+    def write() -> None:
+        keep_tallies(launch, first, last)
+        with each_team(launch, launch.code.term(first), launch.code.term(last)) as launch.team:
+            run_team(launch)
+
+    body = launch.code.body(write)
+    body.statements[:0] = launch.code.subroutines
     parameters = launch.context, launch.job, launch.arena, first, last
-    return ir.Function(function.name, parameters, (), (), launch.code.finished(), function.span)
+    return ir.Function(function.name, parameters, (), (), body, function.span)
 
 
 def _quotient(a: Term, b: Term) -> Term:
     """Divide counts, which needs none of the corrections for a sign."""
+    if isinstance(b.value, Constant) and int(b.value.value).bit_count() == 1:
+        return a >> int(b.value.value).bit_length() - 1
     return a.cast(uint64).apply("floordiv", b.cast(uint64)).cast(int64)
 
 

@@ -47,14 +47,15 @@ def interleaved_locals(function: ir.Function) -> set[Value]:
 class Arena:
     """`states` is the slot that says where each thread is suspended, if that must be kept."""
 
-    def __init__(self, function: ir.Function, lanes: int, states: ir.Slot | None) -> None:
+    def __init__(self, function: ir.Function, lanes: int, states: ir.Slot | None, tallies: int) -> None:
         self.offsets: dict[Value | ir.Slot, int] = {}  # of the shared arrays and the team's slots
         self.frame: dict[Value | ir.Slot, int] = {}  # offsets in a gang's frame
         self.stack: dict[Value, int] = {}  # bytes for each lane, of local arrays that may become registers
         self.frame_bytes = 0
         self.frame_per_gang = len(function.regions) > 1  # otherwise the gangs take turns in one
         # The header ends with a word for each subroutine, which says what called it.
-        self.shared_end = 8 * (Header.CALLERS + len(called(function)))
+        self.copies = Header.CALLERS + len(called(function))  # then a pointer to the copy of each tally
+        self.shared_end = 8 * (self.copies + tallies)
         moves = (each for each in walk.statements(function.body) if isinstance(each, ir.Spill | ir.Reload))
         for slot in dict.fromkeys([*filter(None, [states]), *(each.slot for each in moves)]):
             if slot.owner == "team":

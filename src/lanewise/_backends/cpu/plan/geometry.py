@@ -40,6 +40,7 @@ class Geometry:
     band: int = 1  # rows of the grid that are walked together
     edge_lanes: int = 0  # if the gangs outside a region's interior may be narrower, their width
     one_gang: bool = False  # whether a gang holds a whole block
+    in_step: bool = False  # whether the kernel may count on a warp's threads running in step
 
     @property
     def by_block(self) -> bool:
@@ -70,7 +71,7 @@ class Geometries:
         statements = list(walk.statements(function.body))
         self.uses_warps = any(isinstance(each, ir.Warp) for each in statements)
         self.cooperates = cooperates(function)
-        self.relies_on_step = self.cooperates and not self.uses_warps and relies_on_step(function)
+        self.relies_on_step = self.cooperates and relies_on_step(function)
         queries = [each for each in statements if isinstance(each, ir.Query)]
         self.sees_blocks = {each.axis for each in queries if each.quantity in ("thread", "block", "lane")}
         self.movement = Movement(function)
@@ -102,7 +103,14 @@ class Geometries:
     def _by_block(self, order: Order, axis: int, lanes: int, block: Sequence[int]) -> Geometry:
         threads = math.prod(block)
         row = threads if order is Order.FLAT else block[axis]
-        return Geometry(order, axis, lanes, row % lanes == 0, one_gang=row == threads <= lanes)
+        return Geometry(
+            order,
+            axis,
+            lanes,
+            row % lanes == 0,
+            one_gang=row == threads <= lanes,
+            in_step=self.relies_on_step,
+        )
 
     def _axis(self, extents: Sequence[int]) -> int:
         """Return the best axis among those that are long enough to fill much of a gang."""

@@ -10,6 +10,7 @@ from lanewise._backends.cpu.plan.arena import Arena, called, interleaved_locals
 from lanewise._backends.cpu.plan.costs import Costs
 from lanewise._backends.cpu.plan.geometry import Geometry
 from lanewise._backends.cpu.plan.shapes import UNIFORM, ShapeRules, Shapes
+from lanewise._backends.cpu.plan.tallies import find_tallies
 from lanewise._backends.cpu.target import Target
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
@@ -41,14 +42,23 @@ class RegionShapes:
 
 class Plan:
     def __init__(
-        self, function: ir.Function, assumptions: Assumptions, geometry: Geometry, target: Target
+        self,
+        function: ir.Function,
+        assumptions: Assumptions,
+        geometry: Geometry,
+        target: Target,
+        has_shortcuts: bool,
     ) -> None:
         self.function, self.assumptions, self.geometry, self.target = function, assumptions, geometry, target
+        self.has_shortcuts = has_shortcuts  # whether to spend code on speed
         ranges, statements = Ranges(function, assumptions), list(walk.statements(function.body))
         self.subroutines = walk.subroutines(function.body)
         self.shapes, self.costs = RegionShapes(function, ranges, geometry), Costs(function, ranges)
         self.reasons = {region.after.reason for region in function.regions if region.after}
-        self.arena = Arena(function, geometry.lanes, None if function.in_lockstep else STATES)
+        self.tallies = find_tallies(function, assumptions) if has_shortcuts else {}
+        self.arena = Arena(
+            function, geometry.lanes, None if function.in_lockstep else STATES, len(self.tallies)
+        )
         self.interleaved = interleaved_locals(function)
         self.constants = [each for each in function.allocations if each.space == "constant"]
         self.inputs: list[Value] = [*function.parameters, *(each.pointer for each in self.constants)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -65,6 +66,11 @@ class ShapeRules:
         )
         self._locals = {each.pointer for each in function.allocations if each.space == "local"}
         self._found: dict[tuple[ir.Label, tuple[Shape, ...]], Shapes] = {}
+
+    def for_one_lane(self) -> ShapeRules:
+        rules = copy.copy(self)
+        rules.lanes, rules._found = 1, {}
+        return rules
 
     def of_body(self, body: ir.Block, given: dict[Value, Shape] | None = None) -> Shapes:
         return Shapes(self, body, self._globals | (given or {}))

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial, reduce
 
 from lanewise._analysis.intervals import Interval, whole
 from lanewise._backends.cpu.prepare.linear import ACROSS, ALONG, ARGUMENT, Linear, LinearForms
@@ -118,19 +120,27 @@ class Bounds:
         """Return the body of the subroutine that finds the range, or None if nothing was assumed."""
         if not self._conditions and not self.handed_over:
             return None
-        op = self.row.op
-        low: Value = Constant(int64, 0)
-        high: Value = Constant(int64, _NOWHERE)
+        op, everywhere = self.row.op, (Constant(int64, 0), Constant(int64, _NOWHERE))
+        lows, highs, rests = (defaultdict[Value, list[Value]](list) for _ in range(3))  # by guard
         for (guard, stride, rest), constant in self._conditions.items():
             rest = op("add", rest, constant)
             if stride > 0:
-                low = op("max", low, op("select", guard, op("neg", op("floordiv", rest, stride)), 0))
+                lows[guard].append(op("neg", op("floordiv", rest, stride)))
             elif stride < 0:
-                high = op(
-                    "min", high, op("select", guard, op("add", op("floordiv", rest, -stride), 1), _NOWHERE)
-                )
+                highs[guard].append(op("add", op("floordiv", rest, -stride), 1))
             else:
-                high = op("select", op("and", guard, op("lt", rest, 0)), 0, high)
+                rests[guard].append(rest)
+        for guard, values in rests.items():  # one sign bit shows whether any is negative
+            highs[guard].append(op("select", op("lt", reduce(partial(op, "or"), values), 0), *everywhere))
+
+        def tightest(pick: str, bounds: dict[Value, list[Value]], loosest: Value) -> Value:
+            each = [
+                op("select", guard, reduce(partial(op, pick), values), loosest)
+                for guard, values in bounds.items()
+            ]
+            return reduce(partial(op, pick), each) if each else loosest
+
+        low, high = tightest("max", lows, everywhere[0]), tightest("min", highs, everywhere[1])
         return ir.Block(self.row.block.statements, ir.Yield((low, high, *self.handed_over.values())))
 
     def _at_start(self, form: Linear) -> Value:

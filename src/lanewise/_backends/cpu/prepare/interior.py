@@ -11,6 +11,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from lanewise._analysis.loops import counter_of
+from lanewise._analysis.ranges import Ranges
 from lanewise._backends.cpu.plan.geometry import Geometry
 from lanewise._backends.cpu.plan.wishes import find_wishes
 from lanewise._backends.cpu.prepare.bounds import Bounds
@@ -30,10 +31,11 @@ _INDEXING = frozenset({"in_range", "wrap_index", "min", "max", "floordiv", "mod"
 
 def add_interiors(function: ir.Function, assumptions: Assumptions, geometry: Geometry) -> ir.Function:
     subroutines, regions = walk.subroutines(function.body), []
+    ranges = Ranges(function, assumptions) if geometry.by_block else None
     for region in function.regions:
         general = subroutines[region.body]
         if region.after is None or region.after.reason in ("block", "grid"):
-            copier = _InteriorCopier(function, assumptions, geometry, general.body)
+            copier = _InteriorCopier(function, assumptions, geometry, general.body, ranges)
             body, bounds = copier.nested(general.body), copier.bounds.finish()
             name, parameters = f"{general.name} interior", tuple(copier.bounds.handed_over)
             interior = ir.Subroutine(ir.Label(), name, parameters, body, general.span)
@@ -51,10 +53,15 @@ class _InteriorCopier(Simplifier):
     """Simplifies each operation to what it comes to in the interior, if `Bounds` can vouch for that."""
 
     def __init__(
-        self, function: ir.Function, assumptions: Assumptions, geometry: Geometry, body: ir.Block
+        self,
+        function: ir.Function,
+        assumptions: Assumptions,
+        geometry: Geometry,
+        body: ir.Block,
+        ranges: Ranges | None,
     ) -> None:
         super().__init__(function)
-        self.geometry, self.wishes = geometry, find_wishes(body)
+        self.geometry, self.ranges, self.wishes = geometry, ranges, find_wishes(body)
         self.forms = LinearForms(function, assumptions, geometry, self.definitions)
         self.bounds = Bounds(self.forms)
         self.counters: dict[
@@ -78,7 +85,12 @@ class _InteriorCopier(Simplifier):
             left, right = map(self.forms.exact, operands)
             if left and right and (simpler := self._assumed(old, operands, left, right)):
                 return simpler
-        return super().operation(old)
+        before, result = len(self.block.statements), super().operation(old)
+        # Else it is used elsewhere too.
+        is_new = self.definitions.get(result) in self.block.statements[before:]
+        if self.ranges and result.type.is_integer and is_new:
+            self.forms.sizes[result] = self.ranges.of(old.result)
+        return result
 
     def _assumed(self, old: ir.Operation, operands: Values, left: Linear, right: Linear) -> Value | None:
         bounds, name, zero = self.bounds, old.name, self.forms.constant(0)
@@ -89,7 +101,11 @@ class _InteriorCopier(Simplifier):
                 else None
             )
         if name == "wrap_index":
-            return operands[0] if not left.is_fixed and bounds.assume((zero, left, 0)) else None
+            return (
+                operands[0]
+                if (BLOCK in left.sources or not left.is_fixed) and bounds.assume((zero, left, 0))
+                else None
+            )
         if not self._marks_edge(left, right):
             return None
         if name in ("lt", "le"):
@@ -111,7 +127,8 @@ class _InteriorCopier(Simplifier):
     def _marks_edge(self, left: Linear, right: Linear) -> bool:
         """Say whether comparing two forms tells the few threads at an edge from all the others."""
         sources = left.sources | right.sources
-        if sources.isdisjoint((ALONG, ACROSS)) or (
+        is_row = BLOCK in sources and not self.geometry.by_block and not (left.counters or right.counters)
+        if (sources.isdisjoint((ALONG, ACROSS)) and not is_row) or (
             self.geometry.by_block and sources.isdisjoint((BLOCK, ARGUMENT))
         ):
             return False

@@ -16,12 +16,13 @@ from lanewise._ir.evaluate import convert
 from lanewise._ir.nodes import Constant, Value
 from lanewise._limits import LIMITS
 from lanewise._passes.algebra import Algebra
-from lanewise._types.scalars import int64, integer_type
+from lanewise._types.scalars import int64, integer_type, uint64
 
 _LARGEST = 2**59  # of any bound, so that computing with them never overflows
 _LARGEST_INPUT = 2**44
 _LARGEST_FACTOR = 2**29
 _LARGEST_STRIDE = 2**12
+_SMALL = 2**12  # as an index into a block's tile is
 _MOST_CONDITIONS = 16
 
 # The things besides loop counters that a value may depend on.
@@ -79,7 +80,7 @@ class LinearForms:
         self.sources: dict[Value, frozenset[str | Value]] = dict.fromkeys(
             function.parameters, frozenset({ARGUMENT})
         )
-        self._sizes = extent_intervals(function, assumptions)
+        self.sizes = extent_intervals(function, assumptions)
 
     def note_query(self, quantity: ir.Quantity, axis: int, value: Value) -> None:
         geometry, row = self.geometry, self.row
@@ -89,7 +90,7 @@ class LinearForms:
         if quantity == "gang_lane":
             return
         if quantity not in POSITIONS or not (is_along or spans_rows):
-            self.fixed[value], self._sizes[value] = row.query(quantity, axis), size
+            self.fixed[value], self.sizes[value] = row.query(quantity, axis), size
             self.sources[value] = frozenset({BLOCK} if quantity in ("block", "global") else ())
             return
         self.sources[value] = frozenset({ALONG if is_along else ACROSS})
@@ -108,7 +109,7 @@ class LinearForms:
             self.row.emit(ir.Reload(slot, held := Value(slot.type), None))
             self.fixed[value] = held
             if slot.bounds:
-                self._sizes[value] = Interval(*slot.bounds)
+                self.sizes[value] = Interval(*slot.bounds)
 
     def constant(self, number: int) -> Linear:
         return Linear(0, value := Constant(int64, number), value, Interval(number, number))
@@ -205,24 +206,22 @@ class LinearForms:
         return Linear(0, low, high, size, a.sources | b.sources, _both(a, b))
 
     def _input(self, value: Value, depth: int) -> Linear | None:
-        """Take a value as it comes, if it is fixed.
-
-        It is clamped, and a condition says that this did nothing.
-        """
-        held = self.copied(value, depth)
+        """Take a value as it comes: one that is fixed, or one that is computed and known to be small."""
+        held, sources = self.copied(value, depth), self.sources_of(value)
+        size = self.sizes.get(value) or whole(value.type)
         if held is None:
-            return None
-        size, row = self._sizes.get(value) or whole(value.type), self.row
-        limits = Interval(max(size.low, -_LARGEST_INPUT), min(size.high, _LARGEST_INPUT))
-        if limits == size:
-            held = row.cast(held, int64)
-            return Linear(0, held, held, size, self.sources_of(value))
-        clamped = row.op("min", row.op("max", held, limits.low), limits.high)
-        changed = row.cast(row.op("ne", clamped, held), int64)
-        held = row.cast(clamped, int64)
-        return Linear(
-            0, held, held, limits, self.sources_of(value), (AtLeastZero(0, row.op("neg", changed)),)
-        )
+            is_small = (
+                value in self.sizes
+                and max(map(abs, size)) <= _SMALL
+                and not sources.isdisjoint((ALONG, ACROSS))
+            )
+            low, high = (Constant(int64, each) for each in size)
+            return Linear(0, low, high, size, sources) if is_small and self.geometry.by_block else None
+        held = self.row.cast(held, int64)
+        if value.type is uint64:  # as an int64 it may be negative
+            size = size if size.fits(int64) else whole(int64)
+            return self.within(Linear(0, held, held, size, sources), Interval(0, _LARGEST_INPUT))
+        return self.within(Linear(0, held, held, size, sources), Interval(-_LARGEST_INPUT, _LARGEST_INPUT))
 
     def copied(self, value: Value, depth: int = 0) -> Value | None:
         """Return a value as `row` computes it, if it is the same for the whole row and involves no float."""

@@ -1,0 +1,143 @@
+"""Gathers and scatters that a few wide accesses can stand for, since their lanes follow a pattern."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from lanewise._backends.cpu.lower.code import stored
+from lanewise._backends.cpu.lower.gang import Gang
+from lanewise._backends.cpu.lower.gathers import place_of
+from lanewise._backends.cpu.lower.places import Root, Scattered, is_within_page, parts
+from lanewise._ir import nodes as ir
+from lanewise._ir.builder import TRUE
+from lanewise._ir.nodes import Constant, Value
+from lanewise._ir.terms import Term
+from lanewise._types.scalars import ScalarType, int32, int64
+
+
+class TwoRuns:
+    """Lanes that lie in one or two runs of adjacent elements, which `holds` tests."""
+
+    def __init__(self, gang: Gang, root: Root, places: Scattered, type: ScalarType) -> None:
+        self.gang, self.code, self.root, self.type = gang, gang.code, root, type
+        code, bits, size = gang.code, gang.bits(gang.mask), type.itemsize
+        ends = gang.lowest_lane(bits), 31 - bits.apply("leading_zeros").cast(int64)
+        # Where each lane's run would have its lane 0.
+        origins = code.term(places.indices) - code.term(gang.steps(places.indices.type, size // places.scale))
+        self.in_first, in_last = (
+            origins.equals(code.term(gang.extract(origins.value, lane))).value for lane in ends
+        )
+        self.starts = [
+            code.advance(place_of(gang, places, gang.extract(places.indices, lane)), lane * -size)
+            for lane in ends
+        ]
+        self.holds = gang.all(code.op("or", code.op("or", self.in_first, in_last), code.op("not", gang.mask)))
+        self.takes_masks = code.target.masks_accesses(size) and not root.padded
+
+    def can_load(self) -> Value:
+        holds = self.holds
+        for start in () if self.takes_masks or self.root.padded else self.starts:
+            holds = self.gang.both(
+                holds, is_within_page(self.code, start, self.gang.lanes * self.type.itemsize)
+            )
+        return holds
+
+    def load(self) -> list[Value]:
+        code, type, lanes = self.code, stored(self.type), self.gang.lanes
+        first, last = (
+            code.value("masked_load", type, lanes, start, mask)
+            if self.takes_masks
+            else code.read(start, type, self.root.memory, lanes)
+            for start, mask in self._runs()
+        )
+        return [code.cast(code.op("select", self.in_first, first, last), self.type)]
+
+    def store(self, vector: Value) -> None:
+        """Only for padded memory, where the other lanes can write back what is there."""
+        code, memory = self.code, self.root.memory
+        for start, mask in self._runs():
+            code.write(
+                start,
+                code.op("select", mask, vector, code.read(start, self.type, memory, self.gang.lanes)),
+                memory,
+            )
+
+    def _runs(self) -> Iterator[tuple[Value, Value]]:
+        masks = self.in_first, self.code.op("not", self.in_first)
+        return (
+            (start, self.gang.both(self.gang.mask, mask))
+            for start, mask in zip(self.starts, masks, strict=True)
+        )
+
+
+class Butterfly:
+    """The elements `t ^ j`, where `t` counts the lanes.
+
+    Each register of them is a shuffle of adjacent ones.
+    """
+
+    def __init__(
+        self, gang: Gang, root: Root, start: Value, first: Term, flip: Term, type: ScalarType
+    ) -> None:
+        self.gang, self.code, self.memory, self.type = gang, gang.code, root.memory, type
+        self.width = width = gang.code.target.register_bytes // 4
+        self.picks = (
+            self.code.term(gang.numbers(int32, range(width))) ^ (flip.cast(int32) & width - 1)
+        ).value
+        self.starts = [
+            self.code.advance(start, ((first + at) ^ (flip & -width)).cast(int64) * 4)
+            for at in range(0, gang.lanes, width)
+        ]
+
+    @staticmethod
+    def of(gang: Gang, root: Root, address: ir.Address, type: ScalarType) -> Butterfly | None:
+        code, target = gang.code, gang.code.target
+        is_safe = root.padded or (gang.mask == TRUE and root.memory is not None and not root.interleaved)
+        if not (
+            is_safe and type.itemsize == 4 and target.permutes and gang.lanes >= target.register_bytes // 4
+        ):
+            return None
+        common, index, scale = parts(gang, address.offset)
+        operation = gang.operations.get(index)
+        if scale != 4 or operation is None or operation.name != "xor" or index.type.bitwidth < 32:
+            return None
+        flip, counting = sorted(operation.operands, key=lambda each: not gang.shapes[each].is_uniform)
+        shape = gang.shapes[counting]
+        if not (
+            gang.shapes[flip].is_uniform
+            and shape.is_exact
+            and shape.stride == 1
+            and shape.multiple >= gang.lanes
+        ):
+            return None
+        start = code.advance(code.advance(root.start, common), address.displacement)
+        return Butterfly(gang, root, start, code.term(gang.held(counting)), code.term(gang.held(flip)), type)
+
+    def load(self) -> list[Value]:
+        code, lanes = self.code, self.gang.lanes
+        registers = [
+            self._permuted(code.read(start, int32, self.memory, self.width)) for start in self.starts
+        ]
+        return [
+            code.bitcast(
+                code.pure("shuffle", int32, lanes, *registers, details=tuple(range(lanes))), self.type
+            )
+        ]
+
+    def store(self, vector: Value) -> None:
+        """The same shuffle takes the lanes back, and so their mask too."""
+        code, mask = self.code, self.gang.mask
+        flags = code.op("select", mask, Constant(int32, -1), 0)
+        for number, start in enumerate(self.starts):
+            new = self._permuted(self._register(code.bitcast(vector, int32), number))
+            if mask != TRUE:
+                is_on = code.op("lt", self._permuted(self._register(self.gang.spread(flags), number)), 0)
+                new = code.op("select", is_on, new, code.read(start, int32, self.memory, self.width))
+            code.write(start, new, self.memory)
+
+    def _register(self, vector: Value, number: int) -> Value:
+        picks = tuple(range(number * self.width, (number + 1) * self.width))
+        return self.code.pure("shuffle", int32, self.width, vector, details=picks)
+
+    def _permuted(self, register: Value) -> Value:
+        return self.code.pure("permute", int32, self.width, register, self.picks)

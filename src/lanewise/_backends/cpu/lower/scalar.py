@@ -1,0 +1,84 @@
+"""Takes the lanes of a gang through a block one at a time, and brings back what each of them hands on."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from lanewise._backends.cpu.lower.gang import Alone, Collector, Gang
+from lanewise._backends.cpu.plan.shapes import UNIFORM, VARYING
+from lanewise._ir import nodes as ir
+from lanewise._ir import walk
+from lanewise._ir.builder import TRUE
+from lanewise._ir.nodes import Constant, Value, Values
+from lanewise._types.scalars import pointer, uint32
+
+
+class LaneByLane:
+    """The `ways` out of the block are the labels that it breaks to, and None if it yields."""
+
+    def __init__(self, gang: Gang, block: ir.Block) -> None:
+        self.gang, self.code = gang, gang.code
+        entered = (
+            value
+            for each in block.statements
+            if isinstance(each, ir.Loop)
+            for value in each.initial
+            if value in each.carried
+        )
+        self.inputs = [
+            each
+            for each in (*walk.free_values(block), *entered)
+            if each.type is not pointer and each not in gang.launch.inputs
+        ]
+        self.shapes = gang.shapes.rules.for_one_lane().of_body(block, dict.fromkeys(self.inputs, UNIFORM))
+        inner = {each.label for each in walk.statements(block) if isinstance(each, ir.Loop | ir.Scope)}
+        breaks = (each.end for each in walk.all_blocks(block) if isinstance(each.end, ir.Break))
+        self.ways: dict[ir.Label | None, Values] = {
+            each.label: each.values for each in breaks if each.label not in inner
+        }
+        if isinstance(block.end, ir.Yield):
+            self.ways[None] = block.end.values
+        numbers = itertools.count(len(self.inputs))
+        self.taken = {way: self.code.variable(uint32, initial=0) for way in self.ways}
+        self.results = {
+            way: [Collector(gang, each.type, next(numbers)) for each in values]
+            for way, values in self.ways.items()
+        }
+
+    @contextmanager
+    def each(self) -> Iterator[Gang]:
+        """Loop over the lanes that are on, giving a gang of one lane for each."""
+        gang, axis = self.gang, self.gang.launch.plan.geometry.axis
+        varying = [each for each in self.inputs if not gang.shapes[each].is_exact]
+        with gang.each_lane(gang.mask, *map(gang.operand, varying)) as (lane, scalars):
+            position, picked = list(gang.station.position), dict(zip(varying, scalars, strict=True))
+            position[axis] += lane
+            station = replace(gang.station, position=position, alone=Alone(lane, gang.lanes))
+            alone = Gang(gang.launch, self.shapes, station, TRUE)
+            for value in self.inputs:
+                alone.define(value, picked.get(value) or gang.in_lane(value, lane))
+            yield alone
+
+    def note(self, alone: Gang, way: ir.Label | None, values: Values) -> None:
+        assert alone.station.alone
+        lane = alone.station.alone.lane
+        self.taken[way].set(self.taken[way].term() | self.code.term(Constant(uint32, 1)) << lane.cast(uint32))
+        for result, value in zip(self.results[way], values, strict=True):
+            result.put(lane, alone.held(value))
+
+    def outcomes(self) -> Iterator[tuple[ir.Label | None, Values]]:
+        """Yield each way with its values, in a block that runs if any lane took it.
+
+        Those lanes are then on.
+        """
+        gang = self.gang
+        for way, results in self.results.items():
+            with self.code.when((bits := self.taken[way].term()).differs(0)):
+                gang.mask, values = gang.from_bits(bits), tuple(Value(each.type) for each in results)
+                for value, result in zip(values, results, strict=True):
+                    gang.shapes.shapes[value] = VARYING
+                    gang.define(value, result.vector())
+                yield way, values

@@ -1,0 +1,94 @@
+"""Makes a core's own copies of the arrays that it tallies in, and adds them to the real ones at the end."""
+
+from __future__ import annotations
+
+from lanewise._backends.cpu.abi.job import Header, Job
+from lanewise._backends.cpu.lower.atomics import own_copy, update
+from lanewise._backends.cpu.lower.launch import OWN, Launch
+from lanewise._backends.cpu.lower.places import Root
+from lanewise._backends.cpu.plan.tallies import Tally, neutral
+from lanewise._ir.nodes import Value
+from lanewise._ir.terms import Term
+from lanewise._limits import LIMITS
+from lanewise._types.scalars import boolean, float64, int64, pointer
+
+_LANES = 16  # in which a copy is filled and searched
+
+
+def keep_tallies(launch: Launch, first: Value, last: Value) -> None:
+    """Begin the kernel's function. The pool calls it once more with no items, if the core has made copies."""
+    code, tallies = launch.code, launch.plan.tallies.values()
+    if not tallies:
+        return
+    has_copies = launch.word(launch.arena, Header.HAS_COPIES)
+    with code.when(has_copies.get().equals(0)):
+        has_copies.set(1)
+        for tally in tallies:
+            code.call(code.function("start tally", (), _Copy(launch, tally).make))
+    with code.when(code.op("eq", first, last)):
+        for tally in tallies:
+            code.call(code.function("finish tally", (), _Copy(launch, tally).merge))
+        code.stop()
+
+
+class _Copy:
+    def __init__(self, launch: Launch, tally: Tally) -> None:
+        self.launch, self.code, self.tally = launch, launch.code, tally
+        blank = neutral(tally.name, tally.type)
+        assert blank
+        self.blank, self.step = blank, _LANES * tally.type.itemsize
+
+    def _parameter(self, position: int) -> Term:
+        return self.code.term(self.launch.setting(Job.PARAMETERS + position))
+
+    def _bytes(self) -> Term:
+        """Return the bytes from the first element to the end of the last, rounded up to whole vectors."""
+        array, size = self.tally.array, self.code.term(self.tally.array.itemsize)
+        for extent, stride in zip(array.shape, array.strides, strict=True):
+            size += (self._parameter(extent) - 1) * self._parameter(stride)
+        return (size + (self.step - 1)) & -self.step
+
+    def make(self) -> None:
+        """A copy must be small, and worth the time to clear and search it. Otherwise the core uses locks."""
+        code, launch, tally, size = self.code, self.launch, self.tally, self._bytes()
+        place = launch.word(launch.arena, launch.plan.arena.copies + tally.number)
+        updates = code.term(tally.updates).cast(float64) / code.term(launch.setting(Job.THREADS)).cast(
+            float64
+        )
+        for axis in range(3):
+            updates *= (launch.grid_size(axis) * launch.block_size(axis)).cast(float64)
+        pays = (
+            (size > 0)
+            & (size <= LIMITS.tally_bytes)
+            & (size.cast(float64) <= updates * (2 * tally.type.itemsize) + self.step)
+        )
+        for extent, stride in zip(tally.array.shape, tally.array.strides, strict=True):
+            pays &= (self._parameter(extent) > 0) & (self._parameter(stride) >= 0)
+        place.set(0)
+        with code.when(pays):
+            copy = code.value("allocate", pointer, 0, size.value)
+            code.write(place.place, copy, OWN)
+            with (
+                code.when(code.term(code.apply("address", (copy,), int64)).differs(0)),
+                code.counting(code.term(0), size, self.step) as at,
+            ):
+                code.write(code.advance(copy, at), code.pure("splat", tally.type, _LANES, self.blank), None)
+
+    def merge(self) -> None:
+        code, launch, tally = self.code, self.launch, self.tally
+        copy, exists = own_copy(launch, tally)
+        real, blank = (
+            Root(launch.setting(Job.PARAMETERS + tally.array.pointer, pointer), None),
+            code.term(self.blank).bits,
+        )
+        with code.when(exists):
+            with code.counting(code.term(0), self._bytes(), self.step) as start:
+                held = code.term(code.read(code.advance(copy.start, start), tally.type, None, _LANES))
+                with (
+                    code.when(code.pure("any", boolean, 0, held.bits.differs(blank).value)),
+                    code.counting(start, start + self.step, tally.type.itemsize) as at,
+                ):
+                    value = code.read(code.advance(copy.start, at), tally.type, None)
+                    with code.when(code.term(value).bits.differs(blank)):
+                        update(code, tally.name, real, code.advance(real.start, at), [value])
+            code.do("free", copy.start)

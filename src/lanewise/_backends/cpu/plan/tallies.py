@@ -1,0 +1,86 @@
+"""Finds the arrays that a kernel only tallies in, of which each core can keep a copy that needs no locks.
+
+A GPU fixes no order for atomics. So if no thread uses what they return, or reads the array in any other way,
+a core may combine its own updates first and apply them all when it has finished.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+
+from lanewise._ir import nodes as ir
+from lanewise._ir import walk
+from lanewise._ir.assumptions import Assumptions
+from lanewise._ir.evaluate import constant
+from lanewise._ir.nodes import Constant, Value
+from lanewise._types.scalars import ScalarType
+
+_TRIPS = 16  # that a loop is taken to make
+
+
+@dataclass(frozen=True)
+class Tally:
+    number: int
+    array: ir.ArrayParameter
+    name: ir.AtomicName
+    type: ScalarType
+    updates: int  # that one thread makes, at a guess
+
+
+def neutral(name: ir.AtomicName, type: ScalarType) -> Constant | None:
+    """Return the operand with which an atomic changes nothing, if its operands can be combined beforehand."""
+    if not (type.is_integer or (type.is_float and type.bitwidth >= 32)):
+        return None
+    least, greatest = (-math.inf, math.inf) if type.is_float else (type.minval, type.maxval)
+    missing = (
+        {"nanmin": math.nan, "nanmax": math.nan} if type.is_float else {"nanmin": greatest, "nanmax": least}
+    )
+    numbers = {
+        "add": -0.0 if type.is_float else 0,
+        "or": 0,
+        "xor": 0,
+        "and": -1,
+        "min": greatest,
+        "max": least,
+        **missing,
+    }
+    return constant(type, numbers[name]) if name in numbers else None
+
+
+def find_tallies(function: ir.Function, assumptions: Assumptions) -> dict[Value, Tally]:
+    statements = list(walk.statements(function.body))
+    atomics = [each for each in statements if isinstance(each, ir.Atomic)]
+    # After a fence or a wait, an atomic may be a signal that someone is waiting for.
+    signals = any(
+        isinstance(each, ir.Fence) or (isinstance(each, ir.Suspend) and each.reason in ("pause", "grid"))
+        for each in statements
+    )
+    if not atomics or signals or not assumptions.disjoint:
+        return {}
+    used = walk.used_values(function.body)
+    otherwise = {
+        value for each in statements if not isinstance(each, ir.Atomic) for value in walk.operands(each)
+    }
+    in_loops = {
+        inner for each in statements if isinstance(each, ir.Loop) for inner in walk.statements(each.body)
+    }
+    by_base = defaultdict[Value, list[ir.Atomic]](list)
+    for atomic in atomics:
+        by_base[atomic.address.base].append(atomic)
+    tallies: dict[Value, Tally] = {}
+    for array in function.arrays:
+        base = function.parameters[array.pointer]
+        kinds = {(each.name, each.result.type) for each in by_base[base]}
+        if (
+            len(kinds) == 1
+            and base not in otherwise
+            and not any(each.result in used for each in by_base[base])
+        ):
+            ((name, type),) = kinds
+            # The interior is a second copy of the same atomics.
+            updates = max(sum(_TRIPS if each in in_loops else 1 for each in by_base[base]) // 2, 1)
+            if neutral(name, type):
+                tallies[base] = Tally(len(tallies), array, name, type, updates)
+    return tallies
