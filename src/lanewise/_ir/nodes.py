@@ -356,6 +356,7 @@ class Subroutine:
     span: Span | None
     local_arrays: Values = ()  # the pointers of the allocations that hold nothing from one call to the next
     recursion: StackUse | None = None
+    is_serial: bool = False  # the CPU runs it for one thread at a time. Only a serial caller gets results
 
 
 @_node
@@ -408,7 +409,15 @@ class Reload:
 
 @_node
 class Instruction:
-    """Something that only one back end can do. That back end has the table of names."""
+    """Something that only one back end can do. That back end has the table of names.
+
+    The program of a thread holds these only in checking mode:
+
+    new_array      (pointer, offset) <bytes> says that a local array holds junk from here on
+    wrapped_index  (int64) says that this computed index is negative, and counts from the end
+    peers          (integer) -> uint32: the threads of the warp that are here with the same one. None waits
+    call_address   (address, int64s) -> int64: calls a C function, from a serial subroutine
+    """
 
     name: str
     operands: Values

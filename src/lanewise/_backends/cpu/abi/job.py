@@ -28,7 +28,8 @@ class Job(IntEnum):
     RESIDENT = 26  # how many waiting blocks a core may set aside; 0 if the kernel never waits
     LISTENER = 27  # a Python function of the address of a `Report`
     ERROR = 28  # the type, value and traceback of what Python raised meanwhile
-    PARAMETERS = 31  # then the pointers to constant arrays, then a `Report`
+    CLEARED_BYTES = 31  # how much of a new arena must be zero
+    PARAMETERS = 32  # then the pointers to constant arrays, then a `Report`
 
 
 class State(IntEnum):

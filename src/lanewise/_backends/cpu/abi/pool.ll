@@ -5,6 +5,7 @@
 
 declare ptr @malloc(i64)
 declare void @free(ptr)
+declare ptr @memset(ptr, i32, i64)
 declare ptr @PyEval_SaveThread()
 declare void @PyEval_RestoreThread(ptr)
 declare ptr @PyByteArray_AsString(ptr)
@@ -64,6 +65,8 @@ align:
   %negated = sub i64 0, %address
   %skip = and i64 %negated, 63
   %arena = getelementptr i8, ptr %memory, i64 %skip
+  %cleared = call i64 @get(ptr %job, i64 $job_cleared_bytes)
+  call ptr @memset(ptr %arena, i32 0, i64 %cleared)
   call void @put(ptr %arena, i64 $header_status, ptr null)
   call void @put(ptr %arena, i64 $header_has_copies, ptr null)
   call void @put(ptr %arena, i64 $header_memory, ptr %memory)

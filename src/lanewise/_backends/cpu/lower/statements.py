@@ -13,12 +13,13 @@ from lanewise._backends.cpu.lower.gang import Gang, Station
 from lanewise._backends.cpu.lower.memory import Access
 from lanewise._backends.cpu.lower.places import root_of
 from lanewise._backends.cpu.lower.suspensions import reload, spill, suspend
-from lanewise._backends.cpu.lower.warps import lower_warp
+from lanewise._backends.cpu.lower.warps import lower_warp, peers_of
 from lanewise._backends.cpu.plan.geometry import POSITIONS
 from lanewise._backends.cpu.plan.runs import find_broken_runs
-from lanewise._backends.cpu.plan.shapes import Shapes, passed
 from lanewise._backends.cpu.plan.strategies import Strategies
+from lanewise._backends.cpu.plan.shapes import UNIFORM, Shapes, passed
 from lanewise._backends.cpu.plan.streams import find_streams
+from lanewise._backends.cpu.prepare.addresses import ANYWHERE
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.builder import FALSE, TRUE
@@ -134,8 +135,16 @@ class _Body:
             case ir.Print(text):
                 with gang.each_lane(gang.mask, *map(gang.operand, text.values)) as (_, shown):
                     self.launch.print(statement, shown)
+            case ir.Call(callee) if gang.width and self.plan.subroutines[callee].is_serial:
+                self._call_for_each_lane(statement)
             case ir.Call():
-                return self._call(statement)
+                return self._call(statement, statement.arguments)
+            case ir.Instruction("peers", (key,)):
+                return [peers_of(gang, key)]
+            case ir.Instruction("call_address", (address, *arguments)):
+                assert not gang.width
+                function = code.advance(ANYWHERE, gang.held(address))
+                return [code.value("call_pointer", int64, 0, function, *map(gang.held, arguments))]
             case ir.Spill(slot, value):
                 spill(gang, slot, value)
             case ir.Reload(slot):
@@ -187,14 +196,26 @@ class _Body:
             with code.when(gang.any(wrong), RARELY):
                 fail(wrong)
 
-    def _call(self, call: ir.Call) -> Values:
+    def _call_for_each_lane(self, call: ir.Call) -> None:
+        """Each lane makes the call as a gang of one."""
+        gang, callee = self.gang, self.plan.subroutines[call.callee]
+        shapes = self.plan.shapes.one_lane.of_subroutine(call.callee, (UNIFORM,) * len(call.arguments))
+        with gang.each_lane(gang.mask, *map(gang.operand, call.arguments)) as (lane, scalars):
+            position = list(gang.station.position)
+            position[self.plan.geometry.axis] += lane
+            single = Gang(self.launch, shapes, Station(position, gang.station.frame, False), TRUE)
+            for parameter, scalar in zip(callee.parameters, scalars, strict=True):
+                single.define(parameter, scalar)
+            body = _Body(single, ir.Block())
+            body.tank = self.tank
+            body._call(call, callee.parameters)
+
+    def _call(self, call: ir.Call, values: Values) -> Values:
         """A subroutine is lowered once for each shape of its arguments, with and without a mask."""
         gang, code, launch = self.gang, self.code, self.launch
-        given = tuple(passed(gang.shapes[each]) for each in call.arguments)
+        given = tuple(passed(gang.shapes[each]) for each in values)
         shapes, is_masked = gang.shapes.rules.of_subroutine(call.callee, given), gang.mask != TRUE
-        arguments = [
-            gang.held(each) if gang.shapes[each].is_exact else gang.vector(each) for each in call.arguments
-        ]
+        arguments = [gang.held(each) if gang.shapes[each].is_exact else gang.vector(each) for each in values]
         key = shapes, is_masked, gang.station.is_usual
         routine = launch.shared(key, lambda: self._routine(call.callee, shapes, arguments, is_masked))
         launch.header(Header.CALLERS + self.plan.callees[call.callee]).set(self.plan.sites[call])

@@ -30,6 +30,13 @@ def lower_warp(gang: Gang, warp: ir.Warp) -> list[Value]:
     return [_shuffle(gang, warp, value, members & gang.bits(gang.mask))]
 
 
+def peers_of(gang: Gang, key: Value) -> Value:
+    """As `_peers`, for a value of the thread. Lanes that differ by a stride are each alone."""
+    if gang.shapes[key].is_exact and gang.shapes[key].stride:
+        return gang.numbers(uint32, [1 << lane for lane in range(WARP)])
+    return _peers(gang, gang.operand(key)).value
+
+
 def _peers(gang: Gang, value: Value) -> Term:
     """Return, for each lane, the lanes that are on and hold the same value."""
     if not value.lanes:

@@ -32,6 +32,7 @@ class RegionShapes:
             lanes: ShapeRules(function, ranges, geometry, lanes)
             for lanes in {geometry.lanes, self.edge_lanes}
         }
+        self.one_lane = ShapeRules(function, ranges, geometry, 1)  # for serial subroutines
         self.of: dict[ir.Label, Shapes] = {}
         for region in function.regions:
             self.of[region.body] = rules[self.edge_lanes].of_subroutine(region.body)

@@ -102,7 +102,7 @@ class ShapeRules:
                 return [UNIFORM] * len(statement.results)
             case ir.Warp(name="absent"):
                 return [UNIFORM]
-            case ir.Warp(name="active") if is_steady:
+            case ir.Warp(name="active") | ir.Instruction("peers") if is_steady:
                 return [UNIFORM]
             case ir.Warp(name="ballot") if operands[0].is_uniform and not self.splits:
                 return [UNIFORM]

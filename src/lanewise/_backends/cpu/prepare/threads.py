@@ -32,6 +32,8 @@ class _Placer(Algebra):
 
     def _answer(self, quantity: ir.Quantity, axis: int) -> Value:
         op, order = self.op, self.geometry.order
+        if quantity == "rank":
+            return self._number()
         if quantity == "lane":
             return op("and", self._number(), WARP - 1)
         if order is Order.FLAT and quantity == "thread":
