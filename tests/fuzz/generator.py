@@ -129,7 +129,8 @@ class _Generator(StraightRuns, Teamwork):
             call = (
                 f"{function.name}({', '.join([*passed, 'row[::-1], source, k // 2, p + 1, q, level - 1'])})"
             )
-            again = node("if level > 0 and p % 3:\n    {}", (self.receive(scope, function, call),))
+            heading = rng.choice(["if level > 0 and p % 3:", "for _ in range(min(level, p % 3)):"])
+            again = node(heading + "\n    {}", (self.receive(scope, function, call),))
             body = replace(body, parts=((again, *body.parts[0]), body.parts[1]))
             definition, _ = self.definition(function.name, parameters, body)
         return replace(function, passed=passed), node("@cuda.jit(device=True)\n{}", definition)
