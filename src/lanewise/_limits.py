@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Limits:
     # The front end
     selected_items: int = 16  # of a tuple that is indexed at run time; more constants go into a table

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.nodes import Value
 
 
-@dataclass(frozen=True)
-class Counter:
+class Counter(NamedTuple):
     """A carried value that goes from `start` by `step`, in a loop that leaves once it has reached `stop`.
 
     The loop tests that first thing on each trip, and may leave in other ways too. `stop` and `step` are

@@ -8,7 +8,7 @@ array with plain loads is no wait: nothing that it reads is expected to change.
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from lanewise._analysis import pointers
 from lanewise._analysis.aliases import Aliases
@@ -21,8 +21,7 @@ _PAST_THE_CACHE = ("cg", "cv", "volatile")  # reads that see what other blocks w
 _Read = ir.Load | ir.Atomic | ir.Call
 
 
-@dataclass(frozen=True)
-class Wait:
+class Wait(NamedTuple):
     reads: list[_Read]
     is_idle: bool  # nothing but those reads can end it, so one trip that fails says that the next will too
 

@@ -5,8 +5,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 _SIGNED = frozenset({"int"})
 _INTEGER = _SIGNED | {"uint"}
@@ -16,8 +15,7 @@ _BITS = _INTEGER | {"bool"}
 _ANY = _NUMBER | {"bool"}
 
 
-@dataclass(frozen=True, slots=True)
-class Primitive:
+class Primitive(NamedTuple):
     """All operands have one type, of a kind in `kinds`, except the bool that `select` takes first."""
 
     arity: int

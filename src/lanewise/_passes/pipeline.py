@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 from lanewise._dump import Dump
 from lanewise._forks import IMPORTING
@@ -20,8 +20,7 @@ from lanewise._passes.use_ranges import use_ranges
 from lanewise.errors import InternalError
 
 
-@dataclass(frozen=True)
-class Pass:
+class Pass(NamedTuple):
     run: Callable[[Function, Assumptions], Function]
     required: bool = False  # runs under `opt=False` too
 

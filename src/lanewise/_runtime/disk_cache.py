@@ -10,7 +10,10 @@ import os
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
+
+from lanewise._version import __version__
 
 MAX_BYTES = 256 * 2**20
 _SUFFIX = ".lanewise"
@@ -28,6 +31,21 @@ def folder() -> Path:
 def entries() -> list[Path]:
     """Return the files of the cache, half-written ones included, and nothing else in its folder."""
     return list(folder().glob(f"*{_SUFFIX}"))
+
+
+@cache
+def installation() -> str:
+    """Return text that changes with any file of lanewise, by the test that Python uses for its bytecode."""
+    found, pending = [__version__], [os.path.dirname(os.path.dirname(__file__))]
+    while pending:
+        with suppress(OSError), os.scandir(pending.pop()) as listing:  # a zip has only its version
+            for entry in listing:
+                if not entry.is_dir():
+                    status = entry.stat()
+                    found.append(f"{entry.path!a} {status.st_size} {status.st_mtime_ns}")
+                elif entry.name != "__pycache__":
+                    pending.append(entry.path)
+    return hashlib.sha256(" ".join(sorted(found)).encode()).hexdigest()
 
 
 def cached(inputs: Iterable[str], make: Callable[[], bytes]) -> bytes:

@@ -7,15 +7,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
 
+from lanewise._backends.cpu.abi.geometry import Geometry
+from lanewise._backends.cpu.abi.image import Image
 from lanewise._backends.cpu.emit.module import emit_module
 from lanewise._backends.cpu.lower.instructions import verify_lowered
 from lanewise._backends.cpu.lower.outline import split_long_functions
 from lanewise._backends.cpu.lower.walks import lower_to_gangs
 from lanewise._backends.cpu.mathlib import expand_library_calls
-from lanewise._backends.cpu.plan.geometry import Geometries, Geometry
+from lanewise._backends.cpu.plan.geometries import find_geometries
 from lanewise._backends.cpu.plan.plan import Plan
 from lanewise._backends.cpu.prepare.addresses import resolve_addresses
 from lanewise._backends.cpu.prepare.block_counts import expand_block_counts
@@ -29,12 +31,11 @@ from lanewise._backends.cpu.prepare.words import pack_words
 from lanewise._backends.cpu.settings import Settings
 from lanewise._backends.cpu.target import Target
 from lanewise._dump import dump_for
+from lanewise._forks import IMPORTING
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.assumptions import Assumptions
 from lanewise._options import Options
-from lanewise._passes.checking.instrument import instrument
-from lanewise._passes.checking.probe import Probe
 from lanewise._passes.dead_code import remove_dead_code
 from lanewise._passes.forward_loads import forward_loads
 from lanewise._passes.fuse import fuse_multiplies
@@ -45,14 +46,17 @@ from lanewise._passes.merge_accesses import merge_accesses
 from lanewise._passes.pipeline import COMMON, Pass, run_passes
 from lanewise._span import Span
 
+if TYPE_CHECKING:
+    from lanewise._passes.checking.probe import Probe
+
 
 def thread_passes(target: Target, add_checks: Pass | None) -> Sequence[Pass]:
     """Return the passes that do not depend on the geometry."""
     # In checking mode each access keeps its own line, and moves one scalar.
     common = [each for each in COMMON if not (add_checks and each.run in (forward_loads, merge_accesses))]
     return (
-        *[Pass(fuse_multiplies, required=True)]
-        * target.has_fma,  # before anything that depends on the variant
+        # This comes before anything that depends on the variant.
+        *[Pass(fuse_multiplies, required=True)] * target.has_fma,
         Pass(inline_calls if add_checks else inline_small_calls, required=True),
         Pass(inline_cooperating_calls, required=True),
         *common,
@@ -80,20 +84,37 @@ def geometry_passes(geometry: Geometry, target: Target, is_checked: bool) -> Seq
         *[laid_out(add_interiors)] * (not is_checked),  # the checks would make them slow to compile
         Pass(remove_dead_code),
         laid_out(narrow_vectors),  # late: its casts would hide how indices follow the thread's position
-        Pass(
-            partial(expand_library_calls, fuses=target.has_fma), required=True
-        ),  # last, so the others see one operation
+        # This comes last, so that the others see one operation.
+        Pass(partial(expand_library_calls, fuses=target.has_fma), required=True),
         Pass(remove_dead_code),
     )
 
 
-@dataclass(frozen=True)
-class Module:
+class Module(NamedTuple):
     """A kernel as LLVM IR, with the plan that tells the launcher how to run it."""
 
     text: str
     plan: Plan
     lowered: ir.Function
+
+    def image(self, code: bytes) -> Image:
+        plan, arena, may_wait = self.plan, self.plan.arena, "pause" in self.plan.reasons
+        return Image(
+            code,
+            plan.geometry,
+            plan.report_start,
+            plan.report_words,
+            [each.data for each in plan.constants],
+            arena.shared_end,
+            arena.frame_bytes,
+            arena.frame_per_gang,
+            prints=any(isinstance(site, ir.Print) for site in plan.sites),
+            grid_wide="grid" in plan.reasons,
+            may_wait=may_wait,
+            work=sum(map(plan.work, plan.function.regions))
+            if plan.costs.is_bounded and not may_wait
+            else None,
+        )
 
     def remarks(self) -> list[tuple[str, Span | None]]:
         """Return the slow things on the usual path."""
@@ -122,22 +143,28 @@ class Optimised:
         )
         passes = thread_passes(self.target, Pass(self.add_checks, required=True) if checked else None)
         self.function = self._run(function, passes, boundscheck=options.boundscheck is not False)
-        self.geometries = Geometries(self.function, self.target, settings.lanes)
+        self.geometries = find_geometries(self.function, self.target, settings.lanes)
 
     def add_checks(self, function: ir.Function, assumptions: Assumptions) -> ir.Function:
+        with IMPORTING:
+            from lanewise._passes.checking.instrument import instrument
+
         checked, self.probe = instrument(function, assumptions)
         return checked
 
-    def module(self, geometry: Geometry) -> Module:
+    def plan(self, geometry: Geometry) -> Plan:
         prepared = self._run(self.function, geometry_passes(geometry, self.target, self.probe is not None))
-        plan = Plan(prepared, self.assumptions, geometry, self.target, self._optimises and not self.probe)
+        return Plan(prepared, self.assumptions, geometry, self.target, self._optimises and not self.probe)
+
+    def module(self, geometry: Geometry) -> Module:
+        plan = self.plan(geometry)
         if self.dump:
             self.dump.write("plan.txt", str(plan))
         lowering = (
             Pass(partial(lower_to_gangs, plan=plan), required=True),
             Pass(split_long_functions, required=True),
         )
-        lowered = self._run(prepared, lowering)
+        lowered = self._run(plan.function, lowering)
         if self._verifies:
             verify_lowered(lowered)
         text = emit_module(lowered, self.target)

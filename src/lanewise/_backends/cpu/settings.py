@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from lanewise._backends.cpu.target import Target, target_named
 
 
-@dataclass(frozen=True)
-class Settings:
+class Settings(NamedTuple):
     cpu: str | Target | None = None  # a name in `target.py`, or a processor for which code is only inspected
     lanes: int | None = None  # a power of two up to 32
     verify: bool = False  # check the IR after every pass

@@ -136,7 +136,7 @@ def _shortcut(variant: Variant, bound: Bound, launch: Launch, words: bytes) -> _
     """Return a way to repeat a launch that has just been made, if the native code's `words` are right."""
     assert isinstance(variant.program, CpuProgram)
     job = variant.program.template(launch)
-    if job.executable.may_wait and may_wait_for_host(launch, bound):
+    if job.executable.image.may_wait and may_wait_for_host(launch, bound):
         return None
     run: Callable[[bytes], None] = job.run
     if variant.conversions:

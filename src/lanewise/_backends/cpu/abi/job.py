@@ -5,6 +5,12 @@ from __future__ import annotations
 from enum import IntEnum
 
 ENTRY = "lanewise_kernel"  # void(context, job, arena, first item, end of items)
+PADDING = 1024  # bytes on each side of the shared arrays in an arena
+ALIGNMENT = 64
+
+
+def aligned(size: int, alignment: int = ALIGNMENT) -> int:
+    return -(-size // alignment) * alignment
 
 
 class Job(IntEnum):

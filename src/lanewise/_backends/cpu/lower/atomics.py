@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 from lanewise._backends.cpu.lower.code import USUALLY, Code
@@ -30,7 +29,7 @@ def lower_atomic(gang: Gang, atomic: ir.Atomic, wanted: bool) -> Value:
         return _Atomic(gang, atomic, root).lower(wanted)
     copy, exists = own_copy(gang.launch, tally)
     in_copy, with_locks = (
-        _Atomic(gang, atomic, replace(copy, narrow=root.narrow)),
+        _Atomic(gang, atomic, copy._replace(narrow=root.narrow)),
         _Atomic(gang, atomic, root, is_slow=False),
     )
     gang.code.either(exists, partial(in_copy.lower, False), partial(with_locks.lower, False), odds=4)

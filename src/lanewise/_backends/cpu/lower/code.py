@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from lanewise._backends.cpu.lower.halves import expand_half_operation
 from lanewise._backends.cpu.lower.placement import Placement
@@ -28,8 +27,7 @@ def new_value(type: ScalarType, lanes: int = 0) -> Value:
     return SimdValue(type, lanes) if lanes else Value(type)
 
 
-@dataclass(frozen=True)
-class Variable:
+class Variable(NamedTuple):
     """A value that can be set again. `name` has its type and lanes, and no statement defines it."""
 
     code: Code
@@ -45,8 +43,7 @@ class Variable:
         self.code.do("set", self.code.typed(value, self.name.type), details=(self.name,))
 
 
-@dataclass(frozen=True)
-class Routine:
+class Routine(NamedTuple):
     """A function of the core's program. Each call also passes the values from outside that it uses."""
 
     label: ir.Label

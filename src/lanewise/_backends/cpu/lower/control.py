@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 from lanewise._analysis.loops import Counter
 from lanewise._backends.cpu.lower.code import Variable
@@ -19,8 +20,7 @@ from lanewise._ir.nodes import Value, Values
 from lanewise._types.scalars import boolean
 
 
-@dataclass
-class _Junction:
+class _Junction(NamedTuple):
     """A place where lanes arrive with values: the end of a construct, or the head of a loop."""
 
     values: Values
@@ -179,7 +179,7 @@ class Control:
         span = (self.shapes[counter.value].stride or 0) * (gang.lanes - 1)
         body = ir.Block([each for each in loop.body.statements if each is not counter.test], loop.body.end)
         with code.forever() as parted:
-            self._open(replace(head, mask=None), mask)
+            self._open(head._replace(mask=None), mask)
             first, stop = (code.term(gang.held(each)) for each in (counter.value, counter.stop))
             lowest, highest = first + min(span, 0), first + max(span, 0)
             passes = highest < stop if counter.rises else stop < lowest

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import Literal, NamedTuple, TypeAlias
 
 from lanewise._backends.cpu.lower.code import stored
@@ -29,14 +29,13 @@ class Alone(NamedTuple):
     among: int
 
 
-@dataclass(frozen=True)
-class Station:
+class Station(NamedTuple):
     """Where a gang is in the launch."""
 
     position: Sequence[Term]  # of its lane 0
     frame: Value
     is_usual: bool  # whether most gangs run this code, so that its speed matters more than its size
-    team_slots: Mapping[ir.Slot, Value] = field(default_factory=dict)  # what they held when the region began
+    team_slots: Mapping[ir.Slot, Value] = MappingProxyType({})  # what they held when the region began
     alive: Value | None = None  # the lanes that may not have ended, if threads have states
     alone: Alone | None = None
 

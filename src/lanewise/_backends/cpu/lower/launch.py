@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from lanewise._backends.cpu.abi.job import Context, Header, Job, Report, State
 from lanewise._backends.cpu.lower.code import RARELY, Code, Routine, Variable, stored
@@ -16,8 +16,7 @@ from lanewise._types.scalars import ScalarType, int64, integer_type, pointer, ui
 OWN = "own"  # the memory of the context, the job, the arena's header and the slots
 
 
-@dataclass(frozen=True)
-class Team:
+class Team(NamedTuple):
     """The threads that a core runs together: a box of positions, from `first` up to `stop` on each axis."""
 
     first: Sequence[Term]
@@ -26,8 +25,7 @@ class Team:
     arena: Value
 
 
-@dataclass(frozen=True)
-class Word:
+class Word(NamedTuple):
     code: Code
     place: Value
 

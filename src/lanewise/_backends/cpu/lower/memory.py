@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
+from lanewise._backends.cpu.abi.job import PADDING
 from lanewise._backends.cpu.lower.code import USUALLY, stored
 from lanewise._backends.cpu.lower.gang import Gang
 from lanewise._backends.cpu.lower.gathers import gather, load_rows, scatter
 from lanewise._backends.cpu.lower.patterns import Butterfly, TwoRuns
 from lanewise._backends.cpu.lower.places import first_place, is_within_page, root_of, scattered
-from lanewise._backends.cpu.plan.arena import PADDING
 from lanewise._backends.cpu.plan.streams import NEXT_GANGS
 from lanewise._ir import nodes as ir
 from lanewise._ir.builder import TRUE

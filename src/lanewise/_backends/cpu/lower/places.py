@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from lanewise._backends.cpu.lower.code import Code
@@ -16,8 +15,7 @@ from lanewise._types.scalars import int32, int64, uint32
 _PAGE = 4096  # bytes; no system has smaller ones
 
 
-@dataclass(frozen=True, slots=True)
-class Root:
+class Root(NamedTuple):
     """The memory behind a parameter or an allocation."""
 
     start: Value

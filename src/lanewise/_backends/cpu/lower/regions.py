@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from lanewise._backends.cpu.abi.job import Job
 from lanewise._backends.cpu.lower.code import USUALLY, Routine
@@ -37,8 +37,7 @@ def first_frame(launch: Launch) -> Value:
     return launch.code.advance(launch.team.arena, launch.setting(Job.FRAMES))
 
 
-@dataclass(frozen=True)
-class _Row:
+class _Row(NamedTuple):
     """A row of gangs, or a band of rows."""
 
     inner: Term
@@ -113,7 +112,7 @@ class RegionRun:
                 yield self._station(row, along, is_usual)
                 return
             with code.counting(row.inner, self.team.stop[inner]) as across:
-                yield self._station(replace(row, inner=across), along, is_usual)
+                yield self._station(row._replace(inner=across), along, is_usual)
 
     def _edge_routine(self) -> Routine:
         code = self.code
@@ -227,7 +226,7 @@ class RegionRun:
         write_lanes(
             self.lanes, station.frame, STATES, Constant(int32, 0), mask if self.region.after else TRUE
         )
-        return replace(station, alive=alive)
+        return station._replace(alive=alive)
 
     def _run(
         self, label: ir.Label, station: Station, mask: Value, arguments: Sequence[Value] = ()

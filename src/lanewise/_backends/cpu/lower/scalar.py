@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 
 from lanewise._backends.cpu.lower.gang import Alone, Collector, Gang
 from lanewise._backends.cpu.plan.shapes import UNIFORM, VARYING
@@ -56,7 +55,7 @@ class LaneByLane:
         with gang.each_lane(gang.mask, *map(gang.operand, varying)) as (lane, scalars):
             position, picked = list(gang.station.position), dict(zip(varying, scalars, strict=True))
             position[axis] += lane
-            station = replace(gang.station, position=position, alone=Alone(lane, gang.lanes))
+            station = gang.station._replace(position=position, alone=Alone(lane, gang.lanes))
             alone = Gang(gang.launch, self.shapes, station, TRUE)
             for value in self.inputs:
                 alone.define(value, picked.get(value) or gang.in_lane(value, lane))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from lanewise._backends.cpu.abi.geometry import POSITIONS
 from lanewise._backends.cpu.abi.job import Header, Job, State
 from lanewise._backends.cpu.lower.arithmetic import lower_operation
 from lanewise._backends.cpu.lower.atomics import lower_atomic
@@ -14,10 +15,9 @@ from lanewise._backends.cpu.lower.memory import Access
 from lanewise._backends.cpu.lower.places import root_of
 from lanewise._backends.cpu.lower.suspensions import reload, spill, suspend
 from lanewise._backends.cpu.lower.warps import lower_warp, peers_of
-from lanewise._backends.cpu.plan.geometry import POSITIONS
 from lanewise._backends.cpu.plan.runs import find_broken_runs
-from lanewise._backends.cpu.plan.strategies import Strategies
 from lanewise._backends.cpu.plan.shapes import UNIFORM, Shapes, passed
+from lanewise._backends.cpu.plan.strategies import Strategies
 from lanewise._backends.cpu.plan.streams import find_streams
 from lanewise._backends.cpu.prepare.addresses import ANYWHERE
 from lanewise._ir import nodes as ir

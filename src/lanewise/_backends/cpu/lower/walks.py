@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from lanewise._backends.cpu.abi.geometry import Order
 from lanewise._backends.cpu.abi.job import Job
 from lanewise._backends.cpu.abi.pool import REFILL
 from lanewise._backends.cpu.lower.launch import Launch, Team
 from lanewise._backends.cpu.lower.scheduler import run_team
 from lanewise._backends.cpu.lower.tallies import keep_tallies
-from lanewise._backends.cpu.plan.geometry import Order
 from lanewise._backends.cpu.plan.plan import Plan
 from lanewise._ir import nodes as ir
 from lanewise._ir.assumptions import Assumptions

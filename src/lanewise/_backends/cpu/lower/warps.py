@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from lanewise._backends.cpu.abi.geometry import WARP
 from lanewise._backends.cpu.lower.gang import SCRATCH, Collector, Gang
 from lanewise._backends.cpu.lower.gathers import gather
 from lanewise._backends.cpu.lower.places import Scattered
-from lanewise._backends.cpu.plan.geometry import WARP
 from lanewise._ir import nodes as ir
 from lanewise._ir.evaluate import evaluate
 from lanewise._ir.nodes import Constant, Value

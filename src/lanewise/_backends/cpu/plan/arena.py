@@ -9,18 +9,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from lanewise._backends.cpu.abi.job import Header
+from lanewise._backends.cpu.abi.job import ALIGNMENT, PADDING, Header, aligned
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.nodes import Value
 from lanewise._limits import LIMITS
-
-PADDING = 1024
-ALIGNMENT = 64
-
-
-def aligned(size: int, alignment: int = ALIGNMENT) -> int:
-    return -(-size // alignment) * alignment
 
 
 def local_bytes(allocation: ir.Allocation) -> int:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from lanewise._analysis.ranges import Ranges
+from lanewise._backends.cpu.abi.geometry import Geometry
 from lanewise._backends.cpu.abi.job import Job, Report
 from lanewise._backends.cpu.plan.arena import Arena, called, interleaved_locals
 from lanewise._backends.cpu.plan.costs import Costs
-from lanewise._backends.cpu.plan.geometry import Geometry
 from lanewise._backends.cpu.plan.shapes import UNIFORM, ShapeRules, Shapes
 from lanewise._backends.cpu.plan.tallies import find_tallies
 from lanewise._backends.cpu.target import Target

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from lanewise._analysis.ranges import Ranges
 from lanewise._analysis.uniformity import Uniformity
-from lanewise._backends.cpu.plan.geometry import POSITIONS, Geometry, Order
+from lanewise._backends.cpu.abi.geometry import POSITIONS, Geometry, Order
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.evaluate import convert

@@ -6,7 +6,7 @@ from typing import Literal
 
 from lanewise._analysis.ranges import Ranges
 from lanewise._analysis.uniformity import Dependence
-from lanewise._backends.cpu.plan.geometry import POSITIONS, Geometry
+from lanewise._backends.cpu.abi.geometry import POSITIONS, Geometry
 from lanewise._backends.cpu.plan.liveness import Liveness
 from lanewise._backends.cpu.plan.shapes import ShapeRules
 from lanewise._ir import nodes as ir

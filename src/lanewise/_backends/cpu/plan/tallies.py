@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
@@ -20,8 +20,7 @@ from lanewise._types.scalars import ScalarType
 _TRIPS = 16  # that a loop is taken to make
 
 
-@dataclass(frozen=True)
-class Tally:
+class Tally(NamedTuple):
     number: int
     array: ir.ArrayParameter
     name: ir.AtomicName

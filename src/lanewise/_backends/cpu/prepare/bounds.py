@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial, reduce
 
 from lanewise._analysis.intervals import Interval, whole
@@ -150,7 +149,7 @@ class Bounds:
     def _may_hold(self, margin: Linear) -> bool:
         """Say whether the least that a form can be, at some position, might be zero or more."""
         known = Interval(*[int(margin.low.value)] * 2) if isinstance(margin.low, Constant) else margin.size
-        return self.forms.extent(replace(margin, size=known)).high >= 0
+        return self.forms.extent(margin._replace(size=known)).high >= 0
 
     def _require(self, guard: Value, form: Linear) -> None:
         for stride, rest in form.conditions:

@@ -12,7 +12,7 @@ from dataclasses import replace
 
 from lanewise._analysis.loops import counter_of
 from lanewise._analysis.ranges import Ranges
-from lanewise._backends.cpu.plan.geometry import Geometry
+from lanewise._backends.cpu.abi.geometry import Geometry
 from lanewise._backends.cpu.plan.wishes import find_wishes
 from lanewise._backends.cpu.prepare.bounds import Bounds
 from lanewise._backends.cpu.prepare.linear import ACROSS, ALONG, ARGUMENT, BLOCK, Linear, LinearForms

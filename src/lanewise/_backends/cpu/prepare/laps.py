@@ -13,7 +13,7 @@ from __future__ import annotations
 
 from lanewise._analysis.loops import Counter, counter_of
 from lanewise._analysis.ranges import Ranges
-from lanewise._backends.cpu.plan.geometry import Geometry
+from lanewise._backends.cpu.abi.geometry import Geometry
 from lanewise._backends.cpu.plan.slots import team_dependence
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import NamedTuple
 
 from lanewise._analysis.intervals import Interval, result_interval, whole
 from lanewise._analysis.ranges import extent_intervals, query_interval
-from lanewise._backends.cpu.plan.geometry import POSITIONS, Geometry
+from lanewise._backends.cpu.abi.geometry import POSITIONS, Geometry
 from lanewise._ir import nodes as ir
 from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.evaluate import convert
@@ -36,8 +35,7 @@ class AtLeastZero(NamedTuple):
     rest: Value
 
 
-@dataclass(frozen=True)
-class Linear:
+class Linear(NamedTuple):
     """The integer `stride * position + rest`, where the position is that along the lane axis.
 
     `rest` lies from `low` to `high`, two values of the row, and is known to lie in `size`. All of that holds
@@ -94,7 +92,7 @@ class LinearForms:
             self.sources[value] = frozenset({BLOCK} if quantity in ("block", "global") else ())
             return
         self.sources[value] = frozenset({ALONG if is_along else ACROSS})
-        form = replace(self.constant(0), stride=1, sources=self.sources[value])
+        form = self.constant(0)._replace(stride=1, sources=self.sources[value])
         if not is_along:
             form = Linear(0, row.query("first", axis), row.query("last", axis), size, form.sources)
         if quantity != geometry.position:
@@ -122,7 +120,7 @@ class LinearForms:
     def scaled(self, a: Linear, factor: int) -> Linear:
         ends = [self.row.op("mul", each, factor) for each in (a.low, a.high)][:: 1 if factor >= 0 else -1]
         size = Interval(*sorted(each * factor for each in a.size))
-        return replace(a, stride=a.stride * factor, low=ends[0], high=ends[1], size=size)
+        return a._replace(stride=a.stride * factor, low=ends[0], high=ends[1], size=size)
 
     def difference(self, a: Linear, b: Linear) -> Linear:
         return self.sum(a, self.scaled(b, -1))
@@ -152,7 +150,7 @@ class LinearForms:
         if high > limits.high:
             conditions.append(AtLeastZero(-a.stride, op("sub", limits.high, a.high)))
         size = a.size if a.stride else Interval(max(low, limits.low), min(high, limits.high))
-        return replace(a, conditions=tuple(conditions), size=size if size.low <= size.high else a.size)
+        return a._replace(conditions=tuple(conditions), size=size if size.low <= size.high else a.size)
 
     def _modular(self, value: Value, depth: int) -> Linear | None:
         if not value.type.is_integer:

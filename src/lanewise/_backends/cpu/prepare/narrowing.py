@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from lanewise._analysis.ranges import Ranges
-from lanewise._backends.cpu.plan.geometry import Geometry
+from lanewise._backends.cpu.abi.geometry import Geometry
 from lanewise._backends.cpu.plan.plan import RegionShapes
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk

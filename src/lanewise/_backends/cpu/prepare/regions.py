@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from lanewise._backends.cpu.plan.geometry import Geometry
+from lanewise._backends.cpu.abi.geometry import Geometry
 from lanewise._backends.cpu.plan.liveness import Liveness, Path
 from lanewise._backends.cpu.plan.slots import Slots
 from lanewise._ir import nodes as ir

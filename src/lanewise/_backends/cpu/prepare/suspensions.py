@@ -9,7 +9,7 @@ import itertools
 from dataclasses import replace
 
 from lanewise._analysis.ranges import Ranges
-from lanewise._backends.cpu.plan.geometry import WARP, Geometry
+from lanewise._backends.cpu.abi.geometry import WARP, Geometry
 from lanewise._backends.cpu.plan.meetings import may_be_apart
 from lanewise._backends.cpu.plan.shapes import ShapeRules
 from lanewise._ir import nodes as ir

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from lanewise._backends.cpu.plan.geometry import WARP, Geometry, Order
+from lanewise._backends.cpu.abi.geometry import WARP, Geometry, Order
 from lanewise._ir import nodes as ir
 from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.nodes import Constant, Value

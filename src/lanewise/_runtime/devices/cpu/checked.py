@@ -26,7 +26,7 @@ class CheckedProgram(CpuProgram):
 
     def execute(self, template: JobTemplate, arguments: Arguments, task: Task | None) -> None:
         launch, parameters = template.launch, arguments.parameters
-        probe = self.kernel_for(launch.block).probe
+        probe = self.build_for(launch.block).kernel.probe
         assert probe
         shadows = _Shadows(self.function, probe, launch, parameters, arguments.ranges)
         findings = Findings(self.function, probe, launch, parameters, shadows.time_shift)

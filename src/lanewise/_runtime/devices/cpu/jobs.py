@@ -5,28 +5,28 @@ from __future__ import annotations
 import ctypes
 import math
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
 from lanewise._backends.cpu.abi import loader
-from lanewise._backends.cpu.abi.job import ENTRY, Job, State, Status
+from lanewise._backends.cpu.abi.image import Image
+from lanewise._backends.cpu.abi.job import ALIGNMENT, ENTRY, PADDING, Job, State, Status, aligned
 from lanewise._backends.cpu.abi.pool import FIRST_FUEL
-from lanewise._backends.cpu.compiler import Module
-from lanewise._backends.cpu.plan.arena import ALIGNMENT, PADDING, aligned
-from lanewise._ir import nodes as ir
 from lanewise._ir.evaluate import to_bits
 from lanewise._ir.nodes import Number
 from lanewise._limits import LIMITS
 from lanewise._runtime.devices.cpu import workers
-from lanewise._runtime.devices.cpu.machine_code import machine_code
 from lanewise._runtime.devices.cpu.queues import Task
 from lanewise._runtime.devices.cpu.reports import Output, failure
 from lanewise._runtime.devices.cpu.threads import thread_count
 from lanewise._runtime.devices.protocol import Launch
 from lanewise._types.scalars import ScalarType, float32, float64
+
+if TYPE_CHECKING:
+    from lanewise._backends.cpu.plan.plan import Plan
 
 _MAX_THREADS = 2**62
 # The waiting blocks that a core may set aside: at least as many as the device says that it holds at once.
@@ -50,24 +50,18 @@ def _aligned_bytes(size: int) -> np.ndarray[Any, np.dtype[np.uint8]]:
 class Executable:
     """A kernel's machine code and constant arrays, which stay loaded while this lives."""
 
-    def __init__(self, module: Module) -> None:
-        plan = self.plan = module.plan
-        self.library = loader.load(machine_code(module.text, plan.target), (ENTRY,))
-        self.constants = [_aligned_bytes(len(each.data)) for each in plan.constants]
-        for array, allocation in zip(self.constants, plan.constants, strict=True):
-            array[:] = np.frombuffer(allocation.data, np.uint8)
-        types = [parameter.type for parameter in plan.function.parameters]
+    def __init__(self, image: Image, types: Sequence[ScalarType], plan: Callable[[], Plan]) -> None:
+        self.image, self.plan = image, plan
+        self.library = loader.load(image.code, (ENTRY,))
+        self.constants = [_aligned_bytes(len(each)) for each in image.constants]
+        for array, data in zip(self.constants, image.constants, strict=True):
+            array[:] = np.frombuffer(data, np.uint8)
         self.pack = struct.Struct("=" + "".join(map(word_format, types))).pack
         self.halves = {at: type for at, type in enumerate(types) if type.is_float and type.bitwidth == 16}
-        self.job_type = ctypes.c_uint64 * (plan.report_start + plan.report_words)
+        self.job_type = ctypes.c_uint64 * (image.report_start + image.report_words)
         self.blank = job = self.job_type()
         job[Job.ENTRY], job[Job.PRINT] = self.library[ENTRY], workers.print_address()
-        job[Job.PARAMETERS + len(types) : plan.report_start] = [array.ctypes.data for array in self.constants]
-        self.prints = any(isinstance(site, ir.Print) for site in plan.sites)
-        self.grid_wide, self.may_wait = "grid" in plan.reasons, "pause" in plan.reasons
-        # What one gang does, unless it has long loops or may wait for other blocks.
-        is_known = plan.costs.is_bounded and not self.may_wait
-        self.work = sum(map(plan.work, plan.function.regions)) if is_known else None
+        job[Job.PARAMETERS + len(types) : image.report_start] = [each.ctypes.data for each in self.constants]
 
     def words(self, parameters: Sequence[Number]) -> bytes:
         if halves := self.halves:
@@ -81,31 +75,31 @@ class JobTemplate:
     """All of a job but its arguments."""
 
     def __init__(self, executable: Executable, launch: Launch, on_one_core: bool) -> None:
-        self.executable, self.launch, plan = executable, launch, executable.plan
+        self.executable, self.launch, image = executable, launch, executable.image
         extents = [blocks * threads for blocks, threads in zip(launch.grid, launch.block, strict=True)]
         if math.prod(extents) > _MAX_THREADS:
             raise ValueError(
                 f"a launch on the CPU can have at most 2**62 threads, not {math.prod(extents):,}"
             )
-        geometry, arena = plan.geometry, plan.arena
+        geometry = image.geometry
         items = math.prod(launch.grid) if geometry.by_block else geometry.items(extents)
         gangs = geometry.items(launch.block) if geometry.by_block else geometry.band  # in one item
         job = executable.job_type.from_buffer_copy(executable.blank)
         job[Job.ITEMS] = items
-        job[Job.LEAST_CLAIM] = max(FIRST_FUEL // 2 // (executable.work * gangs), 1) if executable.work else 1
+        job[Job.LEAST_CLAIM] = max(FIRST_FUEL // 2 // (image.work * gangs), 1) if image.work else 1
         job[Job.THREADS] = 1 if on_one_core else min(thread_count(), items)
-        if arena.frame_per_gang and not geometry.by_block:  # a small team would leap about in memory
+        if image.frame_per_gang and not geometry.by_block:  # a small team would leap about in memory
             gangs = min(LIMITS.team_gangs, items)
             job[Job.LEAST_CLAIM] = max(min(LIMITS.team_gangs // 2, items // (4 * job[Job.THREADS])), 1)
-        if executable.may_wait and not executable.grid_wide:
+        if image.may_wait and not image.grid_wide:
             job[Job.RESIDENT] = max(_LEAST_RESIDENT, _RESIDENT_PER_CORE * thread_count())
-        job[Job.FRAMES] = aligned(arena.shared_end + launch.shared_bytes) + PADDING
-        job[Job.ARENA_BYTES] = job[Job.FRAMES] + arena.frame_bytes * (gangs if arena.frame_per_gang else 1)
+        job[Job.FRAMES] = aligned(image.shared_end + launch.shared_bytes) + PADDING
+        job[Job.ARENA_BYTES] = job[Job.FRAMES] + image.frame_bytes * (gangs if image.frame_per_gang else 1)
         job[Job.GRID : Job.SHARED_BYTES + 1] = [*launch.grid, *launch.block, launch.shared_bytes]
-        first_constant = plan.report_start - len(executable.constants)
+        first_constant = image.report_start - len(executable.constants)
         blank = bytearray(job)
         self.before, self.after = blank[: 8 * Job.PARAMETERS], blank[8 * first_constant :]
-        self.plain = not (executable.prints or executable.grid_wide)
+        self.plain = not (image.prints or image.grid_wide)
 
     def run(self, words: bytes, task: Task | None = None) -> None:
         """Run a job with these parameters. If it is the work of a `task`, cancelling that stops it."""
@@ -116,20 +110,21 @@ class JobTemplate:
 
     def fail(self, state: int, job: bytearray) -> NoReturn:
         executable = self.executable
-        raise failure(executable.plan, self.launch, State(state), executable.job_type.from_buffer(job))
+        raise failure(executable.plan(), self.launch, State(state), executable.job_type.from_buffer(job))
 
     def _run_with_extras(self, memory: bytearray, task: Task | None) -> int:
         job = self.executable.job_type.from_buffer(memory)
         if task:
             task.stop_with(partial(job.__setitem__, Job.STATE, State.INTERRUPTED))
-        output = Output(self.executable.plan)
+        output = Output(self.executable.plan()) if self.executable.image.prints else None
         job[Job.LISTENER] = id(output)
-        arenas = _aligned_bytes(job[Job.ARENA_BYTES] * job[Job.ITEMS] * self.executable.grid_wide)
+        arenas = _aligned_bytes(job[Job.ARENA_BYTES] * job[Job.ITEMS] * self.executable.image.grid_wide)
         job[Job.ARENAS] = arenas.ctypes.data
         try:
             while not (state := workers.launch(memory)) and job[Job.PARKED]:
                 job[Job.OPEN] = not job[Job.PARKED] & Status.WAITING  # all are at the barrier, or have ended
                 job[Job.NEXT] = job[Job.PARKED] = 0
         finally:
-            output.flush()
+            if output:
+                output.flush()
         return state

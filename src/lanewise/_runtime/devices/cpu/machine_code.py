@@ -28,12 +28,9 @@ def machine_code(text: str, target: Target) -> bytes:
             module, machine = optimised(text, target)
             return bytes(machine.emit_object(module))
 
-    settings = (
-        toolchain.fingerprint(),
-        str(LEVEL),
-        target.triple,
-        target.cpu,
-        target.features,
-        *target.code_model,
-    )
-    return cached((*settings, text), compiled)
+    return cached((*toolchain_settings(target), text), compiled)
+
+
+def toolchain_settings(target: Target) -> tuple[str, ...]:
+    """Return all that shapes machine code besides the LLVM IR."""
+    return toolchain.fingerprint(), str(LEVEL), target.triple, target.cpu, target.features, *target.code_model

@@ -4,19 +4,23 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from lanewise._backends.cpu import settings
-from lanewise._backends.cpu.compiler import Module, Optimised
-from lanewise._backends.cpu.plan.geometry import Geometry, cooperates
+from lanewise._backends.cpu.abi.geometry import cooperates
 from lanewise._forks import COMPILING
 from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.nodes import Function
 from lanewise._limits import LIMITS
 from lanewise._options import Options
-from lanewise._runtime.devices.cpu.jobs import Executable, JobTemplate
+from lanewise._runtime.devices.cpu.builds import Build
+from lanewise._runtime.devices.cpu.jobs import JobTemplate
 from lanewise._runtime.devices.cpu.machine_code import optimised
 from lanewise._runtime.devices.cpu.queues import QUEUES, Task, is_default
 from lanewise._runtime.devices.protocol import Arguments, Dim3, Launch
+
+if TYPE_CHECKING:
+    from lanewise._backends.cpu.compiler import Module
 
 _MAX_TEMPLATES = 2048
 
@@ -37,13 +41,12 @@ class CpuProgram:
         self.function, self.assumptions, self.options = function, assumptions, options
         self.settings = settings.current()
         self.target = self.settings.target
-        self.kernels: dict[Dim3 | None, Optimised] = {}  # for one shape of block, or for any
-        self.executables: dict[tuple[Optimised, Geometry], Executable] = {}
+        self.builds: dict[Dim3 | None, Build] = {}  # for one shape of block, or for any
         self.templates: dict[Launch, JobTemplate] = {}
 
     def run(self, launch: Launch, arguments: Arguments) -> None:
         template = self.templates.get(launch) or self.template(launch)
-        in_background = template.executable.may_wait and may_wait_for_host(launch, arguments)
+        in_background = template.executable.image.may_wait and may_wait_for_host(launch, arguments)
         if QUEUES.is_active and arguments.has_host_arrays:
             QUEUES.synchronize(launch.stream)
         elif (in_background and not QUEUES.is_in_callback) or QUEUES.is_pending(launch.stream):
@@ -63,32 +66,28 @@ class CpuProgram:
         with COMPILING:
             return str(optimised(self.module(launch).text, self.target)[0])
 
-    def kernel_for(self, block: Dim3) -> Optimised:
+    def build_for(self, block: Dim3) -> Build:
         """Threads that cooperate index by their place in the block, so they gain from knowing its shape."""
-        if (found := self.kernels.get(block) or self.kernels.get(None)) is not None:
+        if (found := self.builds.get(block) or self.builds.get(None)) is not None:
             return found
-        worth_it = self.options.opt and len(self.kernels) < LIMITS.block_shapes and cooperates(self.function)
+        worth_it = self.options.opt and len(self.builds) < LIMITS.block_shapes and cooperates(self.function)
         assumptions = replace(self.assumptions, block=block if worth_it else None)
-        kernel = Optimised(self.function, assumptions, self.options, self.settings, self.is_checked)
-        return self.kernels.setdefault(assumptions.block, kernel)
+        build = Build(self.function, assumptions, self.options, self.settings, self.is_checked)
+        return self.builds.setdefault(assumptions.block, build)
 
     def module(self, launch: Launch) -> Module:
-        kernel = self.kernel_for(launch.block)
-        return kernel.module(kernel.geometries.choose(launch.grid, launch.block))
+        with COMPILING:
+            kernel = self.build_for(launch.block).kernel
+            return kernel.module(kernel.geometries.choose(launch.grid, launch.block))
 
     def template(self, launch: Launch) -> JobTemplate:
         if known := self.templates.get(launch):
             return known
         with COMPILING:
-            kernel = self.kernel_for(launch.block)
-            key = kernel, kernel.geometries.choose(launch.grid, launch.block)
-            if key not in self.executables:
-                self.executables[key] = Executable(kernel.module(key[1]))
-                if kernel.dump:
-                    kernel.dump.write("optimised.ll", self.llvm_ir(launch))
-                    kernel.dump.write("assembly.s", self.assembly(launch))
+            build = self.build_for(launch.block)
+            executable = build.executable(build.geometries.choose(launch.grid, launch.block))
             if len(self.templates) >= _MAX_TEMPLATES:
                 self.templates.clear()
             # Checking uses one core, so that no finding depends on timing.
-            template = self.templates[launch] = JobTemplate(self.executables[key], launch, self.is_checked)
+            template = self.templates[launch] = JobTemplate(executable, launch, self.is_checked)
         return template

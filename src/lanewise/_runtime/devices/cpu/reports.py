@@ -6,16 +6,18 @@ import ctypes
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from lanewise._backends.cpu.abi.geometry import Order
 from lanewise._backends.cpu.abi.job import Job, Report, State
-from lanewise._backends.cpu.plan.geometry import Order
-from lanewise._backends.cpu.plan.plan import Plan
 from lanewise._ir import failures, walk
 from lanewise._ir import nodes as ir
 from lanewise._runtime.devices.protocol import Launch
 from lanewise._span import Span
 from lanewise.errors import BarrierError
+
+if TYPE_CHECKING:
+    from lanewise._backends.cpu.plan.plan import Plan
 
 _PRINT_BATCH = 1024
 

@@ -4,15 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from enum import Enum
+from typing import NamedTuple
 
-from lanewise._analysis.in_step import relies_on_step
-from lanewise._backends.cpu.plan.lane_axis import Movement
-from lanewise._backends.cpu.target import Target
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
-from lanewise._limits import LIMITS
 
 WARP = 32
 # The queries that rise from lane to lane along the lane axis.
@@ -29,8 +25,7 @@ class Order(Enum):
     GRID_SINGLE = "as GRID, with blocks that are one thread long"
 
 
-@dataclass(frozen=True)
-class Geometry:
+class Geometry(NamedTuple):
     """A thread's *position* is its index in its block, or in the grid if the order goes by that."""
 
     order: Order
@@ -64,19 +59,17 @@ class Geometry:
         return -(-along // self.lanes) * -(-inner // self.band) * outer
 
 
-class Geometries:
-    """Chooses the geometry of one kernel for each shape of launch. `lanes` overrides the gang's width."""
+class Geometries(NamedTuple):
+    """Chooses the geometry of one kernel for each shape of launch."""
 
-    def __init__(self, function: ir.Function, target: Target, lanes: int | None) -> None:
-        statements = list(walk.statements(function.body))
-        self.uses_warps = any(isinstance(each, ir.Warp) for each in statements)
-        self.cooperates = cooperates(function)
-        self.relies_on_step = self.cooperates and relies_on_step(function)
-        queries = [each for each in statements if isinstance(each, ir.Query)]
-        self.sees_blocks = {each.axis for each in queries if each.quantity in ("thread", "block", "lane")}
-        self.movement = Movement(function)
-        self.widest = lanes or _widest_gang(statements, target)
-        self.narrowest = min(self.widest, target.register_bytes // 4)
+    uses_warps: bool
+    cooperates: bool
+    relies_on_step: bool
+    sees_blocks: set[int]  # the axes on which it asks about its block, and not only about the grid
+    best_axes: list[int]  # for the lanes, the best first
+    bands: list[int]  # for each lane axis
+    widest: int
+    narrowest: int
 
     def choose(self, grid: Sequence[int], block: Sequence[int]) -> Geometry:
         threads = math.prod(block)
@@ -97,8 +90,7 @@ class Geometries:
             order, lanes = Order.GRID_ALIGNED, math.gcd(lanes, block[axis])
         elif axis in self.sees_blocks and block[axis] == 1:
             order = Order.GRID_SINGLE
-        band = LIMITS.band_rows if self.movement.favours_bands(axis, int(axis == 0)) else 1
-        return Geometry(order, axis, lanes, order is Order.GRID_ALIGNED, band, self.narrowest)
+        return Geometry(order, axis, lanes, order is Order.GRID_ALIGNED, self.bands[axis], self.narrowest)
 
     def _by_block(self, order: Order, axis: int, lanes: int, block: Sequence[int]) -> Geometry:
         threads = math.prod(block)
@@ -115,7 +107,7 @@ class Geometries:
     def _axis(self, extents: Sequence[int]) -> int:
         """Return the best axis among those that are long enough to fill much of a gang."""
         enough = min(max(extents), self.narrowest, 8)
-        return next(axis for axis in self.movement.best_axes if extents[axis] >= enough)
+        return next(axis for axis in self.best_axes if extents[axis] >= enough)
 
     def _lanes(self, extent: int) -> int:
         """Return the widest gang that wastes no more lanes than a narrower one."""
@@ -130,21 +122,4 @@ def cooperates(function: ir.Function) -> bool:
     return any(allocation.space == "shared" for allocation in function.allocations) or any(
         isinstance(each, ir.Barrier | ir.BlockCount | ir.Warp | ir.Sleep)
         for each in walk.statements(function.body)
-    )
-
-
-def _widest_gang(statements: list[ir.Statement], target: Target) -> int:
-    """Two registers to a value hide the latency of dependent operations."""
-    floats = [value.type for each in statements for value in walk.results(each) if value.type.is_float]
-    doubles = sum(type.bitwidth == 64 for type in floats) * 2 > len(floats)
-    if doubles or len(statements) > LIMITS.wide_gang_statements:
-        return target.register_bytes // 4
-    if "avx2" in target.enabled and any(map(_only_computes, statements)):
-        return WARP  # without mask registers, each trip waits long for its mask
-    return target.register_bytes // 2
-
-
-def _only_computes(statement: ir.Statement) -> bool:
-    return isinstance(statement, ir.Loop) and not any(
-        isinstance(each, ir.Load | ir.Store | ir.Atomic) for each in walk.statements(statement.body)
     )

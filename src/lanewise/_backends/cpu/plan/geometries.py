@@ -1,0 +1,45 @@
+"""Finds what the choice of a geometry needs to know about a kernel."""
+
+from __future__ import annotations
+
+from lanewise._analysis.in_step import relies_on_step
+from lanewise._backends.cpu.abi.geometry import WARP, Geometries, cooperates
+from lanewise._backends.cpu.plan.lane_axis import Movement
+from lanewise._backends.cpu.target import Target
+from lanewise._ir import nodes as ir
+from lanewise._ir import walk
+from lanewise._limits import LIMITS
+
+
+def find_geometries(function: ir.Function, target: Target, lanes: int | None) -> Geometries:
+    """`lanes` overrides the gang's width."""
+    statements, movement = list(walk.statements(function.body)), Movement(function)
+    queries = [each for each in statements if isinstance(each, ir.Query)]
+    widest, together = lanes or _widest_gang(statements, target), cooperates(function)
+    return Geometries(
+        uses_warps=any(isinstance(each, ir.Warp) for each in statements),
+        cooperates=together,
+        relies_on_step=together and relies_on_step(function),
+        sees_blocks={each.axis for each in queries if each.quantity in ("thread", "block", "lane")},
+        best_axes=movement.best_axes,
+        bands=[LIMITS.band_rows if movement.favours_bands(axis, int(axis == 0)) else 1 for axis in range(3)],
+        widest=widest,
+        narrowest=min(widest, target.register_bytes // 4),
+    )
+
+
+def _widest_gang(statements: list[ir.Statement], target: Target) -> int:
+    """Two registers to a value hide the latency of dependent operations."""
+    floats = [value.type for each in statements for value in walk.results(each) if value.type.is_float]
+    doubles = sum(type.bitwidth == 64 for type in floats) * 2 > len(floats)
+    if doubles or len(statements) > LIMITS.wide_gang_statements:
+        return target.register_bytes // 4
+    if "avx2" in target.enabled and any(map(_only_computes, statements)):
+        return WARP  # without mask registers, each trip waits long for its mask
+    return target.register_bytes // 2
+
+
+def _only_computes(statement: ir.Statement) -> bool:
+    return isinstance(statement, ir.Loop) and not any(
+        isinstance(each, ir.Load | ir.Store | ir.Atomic) for each in walk.statements(statement.body)
+    )
