@@ -10,6 +10,7 @@ from dataclasses import dataclass
 class Options:
     boundscheck: bool | None = None  # None: on for the CPU, and for a GPU only with `debug`
     check: bool | None = None  # None: as `LANEWISE_CHECK` says
+    wraparound: bool | None = None  # None: as the caller, or else on with a warning in checking mode
     debug: bool = False
     fma: bool = True
     fastmath: bool = False

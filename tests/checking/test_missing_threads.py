@@ -36,7 +36,7 @@ def left_out_of_its_own_mask(t, out):
     [
         (half_at_a_barrier, "different barriers"),
         (half_at_a_vote, "(?s)0xffff0000.*ballot_sync"),
-        (reading_an_absent_lane, r"(?s)0xffff0000.*thread \(15, 0, 0\)"),
+        (reading_an_absent_lane, r"(?s)from lane 16.*thread \(15, 0, 0\)"),
         (left_out_of_its_own_mask, r"(?s)leaves it out.*thread \(16, 0, 0\)"),
     ],
 )
@@ -122,3 +122,13 @@ def test_lanes_meet_at_different_calls():
 
     kernel[1, 32](out := np.zeros(32))
     assert out.tolist() == [-(t ^ 1) if t % 2 else t ^ 1 for t in range(32)]
+
+
+def test_a_thread_goes_round_any_of_many_barriers():
+    lines = [f"    if out[0] == {k} and t > 0:\n        cuda.syncthreads()" for k in range(8)]
+    source = "\n".join(["def kernel(out, marks):", "    t = cuda.threadIdx.x", *lines, "    marks[t] = 1"])
+    exec(source, names := {"cuda": cuda})
+    kernel = cuda.jit(names["kernel"], opt=False)
+    for which in (0, 7):
+        with pytest.raises(BarrierError, match="goes round a barrier"):
+            kernel[1, 4](np.array([which]), np.zeros(4))

@@ -294,3 +294,32 @@ def count_in_a_hash_table(a, keys, t):
 def test_the_hint_fits_the_race(body, blocks, hint):
     with pytest.raises(RaceError, match=f"hint: .*{hint}"):
         cuda.jit(lambda a, keys: body(a, keys, cuda.grid(1)))[blocks, 4](*zeros(9, 9)())
+
+
+def test_a_long_chain_of_blocks_orders_the_first_before_the_last():
+    @cuda.jit
+    def kernel(mended, flags, data):
+        b = cuda.blockIdx.x
+        while b and cuda.atomic.add(flags, b - 1, 0) == 0 and (mended or b != 700):
+            pass
+        data[b] = data[0] + 1 if b == len(data) - 1 else 1
+        cuda.threadfence()
+        cuda.atomic.exch(flags, b + (not mended and b == 699) * 1300, 1)
+
+    assert twins(kernel, 2000, 1, zeros(2000, 2000), r"`data\[0\]`")[1][-1] == 2
+
+
+def test_a_block_fence_counts_outside_the_block_after_a_wider_one():
+    @cuda.jit
+    def kernel(mended, flags, data):
+        i = cuda.grid(1)
+        while i and cuda.atomic.add(flags, i - 1, 0) == 0:
+            pass
+        if i in (0, 2):
+            data[i] = data[0] + 1
+        cuda.threadfence_block()
+        if mended and i == 1:
+            cuda.threadfence()
+        cuda.atomic.exch(flags, i, 1)
+
+    assert twins(kernel, 2, 2, zeros(4, 4), r"`data\[0\]`")[1].tolist() == [1, 0, 2, 0]

@@ -108,3 +108,44 @@ def test_a_loop_that_the_junk_makes_endless():
 
     with pytest.raises(UninitializedError):
         collatz[1, 1](cuda.device_array(1, np.int64))
+
+
+def test_a_local_array_is_new_each_time_its_line_runs():
+    @cuda.jit
+    def kernel(out, filled):
+        for trip in range(len(out)):
+            own = cuda.local.array(2, int32)
+            if trip < filled:
+                own[1] = trip
+            out[trip] = own[1]
+
+    kernel[1, 1](out := np.zeros(3), 3)
+    assert out.tolist() == [0, 1, 2]
+    with pytest.raises(UninitializedError, match=r"`own\[1\]`"):
+        kernel[1, 1](out, 2)
+
+
+def test_each_call_of_a_recursive_function_has_new_local_arrays():
+    def total(n, forgotten):
+        own = cuda.local.array(3, int32)
+        if n != forgotten:
+            own[n % 3] = n
+        return (total(n - 1, forgotten) + total(n - 2, forgotten) if n > 1 else 0) + own[n % 3]
+
+    @cuda.jit
+    def kernel(out, forgotten):
+        out[cuda.grid(1)] = total(4, forgotten)
+
+    kernel[1, 3](out := np.zeros(3), -1)
+    assert out.tolist() == [14] * 3
+    with pytest.raises(UninitializedError, match=r"(?s)local array.*own\[n % 3\]"):
+        kernel[1, 3](out, 0)
+
+
+def test_a_copy_between_device_arrays_carries_the_gaps_along():
+    source, target = cuda.device_array(4), cuda.device_array(4)
+    copy[1, 3](np.ones(3), source)
+    target.copy_to_device(source[::-1])
+    assert read(target[1:]) == [1] * 3
+    with pytest.raises(UninitializedError, match=r"`source\[0\]`"):
+        read(target)

@@ -356,6 +356,7 @@ class Subroutine:
     span: Span | None
     local_arrays: Values = ()  # the pointers of the allocations that hold nothing from one call to the next
     recursion: StackUse | None = None
+    is_rare: bool = False  # so its size matters more than its speed
     is_serial: bool = False  # the CPU runs it for one thread at a time. Only a serial caller gets results
 
 
@@ -414,7 +415,7 @@ class Instruction:
     The program of a thread holds these only in checking mode:
 
     new_array      (pointer, offset) <bytes> says that a local array holds junk from here on
-    wrapped_index  (int64) says that this computed index is negative, and counts from the end
+    wrapped_index  (int64, int64) gives a computed index, and what that comes to once it has wrapped round
     peers          (integer) -> uint32: the threads of the warp that are here with the same one. None waits
     call_address   (address, int64s) -> int64: calls a C function, from a serial subroutine
     """

@@ -87,6 +87,12 @@ class KernelBuilder(Builder):
         if not bounds or self.options.check or self.options.boundscheck is not False:
             super().check(condition, error, *message, bounds=bounds)
 
+    def tell_checker(self, name: str, *operands: Value, details: tuple[object, ...] = ()) -> None:
+        """In checking mode, say something about the program that its IR would not show."""
+        if self.options.check:
+            with self.uncounted():
+                self.emit(ir.Instruction(name, operands, (), self.span, details))
+
     @contextmanager
     def within(self, step: Hashable) -> Iterator[None]:
         """Extend `path` by one call or one unrolled trip."""

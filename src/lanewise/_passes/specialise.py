@@ -34,6 +34,16 @@ def drop_bounds_checks(function: ir.Function, assumptions: Assumptions) -> ir.Fu
     return _Unchecked(function).run()
 
 
+def drop_checker_notes(function: ir.Function) -> ir.Function:
+    """Make a kernel that was translated for checking mode fit for any other use."""
+    return _WithoutNotes(function).run()
+
+
+class _WithoutNotes(Rewriter):
+    def statement(self, old: ir.Statement) -> ir.Terminator | None:
+        return None if isinstance(old, ir.Instruction) else super().statement(old)
+
+
 class _Unchecked(Rewriter):
     def statement(self, old: ir.Statement) -> ir.Terminator | None:
         return None if isinstance(old, ir.Check) and old.bounds else super().statement(old)

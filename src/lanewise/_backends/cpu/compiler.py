@@ -44,16 +44,19 @@ from lanewise._passes.inline import inline_calls, inline_cooperating_calls, inli
 from lanewise._passes.mark_waits import mark_waits
 from lanewise._passes.merge_accesses import merge_accesses
 from lanewise._passes.pipeline import COMMON, Pass, run_passes
+from lanewise._passes.simplify import simplify
 from lanewise._span import Span
 
 if TYPE_CHECKING:
-    from lanewise._passes.checking.probe import Probe
+    from lanewise._passes.checking.instrument import Checks
+    from lanewise._passes.checking.interface import ArrayFacts
 
 
 def thread_passes(target: Target, add_checks: Pass | None) -> Sequence[Pass]:
     """Return the passes that do not depend on the geometry."""
-    # In checking mode each access keeps its own line, and moves one scalar.
+    # Until the checks are in, each access keeps its own line, and moves one scalar.
     common = [each for each in COMMON if not (add_checks and each.run in (forward_loads, merge_accesses))]
+    tidying = map(Pass, (simplify, forward_loads, merge_accesses, remove_dead_code))
     return (
         # This comes before anything that depends on the variant.
         *[Pass(fuse_multiplies, required=True)] * target.has_fma,
@@ -63,25 +66,25 @@ def thread_passes(target: Target, add_checks: Pass | None) -> Sequence[Pass]:
         Pass(hoist_invariants),
         Pass(mark_waits, required=True),  # after the last pass that could unroll a loop
         Pass(inline_cooperating_calls, required=True),  # again, for any that turned out to wait
-        *filter(None, [add_checks]),
+        *([add_checks, *tidying] if add_checks else []),
         Pass(expand_block_counts, required=True),
         Pass(pack_words),
     )
 
 
-def geometry_passes(geometry: Geometry, target: Target, is_checked: bool) -> Sequence[Pass]:
+def geometry_passes(geometry: Geometry, target: Target, has_shortcuts: bool) -> Sequence[Pass]:
     """Return the passes that prepare a kernel for one geometry."""
 
     def laid_out(run: Callable[..., ir.Function], required: bool = False) -> Pass:
         return Pass(partial(run, geometry=geometry), required)
 
     return (
-        *[laid_out(take_laps)] * (not is_checked),
+        laid_out(take_laps),
         laid_out(place_threads, required=True),
         Pass(resolve_addresses, required=True),
         laid_out(insert_suspensions, required=True),
         laid_out(split_regions, required=True),
-        *[laid_out(add_interiors)] * (not is_checked),  # the checks would make them slow to compile
+        *[laid_out(add_interiors)] * has_shortcuts,
         Pass(remove_dead_code),
         laid_out(narrow_vectors),  # late: its casts would hide how indices follow the thread's position
         # This comes last, so that the others see one operation.
@@ -125,7 +128,7 @@ class Module(NamedTuple):
 
 
 class Optimised:
-    """One variant of a kernel. If it is `checked`, `probe` says what further parameters the checks take."""
+    """One variant of a kernel. Given `facts` about its arrays, it is compiled for checking mode."""
 
     def __init__(
         self,
@@ -133,28 +136,39 @@ class Optimised:
         assumptions: Assumptions,
         options: Options,
         settings: Settings,
-        checked: bool = False,
+        facts: Sequence[ArrayFacts] | None = None,
     ) -> None:
         self.assumptions, self.target, self.dump = assumptions, settings.target, dump_for(function.name)
-        self.probe: Probe | None = None
+        self.checks: Checks | None = None
         self._verifies, self._optimises = settings.verify, options.opt
         self._run = partial(
             run_passes, assumptions=assumptions, optimise=options.opt, verify=settings.verify, dump=self.dump
         )
-        passes = thread_passes(self.target, Pass(self.add_checks, required=True) if checked else None)
+        add_checks = None if facts is None else Pass(partial(self.add_checks, facts=facts), required=True)
+        passes = thread_passes(self.target, add_checks)
         self.function = self._run(function, passes, boundscheck=options.boundscheck is not False)
-        self.geometries = find_geometries(self.function, self.target, settings.lanes)
+        # The checks' own accesses have no say in how the threads are laid out.
+        survey = self.checks.survey if self.checks else None
+        self.geometries = find_geometries(
+            survey.function if survey else self.function, self.target, settings.lanes
+        )
+        if survey and survey.has_events:
+            self.geometries = self.geometries._replace(uses_warps=True, cooperates=True)
 
-    def add_checks(self, function: ir.Function, assumptions: Assumptions) -> ir.Function:
+    def add_checks(
+        self, function: ir.Function, assumptions: Assumptions, facts: Sequence[ArrayFacts]
+    ) -> ir.Function:
         with IMPORTING:
             from lanewise._passes.checking.instrument import instrument
 
-        checked, self.probe = instrument(function, assumptions)
+        checked, self.checks = instrument(function, assumptions, facts)
         return checked
 
     def plan(self, geometry: Geometry) -> Plan:
-        prepared = self._run(self.function, geometry_passes(geometry, self.target, self.probe is not None))
-        return Plan(prepared, self.assumptions, geometry, self.target, self._optimises and not self.probe)
+        # Beside the cost of looking for races, further copies of the code would only take time to compile.
+        has_shortcuts = self._optimises and not (self.checks and self.checks.looks_for_races)
+        prepared = self._run(self.function, geometry_passes(geometry, self.target, has_shortcuts))
+        return Plan(prepared, self.assumptions, geometry, self.target, has_shortcuts)
 
     def module(self, geometry: Geometry) -> Module:
         plan = self.plan(geometry)

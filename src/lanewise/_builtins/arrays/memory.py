@@ -9,6 +9,7 @@ from lanewise._builtins.arrays.slices import resolve
 from lanewise._forks import IMPORTING
 from lanewise._ir.builder import TRUE, Builder
 from lanewise._ir.nodes import Address, Constant, Value, Values
+from lanewise._language.builder import KernelBuilder
 from lanewise._language.bundles import Slice
 from lanewise._language.constants import ONE, ZERO, integers
 from lanewise._language.items import (
@@ -165,12 +166,24 @@ def _checked(build: Builder, array: Array, axis: int, index: Value) -> Value:
 
 def position_in(build: Builder, index: Value, extent: Value, *where: str | Value) -> Value:
     """Return an index as an int64 counted from the start, after checking that it is in range."""
-    position = build.cast(index, int64)
-    if index.type.signed and not (isinstance(index, Constant) and build.op("le", 0, index) == TRUE):
-        position = build.op("wrap_index", position, extent)
+    position = counted_from_start(build, index, extent)
     inside = build.op("in_range", position, extent)
     build.check(inside, IndexError, "index ", index, " is out of bounds for ", *where, bounds=True)
     return position
+
+
+def counted_from_start(build: Builder, index: Value, extent: Value) -> Value:
+    """Return an index as an int64. A negative one counts from the end, unless the options forbid that."""
+    position = build.cast(index, int64)
+    if not index.type.signed or (isinstance(index, Constant) and build.op("le", 0, index) == TRUE):
+        return position
+    if isinstance(index, Constant) or not isinstance(build, KernelBuilder) or build.options.wraparound:
+        return build.op("wrap_index", position, extent)
+    if build.options.wraparound is False:
+        return position
+    wrapped = build.op("wrap_index", position, extent)
+    build.tell_checker("wrapped_index", position, wrapped)
+    return wrapped
 
 
 def _spelled_out(array: Array, parts: tuple[Item, ...]) -> tuple[Item, ...]:

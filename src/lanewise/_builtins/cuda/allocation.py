@@ -83,6 +83,8 @@ def _allocate(
         offset = ZERO
         if space == "local":
             build.local_arrays.append(base)
+    if space == "local":
+        build.tell_checker("new_array", base, offset, details=(size,))
     sizes: Values = integers(extents)
     if dynamic:
         sizes = (build.op("floordiv", build.query("shared_bytes"), element.itemsize),)

@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from lanewise._builtins.arrays.memory import index_parts
+from lanewise._builtins.arrays.memory import counted_from_start, index_parts
 from lanewise._builtins.vectors.operands import SHAPED, Shaped
 from lanewise._builtins.vectors.products import columns_of, rows_of
 from lanewise._builtins.vectors.reductions import fold
@@ -152,9 +152,7 @@ def _position(build: Builder, item: Shaped, index: Item) -> Value:
     if not (isinstance(index, Scalar) and index.type.is_integer):
         raise TypingError(f"the index of a `{item.type}` must be an integer, not `{index.type}`")
     extent = item.type.shape[0]
-    position = build.cast(index.value, int64)
-    if index.type.signed:
-        position = build.op("wrap_index", position, extent)
+    position = counted_from_start(build, index.value, Constant(int64, extent))
     inside = build.op("in_range", position, extent)
     problem = f" is out of range for a `{item.type}`"
     if isinstance(inside, Constant) and not inside.value:

@@ -210,6 +210,7 @@ def _inherited(caller: Options, own: Options) -> Options:
     return replace(
         caller,
         boundscheck=caller.boundscheck if own.boundscheck is None else own.boundscheck,
+        wraparound=caller.wraparound if own.wraparound is None else own.wraparound,
         debug=caller.debug or own.debug,
         fma=caller.fma and own.fma,
         weak_literals=caller.weak_literals if own.weak_literals is None else own.weak_literals,

@@ -47,7 +47,12 @@ class _Round:
         if key not in self.places:
             self.places[key] = self.array_bytes + -self.array_bytes % alignment
             self.array_bytes = self.places[key] + size
-        return self.stack, build.op("add", self.start, self.places[key])
+        base = self.stack
+        if build.options.check:  # which watches the arrays, but not the rest of each frame
+            base = build.allocate_once(
+                "stack arrays", "local", build.options.stack_bytes + _SKEW, UNIT, "stack"
+            )
+        return base, build.op("add", self.start, self.places[key])
 
 
 class Recursion:

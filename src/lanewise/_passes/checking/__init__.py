@@ -1,5 +1,6 @@
 """Checking mode: a pass that makes a kernel look for its own races, unwritten reads and missing threads.
 
-The added code is ordinary IR, so it runs on SIMD lanes like the rest. It keeps its notes in *shadow* memory,
-which the launcher passes as further parameters, and it relies on one core running the whole launch.
+The added code is ordinary IR, and relies on one core running the whole launch. The usual cases run on SIMD
+lanes like the rest of the kernel. Everything else is left to *serial* subroutines, which take one thread at a
+time. `instrument.py` is the pass, and `interface.py` says what it needs from the launcher.
 """

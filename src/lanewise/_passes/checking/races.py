@@ -1,140 +1,322 @@
-"""Compares each access with the stamps that earlier ones left on the same cells.
+"""Compares each access with the earlier ones to the same cells.
 
-A cell keeps its last writer, two readers and two threads that used atomics. Two are enough: one is the
-earliest that is not yet ordered, and the other differs from it, so no thread can be both. The lanes of a
-gang all see a cell as it was, so each reads back its stamp to learn whether another lane took the cell.
+A cell has a word for its latest writer, and a history for each other role. Threads that store one same value
+do not race. The writer's word then points to a record of them all, which `_Writers` describes.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import IntEnum
 
 from lanewise._ir import nodes as ir
 from lanewise._ir.builder import TRUE
 from lanewise._ir.terms import Term
-from lanewise._passes.checking.order import Order
-from lanewise._passes.checking.probe import MULTIPLE, Cell, Finding, Need, Probe
-from lanewise._passes.checking.survey import Access, scalar_of
-from lanewise._types.scalars import uint64
+from lanewise._passes.checking.histories import POINTER, Histories, History, Record, is_pointer
+from lanewise._passes.checking.interface import Finding
+from lanewise._passes.checking.probe import Word
+from lanewise._passes.checking.roles import LOCKING, Access, Role
+from lanewise._passes.checking.shadows import Shadows
+from lanewise._passes.checking.survey import WatchedMemory, scalar_of
+from lanewise._types.scalars import integer_type
 
-_READERS = Need.READER, Need.LATER_READER
-_UPDATERS = Need.UPDATER, Need.LATER_UPDATER
+_HISTORIES = (Role.READ, Role.UPDATE, Role.GUARD)
+
+
+class _Writers(IntEnum):
+    """The words of the record for several threads that stored one value."""
+
+    FIRST = 0  # these two are a history, for what changes the value and so must be after them all
+    SECOND = 1
+    EVERY = 2  # a list of them all, if there may be reads, which need only be after one of them
 
 
 class Races:
-    def __init__(self, probe: Probe, order: Order) -> None:
-        self.probe, self.order, survey = probe, order, probe.survey
-        self.rewriting = set(survey.rewrites.values())
-        mixed = any(
-            {ir.Load, ir.Store} <= kinds for each in survey.memories.values() for kinds in each.kinds.values()
-        )
-        self.own_stores = probe.variable() if mixed else None  # a bit for each site, since the last barrier
-
-    def barrier(self) -> None:
-        if self.own_stores:
-            self.own_stores.set(0)
+    def __init__(self, shadows: Shadows, histories: Histories) -> None:
+        self.shadows, self.histories, self.probe = shadows, histories, histories.probe
+        self.survey = histories.clocks.survey
+        self.is_needed = False  # by any access so far
 
     def read(self, load: ir.Load, address: ir.Address) -> None:
-        for cell in self._cells(load, address, ir.Store, ir.Atomic):
-            if ir.Store in cell.rivals:
-                assert self.own_stores
-                writer = cell.entry(Need.WRITER).get()
-                with self.probe.when(~cell.is_before(writer)):
-                    # A thread may read what it stored itself, although others store the same.
-                    own = self.own_stores.get() >> (self.probe.site_of(writer) & 63)
-                    cell.report_if((own & writer & MULTIPLE).equals(0), writer)
-            cell.require_after(ir.Atomic, _UPDATERS)
-            cell.join(_READERS)
+        for check, site, place, _ in self._cells(load, address):
+            if check.role is Role.POLL and check.memory.has_signals:
+                self.probe.call(_Check.poll, check, site, place)
+            elif check.rivals:
+                self.probe.call(_Check.note, check, site, place)
 
-    def update(self, atomic: ir.Atomic, address: ir.Address) -> None:
-        for cell in self._cells(atomic, address, ir.Load, ir.Store):
-            cell.require_after(ir.Store, (Need.WRITER,))
-            cell.require_after(ir.Load, _READERS)
-            cell.join(_UPDATERS)
+    def update(self, atomic: ir.Atomic, address: ir.Address, changes: Term) -> None:
+        """Follow an atomic operation. Serial calls take the lanes in the same order as that did."""
+        for check, site, place, _ in self._cells(atomic, address):
+            if check.memory.has_signals:
+                listens, takes_lock = atomic in self.survey.roles.listening, atomic.name in LOCKING
+                self.probe.call_serially(
+                    _Check.update_signal, check, site, place, changes, listens, takes_lock
+                )
+            elif check.rivals:
+                self.probe.call(_Check.note, check, site, place)
 
-    def write(self, store: ir.Store, address: ir.Address, value: Term, perform: Callable[[], None]) -> None:
-        probe, cells = self.probe, self._cells(store, address, ir.Store)
+    def write(self, store: ir.Store, address: ir.Address, value: Term) -> None:
+        """Come before a store. To compare the values of threads, the checks make the store too."""
+        bits = value.bits if value.type.is_float else value.cast(integer_type(8 * value.type.itemsize, False))
+        for check, site, place, skipped in self._cells(store, address):
+            part = (bits >> 8 * skipped).cast(integer_type(8 * check.memory.cell_bytes, signed=False))
+            if check.memory.has_signals:
+                self.probe.call_serially(_Check.write_signal, check, site, place, part)
+            elif check.rivals:
+                self.probe.call(_Check.write, check, site, place, part)
 
-        def differs() -> Term:
-            if store in self.rewriting:  # its value may be the same only by a lost update
-                return probe.term(TRUE)
-            held = probe.term(probe.build.load(address, value.type))
-            return held.bits.differs(value.bits) if value.type.is_float else held.differs(value)
+    def _cells(self, access: Access, address: ir.Address) -> Iterator[tuple[_Check, Term, Term, int]]:
+        """For each cell of an access, yield the check, the site, the place and the bytes skipped."""
+        survey, memory = self.survey, self.survey.memories[address.base]
+        role, rivals = survey.roles.of[access], survey.rivals(access, memory)
+        check = _Check(self, memory, role, rivals, may_repeat=access not in survey.roles.rewriting)
+        if rivals or memory.has_signals:
+            self.is_needed = True
+            site, place = self.probe.term(survey.sites[access]), self.shadows.place(memory, address)
+            for skipped in range(0, scalar_of(access).type.itemsize, memory.cell_bytes):
+                yield check, site, place + skipped, skipped
 
-        for cell in cells:
-            entry = cell.entry(Need.WRITER)
-            writer = entry.get()
-            is_free, is_multiple = cell.is_before(writer), (writer & MULTIPLE).differs(0)
 
-            def changes_a_common_value(
-                cell: _Cell = cell, writer: Term = writer, is_free: Term = is_free
-            ) -> Term:
-                changes = differs()
-                cell.report_if(changes & ~is_free, writer)
-                if ir.Load not in cell.rivals:  # the others that stored it count as readers
-                    with probe.when(changes):
-                        cell.require_after(ir.Store, _READERS)
-                return changes
+@dataclass(frozen=True)
+class _Check:
+    """The subroutines that accesses share if they are alike in all this."""
 
-            with_others = (~is_free | is_multiple).value
-            (takes,) = probe.build.branch(
-                with_others, lambda: [changes_a_common_value().value], lambda: [TRUE]
-            )
-            with probe.when(probe.term(takes)):
-                cell.require_after(ir.Load, _READERS)
-                entry.set(cell.stamp)
-            cell.require_after(ir.Atomic, _UPDATERS)
-        perform()
-        for cell in cells:
-            entry = cell.entry(Need.WRITER)
-            writer = entry.get()
-            with probe.when(writer.differs(cell.stamp)):
-                cell.report_if(differs(), writer)
-                entry.set(writer | MULTIPLE)
-                cell.join(_READERS)
-        if self.own_stores and any(ir.Load in cell.rivals for cell in cells):
-            self.own_stores.set(self.own_stores.get() | 1 << probe.survey.sites[store] % 64)
+    races: Races
+    memory: WatchedMemory
+    role: Role
+    rivals: frozenset[Role]
+    may_repeat: bool  # false for `a[k] += x`, where only a lost update makes two threads store one value
 
-    def _cells(self, access: Access, address: ir.Address, *conflicting: type) -> list[_Cell]:
-        memory = self.probe.survey.memories[address.base]
-        rivals = self.probe.survey.rivals(access, memory)
-        if rivals.isdisjoint(conflicting):
-            return []
-        count, stamp = scalar_of(access).type.itemsize // memory.cell, self.order.stamp(access)
-        return [_Cell(self.order, address, index, rivals, stamp) for index in range(count)]
+    def _cell(self, site: Term, place: Term) -> _Cell:
+        return _Cell(self, site, place)
+
+    def note(self, site: Term, place: Term) -> None:
+        """Check anything but a store."""
+        probe, cell = self.races.probe, self._cell(site, place)
+        with probe.when(~cell.is_clear()):
+            probe.call_serially(_Check.compare, self, site, place)
+        cell.add_to_history()
+
+    def compare(self, site: Term, place: Term) -> None:
+        self._cell(site, place).require_after(self.rivals)
+
+    def write(self, site: Term, place: Term, value: Term) -> None:
+        probe, cell = self.races.probe, self._cell(site, place)
+        with probe.when(is_clear := cell.is_clear()):
+            cell.writer.set(cell.stamp)
+        with probe.when(is_only := is_clear & cell.writer.get().equals(cell.stamp)):
+            cell.contents.set(value)
+        cell.note_progress()
+        with probe.when(~is_only):
+            probe.call(_Check.write_with_others, self, site, place, value, is_rare=True)
+
+    def write_with_others(self, site: Term, place: Term, value: Term) -> None:
+        probe, cell = self.races.probe, self._cell(site, place)
+        if self.may_repeat and self.rivals == {Role.WRITE}:  # as when many threads raise one flag
+            with probe.when(cell.contents.get().equals(value)):
+                cell.leave_if_among_writers()
+        probe.call_serially(_Check.write_slowly, self, site, place, value)
+
+    def write_slowly(self, site: Term, place: Term, value: Term) -> None:
+        probe, cell = self.races.probe, self._cell(site, place)
+        if self.may_repeat:
+            with probe.when(cell.contents.get().equals(value)):
+                cell.admit_more_writers()
+                cell.leave_if_among_writers()
+        cell.require_after(self.rivals)
+        cell.forget(self.rivals)
+        cell.writer.set(cell.stamp)
+        cell.contents.set(value)
+
+    def write_signal(self, site: Term, place: Term, value: Term) -> None:
+        self.races.probe.call(_Check.write_slowly, self, site, place, value)
+        cell = self._cell(site, place)
+        cell.note_progress()
+        cell.note_first_write()
+        cell.send()
+
+    def poll(self, site: Term, place: Term) -> None:
+        cell = self._cell(site, place)
+        cell.require_after_first_write()
+        cell.hear()
+
+    def require_after_first_write(self, site: Term, place: Term, first: Term) -> None:
+        cell = self._cell(site, place)
+        cell.report_if(self.races.histories.unordered(first, "shared", None, False))
+
+    def update_signal(self, site: Term, place: Term, changes: Term, listens: bool, takes_lock: bool) -> None:
+        """A plain store may open a lock, but must be ordered with the updates of a counter."""
+        probe, cell = self.races.probe, self._cell(site, place)
+        if listens:
+            cell.require_after_first_write()
+            with probe.when(probe.term(TRUE) if takes_lock else ~changes):
+                cell.hear()
+            with probe.when(~changes):  # nobody can tell that it has happened, so it is only a poll
+                cell.require_after(self.rivals & {Role.WRITE})
+                probe.leave()
+        cell.require_after(self.rivals)
+        if listens:
+            cell.hear()
+        if self.rivals:
+            if listens:  # it has seen the effect of every update before
+                self.races.histories.clear(cell.history(Role.UPDATE))
+            cell.add_to_history()
+        cell.note_first_write()
+        with probe.when(changes):
+            cell.send()
 
 
 class _Cell:
-    """One of the cells that an access covers."""
+    """One access to one cell, within a subroutine."""
 
-    def __init__(self, order: Order, address: ir.Address, index: int, rivals: set[type], stamp: Term) -> None:
-        self.order, self.probe, self.address, self.index = order, order.probe, address, index
-        self.rivals, self.stamp, self.memory = rivals, stamp, order.survey.memories[address.base]
+    def __init__(self, check: _Check, site: Term, place: Term) -> None:
+        self.check, self.site, self.place = check, site, place
+        self.probe, self.shadows, self.histories = (
+            check.races.probe,
+            check.races.shadows,
+            check.races.histories,
+        )
+        self.clocks, self.events = self.histories.clocks, self.histories.events
+        self.memory, self.space = check.memory, check.memory.space
+        self.packed, self.stamp = self.shadows.packed(check.memory, place), self.clocks.stamp(site)
 
-    def entry(self, need: Need) -> Cell:
-        return self.probe.shadow(need, self.address, uint64, self.memory.cell, self.index)
+    def _entry(self, name: str) -> Word:
+        return self.shadows.entry(self.memory, name, self.packed)
 
-    def is_before(self, stamp: Term) -> Term:
-        return self.order.is_before(stamp, self.memory.space)
+    @property
+    def contents(self) -> Word:
+        return self.shadows.contents(self.memory, self.place)
 
-    def report_if(self, condition: Term, other: Term) -> None:
-        self.probe.stop_if(condition, Finding.RACE, self.stamp, other, self.address)
+    @property
+    def writer(self) -> Word:
+        return self._entry("writer")
 
-    def require_after(self, kind: type, needs: tuple[Need, ...]) -> None:
-        for need in needs if kind in self.rivals else ():
-            other = self.entry(need).get()
-            self.report_if(~self.is_before(other), other)
+    def history(self, role: Role) -> History:
+        return History(self._entry(f"first {role.value}"), self._entry(f"second {role.value}"))
 
-    def join(self, needs: tuple[Need, Need]) -> None:
-        probe, (first, second) = self.probe, map(self.entry, needs)
-        with probe.when(self.is_before(first.get())):
-            first.set(self.stamp)
-        holder = first.get()
-        with probe.when(holder.differs(self.stamp)):
-            if not probe.survey.syncs_warps:
-                second.set(self.stamp)
-                return
-            # `syncwarp` may order a whole warp at once, so a thread of another warp must not be forgotten.
-            is_far = (((holder ^ self.stamp) & (probe.tick - 1)) >> probe.thread_shift) >= 32
-            with probe.when(is_far | self.is_before(second.get())):
-                second.set(self.stamp)
+    def _writers(self, word: Term) -> History:
+        return History(*(self.probe.at(word - POINTER, field) for field in (_Writers.FIRST, _Writers.SECOND)))
+
+    def is_clear(self) -> Term:
+        """Say whether the clocks alone show that there is no race."""
+        words = [self.writer] * (Role.WRITE in self.check.rivals)
+        for history in (self.history(role) for role in _HISTORIES if role in self.check.rivals):
+            words += history.first, history.second
+        return self.histories.is_clear([each.get() for each in words], self.space)
+
+    def add_to_history(self) -> None:
+        self.histories.add(self.history(self.check.role), self.stamp, self.space)
+        self.note_progress()
+
+    def note_progress(self) -> None:
+        if self.events:
+            self.events.note_progress()
+
+    # Signals
+
+    def hear(self) -> None:
+        assert self.events
+        self.events.hear(self._entry("signal"), self.space)
+
+    def send(self) -> None:
+        assert self.events
+        self.events.send(self._entry("signal"), self.space, even_without_news=bool(self.check.rivals))
+
+    def note_first_write(self) -> None:
+        if self.space == "shared":
+            first = self._entry("first write")
+            with self.probe.when(first.get().equals(0) | ~self.clocks.in_one_block(first.get(), self.stamp)):
+                first.set(self.stamp)
+
+    def require_after_first_write(self) -> None:
+        """A thread that listens too early finds junk in shared memory, and may take that for a signal."""
+        if self.space == "shared":
+            first = self._entry("first write").get()
+            with self.probe.when(~self.clocks.is_before(first, "shared")):
+                self.probe.call_serially(
+                    _Check.require_after_first_write, self.check, self.site, self.place, first
+                )
+
+    # The rest is for serial subroutines, if it allocates or searches.
+
+    def report_if(self, other: Term) -> None:
+        self.probe.stop_if(other.differs(0), Finding.RACE, self.site, other, self.memory.number, self.place)
+
+    def _unordered(self, word: Term, is_writer: bool) -> Term:
+        """A store that a signal alone orders before an atomic operation must have been meant as a release."""
+        element = self._entry("signal").location if self.memory.has_signals else None
+        return self.histories.unordered(
+            word, self.space, element, is_writer and self.check.role is Role.UPDATE
+        )
+
+    def _require_after_history(self, history: History, is_writer: bool = False) -> None:
+        for word in (history.first, history.second):
+            self.report_if(self._unordered(word.get(), is_writer))
+
+    def require_after(self, roles: frozenset[Role]) -> None:
+        probe = self.probe
+        if Role.WRITE in roles:
+            with probe.when(~is_pointer(writer := self.writer.get())):
+                self.report_if(self._unordered(writer, is_writer=True))
+            with probe.when(is_pointer(writer)):
+                if self.check.role in (Role.READ, Role.GUARD):
+                    self.report_if(
+                        probe.call(_Cell._after_no_writer, self.check, self.site, self.place, writer)
+                    )
+                else:
+                    self._require_after_history(self._writers(writer), is_writer=True)
+        for role in _HISTORIES:
+            if role in roles:
+                self._require_after_history(self.history(role))
+
+    @staticmethod
+    def _after_no_writer(check: _Check, site: Term, place: Term, writer: Term) -> Term:
+        """Return 0 if a read is after any one of several writers, or else the stamp of one."""
+        cell, probe = _Cell(check, site, place), check.races.probe
+        first, every = cell._writers(writer).first.get(), probe.at(writer - POINTER, _Writers.EVERY).get()
+        probe.leave_if(cell.clocks.is_before(first, cell.space), 0)
+        with probe.each_link(every, Record.NEXT) as record:
+            probe.leave_if(cell.clocks.is_before(probe.at(record, Record.STAMP).get(), cell.space), 0)
+        if cell.events:  # a search that fails is slow, so these come last
+            with probe.each_link(every, Record.NEXT) as record:
+                probe.leave_if(cell._unordered(probe.at(record, Record.STAMP).get(), True).equals(0), 0)
+        return first
+
+    @property
+    def _keeps_every_writer(self) -> bool:
+        return not self.check.rivals.isdisjoint((Role.READ, Role.GUARD))
+
+    def admit_more_writers(self) -> None:
+        """Give the writer a record that others can join, unless it is plainly before this thread."""
+        probe, histories, only = self.probe, self.histories, self.writer.get()
+        with probe.when(~is_pointer(only) & ~self.clocks.is_before(only, self.space)):
+            every = histories.new_record(only, 0, 0) if self._keeps_every_writer else 0
+            self.writer.set(histories.new_record(only, 0, every) + POINTER)
+
+    def leave_if_among_writers(self) -> None:
+        """Finish a store of the cell's own value, unless it is plainly after all the earlier ones."""
+        probe, histories, clocks, space = self.probe, self.histories, self.clocks, self.space
+        with probe.when(is_pointer(word := self.writer.get())):
+            writers = self._writers(word)
+            is_after = histories.is_clear([first := writers.first.get(), writers.second.get()], space)
+            if space == "shared":
+                is_after |= ~clocks.in_one_block(first, self.stamp)
+            with probe.when(~is_after):
+                self.require_after(self.check.rivals & {Role.UPDATE})
+                histories.add(writers, self.stamp, space)
+                if self._keeps_every_writer:
+                    head = probe.at(word - POINTER, _Writers.EVERY)
+                    head.set(histories.new_record(self.stamp, 0, head.get()))
+                probe.leave()
+
+    def forget(self, roles: frozenset[Role]) -> None:
+        """Drop the accesses that a store is after, since whatever is after the store is after them."""
+        probe, histories = self.probe, self.histories
+        with probe.when(is_pointer(word := self.writer.get())):
+            histories.clear(self._writers(word))
+            histories.free_list(probe.at(word - POINTER, _Writers.EVERY).get())
+            histories.free_record(word - POINTER)
+        for role in _HISTORIES:
+            if role in roles:
+                histories.clear(self.history(role))

@@ -2,177 +2,137 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
-from collections.abc import Container, Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from lanewise._analysis import pointers
+from lanewise._analysis.alignment import Alignments
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.nodes import Value
+from lanewise._passes.checking.interface import ArrayFacts
+from lanewise._passes.checking.roles import CONFLICTS, Access, Role, Roles, is_barrier
 
-Access: TypeAlias = ir.Load | ir.Store | ir.Atomic
-# The barriers that a thread may have passed last. None is the start of the kernel.
-_Intervals: TypeAlias = frozenset[ir.Statement | None]
-_SETTLING = ("cas", "min", "max", "nanmin", "nanmax")
+# A *phase* is the time from one barrier to the next, and goes by the first. None is the start of the kernel.
+_Phases: TypeAlias = frozenset[ir.Statement | None]
+_SITES = Access | ir.Warp | ir.Print | ir.Barrier | ir.BlockCount | ir.Check | ir.If
 
 
 @dataclass(eq=False)
-class Memory:
-    """Arrays that may overlap, and so have one shadow. It has an entry for each `cell` bytes."""
+class WatchedMemory:
+    """Arrays that may overlap, and so are watched as one. Every access covers whole *cells* of it."""
 
+    number: int
     space: ir.Space
-    roots: list[Value] = field(default_factory=list)
-    cell: int = 8
-    kinds: dict[ir.Statement | None, set[type]] = field(default_factory=lambda: defaultdict(set))
-    signals: bool = False  # some thread may learn from it that another has got somewhere
+    size: int | None = None  # in bytes, if that is known while compiling
+    is_private: bool = False  # no two threads use one element, or none writes
+    is_sparse: bool = False
+    roots: list[Value] = field(default_factory=list)  # the arrays' pointers
+    cell_bytes: int = 8
+    roles: dict[ir.Statement | None, set[Role]] = field(default_factory=lambda: defaultdict(set))  # by phase
+    has_signals: bool = False  # its elements may be locks, flags or counters that order other accesses
 
 
 def scalar_of(access: Access) -> Value:
-    (scalar,) = access.values if isinstance(access, ir.Store) else walk.results(access)
+    (scalar,) = walk.moved(access)
     return scalar
 
 
-def is_barrier(statement: ir.Statement) -> bool:
-    return isinstance(statement, ir.Barrier | ir.BlockCount)
-
-
 class Survey:
-    def __init__(self, function: ir.Function, assumptions: Assumptions) -> None:
-        statements = list(walk.statements(function.body))
-        self.roots, self.allocations = pointers.roots(function), function.allocations
-        self.sites = {each: number for number, each in enumerate(filter(_is_site, statements), 1)}
-        self.has_barriers = any(map(is_barrier, statements))
-        self.has_fences = any(isinstance(each, ir.Fence) for each in statements)
-        self.syncs_warps = any(isinstance(each, ir.Warp) and each.name == "sync" for each in statements)
-        self.uses_warps = any(isinstance(each, ir.Warp) and each.name != "active" for each in statements)
-        self.is_grid_wide = any(isinstance(each, ir.Barrier) and each.scope == "grid" for each in statements)
-        self.memories = _memories(function, assumptions)
-        self._intervals: dict[ir.Statement, _Intervals] = {}
-        self._exits: dict[ir.Label, _Intervals] = defaultdict(frozenset)
+    def __init__(self, function: ir.Function, assumptions: Assumptions, facts: Sequence[ArrayFacts]) -> None:
+        self.statements = statements = list(walk.statements(function.body))
+        self.function, self.roots, self.roles = (
+            function,
+            pointers.roots(function),
+            Roles(function, assumptions),
+        )
+        reported = (each for each in statements if isinstance(each, _SITES))
+        self.sites: dict[ir.Statement, int] = {each: number for number, each in enumerate(reported, 1)}
+        self.memories = _memories(function, facts)
+        self._phases: dict[ir.Statement, _Phases] = {}
+        self._exits: dict[ir.Label, _Phases] = defaultdict(frozenset)
         self._follow(function.body, frozenset({None}))
-        used = walk.used_values(function.body)
-        # Reads by which a thread hears from others. They are taken to be atomic.
-        self.listening = {each for each in statements if isinstance(each, ir.Atomic) and each.result in used}
-        self.polls = {read for loop in statements if _spins(loop) for read in _polls(loop, self.listening)}
-        self.polls |= self._guesses(function, statements)
-        # A store to what its thread has just read conflicts with all that the read does, and stands for both.
-        self.rewrites = {} if self.has_fences else dict(_rewrites(function.body))
-        for access in (each for each in statements if isinstance(each, Access)):
-            for root in self.roots[access.address.base]:
-                self._enter(self.memories[root], access)
 
-    def rivals(self, access: Access, memory: Memory) -> set[type]:
-        """Return the kinds of access to the same memory that nothing is known to order with this one."""
-        if memory.space in ("local", "constant"):
-            return set()
-        return set().union(*(memory.kinds[interval] for interval in self._when(access, memory)))
+        alignments = Alignments(function, _multiples(function, assumptions))
+        for access, role in self.roles.of.items():
+            for memory in self.memories_of(access):
+                size = scalar_of(access).type.itemsize
+                memory.cell_bytes = min(memory.cell_bytes, size, alignments.at(access.address))
+                for phase in self._phases_of(access, memory):
+                    memory.roles[phase].add(role)
 
-    def _when(self, access: ir.Statement, memory: Memory) -> _Intervals:
-        return self._intervals.get(access, frozenset()) if memory.space == "shared" else frozenset({None})
+        self.has_barriers = any(map(is_barrier, statements))
+        self.has_grid_barriers = any(
+            isinstance(each, ir.Barrier) and each.scope == "grid" for each in statements
+        )
+        self.has_fences = any(isinstance(each, ir.Fence) for each in statements)
+        masks = [each.operands[0] for each in statements if isinstance(each, ir.Warp) and each.name == "sync"]
+        self.syncs_warps = bool(masks)
+        self.syncs_parts_of_warps = any(each != ir.Constant(each.type, 2**32 - 1) for each in masks)
+        for access in self.roles.listening:
+            for memory in self.memories_of(access):
+                # Without a fence, a signal still orders the accesses to its own element.
+                is_stored = Role.WRITE in self.concurrent(access, memory)
+                memory.has_signals |= not memory.is_private and (self.has_fences or is_stored)
+        self.has_signals = any(each.has_signals for each in self.memories.values())
+        # Whether anything but barriers orders threads. Such a kernel keeps a graph, and its gangs are warps.
+        self.has_events = self.has_signals or self.syncs_warps
+        shares = any(each.space == "shared" for each in function.allocations)
+        self.has_blocks = self.has_barriers or self.has_events or shares  # whether they make any difference
 
-    def _enter(self, memory: Memory, access: Access) -> None:
-        memory.cell = min(memory.cell, scalar_of(access).type.itemsize)
-        memory.signals |= access in self.listening or access in self.polls
-        if not (isinstance(access, ir.Load) and (access in self.polls or access in self.rewrites)):
-            for interval in self._when(access, memory):
-                memory.kinds[interval].add(type(access))
+    def memories_of(self, access: Access) -> set[WatchedMemory]:
+        return {self.memories[root] for root in self.roots[access.address.base]}
 
-    def _follow(self, block: ir.Block, current: _Intervals) -> _Intervals:
-        """Note the intervals of each statement, and return those in which the block yields."""
+    def concurrent(self, access: Access, memory: WatchedMemory) -> frozenset[Role]:
+        """Return the roles in which other threads may use a memory with no barrier between."""
+        phases = () if memory.is_private else self._phases_of(access, memory)
+        return frozenset().union(*(memory.roles[phase] for phase in phases))
+
+    def rivals(self, access: Access, memory: WatchedMemory) -> frozenset[Role]:
+        """Return those of the `concurrent` roles that an access could race with."""
+        return self.concurrent(access, memory) & CONFLICTS[self.roles.of[access]]
+
+    def _phases_of(self, access: Access, memory: WatchedMemory) -> _Phases:
+        """A barrier does nothing for global memory, where other blocks may be in any phase."""
+        return self._phases.get(access, frozenset()) if memory.space == "shared" else frozenset({None})
+
+    def _follow(self, block: ir.Block, current: _Phases) -> _Phases:
+        """Note the phases of each statement, and return those in which the block yields."""
         for statement in block.statements:
-            before = self._intervals.get(statement, frozenset())
-            self._intervals[statement] = current = current | before
+            self._phases[statement] = current = current | self._phases.get(statement, frozenset())
             if is_barrier(statement):
                 current = frozenset({statement})
             elif isinstance(statement, ir.If):
-                current = self._follow(statement.then_block, current) | self._follow(
-                    statement.else_block, current
-                )
+                then, otherwise = (self._follow(arm, current) for arm in walk.blocks(statement))
+                current = then | otherwise
             elif isinstance(statement, ir.Scope):
                 current = self._follow(statement.body, current) | self._exits[statement.label]
             elif isinstance(statement, ir.Loop):
                 while not (again := self._follow(statement.body, current)) <= current:
-                    self._intervals[statement] = current = current | again
+                    self._phases[statement] = current = current | again
                 current = self._exits[statement.label]
         if isinstance(block.end, ir.Break):
             self._exits[block.end.label] |= current
         return current if isinstance(block.end, ir.Yield) else frozenset()
 
-    def _guesses(self, function: ir.Function, statements: list[ir.Statement]) -> set[ir.Load]:
-        """Find the reads that guess what an atomic then settles: `if x > a[0]: atomic.max(a, 0, x)`."""
-        atomics = [each for each in statements if isinstance(each, ir.Atomic) and each.name in _SETTLING]
-        if not atomics:
-            return set()
-        needs = walk.sources(function.body)
-        needs |= {each.result: list(each.operands) for each in statements if isinstance(each, ir.Operation)}
-        guards = defaultdict[ir.Statement, list[Value]](list)
-        for branch in statements:
-            for arm in walk.blocks(branch) if isinstance(branch, ir.If) else ():
-                for inner in arm.statements:
-                    guards[inner] += walk.operands(branch)
-        found = set()
-        for atomic in atomics:
-            inputs = walk.closure([*atomic.operands[:-1], *guards[atomic]], needs)
-            found |= {
-                each
-                for each in statements
-                if isinstance(each, ir.Load)
-                and each.results[0] in inputs
-                and each.address.base is atomic.address.base
-            }
-        return found
+
+def _multiples(function: ir.Function, assumptions: Assumptions) -> dict[Value, int]:
+    known = {at: math.gcd(value, 8) for at, value in assumptions.constants} | dict(assumptions.multiples)
+    given = {function.parameters[at]: multiple for at, multiple in known.items()}
+    return given | {each.pointer: 8 for each in function.allocations}
 
 
-def _spins(statement: ir.Statement) -> bool:
-    """Say whether a statement is a wait in which no barrier orders the threads."""
-    return (
-        isinstance(statement, ir.Loop)
-        and not any(map(is_barrier, statement.body.statements))
-        and any(isinstance(each, ir.Sleep) for each in walk.statements(statement.body))
-    )
-
-
-def _polls(loop: ir.Statement, listening: Container[ir.Statement]) -> Iterator[ir.Statement]:
-    for each in walk.statements(ir.Block([loop])):
-        if each in listening or (isinstance(each, ir.Load) and each.caching in ("cg", "cv", "volatile")):
-            yield each
-
-
-def _rewrites(body: ir.Block) -> Iterator[tuple[ir.Load, ir.Store]]:
-    for block in walk.all_blocks(body):
-        loads: dict[object, ir.Load] = {}
-        for each in block.statements:
-            if isinstance(each, ir.Load | ir.Store):
-                place = (
-                    each.address.base,
-                    each.address.offset,
-                    each.address.displacement,
-                    scalar_of(each).type,
-                )
-                if isinstance(each, ir.Load):
-                    loads[place] = each
-                elif place in loads:
-                    yield loads.pop(place), each
-            elif not isinstance(each, ir.Operation | ir.Query | ir.Check):
-                loads.clear()
-
-
-def _is_site(statement: ir.Statement) -> bool:
-    return isinstance(statement, Access | ir.Warp | ir.Print) or is_barrier(statement)
-
-
-def _memories(function: ir.Function, assumptions: Assumptions) -> dict[Value, Memory]:
-    arguments, dynamic = Memory("global"), Memory("shared")
-    memories = {
-        function.parameters[array.pointer]: Memory("global") if assumptions.disjoint else arguments
-        for array in function.arrays
-    }
-    memories |= {
-        each.pointer: dynamic if each.size is None else Memory(each.space) for each in function.allocations
-    }
-    for root, memory in memories.items():
-        memory.roots.append(root)
-    return memories
+def _memories(function: ir.Function, facts: Sequence[ArrayFacts]) -> dict[Value, WatchedMemory]:
+    """Return the memory behind each array's pointer."""
+    groups: dict[object, WatchedMemory] = {}
+    for array, known in zip(function.arrays, facts, strict=True):
+        new = WatchedMemory(len(groups), "global", None, known.is_private, known.is_sparse)
+        groups.setdefault(known.group, new).roots.append(function.parameters[array.pointer])
+    for each in function.allocations:
+        new = WatchedMemory(len(groups), each.space, each.size, each.space != "shared")
+        groups.setdefault("dynamic" if each.size is None else each, new).roots.append(each.pointer)
+    return {root: memory for memory in groups.values() for root in memory.roots}

@@ -6,104 +6,116 @@ race shows: the missing barrier is then the better answer.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
 
 from lanewise._ir import nodes as ir
-from lanewise._ir.builder import FALSE
+from lanewise._ir.builder import FALSE, TRUE
 from lanewise._ir.evaluate import constant
-from lanewise._ir.nodes import Constant, Value, Values
+from lanewise._ir.nodes import Values
 from lanewise._ir.terms import Term
-from lanewise._passes.checking.probe import Cell, Finding, Need, Probe, State
-from lanewise._passes.checking.survey import Access, Memory, scalar_of
-from lanewise._types.scalars import ScalarType, boolean, int64, integer_type
+from lanewise._passes.checking.interface import ArrayFacts, Finding, Input, State
+from lanewise._passes.checking.probe import RARELY, Integer, Word
+from lanewise._passes.checking.roles import Access, Role
+from lanewise._passes.checking.shadows import Shadows
+from lanewise._passes.checking.survey import Survey, WatchedMemory, scalar_of
+from lanewise._types.scalars import boolean, integer_type, pointer
 
-_PATIENCE = 2**22  # trips of loops after such a read, since the 0 may have made one endless
-
-
-def filler_type(memory: Memory) -> ScalarType:
-    return integer_type(8 * max(memory.cell, 4), signed=False)
+_LAST_TRIPS = 2**22  # that loops may make after such a read, since the 0 may have made one endless
 
 
 class Unwritten:
-    def __init__(self, probe: Probe, allocations: tuple[ir.Allocation, ...]) -> None:
-        self.probe, self.build, self.memories = probe, probe.build, probe.survey.memories
-        self.records: dict[Value, Value] = {}
-        for each in allocations:
-            if each.space == "local" and each.size and each.strides is not None:
-                self.records[each.pointer] = self._cleared(each.size, self.memories[each.pointer].cell)
+    def __init__(self, shadows: Shadows, survey: Survey, facts: Sequence[ArrayFacts]) -> None:
+        self.shadows, self.probe, self.survey, function = shadows, shadows.probe, survey, survey.function
+        # The pointers of the arrays that may hold junk.
+        self.watched = {each.pointer for each in function.allocations if each.space == "shared"}
+        for array, known in zip(function.arrays, facts, strict=True):
+            self.watched.update([function.parameters[array.pointer]] * known.has_record)
+        for each in survey.statements:
+            if isinstance(each, ir.Instruction) and each.name == "new_array":
+                self.watched.add(each.operands[0])
+        self.goes_on = any(
+            self.may_go_on(access, survey.memories[root])
+            for access in survey.roles.of
+            for root in survey.roots[access.address.base] & self.watched
+        )
+        self.trips = self.probe.launch_word()
 
-    def _cleared(self, size: int, cell: int) -> Value:
-        build, size = self.build, size + -size % cell
-        record = build.allocate("local", size, 8, "record")
+    def may_go_on(self, access: Access, memory: WatchedMemory) -> bool:
+        """Say whether an access goes on after it has read junk, to see whether a race shows."""
+        is_waiting = access in self.survey.roles.listening or isinstance(access, ir.Store)
+        return not is_waiting and Role.WRITE in self.survey.concurrent(access, memory)
 
-        def clear(offset: Value) -> Values:
-            build.store(ir.Address(record, offset), Constant(integer_type(8 * cell, signed=False), 0))
-            return (build.op("add", offset, cell),)
-
-        build.repeat([Constant(int64, 0)], lambda offset: build.op("lt", offset, size), clear)
-        return record
-
-    @contextmanager
-    def _watching(self, address: ir.Address) -> Iterator[None]:
-        if self.memories[address.base].space != "global":
-            yield
-            return
-        with self.probe.when(self.probe.need(Need.IS_WATCHED, address.base, boolean)):
-            yield
-
-    def _entries(self, access: Access, address: ir.Address) -> Iterator[tuple[Cell, Term]]:
+    def _entries(self, size: int, address: ir.Address) -> Iterator[tuple[Word, Term]]:
         """Yield each entry that an access covers, with what it holds once that has been written."""
-        probe, memory, size = self.probe, self.memories[address.base], scalar_of(access).type.itemsize
+        probe, memory = self.probe, self.survey.memories[address.base]
+        offset = probe.term(address.offset) + address.displacement
         if memory.space == "global":
-            type = integer_type(8 * size, signed=False)
-            yield probe.shadow(Need.WRITTEN, address, type, size, 0), probe.term(constant(type, -1))
-        for index in range(size // memory.cell):
-            if memory.space == "shared":
-                type = filler_type(memory)
-                yield (
-                    probe.shadow(Need.FILLER, address, type, memory.cell, index),
-                    (probe.block + 1).cast(type),
-                )
-            elif address.base in self.records:
-                type = integer_type(8 * memory.cell, signed=False)
-                place = ir.Address(
-                    self.records[address.base], address.offset, address.displacement + index * memory.cell
-                )
-                yield Cell(self.build, place, type), probe.term(constant(type, 1))
+            record, type = (
+                probe.input(Input.RECORD, address.base, type=pointer),
+                integer_type(8 * size, False),
+            )
+            yield probe.entry(record.value, offset, type), probe.term(constant(type, -1))
+            return
+        # In shared memory the mark differs from block to block, so that the table needs no clearing.
+        is_shared = memory.space == "shared"
+        type = integer_type(8 * max(memory.cell_bytes, 4 * is_shared), signed=False)
+        mark = (probe.block + 1).cast(type) if is_shared else probe.term(constant(type, 1))
+        for skipped in range(0, size, memory.cell_bytes):
+            yield self.shadows.entry(memory, "written", offset + skipped, type), mark
 
-    def write(self, store: Access, address: ir.Address) -> None:
-        with self._watching(address):
-            for entry, written in self._entries(store, address):
-                entry.set(written)
+    def _has_record(self, address: ir.Address) -> Term:
+        if address.base in self.watched and self.survey.memories[address.base].space == "global":
+            return self.probe.input(Input.HAS_RECORD, address.base, type=boolean)
+        return self.probe.term(TRUE if address.base in self.watched else FALSE)
 
-    def is_unwritten(self, access: Access, address: ir.Address) -> Term:
-        probe = self.probe
+    def new_array(self, address: ir.Address, size: int) -> None:
+        probe, step = self.probe, self.survey.memories[address.base].cell_bytes
+        with probe.loop(probe.term(0), lambda done: done + step <= size, lambda done: done + step) as done:
+            for entry, _ in self._entries(
+                step, ir.Address(address.base, (done + probe.term(address.offset)).value)
+            ):
+                entry.set(0)
+
+    def write(self, access: Access, address: ir.Address) -> None:
+        if address.base in self.watched:
+            with self.probe.when(self._has_record(address)):
+                for entry, mark in self._entries(scalar_of(access).type.itemsize, address):
+                    entry.set(mark)
+
+    def read(self, access: Access, address: ir.Address) -> Term:
+        """Return whether the access reads junk, if the thread goes on all the same."""
+        probe, memory = self.probe, self.survey.memories[address.base]
 
         def look() -> Values:
-            unwritten = probe.term(FALSE)
-            for entry, written in self._entries(access, address):
-                missing = entry.get().differs(written)
-                unwritten = missing if unwritten.value is FALSE else unwritten | missing
-            return (unwritten.value,)
+            is_junk = probe.term(FALSE)
+            for entry, mark in self._entries(scalar_of(access).type.itemsize, address):
+                is_junk |= entry.get().differs(mark)
+            return (is_junk.value,)
 
-        if self.memories[address.base].space != "global":
-            return probe.term(*look())
-        is_watched = probe.need(Need.IS_WATCHED, address.base, boolean).value
-        return probe.term(*self.build.branch(is_watched, look, lambda: (FALSE,)))
-
-    def report(self, access: Access, address: ir.Address, unwritten: Term, *, at_once: bool) -> None:
-        probe = self.probe
-        with probe.when(unwritten):
-            with probe.when(probe.word(Need.STATE, State.FINDING).get().equals(0)):
-                probe.note(Finding.UNWRITTEN, probe.stamp(access), address=address)
-            if at_once:
+        is_junk = probe.term(*probe.build.branch(self._has_record(address).value, look, lambda: (FALSE,)))
+        if address.base not in self.watched:
+            return is_junk
+        goes_on = self.may_go_on(access, memory)
+        with probe.when(is_junk, RARELY):
+            fields: tuple[Integer, ...] = (
+                self.survey.sites[access],
+                memory.number,
+                self.shadows.place(memory, address),
+            )
+            probe.call_serially(self._report, *map(probe.term, fields))
+            if not goes_on:
                 probe.stop()
+        return is_junk if goes_on else probe.term(FALSE)
 
-    def trip(self) -> None:
+    def _report(self, site: Term, memory: Term, place: Term) -> None:
         probe = self.probe
-        with probe.when(probe.word(Need.STATE, State.FINDING).get().differs(0)):
-            trips = probe.word(Need.STATE, State.TRIPS)
-            trips.set(count := trips.get() + 1)
-            with probe.when(count > _PATIENCE):
-                probe.stop()
+        with probe.when(probe.state(State.FINDING).get().equals(0)):
+            probe.note(Finding.UNWRITTEN, site, probe.term(0), memory, place)
+
+    def start_trip(self) -> None:
+        probe = self.probe
+        if self.goes_on:
+            with probe.when(probe.state(State.FINDING).get().differs(0), RARELY):
+                self.trips.set(count := self.trips.get() + 1)
+                with probe.when(count > _LAST_TRIPS):
+                    probe.stop()

@@ -9,6 +9,7 @@ from lanewise._ir.interpreter.scheduler import interpret
 from lanewise._ir.nodes import Function
 from lanewise._options import Options
 from lanewise._passes.fuse import fuse_multiplies
+from lanewise._passes.specialise import drop_checker_notes
 from lanewise._runtime.devices.cpu.device import CpuDevice
 from lanewise._runtime.devices.protocol import Arguments, Launch, Program
 from lanewise.errors import DeviceError
@@ -32,4 +33,5 @@ class InterpreterDevice(CpuDevice):
         return "_interpreter"
 
     def compile(self, function: Function, assumptions: Assumptions, options: Options) -> Program:
+        function = drop_checker_notes(function) if options.check else function
         return _InterpretedProgram(fuse_multiplies(function, assumptions))

@@ -13,6 +13,7 @@ from lanewise._frontend.source.syntax import Source
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._passes.dead_code import remove_dead_code
+from lanewise._passes.specialise import drop_checker_notes
 from lanewise._passes.stray_doubles import stray_doubles
 from lanewise._runtime.devices.cpu.program import CpuProgram
 from lanewise._runtime.devices.protocol import Launch
@@ -52,7 +53,7 @@ def explanation(typed: TypedKernel, bound: Bound, launch: Launch | None) -> Expl
     """Explain the variant that a launch with these arguments gets on the CPU. None is a typical launch."""
     kernel, launch = typed.declaration, launch or typical_launch(typed.function)
     assumptions = typed.assumptions(bound, launch, CPU)
-    function = remove_dead_code(typed.function, assumptions)
+    function = remove_dead_code(drop_checker_notes(typed.function), assumptions)
     program = CpuProgram(function, assumptions, replace(kernel.options, check=False))
     module = program.module(launch)
     remarks: dict[Span, list[str]] = defaultdict(list)

@@ -53,6 +53,7 @@ def jit(func_or_sig: Any = None, device: bool = False, **options: Any) -> Any:
 
     boundscheck    check every index: by default on the CPU, and on a GPU only with `debug`
     check          look for races, reads of unwritten memory and missing threads, on the CPU
+    wraparound     False puts a computed index out of range if it is negative; `a[-1]` still works
     debug          report errors on a GPU as on the CPU
     fma            False keeps each multiply and add apart, so that all devices give the same bits
     fastmath       allow approximate float32 functions

@@ -16,6 +16,7 @@ from lanewise._frontend.function import NO_CAPTURE_IN_PTX, SourceFunction, decla
 from lanewise._frontend.kernel import RESULT_POINTER, translate, translate_function
 from lanewise._ir import nodes as ir
 from lanewise._options import Options
+from lanewise._passes.specialise import drop_checker_notes
 from lanewise._runtime.devices.cuda.device import CudaDevice
 from lanewise._runtime.devices.selection import current_device
 from lanewise._runtime.launch.specialisation import assumptions_for, declared_traits
@@ -115,6 +116,7 @@ def ptx_for(
     assumptions = assumptions_for(
         array_usage(function), list(map(declared_traits, arrays)), wide_accesses=True
     )
+    function = drop_checker_notes(function) if options.check else function
     return compile_kernel(function, assumptions, options, _target(capability), callee).ptx
 
 

@@ -81,7 +81,7 @@ def copy(target: DeviceView, source: DeviceView, stream: int) -> None:
     device, layout = target.device, target.layout
     (target_low, target_high), (source_low, source_high) = target.bounds, source.bounds
     if device.is_host:
-        target.note_written()
+        target.note_copied(source, stream)
         _copy_on_host(device, target.on_host(), source.on_host(), stream, waits=False)
     elif target_low < source_high and source_low < target_high:
         spare = DeviceView.allocate(device, layout.packed())

@@ -67,6 +67,19 @@ class DeviceView(NamedTuple):
         if self.written:
             self.written.add(self.address, self.layout)
 
+    def note_copied(self, source: DeviceView, stream: int) -> None:
+        """Bytes that a checked kernel has left unwritten do not become written by being copied."""
+        ours, theirs = self.written, source.written
+        if not (ours and theirs and theirs.has_record and not ours.is_whole and self.layout.nbytes):
+            return self.note_written()
+
+        def carry_over() -> None:
+            if theirs.is_whole or ours.is_whole:
+                return self.note_written()
+            ours.part(self.address, self.layout)[...] |= theirs.part(source.address, source.layout)
+
+        self.device.call_in_order(carry_over, stream)
+
     def exported(self) -> DeviceView:
         """Return the view for another library, whose writes checking mode would not see."""
         if self.written:

@@ -71,9 +71,13 @@ def _linker(generation: int) -> Any:
 
 
 @cache
+def c_library() -> ctypes.CDLL:
+    return ctypes.CDLL("ucrtbase") if sys.platform == "win32" else ctypes.CDLL(None)
+
+
+@cache
 def _imports() -> dict[str, int]:
-    c_library = ctypes.CDLL("ucrtbase") if sys.platform == "win32" else ctypes.CDLL(None)
-    found = {name: getattr(c_library, name, None) for name in C_SYMBOLS}
+    found = {name: getattr(c_library(), name, None) for name in C_SYMBOLS}
     found |= {name: getattr(ctypes.pythonapi, name) for name in PYTHON_SYMBOLS}
     if sys.platform == "win32":
         found |= {name: ctypes.CDLL("ntdll")[name] for name in WINDOWS_SYMBOLS}

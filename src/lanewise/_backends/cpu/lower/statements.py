@@ -216,8 +216,11 @@ class _Body:
         given = tuple(passed(gang.shapes[each]) for each in values)
         shapes, is_masked = gang.shapes.rules.of_subroutine(call.callee, given), gang.mask != TRUE
         arguments = [gang.held(each) if gang.shapes[each].is_exact else gang.vector(each) for each in values]
-        key = shapes, is_masked, gang.station.is_usual
-        routine = launch.shared(key, lambda: self._routine(call.callee, shapes, arguments, is_masked))
+        is_usual = gang.station.is_usual and not self.plan.subroutines[call.callee].is_rare
+        key = shapes, is_masked, is_usual
+        routine = launch.shared(
+            key, lambda: self._routine(call.callee, shapes, arguments, is_masked, is_usual)
+        )
         launch.header(Header.CALLERS + self.plan.callees[call.callee]).set(self.plan.sites[call])
         if self.tank:
             launch.fuel.set(self.tank.term())
@@ -230,7 +233,7 @@ class _Body:
         return results or tuple(constant(each.type, 0) for each in call.results)
 
     def _routine(
-        self, label: ir.Label, shapes: Shapes, arguments: Sequence[Value], is_masked: bool
+        self, label: ir.Label, shapes: Shapes, arguments: Sequence[Value], is_masked: bool, is_usual: bool
     ) -> Routine:
         code, callee = self.code, self.plan.subroutines[label]
         frame, position = Value(pointer), [Value(int64) for _ in range(3)]
@@ -239,7 +242,7 @@ class _Body:
         gang = Gang(
             self.launch,
             shapes,
-            Station(list(map(code.term, position)), frame, self.gang.station.is_usual),
+            Station(list(map(code.term, position)), frame, is_usual),
             mask,
         )
         span, every = code.span, (frame, *position, *[mask] * is_masked, *parameters)

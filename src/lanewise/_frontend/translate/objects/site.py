@@ -166,4 +166,4 @@ class CallSite:
 def _needs_launch(statement: ir.Statement, constants: set[Value]) -> bool:
     if isinstance(statement, ir.Load):
         return statement.address.base not in constants
-    return not isinstance(statement, ir.Operation | ir.Check | ir.If | ir.Loop | ir.Scope)
+    return not isinstance(statement, ir.Operation | ir.Check | ir.Instruction | ir.If | ir.Loop | ir.Scope)

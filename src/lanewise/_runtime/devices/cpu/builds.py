@@ -25,6 +25,7 @@ from lanewise._runtime.disk_cache import cached, installation
 if TYPE_CHECKING:
     from lanewise._backends.cpu.compiler import Optimised
     from lanewise._backends.cpu.plan.plan import Plan
+    from lanewise._passes.checking.interface import ArrayFacts
 
 _T = TypeVar("_T")
 
@@ -38,10 +39,10 @@ class Build:
         assumptions: Assumptions,
         options: Options,
         settings: Settings,
-        checked: bool,
+        facts: tuple[ArrayFacts, ...] | None,
     ) -> None:
         self.function, self.settings = function, settings
-        self._inputs = assumptions, options, settings, checked
+        self._inputs = assumptions, options, settings, facts
         self._executables: dict[Geometry, Executable] = {}
         self._plans: dict[Geometry, Plan] = {}
 
@@ -65,7 +66,7 @@ class Build:
 
     @property
     def is_checked(self) -> bool:
-        return self._inputs[-1]
+        return self._inputs[-1] is not None
 
     def _plan(self, geometry: Geometry) -> Plan:
         """Messages need the plan. It comes out the same each time, but for the lines that it names."""

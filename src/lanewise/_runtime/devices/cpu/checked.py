@@ -1,113 +1,116 @@
-"""Launches in checking mode: gives a kernel its shadow memory, and raises what it has found."""
+"""Launches in checking mode: chooses the checks that suit the arrays, and raises what they have found."""
 
 from __future__ import annotations
 
-import math
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
-import numpy as np
-
-from lanewise._ir.nodes import Function, Number, Value
-from lanewise._passes.checking.probe import ROW_WORDS, THREAD_BITS, THREAD_WORDS, Need, Probe, State
-from lanewise._passes.checking.unwritten import filler_type
-from lanewise._runtime.addresses import HostArray, address_of
-from lanewise._runtime.devices.cpu.findings import Findings
+from lanewise._analysis.pointers import written_parameters
+from lanewise._backends.cpu import settings
+from lanewise._ir.assumptions import Assumptions
+from lanewise._ir.nodes import Function
+from lanewise._options import Options
+from lanewise._passes.checking.interface import ArrayFacts, State
+from lanewise._passes.checking.ownership import owning_axes
+from lanewise._runtime.devices.cpu.findings import Findings, wrap_warning
 from lanewise._runtime.devices.cpu.jobs import JobTemplate
 from lanewise._runtime.devices.cpu.program import CpuProgram
 from lanewise._runtime.devices.cpu.queues import Task
-from lanewise._runtime.devices.protocol import Arguments, ByteRange, Launch
+from lanewise._runtime.devices.cpu.shadows import ArrayArgument, ShadowMemory, array_arguments, is_sparse
+from lanewise._runtime.devices.protocol import Arguments, Launch
+from lanewise.errors import LanewiseWarning
 
-_LEAST_TIME_BITS = 8
+
+class CheckedProgram:
+    """One variant of a kernel, which is compiled again for each set of facts about its arrays."""
+
+    def __init__(self, function: Function, assumptions: Assumptions, options: Options) -> None:
+        self.function, self.assumptions, self.options = function, assumptions, options
+        self.settings = settings.current()
+        written = written_parameters(function)
+        self.written = {number for number, array in enumerate(function.arrays) if array.pointer in written}
+        self.owning_axes = owning_axes(function, assumptions) if written else []
+        self.recorded: set[int] = set()  # the arrays that have ever come with a record of their written bytes
+        self.programs: dict[tuple[ArrayFacts, ...], _Instrumented] = {}
+        self.latest = tuple(ArrayFacts(number) for number in range(len(function.arrays)))
+
+    def run(self, launch: Launch, arguments: Arguments) -> None:
+        self.latest = facts = self._facts(launch, array_arguments(self.function, arguments))
+        self._program(facts).run(launch, arguments)
+
+    def assembly(self, launch: Launch) -> str:
+        return self._program(self.latest).assembly(launch)
+
+    def llvm_ir(self, launch: Launch) -> str:
+        return self._program(self.latest).llvm_ir(launch)
+
+    def _program(self, facts: tuple[ArrayFacts, ...]) -> _Instrumented:
+        if facts not in self.programs:
+            self.programs.setdefault(facts, _Instrumented(self, facts))
+        return self.programs[facts]
+
+    def _facts(self, launch: Launch, arrays: Sequence[ArrayArgument]) -> tuple[ArrayFacts, ...]:
+        long_axes = {axis for axis in range(3) if launch.grid[axis] * launch.block[axis] > 1}
+        facts: dict[int, ArrayFacts] = {}
+        for group in _overlapping(arrays):
+            first, *others = group
+            if self.written.isdisjoint(group):
+                facts |= {number: ArrayFacts(number, is_private=True) for number in group}
+            elif (
+                not others
+                and long_axes <= self.owning_axes[first] != set()
+                and not arrays[first].layout.may_overlap_itself
+            ):
+                facts[first] = ArrayFacts(first, is_private=True)
+            else:
+                facts |= dict.fromkeys(group, ArrayFacts(first, is_sparse([arrays[each] for each in group])))
+        self.recorded.update(
+            number for number, array in enumerate(arrays) if array.written and array.written.has_gaps()
+        )
+        return tuple(facts[number]._replace(has_record=number in self.recorded) for number in sorted(facts))
 
 
-class CheckedProgram(CpuProgram):
-    is_checked = True
+def _overlapping(arrays: Sequence[ArrayArgument]) -> list[list[int]]:
+    """Sort the arrays' numbers into groups whose ranges of addresses have nothing in common."""
+    groups, end = list[list[int]](), 0
+    for number, array in sorted(enumerate(arrays), key=lambda pair: pair[1].low):
+        if array.low == array.high:
+            groups.insert(0, [number])
+            continue
+        if array.low >= end:
+            groups.append([])
+        groups[-1].append(number)
+        end = max(end, array.high)
+    return list(map(sorted, groups))
+
+
+class _Instrumented(CpuProgram):
+    def __init__(self, owner: CheckedProgram, facts: tuple[ArrayFacts, ...]) -> None:
+        super().__init__(owner.function, owner.assumptions, owner.options)
+        self.settings, self.target, self.facts = owner.settings, owner.settings.target, facts
+        self.warned: dict[str, dict[Any, Any]] = {}  # for each file, what Python's filters have let through
 
     def execute(self, template: JobTemplate, arguments: Arguments, task: Task | None) -> None:
-        launch, parameters = template.launch, arguments.parameters
-        probe = self.build_for(launch.block).kernel.probe
-        assert probe
-        shadows = _Shadows(self.function, probe, launch, parameters, arguments.ranges)
-        findings = Findings(self.function, probe, launch, parameters, shadows.time_shift)
+        launch, arrays = template.launch, array_arguments(self.function, arguments)
+        checks = self.build_for(launch.block).kernel.checks
+        assert checks
+        memory = ShadowMemory(checks, launch, arrays)
         try:
-            extended = [*parameters, *(shadows.supply(*need) for need in probe.needs)]
-            super().execute(template, replace(arguments, parameters=extended), task)
-        except Exception:
-            if not shadows.state[State.FINDING]:  # or else this may be the result of an unwritten read
-                raise
-        if shadows.state[State.FINDING]:
-            raise findings.error(shadows.state.tolist())
-
-
-class _Shadows:
-    """The memory of one checked launch. Pages that are never touched cost nothing."""
-
-    def __init__(
-        self,
-        function: Function,
-        probe: Probe,
-        launch: Launch,
-        parameters: Sequence[Number],
-        ranges: Sequence[ByteRange],
-    ) -> None:
-        self.survey, self.blocks, self.threads = probe.survey, math.prod(launch.grid), math.prod(launch.block)
-        self.time_shift = probe.thread_shift + THREAD_BITS + (self.blocks - 1).bit_length()
-        if self.time_shift > 64 - _LEAST_TIME_BITS or self.blocks >= 2**32:
-            raise ValueError(
-                f"checking mode cannot tell {self.blocks:,} blocks apart; check a smaller launch"
+            super().execute(
+                template, replace(arguments, parameters=arguments.parameters + memory.inputs), task
             )
-        self.state = np.zeros(State.SIZE, np.uint64)
-        self.kept: dict[object, HostArray] = {}
-        positions = sorted(array.pointer for array in function.arrays)
-        self.addresses = {function.parameters[at]: int(parameters[at]) for at in positions}
-        self.ranges = dict(zip(self.addresses, ranges, strict=True))
-        self.shared = {
-            each.pointer: launch.shared_bytes if each.size is None else each.size
-            for each in function.allocations
-        }
-
-    def supply(self, need: Need, root: Value | None) -> int:
-        if root is not None:
-            return self._for_shared(need, root) if root in self.shared else self._for_argument(need, root)
-        if need is Need.TICK:
-            return 1 << self.time_shift
-        if need is Need.STATE:
-            return address_of(self.state)
-        words = {
-            Need.BLOCKS: ROW_WORDS,
-            Need.WARPS: ROW_WORDS * -(-self.threads // 32),
-            Need.THREADS: THREAD_WORDS * self.threads,
-        }
-        return self._zeros(need, 8 * words[need] * self.blocks)
-
-    def _zeros(self, key: object, size: int) -> int:
-        if key not in self.kept:
-            self.kept[key] = np.zeros(size + 64, np.uint8)
-        return (start := address_of(self.kept[key])) + -start % 64
-
-    def _for_shared(self, need: Need, root: Value) -> int:
-        memory = self.survey.memories[root]
-        if need is Need.EXTENT:
-            return self.shared[root]
-        entry = filler_type(memory).itemsize if need is Need.FILLER else 8
-        copies = self.blocks if self.survey.is_grid_wide else 1
-        return self._zeros((need, memory), self.shared[root] * copies * entry // memory.cell)
-
-    def _for_argument(self, need: Need, root: Value) -> int:
-        low, high, written = self.ranges[root]
-        if need in (Need.IS_WATCHED, Need.WRITTEN):
-            if written is None or written.is_whole:
-                return 0
-            record = self.kept[root] = written.record()
-            return 1 if need is Need.IS_WATCHED else address_of(record) + self.addresses[root] - written.start
-        memory = self.survey.memories[root]
-        for _ in memory.roots:  # grow the range until it holds every array that overlaps it
-            for other_low, other_high, _ in map(self.ranges.__getitem__, memory.roots):
-                if other_low < high and low < other_high:
-                    low, high = min(low, other_low), max(high, other_high)
-        scale = 8 // memory.cell
-        return (
-            self._zeros((need, memory, low, high), (high - low) * scale)
-            + (self.addresses[root] - low) * scale
-        )
+        except Exception:
+            if not memory.state[State.FINDING]:  # or else this may be the result of an unwritten read
+                raise
+        finally:
+            memory.free()
+        if memory.state[State.FINDING]:
+            raise Findings(checks, launch, memory).error()
+        for span, word in checks.wraps.items():
+            if memory.state[word]:
+                registry = self.warned.setdefault(span.file, {})
+                warnings.warn_explicit(
+                    wrap_warning(span), LanewiseWarning, span.file, span.line, registry=registry
+                )

@@ -7,100 +7,145 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from lanewise._ir import nodes as ir
-from lanewise._passes.checking.probe import THREAD_BITS, Finding, Probe, State
-from lanewise._passes.checking.survey import Access
+from lanewise._passes.checking.instrument import Checks
+from lanewise._passes.checking.interface import RANK_BITS, Finding, State
+from lanewise._passes.checking.probe import WARP
+from lanewise._passes.checking.roles import Access
 from lanewise._runtime.devices.cpu.reports import unravelled
+from lanewise._runtime.devices.cpu.shadows import ShadowMemory
 from lanewise._runtime.devices.protocol import Launch
+from lanewise._span import Span
 from lanewise.errors import BarrierError, RaceError, UninitializedError
 
 _VERBS: dict[type, str] = {ir.Load: "reads it", ir.Store: "writes it", ir.Atomic: "updates it atomically"}
-_FILLING = {
+_HOW_TO_FILL = {
     "global": "on a GPU, a new device array holds junk; fill it first, as with `a[:] = 0`",
     "shared": "shared memory starts as junk in every block; fill it, then call `cuda.syncthreads()`",
     "local": "a local array starts as junk; fill it first, as with `a[:] = 0`",
 }
 
 
+def wrap_warning(span: Span) -> str:
+    hint = (
+        "`cuda.jit(wraparound=False)` makes this an `IndexError`; with `wraparound=True` there is no warning"
+    )
+    return _lines("a computed index is negative, so it counts from the end", span.render(), hint=hint)
+
+
 @dataclass(frozen=True)
-class _Deed:
+class _Step:
+    """One thread at one statement."""
+
     statement: ir.Statement
     block: tuple[int, ...]
     thread: tuple[int, ...]
+    warp: int | None
 
     def shown(self, verb: str = "") -> str:
         label = f"block {self.block}, thread {self.thread} {verb or _VERBS[type(self.statement)]}"
-        return self.statement.span.render(label) if self.statement.span else f"  {label}"
+        return _shown(self.statement, label)
 
 
-@dataclass(frozen=True)
 class Findings:
-    function: ir.Function
-    probe: Probe
-    launch: Launch
-    parameters: Sequence[ir.Number]
-    time_shift: int
+    def __init__(self, checks: Checks, launch: Launch, memory: ShadowMemory) -> None:
+        self.checks, self.survey, self.launch, self.memory = checks, checks.survey, launch, memory
+        self.state: list[int] = memory.state.tolist()
 
-    def error(self, state: Sequence[int]) -> Exception:
-        finding, other = Finding(state[State.FINDING]), state[State.OTHER]
+    def error(self) -> Exception:
+        finding, detail = Finding(self.state[State.FINDING]), self.state[State.DETAIL]
         if finding is Finding.OUT_OF_TIME:
-            return OverflowError("this launch passes more barriers and fences than checking mode can count")
-        deed = self._deed(state[State.STAMP])
-        if finding is Finding.UNNAMED:
-            problem = f"a thread takes part in a warp operation whose mask, {other:#010x}, leaves it out"
-            return BarrierError(_lines(problem, deed.shown("is here"), hint="each thread must name itself"))
-        if finding is Finding.ABSENT:
-            problem = f"the mask of a warp operation names lanes that do not reach it: {other:#010x}"
-            hint = "move it out of the branch, or take its mask from a `cuda.ballot_sync` before the branch"
-            return BarrierError(_lines(problem, deed.shown("waits for them here"), hint=hint))
-        if finding is Finding.BYPASSED:
-            problem = "a thread goes round a barrier at which others of its block wait"
-            places = deed.shown("waits here"), self._deed(other).shown("has gone on to here")
-            hint = "move the barrier out of the branch, or give every thread's loop the same number of trips"
-            return BarrierError(_lines(problem, *places, hint=hint))
-        root = list(self.probe.root_numbers)[state[State.ROOT]]
-        element = self._element(root, (state[State.OFFSET] + 2**63) % 2**64 - 2**63)
-        space = self.probe.survey.memories[root].space
+            return OverflowError(
+                "a block synchronises more often than checking mode can count; check a smaller launch"
+            )
+        if finding is Finding.OUT_OF_MEMORY:
+            return MemoryError("there is no room for the notes of checking mode; check a smaller launch")
+        step = self._step(self.state[State.STAMP])
+        if finding not in (Finding.RACE, Finding.UNWRITTEN):
+            return BarrierError(self._missing_threads(finding, step, detail))
+        assert isinstance(step.statement, Access)
+        element, space = self._element(step.statement)
         if finding is Finding.UNWRITTEN:
             problem = f"{element} is read before anything is written to it"
-            return UninitializedError(_lines(problem, deed.shown(), hint=_FILLING[space]))
-        earlier = self._deed(other)
-        problem = f"two threads use {element} with nothing to order them"
+            return UninitializedError(_lines(problem, step.shown(), hint=_HOW_TO_FILL[space]))
+        earlier, problem = self._step(detail), f"two threads use {element} with nothing to order them"
         return RaceError(
-            _lines(problem, earlier.shown(), deed.shown(), hint=self._cure(earlier, deed, space))
+            _lines(problem, earlier.shown(), step.shown(), hint=self._cure(earlier, step, space))
         )
 
-    def _deed(self, stamp: int) -> _Deed:
-        number, site = divmod(stamp % (1 << self.time_shift), 1 << self.probe.thread_shift)
-        block, thread = divmod(number, 1 << THREAD_BITS)
-        statement = list(self.probe.survey.sites)[site // 2 - 1]
-        return _Deed(statement, unravelled(block, self.launch.grid), unravelled(thread, self.launch.block))
+    def _missing_threads(self, finding: Finding, step: _Step, detail: int) -> str:
+        if finding is Finding.NOT_IN_OWN_MASK:
+            problem = f"a thread takes part in a warp operation whose mask, {detail:#010x}, leaves it out"
+            return _lines(problem, step.shown("is here"), hint="each thread must name itself")
+        if finding is Finding.BYPASSED_WARP_OPERATION:
+            problem = f"the mask of a warp operation names lanes that do not reach it: {detail:#010x}"
+            hint = "move it out of the branch, or take its mask from a `cuda.ballot_sync` before the branch"
+            return _lines(problem, step.shown("waits for them here"), hint=hint)
+        if finding is Finding.UNDEFINED_VALUE:
+            site, lane = divmod(detail, WARP)
+            problem = (
+                f"a shuffle reads from lane {lane}, which takes no part in it, so the value is undefined"
+            )
+            places = _shown(self._statement(site), "it is read here"), step.shown("uses it here")
+            hint = "the lane must be in the mask and reach the shuffle; if it cannot, leave the value unused"
+            return _lines(problem, *places, hint=hint)
+        problem = "a thread goes round a barrier at which others of its block wait"
+        places = step.shown("waits here"), self._step(detail).shown("has gone on to here")
+        hint = "move the barrier out of the branch, or give every thread's loop the same number of trips"
+        return _lines(problem, *places, hint=hint)
 
-    def _element(self, root: ir.Value, offset: int) -> str:
-        for allocation in self.probe.survey.allocations:
-            if allocation.pointer is root:
-                strides = allocation.strides or ()
-                return _indexed(allocation.name, offset, [1] * len(strides), strides)
-        array = next(each for each in self.function.arrays if self.function.parameters[each.pointer] is root)
-        shape, steps = ([int(self.parameters[at]) for at in part] for part in (array.shape, array.strides))
-        return _indexed(
-            array.name, offset, shape, [step * (n > 1) for n, step in zip(shape, steps, strict=True)]
+    def _statement(self, site: int) -> ir.Statement:
+        return list(self.survey.sites)[site - 1]
+
+    def _step(self, stamp: int) -> _Step:
+        number, site = divmod(stamp % (1 << self.memory.time_shift), 1 << self.checks.rank_shift)
+        statement, grid, shape = self._statement(site // 2), self.launch.grid, self.launch.block
+        if self.survey.has_blocks:
+            block, rank = divmod(number, 1 << RANK_BITS)
+            return _Step(statement, unravelled(block, grid), unravelled(rank, shape), rank // WARP)
+        position = unravelled(number, [blocks * threads for blocks, threads in zip(grid, shape, strict=True)])
+        blocks, threads = zip(*map(divmod, position, shape), strict=True)
+        return _Step(statement, blocks, threads, None)
+
+    def _element(self, access: Access) -> tuple[str, ir.Space]:
+        """Name the finding's element, in one of the arrays that the access may have gone to."""
+        roots, place = self.survey.roots[access.address.base], self.state[State.PLACE]
+        (watched,) = (
+            each for each in self.survey.memories_of(access) if each.number == self.state[State.MEMORY]
         )
+        for each in self.survey.function.allocations:
+            if each.pointer in roots and each.pointer in watched.roots:
+                if each.strides is None:  # it holds the arrays of all the calls of a recursive function
+                    return "an element of a local array", each.space
+                return _indexed(each.name, place, [1] * len(each.strides), each.strides), each.space
+        for root in filter(roots.__contains__, watched.roots):
+            array, offset = self.memory.arrays[root], place - self.memory.origin(root)
+            if array.low <= array.address + offset < array.high:
+                break
+        shape, strides, _ = array.layout
+        steps = [stride * (extent > 1) for extent, stride in zip(shape, strides, strict=True)]
+        return _indexed(array.name, offset, shape, steps), "global"
 
-    def _cure(self, earlier: _Deed, later: _Deed, space: ir.Space) -> str:
-        survey, in_block = self.probe.survey, earlier.block == later.block
-        if _has_lock(survey.polls):
+    def _cure(self, earlier: _Step, later: _Step, space: ir.Space) -> str:
+        in_block = earlier.block == later.block
+        if _has_lock(self.survey.roles.awaited):
             return (
                 "hold the same lock for both, and call `cuda.threadfence()` before a lock or flag is released"
             )
         if _are_one_update(earlier.statement, later.statement):
             return "give each thread its own element, or use a `cuda.atomic` operation"
-        if not in_block and survey.has_fences:
+        if not in_block and self.survey.has_fences:
             return "to pass data between blocks, write it, call `cuda.threadfence()`, and only then signal"
         if not in_block:
             return "blocks run in any order; use `cuda.atomic` operations, two arrays, or two launches"
+        if self.survey.syncs_warps and earlier.warp == later.warp:
+            return "put a `cuda.syncwarp` whose mask names both between the two"
         if space == "global" and math.prod(self.launch.grid) > 1:
             return "put `cuda.syncthreads()` between the two; if other blocks use it too, make two launches"
         return "put `cuda.syncthreads()` between the two"
+
+
+def _shown(statement: ir.Statement, label: str) -> str:
+    return statement.span.render(label) if statement.span else f"  {label}"
 
 
 def _indexed(name: str, offset: int, shape: Sequence[int], strides: Sequence[int]) -> str:
@@ -123,14 +168,14 @@ def _are_one_update(first: ir.Statement, second: ir.Statement) -> bool:
     return len(lines) == len(places) == 1
 
 
-def _has_lock(polls: Collection[ir.Statement]) -> bool:
+def _has_lock(awaited: Collection[ir.Statement]) -> bool:
     """A `cas` that stores data is no lock, and nor is a read of the array that it settles."""
-    atomics = [each for each in polls if isinstance(each, ir.Atomic)]
+    atomics = [each for each in awaited if isinstance(each, ir.Atomic)]
     lock_free = [
         each for each in atomics if each.name == "cas" and not isinstance(each.operands[1], ir.Constant)
     ]
     settled = {each.address.base for each in lock_free}
-    return any(isinstance(each, Access) and each.address.base not in settled for each in polls)
+    return any(isinstance(each, Access) and each.address.base not in settled for each in awaited)
 
 
 def _lines(*lines: str, hint: str) -> str:

@@ -27,6 +27,7 @@ from lanewise._types.scalars import ScalarType, float32, float64
 
 if TYPE_CHECKING:
     from lanewise._backends.cpu.plan.plan import Plan
+    from lanewise._passes.checking.instrument import Checks
 
 _MAX_THREADS = 2**62
 # The waiting blocks that a core may set aside: at least as many as the device says that it holds at once.
@@ -74,7 +75,7 @@ class Executable:
 class JobTemplate:
     """All of a job but its arguments."""
 
-    def __init__(self, executable: Executable, launch: Launch, on_one_core: bool) -> None:
+    def __init__(self, executable: Executable, launch: Launch, checks: Checks | None) -> None:
         self.executable, self.launch, image = executable, launch, executable.image
         extents = [blocks * threads for blocks, threads in zip(launch.grid, launch.block, strict=True)]
         if math.prod(extents) > _MAX_THREADS:
@@ -87,13 +88,15 @@ class JobTemplate:
         job = executable.job_type.from_buffer_copy(executable.blank)
         job[Job.ITEMS] = items
         job[Job.LEAST_CLAIM] = max(FIRST_FUEL // 2 // (image.work * gangs), 1) if image.work else 1
-        job[Job.THREADS] = 1 if on_one_core else min(thread_count(), items)
+        job[Job.THREADS] = 1 if checks else min(thread_count(), items)  # so no finding depends on timing
         if image.frame_per_gang and not geometry.by_block:  # a small team would leap about in memory
             gangs = min(LIMITS.team_gangs, items)
             job[Job.LEAST_CLAIM] = max(min(LIMITS.team_gangs // 2, items // (4 * job[Job.THREADS])), 1)
         if image.may_wait and not image.grid_wide:
             job[Job.RESIDENT] = max(_LEAST_RESIDENT, _RESIDENT_PER_CORE * thread_count())
-        job[Job.FRAMES] = aligned(image.shared_end + launch.shared_bytes) + PADDING
+        dynamic_bytes = aligned(launch.shared_bytes) * (checks.dynamic_copies if checks else 1)
+        job[Job.FRAMES] = aligned(image.shared_end + dynamic_bytes) + PADDING
+        job[Job.CLEARED_BYTES] = job[Job.FRAMES] if checks else 0  # the shadows of shared memory
         job[Job.ARENA_BYTES] = job[Job.FRAMES] + image.frame_bytes * (gangs if image.frame_per_gang else 1)
         job[Job.GRID : Job.SHARED_BYTES + 1] = [*launch.grid, *launch.block, launch.shared_bytes]
         first_constant = image.report_start - len(executable.constants)

@@ -21,6 +21,7 @@ from lanewise._runtime.devices.protocol import Arguments, Dim3, Launch
 
 if TYPE_CHECKING:
     from lanewise._backends.cpu.compiler import Module
+    from lanewise._passes.checking.interface import ArrayFacts
 
 _MAX_TEMPLATES = 2048
 
@@ -35,7 +36,7 @@ def may_wait_for_host(launch: Launch, arguments: Arguments) -> bool:
 
 
 class CpuProgram:
-    is_checked = False
+    facts: tuple[ArrayFacts, ...] | None = None  # for checking mode
 
     def __init__(self, function: Function, assumptions: Assumptions, options: Options) -> None:
         self.function, self.assumptions, self.options = function, assumptions, options
@@ -72,7 +73,7 @@ class CpuProgram:
             return found
         worth_it = self.options.opt and len(self.builds) < LIMITS.block_shapes and cooperates(self.function)
         assumptions = replace(self.assumptions, block=block if worth_it else None)
-        build = Build(self.function, assumptions, self.options, self.settings, self.is_checked)
+        build = Build(self.function, assumptions, self.options, self.settings, self.facts)
         return self.builds.setdefault(assumptions.block, build)
 
     def module(self, launch: Launch) -> Module:
@@ -88,6 +89,6 @@ class CpuProgram:
             executable = build.executable(build.geometries.choose(launch.grid, launch.block))
             if len(self.templates) >= _MAX_TEMPLATES:
                 self.templates.clear()
-            # Checking uses one core, so that no finding depends on timing.
-            template = self.templates[launch] = JobTemplate(executable, launch, self.is_checked)
+            checks = build.kernel.checks if build.is_checked else None
+            template = self.templates[launch] = JobTemplate(executable, launch, checks)
         return template

@@ -1,0 +1,154 @@
+"""The memory in which a checked kernel keeps its notes during one launch."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lanewise._backends.cpu.abi.job import aligned
+from lanewise._backends.cpu.abi.loader import c_library
+from lanewise._ir.nodes import Function, Number, Value
+from lanewise._passes.checking.instrument import Checks
+from lanewise._passes.checking.interface import RANK_BITS, Input, State
+from lanewise._passes.checking.survey import WatchedMemory
+from lanewise._runtime.addresses import HostArray, address_of
+from lanewise._runtime.devices.protocol import Arguments, Launch
+from lanewise._runtime.devices.written_bytes import WrittenBytes
+from lanewise._runtime.layout import ArrayLayout
+
+_LEAST_TIME_BITS = 8
+# Arrays are sparse if they span more than so many bytes, and more than so many for each that they hold.
+_SMALL_SPAN, _SPARSENESS = 2**16, 8
+_LONGEST_LINE = 4096  # bytes
+
+
+class ArrayArgument(NamedTuple):
+    name: str
+    address: int
+    layout: ArrayLayout
+    low: int
+    high: int
+    written: WrittenBytes | None
+
+
+def array_arguments(function: Function, arguments: Arguments) -> list[ArrayArgument]:
+    def numbers(*positions: int) -> tuple[int, ...]:
+        return tuple(int(arguments.parameters[at]) for at in positions)
+
+    return [
+        ArrayArgument(
+            array.name,
+            int(arguments.parameters[array.pointer]),
+            ArrayLayout(numbers(*array.shape), numbers(*array.strides), np.dtype((np.void, array.itemsize))),
+            *byte_range,
+        )
+        for array, byte_range in zip(function.arrays, arguments.ranges, strict=True)
+    ]
+
+
+def is_sparse(arrays: Sequence[ArrayArgument]) -> bool:
+    span = max(each.high for each in arrays) - min(each.low for each in arrays)
+    held = sum(math.prod(_runs(each.layout)) for each in arrays)
+    return span > max(_SMALL_SPAN, _SPARSENESS * held)
+
+
+def _runs(layout: ArrayLayout) -> tuple[int, int]:
+    """Return into how many stretches without gaps an array falls, and the bytes of each."""
+    count, length = 1, layout.dtype.itemsize
+    for stride, extent in sorted(zip(map(abs, layout.strides), layout.shape, strict=True)):
+        if stride <= length:
+            length += stride * max(extent - 1, 0)
+        else:
+            count *= extent
+    return count, length
+
+
+class _Extent(NamedTuple):
+    """How the cells of a `WatchedMemory` are laid out in its tables."""
+
+    start: int  # the address that the place 0 stands for
+    size: int  # in bytes of that memory, without the gaps if it is sparse
+    line_bits: int = 0
+    slot_bits: int = 0
+
+
+def _extent(memory: WatchedMemory, arrays: Sequence[ArrayArgument]) -> _Extent:
+    if not memory.is_sparse:
+        start = min(each.low for each in arrays) & -8
+        return _Extent(start, max(each.high for each in arrays) - start)
+    runs, cell = [_runs(each.layout) for each in arrays], memory.cell_bytes
+    line_bits = max(min(_LONGEST_LINE, *(length for _, length in runs)), cell).bit_length() - 1
+    lines = sum(count * (-((cell - max(length, cell)) >> line_bits) + 1) for count, length in runs)
+    slot_bits = (lines + lines // 2).bit_length()  # so a third of the hash table stays empty
+    return _Extent(0, 1 << slot_bits + line_bits, line_bits, slot_bits)
+
+
+class ShadowMemory:
+    """`inputs` are the kernel's further parameters. Pages that it never touches cost nothing."""
+
+    def __init__(self, checks: Checks, launch: Launch, arrays: Sequence[ArrayArgument]) -> None:
+        self.launch, self.blocks, function = launch, math.prod(launch.grid), checks.survey.function
+        self.time_shift = checks.rank_shift + RANK_BITS + (self.blocks - 1).bit_length()
+        if self.time_shift > 63 - _LEAST_TIME_BITS or self.blocks >= 2**32:
+            raise ValueError(
+                f"checking mode cannot tell {self.blocks:,} blocks apart; check a smaller launch"
+            )
+        roots = (function.parameters[each.pointer] for each in function.arrays)
+        self.arrays, self.memories = dict(zip(roots, arrays, strict=True)), checks.survey.memories
+        self.extents = {
+            memory: _extent(memory, [self.arrays[root] for root in memory.roots])
+            for memory in map(self.memories.__getitem__, self.arrays)
+        }
+        self.state = np.zeros(checks.state_words, np.int64)
+        self._kept: list[HostArray] = []
+        self.inputs: list[Number] = [self._input(*each) for each in checks.inputs]
+
+    def origin(self, root: Value) -> int:
+        """Return the place of an array's first element."""
+        return (
+            self.arrays[root].address - self.extents[self.memories[root]].start if root in self.arrays else 0
+        )
+
+    def free(self) -> None:
+        """Free what the kernel has allocated."""
+        chunk = int(self.state[State.CHUNKS])
+        while chunk:
+            freed, chunk = chunk, ctypes.c_int64.from_address(chunk).value
+            c_library().free(ctypes.c_void_p(freed))
+
+    def _input(self, kind: Any, subject: Any = None, name: Any = None) -> int:
+        match kind:
+            case Input.STATE:
+                return address_of(self.state)
+            case Input.TICK:
+                return 1 << self.time_shift
+            case Input.CALLOC:
+                return ctypes.cast(c_library().calloc, ctypes.c_void_p).value or 0
+            case Input.LATEST_SIGNALS:
+                return self._words(self.blocks)
+            case Input.DYNAMIC_BYTES:
+                return aligned(self.launch.shared_bytes)
+            case Input.SHADOW:
+                return self._words(self.extents[subject].size // subject.cell_bytes + 1)
+            case Input.LINES:
+                return self._words(1 << self.extents[subject].slot_bits)
+            case Input.LINE_BITS:
+                return self.extents[subject].line_bits
+            case Input.SLOT_BITS:
+                return self.extents[subject].slot_bits
+            case Input.ORIGIN:
+                return self.origin(subject)
+        array = self.arrays[subject]
+        if array.written is None or array.written.is_whole:
+            return 0
+        self._kept.append(record := array.written.record())
+        return 1 if kind is Input.HAS_RECORD else address_of(record) + array.address - array.written.start
+
+    def _words(self, count: int) -> int:
+        """Return the address of so many zeros, at the start of a cache line."""
+        self._kept.append(np.zeros(count + 8, np.int64))
+        return aligned(address_of(self._kept[-1]))
