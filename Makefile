@@ -37,12 +37,14 @@ check-packages:
 # Every table in docs/performance.md but that of compile time, which takes half an hour.
 bench: .venv/installed-minimal
 	$(INSTALL) --editable ".[bench]"
+	$(BIN)/python -m benchmarks.ordinary
+	$(BIN)/python -m benchmarks.ordinary --avx2
+	$(BIN)/python -m benchmarks.ordinary --one-core hot-cells
 	mkdir -p build
 	$(BIN)/python benchmarks/run.py --json build/performance.json
 	$(BIN)/python benchmarks/chart.py build/performance.json build/performance.svg
 	for mode in avx2 one-core vectors checked latency; do $(BIN)/python benchmarks/run.py --$$mode || exit; done
 	$(BIN)/python benchmarks/bandwidth.py
-	$(BIN)/python benchmarks/everyday.py
 
 # Takes about three hours. docs/testing.md explains it; FUZZ passes other options.
 FUZZ ?= --kernels 20000

@@ -3,7 +3,8 @@
 import numpy as np
 
 import cuda_kernels
-import everyday
+from ordinary import streaming
+from ordinary.timing import seconds
 from workloads import WORKLOADS
 
 ROUNDS = 15
@@ -15,20 +16,21 @@ def workload(name, passes):
     return cuda_kernels.prepare(name, arguments)[0], (), passes * size
 
 
-def case(name, side=0):
-    *sides, arguments = everyday.CASES[name]()
-    return sides[side], arguments, sum(each.nbytes for each in arguments)
+def ordinary(make, twin=False):
+    case = make(tiny=False)
+    arguments = *case.inputs, *case.outputs
+    return case.cpu if twin else case.gpu, arguments, sum(each.nbytes for each in arguments)
 
 
 def main():
     runs = {
-        "parallel copy in njit": case("copy", side=1),
-        "copy": case("copy"),
-        "grid_stride": case("grid_stride"),
+        "parallel copy in njit": ordinary(streaming.copy, twin=True),
+        "copy": ordinary(streaming.copy),
+        "grid_stride": ordinary(streaming.grid_stride),
         "particles": workload("particles", passes=2),
         "reduce": workload("reduce", passes=1),
     }
-    rounds = [[everyday.seconds(run, arguments) for run, arguments, _ in runs.values()] for _ in range(ROUNDS)]
+    rounds = [[seconds(run, arguments) for run, arguments, _ in runs.values()] for _ in range(ROUNDS)]
     rates = np.array([size for *_, size in runs.values()]) / np.min(rounds, axis=0)
     print("| Kernel | GB/s | Share of the copy |\n|---|--:|--:|")
     for name, rate in zip(runs, rates, strict=True):

@@ -1,0 +1,366 @@
+"""Kernels in which each cell of a grid reads its neighbours straight from global memory."""
+
+import math
+
+import numpy as np
+from lanewise import cuda
+from numba import njit, prange
+from numpy import float32, float64, int32, int64, uint8
+
+from .cases import Case, cover, floats, integers, parallel, serial, workload
+
+
+@workload("classic")
+def srad(tiny):
+    """Speckle-reducing diffusion in two passes, with the neighbours' indices in tables."""
+    n, steps = (37, 2) if tiny else (500, 5)
+
+    def conductance(image, before, after, y, x):
+        here = image[y, x]
+        north, south = image[before[y], x] - here, image[after[y], x] - here
+        west, east = image[y, before[x]] - here, image[y, after[x]] - here
+        gradient = (north * north + south * south + west * west + east * east) / (here * here)
+        laplacian = (north + south + west + east) / here
+        spread = float32(1) + float32(0.25) * laplacian
+        speckle = (float32(0.5) * gradient - float32(0.0625) * laplacian * laplacian) / (spread * spread)
+        c = float32(1) / (float32(1) + (speckle - float32(0.05)) / float32(0.0525))
+        return min(max(c, float32(0)), float32(1)), north, south, west, east
+
+    on_gpu, on_cpu = cuda.jit(conductance, device=True), njit(conductance, inline="always")
+
+    @cuda.jit
+    def prepare(before, after, c, d, image):
+        x, y = cuda.grid(2)
+        if y < image.shape[0] and x < image.shape[1]:
+            c[y, x], d[0, y, x], d[1, y, x], d[2, y, x], d[3, y, x] = on_gpu(image, before, after, y, x)
+
+    @cuda.jit
+    def diffuse(after, c, d, image):
+        x, y = cuda.grid(2)
+        if y < image.shape[0] and x < image.shape[1]:
+            flow = c[y, x] * (d[0, y, x] + d[2, y, x]) + c[after[y], x] * d[1, y, x] + c[y, after[x]] * d[3, y, x]
+            image[y, x] += float32(0.125) * flow
+
+    def gpu(before, after, c, d, image):
+        shape = cover((n, n), (16, 16))
+        for _ in range(steps):
+            prepare[shape](before, after, c, d, image)
+            diffuse[shape](after, c, d, image)
+
+    @parallel
+    def cpu(before, after, c, d, image):
+        for _ in range(steps):
+            for y in prange(image.shape[0]):
+                for x in range(image.shape[1]):
+                    c[y, x], d[0, y, x], d[1, y, x], d[2, y, x], d[3, y, x] = on_cpu(image, before, after, y, x)
+            for y in prange(image.shape[0]):
+                for x in range(image.shape[1]):
+                    flow = c[y, x] * (d[0, y, x] + d[2, y, x]) + c[after[y], x] * d[1, y, x]
+                    image[y, x] += float32(0.125) * (flow + c[y, after[x]] * d[3, y, x])
+
+    before, after = (np.clip(np.arange(n, dtype=int32) + shift, 0, n - 1) for shift in (-1, 1))
+    inputs = before, after, np.zeros((n, n), float32), np.zeros((4, n, n), float32)
+    return Case(gpu, cpu, inputs, (1 + floats(0, n, n),), 1e-4)
+
+
+@workload("classic")
+def lattice_boltzmann(tiny):
+    """One D2Q9 step on a periodic grid: pull from the neighbours, then collide, or bounce back in a solid."""
+    height, width = (13, 37) if tiny else (600, 1000)
+    cx, cy = np.array([0, 1, 0, -1, 0, 1, -1, -1, 1], int32), np.array([0, 0, 1, 0, -1, 1, 1, -1, -1], int32)
+    opposite = np.array([0, 3, 4, 1, 2, 7, 8, 5, 6], int32)
+    weights = np.array([4 / 9] + [1 / 9] * 4 + [1 / 36] * 4, float32)
+
+    def update(old, solid, new, f, y, x):
+        ny, nx = solid.shape
+        density = ux = uy = float32(0)
+        for q in range(9):
+            f[q] = old[q, (y - cy[q]) % ny, (x - cx[q]) % nx]
+            density += f[q]
+            ux += float32(cx[q]) * f[q]
+            uy += float32(cy[q]) * f[q]
+        if solid[y, x]:
+            for q in range(9):
+                new[q, y, x] = f[opposite[q]]
+            return
+        ux, uy = ux / density, uy / density
+        rest = float32(1) - float32(1.5) * (ux * ux + uy * uy)
+        for q in range(9):
+            along = float32(3) * (float32(cx[q]) * ux + float32(cy[q]) * uy)
+            equilibrium = weights[q] * density * (rest + along + float32(0.5) * along * along)
+            new[q, y, x] = f[q] + float32(1.2) * (equilibrium - f[q])
+
+    on_gpu, on_cpu = cuda.jit(update, device=True), serial(update)
+
+    @cuda.jit
+    def kernel(old, solid, new):
+        x, y = cuda.grid(2)
+        if y < solid.shape[0] and x < solid.shape[1]:
+            on_gpu(old, solid, new, cuda.local.array(9, float32), y, x)
+
+    @parallel
+    def cpu(old, solid, new):
+        for y in prange(solid.shape[0]):
+            f = np.empty(9, float32)
+            for x in range(solid.shape[1]):
+                on_cpu(old, solid, new, f, y, x)
+
+    y, x = np.indices((height, width))
+    solid = np.hypot(y - height / 2, x - width / 4) < height / 5
+    old = weights[:, None, None] * (1 + floats(0, 9, height, width) / 10)
+    return Case(kernel[cover((width, height), (32, 4))], cpu, (old, solid), (np.zeros_like(old),), 1e-5)
+
+
+@workload("set1")
+def heat_3d(tiny):
+    """Jacobi steps of the 7-point stencil. A thread marches along z, and keeps three planes' values in registers."""
+    shape, steps = ((7, 11, 37), 2) if tiny else ((64, 160, 160), 6)
+    centre, side = float32(0.4), float32(0.1)
+
+    @cuda.jit
+    def kernel(old, new):
+        x, y = cuda.grid(2)
+        nz, ny, nx = old.shape
+        if 0 < x < nx - 1 and 0 < y < ny - 1:
+            below, here = old[0, y, x], old[1, y, x]
+            for z in range(1, nz - 1):
+                above = old[z + 1, y, x]
+                around = old[z, y, x - 1] + old[z, y, x + 1] + old[z, y - 1, x] + old[z, y + 1, x]
+                new[z, y, x] = centre * here + side * (around + below + above)
+                below, here = here, above
+
+    @parallel
+    def sweep(old, new):
+        nz, ny, nx = old.shape
+        for z in prange(1, nz - 1):
+            for y in range(1, ny - 1):
+                for x in range(1, nx - 1):
+                    around = old[z, y, x - 1] + old[z, y, x + 1] + old[z, y - 1, x] + old[z, y + 1, x]
+                    new[z, y, x] = centre * old[z, y, x] + side * (around + old[z - 1, y, x] + old[z + 1, y, x])
+
+    def stepping(step):
+        def run(old, new):
+            for _ in range(steps):
+                step(old, new)
+                old, new = new, old
+
+        return run
+
+    gpu, heat = stepping(kernel[cover((shape[2], shape[1]), (32, 4))]), floats(0, *shape)
+    return Case(gpu, stepping(sweep), (), (heat, heat.copy()), 1e-5)
+
+
+@workload("set2")
+def fdtd_2d(tiny):
+    """Maxwell's equations on a staggered grid in float64, two launches to a step. The fields fit the cache."""
+    height, width, steps = (13, 37, 3) if tiny else (250, 300, 100)
+
+    @cuda.jit
+    def electric(ex, ey, hz):
+        j, i = cuda.grid(2)
+        if i < hz.shape[0] and j < hz.shape[1]:
+            if i > 0:
+                ey[i, j] -= 0.5 * (hz[i, j] - hz[i - 1, j])
+            if j > 0:
+                ex[i, j] -= 0.5 * (hz[i, j] - hz[i, j - 1])
+
+    @cuda.jit
+    def magnetic(ex, ey, hz):
+        j, i = cuda.grid(2)
+        if i < hz.shape[0] - 1 and j < hz.shape[1] - 1:
+            hz[i, j] -= 0.7 * (ex[i, j + 1] - ex[i, j] + ey[i + 1, j] - ey[i, j])
+
+    def gpu(ex, ey, hz):
+        shape = cover((width, height), (32, 8))
+        for _ in range(steps):
+            electric[shape](ex, ey, hz)
+            magnetic[shape](ex, ey, hz)
+
+    @parallel
+    def cpu(ex, ey, hz):
+        ny, nx = hz.shape
+        for _ in range(steps):
+            for i in prange(ny):
+                if i > 0:
+                    for j in range(nx):
+                        ey[i, j] -= 0.5 * (hz[i, j] - hz[i - 1, j])
+                for j in range(1, nx):
+                    ex[i, j] -= 0.5 * (hz[i, j] - hz[i, j - 1])
+            for i in prange(ny - 1):
+                for j in range(nx - 1):
+                    hz[i, j] -= 0.7 * (ex[i, j + 1] - ex[i, j] + ey[i + 1, j] - ey[i, j])
+
+    return Case(gpu, cpu, (), tuple(floats(0, 3, height, width).astype(float64) - 0.5), 1e-10)
+
+
+@workload("set2")
+def red_black_pressure(tiny):
+    """Over-relaxation of a fluid's pressure in 3-D. A launch updates the cells of one colour of a chequerboard."""
+    n, sweeps = (13, 2) if tiny else (100, 6)
+    omega, sixth = float32(1.7), float32(1 / 6)
+
+    @cuda.jit
+    def relax(divergence, colour, p):
+        half, y, z = cuda.grid(3)
+        x = 2 * half + (y + z + colour) % 2
+        nz, ny, nx = p.shape
+        if 0 < x < nx - 1 and 0 < y < ny - 1 and 0 < z < nz - 1:
+            around = p[z, y, x - 1] + p[z, y, x + 1] + p[z, y - 1, x] + p[z, y + 1, x] + p[z - 1, y, x] + p[z + 1, y, x]
+            p[z, y, x] += omega * (sixth * (around - divergence[z, y, x]) - p[z, y, x])
+
+    def gpu(divergence, p):
+        shape = cover((math.ceil(n / 2), n, n), (16, 4, 4))
+        for launch in range(2 * sweeps):
+            relax[shape](divergence, launch % 2, p)
+
+    @parallel
+    def cpu(divergence, p):
+        nz, ny, nx = p.shape
+        for launch in range(2 * sweeps):
+            for z in prange(1, nz - 1):
+                for y in range(1, ny - 1):
+                    for x in range(2 - (y + z + launch) % 2, nx - 1, 2):
+                        around = p[z, y, x - 1] + p[z, y, x + 1] + p[z, y - 1, x] + p[z, y + 1, x]
+                        around = around + p[z - 1, y, x] + p[z + 1, y, x]
+                        p[z, y, x] += omega * (sixth * (around - divergence[z, y, x]) - p[z, y, x])
+
+    return Case(gpu, cpu, (floats(0, n, n, n) - 0.5,), (floats(1, n, n, n),), 1e-4)
+
+
+@workload("set3")
+def burgers_steps(tiny):
+    """Burgers' equation on a ring, by Rusanov's flux: a thousand small launches that swap two arrays."""
+    n, steps = (300, 4) if tiny else (10_000, 1000)
+
+    def flux(left, right):
+        return 0.25 * (left * left + right * right) - 0.5 * max(abs(left), abs(right)) * (right - left)
+
+    on_gpu, on_cpu = cuda.jit(flux, device=True), serial(flux)
+
+    @cuda.jit
+    def kernel(old, ratio, new):
+        i = cuda.grid(1)
+        if i < old.size:
+            left, here, right = old[(i - 1) % old.size], old[i], old[(i + 1) % old.size]
+            new[i] = here - ratio * (on_gpu(here, right) - on_gpu(left, here))
+
+    def gpu(ratio, new, old):
+        for _ in range(steps):
+            kernel[cover(n, 256)](old, ratio, new)
+            old, new = new, old
+
+    @parallel
+    def step(old, ratio, new):
+        last = old.size - 1
+        for i in prange(last - 1):
+            left, here, right = old[i], old[i + 1], old[i + 2]
+            new[i + 1] = here - ratio * (on_cpu(here, right) - on_cpu(left, here))
+        seam = on_cpu(old[last], old[0])
+        new[0] = old[0] - ratio * (on_cpu(old[0], old[1]) - seam)
+        new[last] = old[last] - ratio * (seam - on_cpu(old[last - 1], old[last]))
+
+    @serial
+    def cpu(ratio, new, old):
+        for _ in range(steps):
+            step(old, ratio, new)
+            old, new = new, old
+
+    return Case(gpu, cpu, (0.4, np.zeros(n)), (0.5 + np.sin(np.arange(n) * (20 * np.pi / n)),), 1e-9)
+
+
+@workload("set3")
+def demosaic(tiny):
+    """Bilinear colours from a Bayer mosaic of bytes. A pixel takes one of four branches, by its place in the mosaic."""
+    height, width = (14, 38) if tiny else (1500, 2000)
+
+    def colour(raw, y, x):
+        here = int32(raw[y, x])
+        level, upright = int32(raw[y, x - 1]) + int32(raw[y, x + 1]), int32(raw[y - 1, x]) + int32(raw[y + 1, x])
+        if (x + y) % 2 == 1:
+            if y % 2 == 0:
+                return level // 2, int64(here), upright // 2
+            return upright // 2, int64(here), level // 2
+        corners = int32(raw[y - 1, x - 1]) + int32(raw[y - 1, x + 1])
+        corners += int32(raw[y + 1, x - 1]) + int32(raw[y + 1, x + 1])
+        if y % 2 == 0:
+            return int64(here), (level + upright) // 4, corners // 4
+        return corners // 4, (level + upright) // 4, int64(here)
+
+    on_gpu, on_cpu = cuda.jit(colour, device=True), serial(colour)
+
+    @cuda.jit
+    def kernel(raw, rgb):
+        x, y = cuda.grid(2)
+        if 0 < y < raw.shape[0] - 1 and 0 < x < raw.shape[1] - 1:
+            rgb[y, x, 0], rgb[y, x, 1], rgb[y, x, 2] = on_gpu(raw, y, x)
+
+    @parallel
+    def cpu(raw, rgb):
+        for y in prange(1, raw.shape[0] - 1):
+            for x in range(1, raw.shape[1] - 1):
+                rgb[y, x, 0], rgb[y, x, 1], rgb[y, x, 2] = on_cpu(raw, int64(y), x)
+
+    inputs, outputs = (integers(0, 256, (height, width), uint8),), (np.zeros((height, width, 3), uint8),)
+    return Case(kernel[cover((width, height), (32, 8))], cpu, inputs, outputs)
+
+
+def four_neighbours(tiny, block, dtype):
+    """Return the case for a mean of four neighbours, in which `x` is the first index."""
+    n = 37 if tiny else 2000
+
+    @cuda.jit
+    def kernel(a, out):
+        x, y = cuda.grid(2)
+        if 0 < x < a.shape[0] - 1 and 0 < y < a.shape[1] - 1:
+            out[x, y] = 0.25 * (a[x - 1, y] + a[x + 1, y] + a[x, y - 1] + a[x, y + 1])
+
+    @parallel
+    def cpu(a, out):
+        for x in prange(1, a.shape[0] - 1):
+            for y in range(1, a.shape[1] - 1):
+                out[x, y] = 0.25 * (a[x - 1, y] + a[x + 1, y] + a[x, y - 1] + a[x, y + 1])
+
+    return Case(kernel[cover((n, n), block)], cpu, (floats(0, n, n).astype(dtype),), (np.zeros((n, n), dtype),), 1e-6)
+
+
+@workload("everyday")
+def stencil_8x8(tiny):
+    """The mean of four neighbours, in small blocks."""
+    return four_neighbours(tiny, (8, 8), float32)
+
+
+@workload("everyday")
+def stencil_float64(tiny):
+    """The mean of four neighbours, in float64."""
+    return four_neighbours(tiny, (32, 8), float64)
+
+
+@workload("everyday")
+def life(tiny):
+    """A step of the game of life on a torus, from a flat index."""
+    n = 37 if tiny else 2000
+
+    @cuda.jit
+    def kernel(cells, out):
+        index = cuda.grid(1)
+        height, width = cells.shape
+        if index < height * width:
+            y, x = index // width, index % width
+            alive = 0
+            for dy in range(-1, 2):
+                for dx in range(-1, 2):
+                    alive += cells[(y + dy) % height, (x + dx) % width]
+            out[y, x] = alive == 3 or (alive == 4 and cells[y, x] == 1)
+
+    @parallel
+    def cpu(cells, out):
+        height, width = cells.shape
+        for y in prange(height):
+            for x in range(width):
+                alive = 0
+                for dy in range(-1, 2):
+                    for dx in range(-1, 2):
+                        alive += cells[(np.int64(y) + dy) % height, (x + dx) % width]
+                out[y, x] = alive == 3 or (alive == 4 and cells[y, x] == 1)
+
+    return Case(kernel[cover(n * n, 256)], cpu, (integers(0, 2, (n, n), uint8),), (np.zeros((n, n), uint8),))
