@@ -340,6 +340,12 @@ class StackUse:
     array_bytes: int
 
 
+# How the CPU calls a subroutine. A "hot" one is worth a further copy for the likeliest arguments, and for a
+# "rare" one size matters more than speed. A "serial" one takes one thread at a time, and gives results only
+# to another such.
+CallStyle: TypeAlias = Literal["plain", "hot", "rare", "serial"]
+
+
 @_node
 class Subroutine:
     """Define a function for `Call`s, which take what `body` yields. Defining it runs nothing.
@@ -356,8 +362,7 @@ class Subroutine:
     span: Span | None
     local_arrays: Values = ()  # the pointers of the allocations that hold nothing from one call to the next
     recursion: StackUse | None = None
-    is_rare: bool = False  # so its size matters more than its speed
-    is_serial: bool = False  # the CPU runs it for one thread at a time. Only a serial caller gets results
+    style: CallStyle = "plain"
 
 
 @_node

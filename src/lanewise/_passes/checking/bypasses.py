@@ -106,7 +106,7 @@ class Bypasses:
 
     def _search_warp(self, site: Term, forward: Term, backward: Term, mask: Term) -> None:
         probe, first, gone = self.probe, self.probe.rank & -WARP, self.probe.launch_word()
-        with probe.each_lane(mask & probe.lanes_of_warp(first)) as lane:
+        with probe.each_bit(mask & probe.lanes_of_warp(first)) as lane:
             gone.set(
                 gone.get() | self._has_passed(first + lane, forward, backward).choose(probe.bit(lane), 0)
             )

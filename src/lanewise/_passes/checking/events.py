@@ -74,9 +74,13 @@ class Events:
         # Its latest fence of each kind, until that is passed on. Lanes share these, so they name no lanes.
         kinds = {_kind_of(each) for each in self.survey.statements if isinstance(each, ir.Fence)}
         self.fences = {kind: probe.thread_words() for kind in sorted(kinds)}
-        self.has_news = probe.block_word()  # whether a thread has learnt anything since the last barrier
+        self.warps_with_news = probe.block_word()  # a bit for each that has had any since the last barrier
         self.searches, self.signals = probe.launch_word(), probe.launch_word()
         self.queue_head, self.queue_tail = probe.launch_word(), probe.launch_word()
+
+    @property
+    def _own_warp(self) -> Term:
+        return self.probe.bit(self.probe.rank >> 5)
 
     def _new(self, kind: _Kind, first: Term, second: Term | int = 0) -> Term:
         probe, node = self.probe, self.heap.allocate(_Node.STAMP + 1 if kind is _Kind.JOIN else len(_Node))
@@ -118,7 +122,7 @@ class Events:
         probe, clocks, stamp = self.probe, self.clocks, self.probe.identity() + self.clocks.advance()
         node, *before = (probe.launch_word() for _ in range(4))
         before[0].set(-1)
-        with probe.each_lane(lanes) as lane:
+        with probe.each_bit(lanes) as lane:
             rank = (probe.rank & -WARP) + lane
             known = news, heard, met = [table(rank).get() for table in (self.news, self.heard, self.met)]
             changes = [value ^ word.get() for value, word in zip(known, before, strict=True)]
@@ -131,7 +135,7 @@ class Events:
                     word.set(value)
             self.fences[kind](rank).set(node.get())
             self.fenced(rank).set(kind.value)
-        self.has_news.set(1)
+        self.warps_with_news.set(self.warps_with_news.get() | self._own_warp)
 
     def _with_fences(self, news: Term, first: Term, lanes: Term) -> Term:
         """Return news that has gained the fences of some lanes, as copies that name just those lanes."""
@@ -139,7 +143,7 @@ class Events:
         total.set(news)
         for fences in self.fences.values():
             shared.set(0)
-            with probe.each_lane(lanes) as lane, probe.when((fence := fences(first + lane).get()).differs(0)):
+            with probe.each_bit(lanes) as lane, probe.when((fence := fences(first + lane).get()).differs(0)):
                 with probe.when(fence.differs(shared.get())):
                     shared.set(fence)
                     copy.set(new := self.heap.allocate(len(_Node)))
@@ -173,7 +177,7 @@ class Events:
         probe.leave_if(node.equals(0))
         self._keep_heard(unless_from=element)
         self.heard(probe.rank).set(node)
-        self.has_news.set(1)
+        self.warps_with_news.set(self.warps_with_news.get() | self._own_warp)
         self.note_progress()
 
     def _keep_heard(self, unless_from: Term) -> None:
@@ -210,16 +214,18 @@ class Events:
     # Barriers and `syncwarp`. These run before any of the threads goes on.
 
     def open_barrier(self) -> None:
-        with self.probe.when(self.has_news.get().differs(0)):
+        with self.probe.when(self.warps_with_news.get().differs(0)):
             self.probe.call_serially(self._open_barrier)
 
     def _open_barrier(self) -> None:
         probe, total = self.probe, self.probe.launch_word()
-        probe.leave_if(self.has_news.get().equals(0))
-        self.has_news.set(0)
+        probe.leave_if((warps := self.warps_with_news.get()).equals(0))
+        self.warps_with_news.set(0)
         total.set(0)
-        with probe.each_warp() as first:
-            total.set(probe.call(self._gather_news, total.get(), first, probe.lanes_of_warp(first)))
+        with probe.each_bit(warps) as warp:
+            total.set(
+                probe.call(self._gather_news, total.get(), warp * WARP, probe.lanes_of_warp(warp * WARP))
+            )
         with probe.each_warp() as first:
             probe.call(self._spread_news, total.get(), first, probe.lanes_of_warp(first))
 
@@ -234,7 +240,7 @@ class Events:
         total.set(start)
         before.set(0)
         with (
-            probe.each_lane(lanes) as lane,
+            probe.each_bit(lanes) as lane,
             probe.when((node := table(first + lane).get()).differs(before.get())),
         ):
             total.set(self._joined(total.get(), node))
@@ -242,7 +248,7 @@ class Events:
         return total.get()
 
     def _spread_news(self, news: Term, first: Term, lanes: Term) -> None:
-        with self.probe.each_lane(lanes) as lane:
+        with self.probe.each_bit(lanes) as lane:
             self.news(first + lane).set(news)
             self.heard(first + lane).set(0)
 
@@ -253,7 +259,7 @@ class Events:
         whole, time = probe.lanes_of_warp(first), clocks.advance()
         lanes = mask & whole
         if self.survey.has_signals:
-            with probe.when(self.has_news.get().differs(0)):
+            with probe.when((self.warps_with_news.get() & self._own_warp).differs(0)):
                 news = probe.call(self._gather_news, probe.term(0), first, lanes)
                 probe.call(self._spread_news, news, first, lanes)
         with probe.when(lanes.equals(whole)):
@@ -262,7 +268,7 @@ class Events:
             with probe.when(lanes.differs(whole)):
                 node = probe.call(self._meeting, self._gathered(self.met, probe.term(0), first, lanes), lanes)
                 probe.at(node, _Node.STAMP).set(probe.identity() + time)
-                with probe.each_lane(lanes) as lane:
+                with probe.each_bit(lanes) as lane:
                     self.met(first + lane).set(node)
                     clocks.group_time(first + lane).set(time)
                     clocks.group_lanes(first + lane).set(lanes)

@@ -133,7 +133,7 @@ class _Checker(Rewriter):
         with self.probe.when(count.differs(self.barriers_opened.get())):
             self.bypasses.open_barrier(old)
             self.probe.call(
-                self._open_barrier, isinstance(old, ir.Barrier) and old.scope == "grid", is_rare=True
+                self._open_barrier, isinstance(old, ir.Barrier) and old.scope == "grid", style="rare"
             )
         if self.events:
             self.events.note_progress()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TypeAlias
 
 from lanewise._ir import nodes as ir
@@ -198,7 +198,7 @@ class Probe:
             yield
 
     @contextmanager
-    def each_lane(self, mask: Term) -> Iterator[Term]:
+    def each_bit(self, mask: Term) -> Iterator[Term]:
         with self.loop(mask, lambda rest: rest.differs(0), lambda rest: rest & (rest - 1)) as rest:
             yield rest.apply("trailing_zeros")
 
@@ -218,17 +218,16 @@ class Probe:
         self,
         write: Callable[..., Term | None],
         *arguments: Hashable,
-        is_serial: bool = False,
-        is_rare: bool = False,
+        style: ir.CallStyle = "hot",
     ) -> Term:
         """Call the subroutine whose code `write(*arguments)` writes, and return its result or 0.
 
         Terms are passed at run time. There is a subroutine for each combination of the other arguments.
         """
-        is_serial |= self._is_serial
-        key = write, is_serial, *(each.type if isinstance(each, Term) else each for each in arguments)
+        style = "serial" if self._is_serial else style
+        key = write, style, *(each.type if isinstance(each, Term) else each for each in arguments)
         if key not in self.subroutines:
-            self.subroutines[key] = replace(self._subroutine(write, arguments, is_serial), is_rare=is_rare)
+            self.subroutines[key] = self._subroutine(write, arguments, style)
         callee = self.subroutines[key]
         assert isinstance(callee.body.end, ir.Yield)
         results = tuple(Value(each.type) for each in callee.body.end.values)
@@ -238,13 +237,13 @@ class Probe:
 
     def call_serially(self, write: Callable[..., Term | None], *arguments: Hashable) -> Term:
         """As `call`, for one thread at a time. Only another serial subroutine can have the result."""
-        return self.call(write, *arguments, is_serial=True)
+        return self.call(write, *arguments, style="serial")
 
     def _subroutine(
-        self, write: Callable[..., Term | None], arguments: tuple[Hashable, ...], is_serial: bool
+        self, write: Callable[..., Term | None], arguments: tuple[Hashable, ...], style: ir.CallStyle
     ) -> ir.Subroutine:
         build, outer = self.build, (self._is_serial, self._exit, self.build.span)
-        self._is_serial, self._exit, build.span = is_serial, ir.Label(), None
+        self._is_serial, self._exit, build.span = style == "serial", ir.Label(), None
         own = [self.term(Value(each.type)) if isinstance(each, Term) else each for each in arguments]
         with build.into(ir.Block()) as inner:
             result = write(*own)
@@ -253,7 +252,7 @@ class Probe:
         body = ir.Block([ir.Scope(self._exit, inner, results, None)], ir.Yield(results))
         self._is_serial, self._exit, build.span = outer
         parameters = tuple(each.value for each in own if isinstance(each, Term))
-        return ir.Subroutine(ir.Label(), write.__name__, parameters, body, None, is_serial=is_serial)
+        return ir.Subroutine(ir.Label(), write.__name__, parameters, body, None, style=style)
 
     def leave(self, *result: Integer) -> None:
         """End the current block by returning from the subroutine."""

@@ -109,7 +109,7 @@ class _Check:
             cell.contents.set(value)
         cell.note_progress()
         with probe.when(~is_only):
-            probe.call(_Check.write_with_others, self, site, place, value, is_rare=True)
+            probe.call(_Check.write_with_others, self, site, place, value, style="rare")
 
     def write_with_others(self, site: Term, place: Term, value: Term) -> None:
         probe, cell = self.races.probe, self._cell(site, place)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 
 from lanewise._backends.cpu.abi.geometry import POSITIONS
 from lanewise._backends.cpu.abi.job import Header, Job, State
@@ -16,7 +17,7 @@ from lanewise._backends.cpu.lower.places import root_of
 from lanewise._backends.cpu.lower.suspensions import reload, spill, suspend
 from lanewise._backends.cpu.lower.warps import lower_warp, peers_of
 from lanewise._backends.cpu.plan.runs import find_broken_runs
-from lanewise._backends.cpu.plan.shapes import UNIFORM, Shapes, passed
+from lanewise._backends.cpu.plan.shapes import UNIFORM, Shape, Shapes, passed
 from lanewise._backends.cpu.plan.strategies import Strategies
 from lanewise._backends.cpu.plan.streams import find_streams
 from lanewise._backends.cpu.prepare.addresses import ANYWHERE
@@ -135,8 +136,10 @@ class _Body:
             case ir.Print(text):
                 with gang.each_lane(gang.mask, *map(gang.operand, text.values)) as (_, shown):
                     self.launch.print(statement, shown)
-            case ir.Call(callee) if gang.width and self.plan.subroutines[callee].is_serial:
+            case ir.Call(callee) if gang.width and self.plan.subroutines[callee].style == "serial":
                 self._call_for_each_lane(statement)
+            case ir.Call(callee, results=()) if self.plan.subroutines[callee].style == "hot":
+                self._call_on_guesses(statement)
             case ir.Call():
                 return self._call(statement, statement.arguments)
             case ir.Instruction("peers", (key,)):
@@ -210,13 +213,29 @@ class _Body:
             body.tank = self.tank
             body._call(call, callee.parameters)
 
-    def _call(self, call: ir.Call, values: Values) -> Values:
+    def _call_on_guesses(self, call: ir.Call) -> None:
+        """Pass the arguments that are guesses as scalars if the guesses hold, and else as vectors."""
+        gang = self.gang
+        self.code.either(
+            reduce(gang.both, map(gang.holds, call.arguments), TRUE),
+            lambda: self._call(call, call.arguments, guesses_hold=True),
+            lambda: self._call(call, call.arguments, guesses_hold=False),
+            USUALLY,
+        )
+
+    def _call(self, call: ir.Call, values: Values, guesses_hold: bool | None = None) -> Values:
         """A subroutine is lowered once for each shape of its arguments, with and without a mask."""
         gang, code, launch = self.gang, self.code, self.launch
-        given = tuple(passed(gang.shapes[each]) for each in values)
+        given = tuple(
+            Shape(gang.shapes[each].stride) if guesses_hold else passed(gang.shapes[each]) for each in values
+        )
         shapes, is_masked = gang.shapes.rules.of_subroutine(call.callee, given), gang.mask != TRUE
-        arguments = [gang.held(each) if gang.shapes[each].is_exact else gang.vector(each) for each in values]
-        is_usual = gang.station.is_usual and not self.plan.subroutines[call.callee].is_rare
+        arguments = [
+            gang.held(each) if shape.is_exact else gang.vector(each)
+            for each, shape in zip(values, given, strict=True)
+        ]
+        is_rare = guesses_hold is False or self.plan.subroutines[call.callee].style == "rare"
+        is_usual = gang.station.is_usual and not is_rare
         key = shapes, is_masked, is_usual
         routine = launch.shared(
             key, lambda: self._routine(call.callee, shapes, arguments, is_masked, is_usual)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from lanewise._backends.cpu.abi.geometry import WARP
-from lanewise._backends.cpu.lower.gang import SCRATCH, Collector, Gang
+from lanewise._backends.cpu.lower.gang import SCRATCH, Gang
 from lanewise._backends.cpu.lower.gathers import gather
 from lanewise._backends.cpu.lower.places import Scattered
 from lanewise._ir import nodes as ir
@@ -41,10 +41,20 @@ def _peers(gang: Gang, value: Value) -> Term:
     """Return, for each lane, the lanes that are on and hold the same value."""
     if not value.lanes:
         return gang.bits(gang.mask)
-    peers = Collector(gang, uint32, 1)
-    with gang.each_lane(gang.mask, value) as (lane, (own,)):
-        peers.put(lane, gang.bits(gang.both(gang.mask, gang.code.op("eq", value, own))).value)
-    return gang.code.term(peers.vector())
+    code = gang.code
+    peers, remaining = (
+        code.variable(uint32, gang.width, 0),
+        code.variable(uint32, initial=gang.bits(gang.mask)),
+    )
+    code.write(space := gang.scratch(0), value, SCRATCH)
+    with code.forever() as done:  # a trip for each different value
+        place = code.advance(space, gang.lowest_lane(remaining.term()) * value.type.itemsize)
+        are_equal = code.op("eq", value, code.read(place, value.type, SCRATCH))
+        group = gang.bits(are_equal) & remaining.term()
+        peers.set(code.op("select", are_equal, group.value, peers.get()))
+        remaining.set(rest := remaining.term() & ~group)
+        code.leave_if(rest.equals(0), done)
+    return peers.term()
 
 
 def _absent(gang: Gang, members: Term) -> Value:
