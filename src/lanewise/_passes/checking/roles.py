@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterator
 from enum import Enum
+from functools import cache
 from typing import TypeAlias
 
 from lanewise._analysis.waits import Wait, find_waits
@@ -116,6 +117,7 @@ class _Guesses:
         }
         self.conditions = dict[ir.Atomic, list[Value]]()  # that decide whether each runs
         self._follow(body, [])
+        self._same = cache(self._compare)
 
     def _follow(self, block: ir.Block, conditions: list[Value]) -> None:
         for statement in block.statements:
@@ -157,7 +159,7 @@ class _Guesses:
             read.offset, settled.offset, read.displacement - settled.displacement, entered
         )
 
-    def _same(self, read: Value, settled: Value, gap: int, entered: frozenset[Value]) -> bool:
+    def _compare(self, read: Value, settled: Value, gap: int, entered: frozenset[Value]) -> bool:
         """Say whether `read + gap` is computed just as `settled` is, or was on the trip before."""
         if read == settled and not gap:
             return True

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from functools import reduce
+from functools import cache, reduce
 
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
@@ -47,6 +47,7 @@ class _Reach:
         ]
         if not pending:
             return
+        self._is_closed, self._has_effects = cache(_is_closed), cache(self._find_effects)
         self._follow(survey.function.body, ())
         onward = defaultdict[object, list[object]](list)
         for source, target in self._edges():
@@ -62,8 +63,8 @@ class _Reach:
             if not isinstance(statement, _Construct):
                 continue
             if isinstance(statement, ir.If):
-                closed = next(filter(_is_closed, (statement, *around)), None)
-                if closed and not any(map(self._shows, walk.statements(ir.Block([closed])))):
+                closed = next(filter(self._is_closed, (statement, *around)), None)
+                if closed and not self._has_effects(closed):
                     self.confined_to[statement] = closed
             else:
                 self.takers[statement.label] = statement.results
@@ -73,8 +74,11 @@ class _Reach:
                 )
                 self._follow(inner, (statement, *around))
 
-    def _shows(self, statement: ir.Statement) -> bool:
-        return has_effect(statement, self.survey) or is_barrier(statement) or isinstance(statement, ir.Warp)
+    def _find_effects(self, construct: _Construct) -> bool:
+        return any(
+            has_effect(each, self.survey) or is_barrier(each) or isinstance(each, ir.Warp)
+            for each in walk.statements(ir.Block([construct]))
+        )
 
     def _edges(self) -> Iterator[tuple[object, object]]:
         for value, sources in walk.sources(self.survey.function.body).items():

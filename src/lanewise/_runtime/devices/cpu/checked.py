@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from lanewise._analysis.pointers import written_parameters
@@ -23,6 +22,14 @@ from lanewise._runtime.devices.protocol import Arguments, Launch
 from lanewise.errors import LanewiseWarning
 
 
+class _WithArrays(Arguments):
+    def __init__(self, plain: Arguments, arrays: Sequence[ArrayArgument]) -> None:
+        super().__init__(
+            plain.parameters, plain.ranges, plain.values, plain.has_host_arrays, plain.has_mapped_arrays
+        )
+        self.arrays = arrays
+
+
 class CheckedProgram:
     """One variant of a kernel, which is compiled again for each set of facts about its arrays."""
 
@@ -37,8 +44,9 @@ class CheckedProgram:
         self.latest = tuple(ArrayFacts(number) for number in range(len(function.arrays)))
 
     def run(self, launch: Launch, arguments: Arguments) -> None:
-        self.latest = facts = self._facts(launch, array_arguments(self.function, arguments))
-        self._program(facts).run(launch, arguments)
+        arrays = array_arguments(self.function, arguments)
+        self.latest = facts = self._facts(launch, arrays)
+        self._program(facts).run(launch, _WithArrays(arguments, arrays))
 
     def assembly(self, launch: Launch) -> str:
         return self._program(self.latest).assembly(launch)
@@ -60,7 +68,7 @@ class CheckedProgram:
                 facts |= {number: ArrayFacts(number, is_private=True) for number in group}
             elif (
                 not others
-                and long_axes <= self.owning_axes[first] != set()
+                and self.owning_axes[first] >= (long_axes or {0})
                 and not arrays[first].layout.may_overlap_itself
             ):
                 facts[first] = ArrayFacts(first, is_private=True)
@@ -69,7 +77,10 @@ class CheckedProgram:
         self.recorded.update(
             number for number, array in enumerate(arrays) if array.written and array.written.has_gaps()
         )
-        return tuple(facts[number]._replace(has_record=number in self.recorded) for number in sorted(facts))
+        return tuple(
+            facts[number]._replace(has_record=True) if number in self.recorded else facts[number]
+            for number in sorted(facts)
+        )
 
 
 def _overlapping(arrays: Sequence[ArrayArgument]) -> list[list[int]]:
@@ -93,14 +104,12 @@ class _Instrumented(CpuProgram):
         self.warned: dict[str, dict[Any, Any]] = {}  # for each file, what Python's filters have let through
 
     def execute(self, template: JobTemplate, arguments: Arguments, task: Task | None) -> None:
-        launch, arrays = template.launch, array_arguments(self.function, arguments)
-        checks = self.build_for(launch.block).kernel.checks
+        launch, checks = template.launch, self.build_for(template.launch.block).kernel.checks
         assert checks
-        memory = ShadowMemory(checks, launch, arrays)
+        assert isinstance(arguments, _WithArrays)
+        memory = ShadowMemory(checks, launch, arguments.arrays)
         try:
-            super().execute(
-                template, replace(arguments, parameters=arguments.parameters + memory.inputs), task
-            )
+            template.run(template.executable.words(arguments.parameters + memory.inputs), task)
         except Exception:
             if not memory.state[State.FINDING]:  # or else this may be the result of an unwritten read
                 raise

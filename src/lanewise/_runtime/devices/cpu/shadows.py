@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import math
 from collections.abc import Sequence
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,24 +37,21 @@ class ArrayArgument(NamedTuple):
 
 
 def array_arguments(function: Function, arguments: Arguments) -> list[ArrayArgument]:
-    def numbers(*positions: int) -> tuple[int, ...]:
-        return tuple(int(arguments.parameters[at]) for at in positions)
+    number, arrays = arguments.parameters.__getitem__, []
+    for array, (low, high, written) in zip(function.arrays, arguments.ranges, strict=True):
+        layout = _layout(tuple(map(number, array.shape)), tuple(map(number, array.strides)), array.itemsize)
+        arrays.append(ArrayArgument(array.name, int(number(array.pointer)), layout, low, high, written))
+    return arrays
 
-    return [
-        ArrayArgument(
-            array.name,
-            int(arguments.parameters[array.pointer]),
-            ArrayLayout(numbers(*array.shape), numbers(*array.strides), np.dtype((np.void, array.itemsize))),
-            *byte_range,
-        )
-        for array, byte_range in zip(function.arrays, arguments.ranges, strict=True)
-    ]
+
+@lru_cache(maxsize=64)
+def _layout(shape: tuple[Number, ...], strides: tuple[Number, ...], itemsize: int) -> ArrayLayout:
+    return ArrayLayout(tuple(map(int, shape)), tuple(map(int, strides)), np.dtype((np.void, itemsize)))
 
 
 def is_sparse(arrays: Sequence[ArrayArgument]) -> bool:
     span = max(each.high for each in arrays) - min(each.low for each in arrays)
-    held = sum(math.prod(_runs(each.layout)) for each in arrays)
-    return span > max(_SMALL_SPAN, _SPARSENESS * held)
+    return span > _SMALL_SPAN and span > _SPARSENESS * sum(math.prod(_runs(each.layout)) for each in arrays)
 
 
 def _runs(layout: ArrayLayout) -> tuple[int, int]:
@@ -76,7 +74,7 @@ class _Extent(NamedTuple):
     slot_bits: int = 0
 
 
-def _extent(memory: WatchedMemory, arrays: Sequence[ArrayArgument]) -> _Extent:
+def _measure(memory: WatchedMemory, arrays: Sequence[ArrayArgument]) -> _Extent:
     if not memory.is_sparse:
         start = min(each.low for each in arrays) & -8
         return _Extent(start, max(each.high for each in arrays) - start)
@@ -85,6 +83,11 @@ def _extent(memory: WatchedMemory, arrays: Sequence[ArrayArgument]) -> _Extent:
     lines = sum(count * (-((cell - max(length, cell)) >> line_bits) + 1) for count, length in runs)
     slot_bits = (lines + lines // 2).bit_length()  # so a third of the hash table stays empty
     return _Extent(0, 1 << slot_bits + line_bits, line_bits, slot_bits)
+
+
+@cache
+def _calloc_address() -> int:
+    return ctypes.cast(c_library().calloc, ctypes.c_void_p).value or 0
 
 
 class ShadowMemory:
@@ -99,18 +102,20 @@ class ShadowMemory:
             )
         roots = (function.parameters[each.pointer] for each in function.arrays)
         self.arrays, self.memories = dict(zip(roots, arrays, strict=True)), checks.survey.memories
-        self.extents = {
-            memory: _extent(memory, [self.arrays[root] for root in memory.roots])
-            for memory in map(self.memories.__getitem__, self.arrays)
-        }
+        self._extents: dict[WatchedMemory, _Extent] = {}
         self.state = np.zeros(checks.state_words, np.int64)
         self._kept: list[HostArray] = []
         self.inputs: list[Number] = [self._input(*each) for each in checks.inputs]
 
+    def _extent(self, memory: WatchedMemory) -> _Extent:
+        if memory not in self._extents:
+            self._extents[memory] = _measure(memory, [self.arrays[root] for root in memory.roots])
+        return self._extents[memory]
+
     def origin(self, root: Value) -> int:
         """Return the place of an array's first element."""
         return (
-            self.arrays[root].address - self.extents[self.memories[root]].start if root in self.arrays else 0
+            self.arrays[root].address - self._extent(self.memories[root]).start if root in self.arrays else 0
         )
 
     def free(self) -> None:
@@ -127,19 +132,19 @@ class ShadowMemory:
             case Input.TICK:
                 return 1 << self.time_shift
             case Input.CALLOC:
-                return ctypes.cast(c_library().calloc, ctypes.c_void_p).value or 0
+                return _calloc_address()
             case Input.LATEST_SIGNALS:
                 return self._words(self.blocks)
             case Input.DYNAMIC_BYTES:
                 return aligned(self.launch.shared_bytes)
             case Input.SHADOW:
-                return self._words(self.extents[subject].size // subject.cell_bytes + 1)
+                return self._words(self._extent(subject).size // subject.cell_bytes + 1)
             case Input.LINES:
-                return self._words(1 << self.extents[subject].slot_bits)
+                return self._words(1 << self._extent(subject).slot_bits)
             case Input.LINE_BITS:
-                return self.extents[subject].line_bits
+                return self._extent(subject).line_bits
             case Input.SLOT_BITS:
-                return self.extents[subject].slot_bits
+                return self._extent(subject).slot_bits
             case Input.ORIGIN:
                 return self.origin(subject)
         array = self.arrays[subject]
