@@ -50,6 +50,29 @@ def test_a_long_chain_of_branches_joins_types_as_a_short_one_does(arms):
     assert evaluate(scope["f"], 1) == 8
 
 
+@pytest.mark.parametrize("arms", [3, 8, 9, 30])
+@pytest.mark.parametrize(
+    ("first", "middle", "last", "total"),
+    [
+        (
+            "np.float16(2048)",
+            "np.int8(k)",
+            "np.uint8(k)",
+            2049,
+        ),  # the last two join to int16, and so to float32
+        ("np.int8(k)", "np.uint8(k)", "np.float16(2048)", 2048),
+        ("np.int64(k)", "np.float16(k)", "2049", 2050),  # a weak number goes straight to the final type
+        ("np.uint64(k)", "300", "-3", -2),
+    ],
+)
+def test_no_value_depends_on_the_length_of_a_chain(arms, first, middle, last, total):
+    lines = ["def f(k):", f"    if k == 0: v = {first}"]
+    lines += [f"    elif k == {k}: v = {middle}" for k in range(1, arms)]
+    lines += [f"    else: v = {last}", "    return v + np.float16(1)"]
+    exec("\n".join(lines), scope := {"np": np})
+    assert evaluate(scope["f"], 0 if "2048" in first else -1, weak_literals=True) == total
+
+
 def twice(a):
     pairs, total = zip(a, a, strict=True), 0
     for x, _ in pairs:

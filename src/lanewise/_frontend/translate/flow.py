@@ -117,8 +117,16 @@ def fork(
     return meet(frame, edges, before, live, lambda results: ir.If(condition, *blocks, results, span))
 
 
-def scope(frame: Frame, run: Callable[[JumpTarget], Item | None], live: Container[str]) -> Item:
-    """Translate code that may jump to its own end. It gets a `Scope` only if it does."""
+def scope(
+    frame: Frame,
+    run: Callable[[JumpTarget], Item | None],
+    live: Container[str],
+    reshape: Callable[[ir.Scope], Sequence[ir.Statement]] = lambda whole: [whole],
+) -> Item:
+    """Translate code that may jump to its own end. It gets a `Scope` only if it does.
+
+    `reshape` may give other statements for that, of which the last has its results.
+    """
     span, before = frame.build.span, frame.snapshot()
     target, body = JumpTarget(), ir.Block()
     frame.variables = before.variables.copy()
@@ -128,8 +136,14 @@ def scope(frame: Frame, run: Callable[[JumpTarget], Item | None], live: Containe
         frame.build.block.statements += body.statements
         frame.variables = edges[0].variables
         return edges[0].value
+
+    def statement(results: Values) -> ir.Statement:
+        *earlier, last = reshape(ir.Scope(target.label, body, results, span))
+        frame.build.block.statements += earlier
+        return last
+
     frame.build.span = span
-    return meet(frame, edges, before, live, lambda results: ir.Scope(target.label, body, results, span))
+    return meet(frame, edges, before, live, statement)
 
 
 def joined(items: Sequence[Item | None]) -> Item:

@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 from lanewise._builtins.printing import words
 from lanewise._frontend.source.liveness import if_chain
 from lanewise._frontend.translate.assignment import assign, augment
+from lanewise._frontend.translate.chains import chain_of_arms
 from lanewise._frontend.translate.expressions import (
     bind,
     closure,
@@ -19,15 +20,13 @@ from lanewise._frontend.translate.expressions import (
     is_decided,
     spread,
 )
-from lanewise._frontend.translate.flow import fork, jump, scope
-from lanewise._frontend.translate.frame import Frame, JumpTarget, PathEnds
+from lanewise._frontend.translate.flow import fork, jump
+from lanewise._frontend.translate.frame import Frame, PathEnds
 from lanewise._frontend.translate.loops import for_loop, while_loop
 from lanewise._frontend.translate.objects.conversions import shown
 from lanewise._frontend.translate.objects.site import CallSite
 from lanewise._ir.builder import FALSE, TRUE
 from lanewise._language.items import NONE, Item, Static
-
-_LONGEST_NESTED_CHAIN = 8
 
 
 def suite(frame: Frame, body: Sequence[ast.stmt]) -> None:
@@ -51,10 +50,8 @@ def _assign(frame: Frame, node: ast.Assign | ast.AnnAssign) -> None:
 
 
 def _if(frame: Frame, node: ast.If) -> None:
-    chain = if_chain(node)
-    if len(chain) > _LONGEST_NESTED_CHAIN:
-        frame.at(node.test)
-        scope(frame, partial(_flat_chain, frame, chain), frame.source.liveness.after[node])
+    if len(chain := if_chain(node)) > 1:
+        chain_of_arms(frame, chain, suite)
         return
     truth = condition(frame, node.test)
     if is_decided(frame, node.test, truth):
@@ -63,26 +60,6 @@ def _if(frame: Frame, node: ast.If) -> None:
     frame.at(node.test)
     arms = partial(suite, frame, node.body), partial(suite, frame, node.orelse)
     fork(frame, truth, *arms, frame.source.liveness.after[node])
-
-
-def _flat_chain(frame: Frame, chain: Sequence[ast.If], end: JumpTarget) -> None:
-    """Let each arm jump to the end, so that a long chain of `elif`s does not nest."""
-
-    def take(body: Sequence[ast.stmt]) -> None:
-        suite(frame, body)
-        jump(frame, end)
-
-    try:
-        for arm in chain:
-            truth = condition(frame, arm.test)
-            if not is_decided(frame, arm.test, truth):
-                frame.at(arm.test)
-                fork(frame, truth, partial(take, arm.body), lambda: None, live=frame.variables)
-            elif truth == TRUE:
-                take(arm.body)
-        take(chain[-1].orelse)
-    finally:
-        end.edges.reverse()  # nested branches join their types from the last one up, and the order matters
 
 
 def _return(frame: Frame, node: ast.Return) -> NoReturn:
