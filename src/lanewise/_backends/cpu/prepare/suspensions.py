@@ -12,6 +12,7 @@ from lanewise._analysis.ranges import Ranges
 from lanewise._backends.cpu.abi.geometry import WARP, Geometry
 from lanewise._backends.cpu.plan.meetings import may_be_apart
 from lanewise._backends.cpu.plan.shapes import ShapeRules
+from lanewise._backends.cpu.plan.warp_masks import masks_agree
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.assumptions import Assumptions
@@ -40,7 +41,7 @@ def insert_suspensions(function: ir.Function, assumptions: Assumptions, geometry
     if not waits and (uses_warps or geometry.one_gang):
         rules = ShapeRules(function, Ranges(function, assumptions), geometry, geometry.lanes)
         shapes = rules.of_body(function.body)
-        meets = uses_warps and may_be_apart(function.body, shapes)
+        meets = uses_warps and (may_be_apart(function.body, shapes) or not masks_agree(function.body, shapes))
         is_alone = geometry.one_gang and shapes.stay_together and not meets
     return _Suspender(function, meets, is_alone).run()
 
