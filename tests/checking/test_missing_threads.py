@@ -124,6 +124,20 @@ def test_lanes_meet_at_different_calls():
     assert out.tolist() == [-(t ^ 1) if t % 2 else t ^ 1 for t in range(32)]
 
 
+def test_lanes_that_store_on_their_way_to_a_later_call_have_gone_round_nothing():
+    @cuda.jit
+    def kernel(out):
+        t = cuda.threadIdx.x
+        if t % 2:
+            out[t] = cuda.shfl_xor_sync(FULL, t, 1)
+        if t % 2 == 0:
+            out[t] = 100
+            out[t] += cuda.shfl_xor_sync(FULL, t, 1)
+
+    kernel[1, 32](out := np.zeros(32))
+    assert out.tolist() == [(t ^ 1) + 100 * (t % 2 == 0) for t in range(32)]
+
+
 def test_a_thread_goes_round_any_of_many_barriers():
     lines = [f"    if out[0] == {k} and t > 0:\n        cuda.syncthreads()" for k in range(8)]
     source = "\n".join(["def kernel(out, marks):", "    t = cuda.threadIdx.x", *lines, "    marks[t] = 1"])

@@ -97,7 +97,7 @@ class Bypasses:
             probe.stop_if(self._has_passed(rank, forward, backward), Finding.BYPASSED_BARRIER, site, other)
 
     def open_meeting(self, operation: ir.Warp, mask: Term) -> None:
-        """Run before any thread goes on."""
+        """Run before any thread goes on. `mask` has the lanes that were named and did not come."""
         if operation in self.avoidable and self.farthest_in_warp:
             with self.probe.when(
                 self.farthest_in_warp(self.probe.rank).get() > self.positions[operation][0], RARELY

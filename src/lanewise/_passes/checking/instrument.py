@@ -158,7 +158,7 @@ class _Checker(Rewriter):
         waiting.set(waiting.get() | probe.term(here).cast(int64))
         super().statement(old)
         with probe.when(((waiting.get().cast(uint32) >> probe.lane.cast(uint32)) & 1).differs(0)):
-            self.bypasses.open_meeting(old, mask.cast(int64))
+            self.bypasses.open_meeting(old, mask.cast(int64) & ~waiting.get())
             with probe.once_for_each(mask):
                 probe.call_serially(self._open_meeting, mask.cast(int64), old.name == "sync")
         if self.events and old.name == "sync":
