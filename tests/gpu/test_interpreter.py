@@ -248,6 +248,21 @@ def test_warps():
         np.testing.assert_array_equal(found, cases[text], text)
 
 
+def test_lanes_meet_at_different_instructions_and_on_different_trips():
+    out, t = np.zeros((3, 32), np.int32), np.arange(32)
+    body = """
+        if (T & 1) { out[T] = __shfl_xor_sync(~0, T, 1); out[32 + T] = __ballot_sync(~0, T < 8); }
+        else {
+            out[T] = 2 * __shfl_xor_sync(~0, -T, 1); __threadfence(); out[32 + T] = __ballot_sync(~0, T > 3);
+        }
+        for (int trip = 0; trip < 2; trip++)
+            out[64 + T] += __popc(__ballot_sync(trip == T / 16 ? ~0 : 0xffff << (T & 16), 1));"""
+    run("int *out", body, out, threads=32)
+    assert out[0].tolist() == np.where(t & 1, 1 - t, 2 * t + 2).tolist()
+    assert out[1].tolist() == [0x555555FA] * 32
+    assert out[2].tolist() == [32 + 16] * 32
+
+
 def test_atomics_and_a_spin_lock():
     cells, tickets, total = np.zeros(7, np.int32), np.zeros(150, np.int32), np.zeros(1)
     body = """
@@ -272,6 +287,8 @@ def test_atomics_and_a_spin_lock():
         ("a[T] = __ldg(a + 1) + 1;", BrokenRule, "ld.global.nc"),
         ("a[T] = __ballot_sync(1, T);", BrokenRule, "own mask"),
         ("if (T) __syncwarp(3); else __syncthreads();", BrokenRule, "deadlock"),
+        ("__syncwarp(T ? 3 : 7);", BrokenRule, "deadlock"),
+        ("a[T] = T ? __shfl_sync(3, T, 0) : __shfl_up_sync(3, T, 1);", BrokenRule, "deadlock"),
         ("if (a[0]) a[T] = clock();", UnknownPtx, "clock"),
         ("a[T] = __sad(a[0], a[1], 2);", UnknownPtx, "sad"),
         ("a[T] = clock();", UnknownPtx, r"clock"),

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from gpu.ptx import access, arithmetic  # noqa: F401 (they fill the table of opcodes)
-from gpu.ptx.cooperation import Meeting, warp_bits
+from gpu.ptx.cooperation import Meeting, meet_in_block, meet_in_warp
 from gpu.ptx.decoding import STORAGE, Decoder
 from gpu.ptx.memory import BrokenRule, Fault, Region, junk
 from gpu.ptx.parser import UnknownPtx, parse
@@ -332,18 +332,11 @@ class _Frame:
 
     def _met(self, code, places, held):
         """Return the waiting threads whose partners have all come or ended."""
-        batch, alive = self.batch, np.flatnonzero(places != _ENDED)
-        freed, groups = np.zeros(len(places), bool), {}
+        freed, kinds = np.zeros(len(places), bool), {}
         for rank in np.unique(places[held]):
-            groups.setdefault(code[rank].meeting.kind or rank, []).append(rank)
-        for ranks in groups.values():
-            waiting = np.flatnonzero(held & np.isin(places, ranks))
-            if code[ranks[0]].meeting.mask is None:
-                blocks = batch.block[waiting]
-                freed[waiting] = np.bincount(blocks)[blocks] == np.bincount(batch.block[alive])[blocks]
-                continue
-            absent = warp_bits(batch, alive) & ~warp_bits(batch, waiting)
-            for rank in ranks:
-                self.select(waiting[places[waiting] == rank])
-                freed[self.on] = code[rank].meeting.mask(self) & absent[batch.warp[self.threads]] == 0
+            meeting = code[rank].meeting
+            kinds.setdefault(meeting.kind, []).append((meeting, np.flatnonzero(held & (places == rank))))
+        for arrivals in kinds.values():
+            meet = meet_in_warp if arrivals[0][0].mask else meet_in_block
+            freed[meet(self, arrivals, np.flatnonzero(places != _ENDED))] = True
         return freed
