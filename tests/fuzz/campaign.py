@@ -6,6 +6,7 @@ From the repository's root: `make fuzz`, or `PYTHONPATH=tests python -m fuzz.cam
 import argparse
 import contextlib
 import gc
+import itertools
 import multiprocessing
 import os
 import signal
@@ -13,10 +14,12 @@ import time
 from collections import Counter
 from pathlib import Path
 
+from fuzz import races
 from fuzz.comparison import blame, compare, configurations, script
 from fuzz.faults import FAULTS
 from fuzz.generator import generate
 from fuzz.tree import shrink
+from fuzz.world import STYLES
 
 PROCESSOR_SECONDS = 60  # for one kernel
 PROGRESS_STEP = 50
@@ -109,9 +112,13 @@ def report(worker, seed, tree, found, options):
     if complaint.startswith("mismatch"):
         with contextlib.suppress(Lost):
             complaint += f"\n{worker.call(blame, str(tree), configuration)}"
+    write_finding(seed, str(tree), configuration, complaint, options)
+
+
+def write_finding(seed, source, configuration, complaint, options):
     options.findings.mkdir(parents=True, exist_ok=True)
     path = options.findings / f"seed_{seed}.py"
-    path.write_text(script(str(tree), configuration, complaint))
+    path.write_text(script(source, configuration, complaint))
     print(path, configuration, *complaint.splitlines()[:2], sep="\n    ", flush=True)
 
 
@@ -120,7 +127,7 @@ def campaign(options):
     worker, deadline = Worker(options.plant, options.patience), time.monotonic() + options.seconds
     runs, failed = Counter(), 0
     for tried, seed in enumerate(range(options.first, options.first + options.kernels), 1):
-        tree, choices = generate(seed), configurations(seed, options.limits)
+        tree, choices = generate(seed, options.style), configurations(seed, options.limits, options.style)
         choices = [
             choice
             for choice in choices
@@ -141,6 +148,28 @@ def campaign(options):
     return failed
 
 
+def race_campaign(options):
+    """Plant a race in each of so many kernels, and return the number that the checker judges wrongly."""
+    worker, deadline = Worker(None, options.patience), time.monotonic() + options.seconds
+    kernels = ((seed, races.planted(seed, options.style)) for seed in itertools.count(options.first))
+    verdicts, failed = Counter(), 0
+    for tried, (seed, (right, changed)) in enumerate((each for each in kernels if each[1]), 1):
+        try:
+            verdict, details = worker.call(races.judge, right, changed)
+        except Lost as lost:
+            verdict, details = "lost", str(lost)
+        verdicts[verdict] += 1
+        if verdict in ("race missed", "false alarm", "lost"):
+            failed += 1
+            write_finding(seed, changed, races.CHECKED, f"{verdict}: {details}", options)
+        is_last = tried == options.kernels or time.monotonic() > deadline
+        if is_last or tried % PROGRESS_STEP == 0:
+            counts = ", ".join(f"{verdict}: {count}" for verdict, count in sorted(verdicts.items()))
+            print(f"{tried} kernels ({counts}); go on with --first {seed + 1}", flush=True)
+        if is_last:
+            return failed
+
+
 def main():
     parser = argparse.ArgumentParser(prog="fuzz", description=__doc__)
     parser.add_argument("--first", type=int, default=1000, help="the first seed")
@@ -149,14 +178,17 @@ def main():
     parser.add_argument("--patience", type=float, default=600, help="seconds to wait for one kernel")
     parser.add_argument("--shrink", type=int, default=150, help="smaller kernels to try for each finding")
     parser.add_argument("--findings", type=Path, default=Path("build/fuzz"), help="where the scripts go")
+    parser.add_argument("--style", choices=STYLES, help="make only kernels of this kind")
     parser.add_argument("--plant", choices=FAULTS, help="break the compiler, to see that it is noticed")
+    parser.add_argument("--races", action="store_true", help="plant races, and count those that are found")
     parser.add_argument(
         "--limits",
         choices=["mixed", "default", "low", "some"],
         default="mixed",
         help="lower none, all or some of the compiler's limits to between 1 and 3; by default it varies",
     )
-    return int(campaign(parser.parse_args()) > 0)
+    options = parser.parse_args()
+    return int((race_campaign if options.races else campaign)(options) > 0)
 
 
 if __name__ == "__main__":

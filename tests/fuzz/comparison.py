@@ -31,40 +31,45 @@ def _limits(rng, mode):
     return lowered_limits(rng, {"default": 0, "some": 0.4, "low": 1}[mode])
 
 
-def configurations(seed, limits="mixed"):
-    """Return the ways to run one kernel: two on the CPU, and for some kernels PTX and Numba too.
+def configurations(seed, limits="mixed", style=None):
+    """Return the ways to run one kernel: mostly two on the CPU, and for some kernels PTX and Numba too.
 
     LLVM takes most of the time, so it never optimises the second, nor always the first of a large kernel.
     """
-    rng, world = random.Random(f"configurations {seed}"), World(random.Random(seed))
+    rng, world = random.Random(f"configurations {seed}"), World(random.Random(seed), style)
     named = [cpu for cpu in _NEEDS if internals.host_has("sse2") and (internals.fuses(cpu) or not world.fma)]
     runnable = [cpu for cpu in named if internals.host_has(_NEEDS[cpu])]
+    cooperates = world.style == "cooperation"
+    is_slow = cooperates or world.has_warps  # each place where a thread may have to wait adds much code
+    if is_slow and limits == "mixed" and rng.random() < 0.75:
+        limits = "default"
     # Bounds checks keep accesses apart, and most of a long run's code would be theirs.
-    unchecked = 0 if world.has_faults else 0.7 if world.style == "straight" else 0.2
+    unchecked = 0 if world.has_faults else 0.7 if world.style in ("straight", "cooperation") else 0.2
 
     def anywhere(device):
         choice = {"device": device, "opt": rng.random() < 0.85, "narrow": rng.random() < 0.85}
         return choice | {"boundscheck": rng.random() >= unchecked, "limits": _limits(rng, limits)}
 
     first = anywhere("cpu") | {"cpu": rng.choice([*[None] * 7, *runnable]), "verify": rng.random() < 0.2}
+    first["in_step"] = True
     # None leaves it to the compiler, which takes 4 or more. Wide gangs on SSE2 are slow to optimise.
     first["lanes"] = rng.choice([*[None] * 6, *_WIDTHS[: 4 if first["cpu"] == "x86-64" else None]])
     if world.style == "straight":
         first["quick"] = first["boundscheck"] or not first["opt"] or rng.random() < 0.4
-    elif world.style == "calls":
-        first["quick"] = rng.random() < 0.4
+    elif is_slow or world.style == "calls":
+        first["quick"] = rng.random() < (0.7 if is_slow else 0.4)
     second = anywhere("cpu") | {"cpu": rng.choice([None, *named]), "verify": False}
     others = [lanes for lanes in _WIDTHS if lanes != first["lanes"]]
     if first["lanes"] is None:
         others = [1, 2, *[4] * (first["cpu"] != "x86-64" and "haswell" in runnable)]
-    choices = [first, second | {"lanes": rng.choice(others), "quick": True}]
-    # Any alarm is false on these. Checking a long run would take too long to compile.
-    suits_checking = not (world.has_warps or world.may_bypass or world.style == "straight")
-    if suits_checking and rng.random() < 0.03 + 0.05 * world.has_atomics:
-        choices[1] |= {"check": True, "boundscheck": True, "cpu": None}
-    # Only a GPU fuses the half types.
-    suits_gpu = not world.has_warps and not (world.fma and world.has_halves)
-    if suits_gpu and rng.random() < 0.25 and toolkit.is_installed():
+    choices = [first, second | {"lanes": rng.choice(others), "quick": True, "in_step": True}]
+    if world.suits_checking and rng.random() < (0.35 if cooperates else 0.03 + 0.05 * world.has_atomics):
+        choices[1] |= {"check": True, "boundscheck": True, "cpu": None, "in_step": False}
+    elif world.has_warps:  # its gangs are 32 wide whatever is asked
+        del choices[1]
+    # Only a GPU fuses the half types, and it hangs where lanes can never meet.
+    suits_gpu = not (world.deadlocks or (world.fma and world.has_halves))
+    if suits_gpu and rng.random() < (0.8 if cooperates else 0.22) and toolkit.is_installed():
         checked = world.has_faults or rng.random() < 0.25
         choices.append(anywhere("cuda") | {"sm": rng.choice(toolkit.ARCHITECTURES), "boundscheck": checked})
     if world.suits_numba and importlib.util.find_spec("numba"):
@@ -85,7 +90,7 @@ def run(launch, device, sm=None, **choice):
 
 
 @contextlib.contextmanager
-def _loaded(source):
+def loaded(source):
     with tempfile.TemporaryDirectory() as folder:
         path, namespace = Path(folder, "random_kernel.py"), dict(harness.NAMES)
         path.write_text(source)
@@ -100,7 +105,7 @@ def compare(source, choices):
     """
     current = None
     try:
-        with _loaded(source) as launch:
+        with loaded(source) as launch:
             expected = harness.outcome(launch, internals.INTERPRETER)
             for current in choices:
                 found = run(launch, **current)
@@ -118,14 +123,19 @@ def blame(source, choice):
     if choice["device"] == "numba":
         return "the front end or the interpreter differs from Numba"
     # A GPU works on copies with other strides, so its IR cannot run here. Its passes start the CPU's.
-    choice = {name: value for name, value in choice.items() if name != "sm"} | {
-        "device": "cpu",
-        "quick": True,
-    }
-    with _loaded(source) as launch:
+    counts_on_step = choice.get("in_step") and "IN_STEP" in source
+    choice = {name: value for name, value in choice.items() if name != "sm"}
+    choice |= {"device": "cpu", "quick": True, "in_step": False}
+    with loaded(source) as launch:
         expected = harness.outcome(launch, internals.INTERPRETER)
+        for seed in range(1, 4):
+            with internals.ordered_by(seed):
+                if harness.difference(expected, harness.outcome(launch, internals.INTERPRETER)):
+                    return "the answer depends on the order of threads, so the kernel is at fault"
         with internals.recorded_passes() as stages:
-            harness.outcome(launch, **choice)
+            found = harness.outcome(launch, **choice)
+        if counts_on_step and not harness.difference(expected, found):
+            return "the answer is right with every `syncwarp`, so a warp does not run in step"
         for number, (name, function) in enumerate(stages):
             if not internals.can_interpret(function, stages[0][1]):
                 return f"the passes before `{name}` agree with the interpreter, so the back end is at fault"

@@ -33,7 +33,6 @@ _FRACTIONS = [0.0, -0.0, 0.5, 1.0, -1.5, 2.0, 0.1, 3.0, 1e-3, 1e10, 255.5]
 _PRODUCTS = ["({} * {} + {})", "({} * {} - {})", "({} + {} * {})", "({} - {} * {})", "(-({} * {}) + {})"]
 _CHOICES = ["(False if {} else {})", "({} if {} else True)", "({} != {})"]
 _COMPARISONS = ["<", "<", "<=", ">", ">=", "==", "!="]
-_WHOLE_WARP = "0xFFFFFFFF"
 _FACTS = ["cuda.laneid", "cuda.gridDim.x", "cuda.blockDim.y"]
 _LIBRARY = "exp exp2 expm1 log log2 log10 log1p cbrt sin cos tan asin acos atan sinh cosh tanh asinh erf erfc"
 _LIBRARY_OF_TWO = ["pow", "hypot", "atan2", "fmod"]
@@ -43,6 +42,9 @@ class Expressions:
     def __init__(self, world):
         self.world, self.rng = world, world.rng
         self.tile = table("tile", self.rng.choice(world.types), (world.block_threads,))  # in shared memory
+        self.exchanges_left = self.rng.choice(
+            [1, 2, 2, 3, 4]
+        )  # warp operations and waits; each adds much code
 
     def pick(self, *choices):
         """Call one of the functions in (weight, function) pairs. A weight may be zero or false."""
@@ -126,7 +128,6 @@ class Expressions:
         inner = partial(self.integer, scope, depth - 1)
         type = rng.choice(INTEGERS)
         same = partial(self.typed, scope, type, depth - 1)
-        word = partial(self.typed, scope, rng.choice(["int32", "uint32", "int64", "uint64"]), depth - 1)
         operator = rng.choice(["+", "+", "-", "-", "*", "*", "&", "|", "^", "//", "%", "<<", ">>"])
         # On a CPU, Numba leaves longer shifts undefined, and takes integer powers through float64.
         is_rich = not self.world.suits_numba
@@ -151,8 +152,7 @@ class Expressions:
             (0.5, lambda: _integer(rng.choice([*_FACTS, f"len({scope.inputs[0].array})"]))),
             (0.7 * is_rich, lambda: self.library_call(scope, depth)),
             (0.4 * is_rich, lambda: self.bits(scope, depth)),
-            (3 * self.world.has_warps, lambda: self.shuffle(scope, word(), depth, _integer)),
-            (3 * self.world.has_warps, lambda: self.vote(scope, word(), depth)),
+            (12 * (bool(scope.rounds) and self.exchanges_left > 0), lambda: self.round(scope, depth - 1)),
         )
 
     def library_call(self, scope, depth):
@@ -178,18 +178,10 @@ class Expressions:
     def literal(self):
         return f"({self.rng.choice(_SMALL if self.rng.random() < 0.8 else _LARGE)})"
 
-    def shuffle(self, scope, value, depth, kind):
-        name = self.rng.choice(["shfl_sync", "shfl_up_sync", "shfl_down_sync", "shfl_xor_sync"])
-        lane = self.index(scope, self.rng.choice([4, 32]), depth - 1, may_be_negative=False)
-        return kind(f"cuda.{name}({_WHOLE_WARP}, {{}}, {{}})", value, lane)
-
-    def vote(self, scope, value, depth):
-        mask = self.rng.choice([_WHOLE_WARP, "cuda.activemask()"])
-        return self.pick(
-            (2, lambda: _integer(f"cuda.ballot_sync({mask}, {{}})", self.condition(scope, depth - 1))),
-            (1, lambda: _integer(f"cuda.match_any_sync({mask}, {{}})", value)),
-            (1, lambda: _integer("cuda.activemask()")),
-        )
+    def round(self, scope, depth):
+        self.exchanges_left -= 1
+        distance = self.index(scope, self.rng.choice([4, 32]), depth, may_be_negative=False)
+        return _integer(scope.rounds.call, self.integer(scope, depth), distance)
 
     def float(self, scope, depth):
         rng = self.rng
@@ -217,7 +209,6 @@ class Expressions:
             (2, lambda: _float(f"({rng.choice(['min', 'max'])}({{}}, {{}}) + float32(0))", wide(), wide())),
             (2, lambda: _float("({} if {} else {})", same(), self.condition(scope, depth - 1), same())),
             (not self.world.suits_numba, lambda: _float("cuda.fma({}, {}, {})", same(), same(), same())),
-            (2 * self.world.has_warps, lambda: self.shuffle(scope, wide(), depth, _float)),
         )
 
     def condition(self, scope, depth):
@@ -252,12 +243,6 @@ class Expressions:
                 lambda: _condition(
                     rng.choice(["math.isnan({})", "math.isinf({})", "bool({})"]),
                     self.typed(scope, "float32", depth - 1),
-                ),
-            ),
-            (
-                is_deep * self.world.has_warps,
-                lambda: _condition(
-                    f"bool(cuda.{rng.choice(['any', 'all', 'eq'])}_sync({_WHOLE_WARP}, {{}}))", inner()
                 ),
             ),
         )

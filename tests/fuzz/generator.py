@@ -8,7 +8,7 @@ from fuzz.memory import owned
 from fuzz.straight import StraightRuns
 from fuzz.teamwork import Teamwork
 from fuzz.tree import node, wrapper
-from fuzz.world import Bounded, Cells, Scope, World, needed, size_of
+from fuzz.world import WHOLE_WARP, Bounded, Cells, Scope, World, assignments, needed, size_of
 
 # Compiled code is given a `delay`, so that even a small launch lasts until the other cores join in.
 _DAWDLING = """\
@@ -27,17 +27,14 @@ class Function:
     results: tuple  # types
     row: Cells  # what it may do with a view that the thread owns
     synchronises: bool
+    warp_use: str  # "team" or "rounds" if it has warp operations, and then takes a `team` last
     recurses: bool
     passed: tuple = ()
 
 
-def generate(seed):
+def generate(seed, style=None):
     """Return the tree of a module that defines `LAUNCH`, which `harness.outcome` takes."""
-    return _Generator(World(random.Random(seed))).module()
-
-
-def _assignments(definitions):
-    return tuple(node(f"{target} = {value}") for target, value in definitions.items())
+    return _Generator(World(random.Random(seed), style)).module()
 
 
 class _Generator(StraightRuns, Teamwork):
@@ -51,7 +48,11 @@ class _Generator(StraightRuns, Teamwork):
         functions = self.callable_in(scope)
         return [
             *super().kinds(scope),
-            (2 * bool(functions), lambda: self.call(scope, self.rng.choice(functions))),
+            *((2 * weight, make) for weight, make in (*self.warp_kinds(scope), *self.wait_kinds(scope))),
+            (
+                2 * bool(functions),
+                lambda: self.call(scope, self.rng.choice(functions)),
+            ),
             (0.8 * is_rich * (scope.depth < 2), lambda: self.idiom(scope)),
             (scope.may_synchronise * (self.tile.type != "boolean"), lambda: self.on_a_tile(scope)),
             (1.2 * is_rich * (scope.depth < 2) * (not world.is_large), lambda: self.short_run(scope)),
@@ -62,32 +63,23 @@ class _Generator(StraightRuns, Teamwork):
 
     def module(self):
         world, rng = self.world, self.rng
-        counts = {"calls": [1, 1, 2], "mixed": [0, 0, 0, 0, 0, 1]}.get(world.style, [0])
-        functions, definitions = (), []
-        for _ in range(rng.choice(counts)):
-            function, definition = self.function(functions)
-            functions += (function,)
-            definitions.append(definition)
-        kernel, parameters = self.definition("kernel", (), self.kernel(functions))
-        arguments = _assignments(needed(world.arguments, " ".join(parameters)))
+        counts = {"calls": [1, 1, 2], "mixed": [0, 0, 0, 0, 0, 1], "cooperation": [0, 0, 0, 1]}
+        functions = ()
+        for _ in range(rng.choice(counts.get(world.style, [0]))):
+            functions += (self.function(functions),)
+        kernel, parameters = world.definition("kernel", (), self.kernel(functions))
+        definitions, arguments = world.functions, assignments(needed(world.arguments, " ".join(parameters)))
         constants = needed(world.constants, " ".join(map(str, (*definitions, kernel, *arguments))))
         making = "".join(f"    {each}\n" for each in arguments if str(each) != "delay = delay")
         launch = f"kernel, {world.grid}, {world.block}, {world.shared_bytes}, {world.fma}, make_arguments"
+        launch += ", deadlocks=True" * world.deadlocks
         return node(
             f"{{}}\n{{}}\n{{}}\ndef make_arguments(array, delay):\n{making}"
             f"    return [{', '.join(parameters)}]\n\n\nLAUNCH = Launch({launch})\n",
-            _assignments(constants),
+            assignments(constants),
             tuple(definitions),
             kernel,
         )
-
-    def definition(self, name, parameters, body, given=()):
-        """Return a function that takes and defines just the names that its body uses, and those it takes."""
-        prologue = _assignments(needed(self.world.locals, str(body)))
-        words = set(re.findall(r"\w+", " ".join(map(str, (*prologue, body)))))
-        passed = tuple(each for each in (*self.world.arguments, *given) if each in words)
-        heading = f"def {name}({', '.join((*passed, *parameters))}):"
-        return node(f"{heading}\n    {{}}\n    {{}}\n\n", prologue, (body,)), passed
 
     def function(self, earlier):
         world, rng = self.world, self.rng
@@ -99,12 +91,16 @@ class _Generator(StraightRuns, Teamwork):
         )
         is_punned = any(cells.is_punned for cells in rows)
         synchronises = world.has_barriers and rng.random() < 0.5
+        uses = ["", "team", "team", *["rounds"] * 2 * (not is_large)]
+        warp_use = rng.choice(uses) if world.has_warps else ""
+        synchronises &= warp_use != "rounds"
         function = Function(
             world.name("helper"),
             tuple(rng.choices(world.types, k=rng.choice([0, 1, 1, 1, 2]))),
             replace(owned("row", type, (width,)), whole="", is_punned=is_punned),
             synchronises,
-            recurses=is_rich and not (world.has_warps or synchronises or earlier) and rng.random() < 0.12,
+            warp_use,
+            recurses=is_rich and not (synchronises or earlier) and rng.random() < (0.4 if warp_use else 0.12),
         )
         read = rng.choice(world.types)
         scope = replace(
@@ -120,20 +116,36 @@ class _Generator(StraightRuns, Teamwork):
             depth=1,
             function=function,
             may_synchronise=synchronises,
+            team="team" * (warp_use == "team"),
+            rounds=self.rounds_of("team") if warp_use == "rounds" else None,
+            may_return=not synchronises and warp_use != "team",
         )
         scope, lines = self.with_own_arrays(scope, 0.35, 0.25 * is_rich)
-        body = node("\n".join([*lines, "{}", "{}"]), self.block(scope, 12), self.leave(scope))
-        parameters = ["row", "source", "k", "p", "q", *["level"] * function.recurses]
-        definition, passed = self.definition(function.name, parameters, body, ("tile", "bins"))
+        first = [self.pick(*self.warp_kinds(scope))] if warp_use and self.exchanges_left > 0 else []
+        statements = (*first, *self.block(scope, 12))
+        body = node("\n".join([*lines, "{}", "{}"]), statements, self.leave(scope))
+        parameters = [
+            "row",
+            "source",
+            "k",
+            "p",
+            "q",
+            *["level"] * function.recurses,
+            *["team"] * bool(warp_use),
+        ]
+        definition, passed = world.definition(function.name, parameters, body, ("tile", "bins"))
         if function.recurses:
-            call = (
-                f"{function.name}({', '.join([*passed, 'row[::-1], source, k // 2, p + 1, q, level - 1'])})"
-            )
+            arguments = [*passed, "row[::-1], source, k // 2, p + 1, q, level - 1"]
             heading = rng.choice(["if level > 0 and p % 3:", "for _ in range(min(level, p % 3)):"])
-            again = node(heading + "\n    {}", (self.receive(scope, function, call),))
+            if warp_use == "team":
+                heading = "deeper = cuda.ballot_sync(team, level > 0 and p % 3 > 0)\nif level > 0 and p % 3:"
+            arguments += ["deeper" if warp_use == "team" else "team"] * bool(warp_use)
+            call = self.receive(scope, function, f"{function.name}({', '.join(arguments)})")
+            again = node(heading + "\n    {}", (call,))
             body = replace(body, parts=((again, *body.parts[0]), body.parts[1]))
-            definition, _ = self.definition(function.name, parameters, body)
-        return replace(function, passed=passed), node("@cuda.jit(device=True)\n{}", definition)
+            definition, _ = world.definition(function.name, parameters, body)
+        world.functions.append(node("@cuda.jit(device=True)\n{}", definition))
+        return replace(function, passed=passed)
 
     def with_own_arrays(self, scope, local_share, shared_share):
         """Return a scope with a local array and with the thread's part of a shared one, and their lines."""
@@ -154,7 +166,12 @@ class _Generator(StraightRuns, Teamwork):
         return replace(scope, own=own), lines
 
     def callable_in(self, scope):
-        return [each for each in scope.functions if scope.may_synchronise or not each.synchronises]
+        allows = {"": True, "team": scope.team, "rounds": scope.rounds}
+        return [
+            each
+            for each in scope.functions
+            if allows[each.warp_use] and (scope.may_synchronise or not each.synchronises)
+        ]
 
     def call(self, scope, function):
         """Each argument is the same in all threads at some calls, and varies at others."""
@@ -184,6 +201,7 @@ class _Generator(StraightRuns, Teamwork):
             ),
             *["{}"] * 2,
             *["2"] * function.recurses,
+            *[f"int64({scope.rounds.team if scope.rounds else scope.team})"] * bool(function.warp_use),
         ]
         uniform = ["3", "n", self.bounded(scope, uniform=True).text]
         p, q = (
@@ -207,7 +225,8 @@ class _Generator(StraightRuns, Teamwork):
         rng, function, statements = self.rng, scope.functions[-1], []
         inner = replace(scope, depth=1)
         for _ in range(rng.choice([2, 2, 3])):
-            call, is_uniform = (self.call(inner, function),), function.synchronises or rng.random() < 0.2
+            call = (self.call(inner, function),)
+            is_uniform = function.synchronises or function.warp_use or rng.random() < 0.2
             condition = self.threshold(scope, uniform=True) if is_uniform else self.condition(scope, 1)
             trips = rng.choice(["2", "n % 3", "b % 3", "n % 2 + 1" if is_uniform else "g % 3"])
             ways = [
@@ -261,7 +280,17 @@ class _Generator(StraightRuns, Teamwork):
         self.budget = rng.choice([0, 0, 1, 2])
         match world.style:
             case "straight":
-                return (self.long_statement(scope, rng.choice([40, 80, 80, 120, 160, 300])),)
+                return (
+                    self.long_statement(replace(scope, team=""), rng.choice([40, 80, 80, 120, 160, 300])),
+                )
+            case "cooperation":
+                self.exchanges_left = max(self.exchanges_left, 1)
+                kinds = [*self.warp_kinds(scope), *self.wait_kinds(scope)]
+                if not scope.functions:
+                    return self.pick(*kinds), *self.block(scope, 3)
+                if (function := scope.functions[-1]).warp_use == "rounds":
+                    return (self.rounds(scope, lambda inner: self.call(inner, function)),)
+                return (self.call(scope, function), *self.block(scope, 1))[:: rng.choice([1, -1])]
             case "calls":
                 return tuple(self.calls(scope))
             case "idioms":
@@ -271,28 +300,40 @@ class _Generator(StraightRuns, Teamwork):
         self.budget = rng.choice([2, 3] if world.is_large else [2, 2, 3, 3, 4, 4, 6, 8, 12])
         return self.block(scope, 20)
 
+    def with_all_threads(self, scope):
+        """Return statements for the start of a kernel, where no thread has ended."""
+        world, rng, scope = self.world, self.rng, replace(scope, may_return=False)
+        self.budget = 1
+        shares = [
+            (0.6 * world.has_waits, self.relay),
+            (0.2 * world.has_waits, self.counted_barrier),
+            (0.3 * (world.has_warps and world.style != "cooperation"), self.pairing),
+            ({"cooperation": 0.12, "idioms": 0.04}.get(world.style, 0), self.in_step),
+            (world.deadlocks, lambda _: self.deadlock()),
+        ]
+        return [make(scope) for share, make in rng.sample(shares, len(shares)) if rng.random() < share]
+
     def kernel(self, functions):
         world, rng = self.world, self.rng
         scope = replace(self.outermost, functions=functions, may_synchronise=world.has_barriers)
+        scope = replace(scope, team=WHOLE_WARP * world.has_warps, may_return=world.has_exits)
         scope, lines = self.with_own_arrays(scope, 0.3 if world.style in ("mixed", "calls") else 0.05, 0)
         scope, first, records = self.with_variables(scope)
         if not world.suits_numba and rng.random() < {"idioms": 0.3, "mixed": 0.03}.get(world.style, 0):
             first.append(self.opening())
-        if world.has_meetings:
-            first.append(self.meeting(scope))
-        if world.has_meetings and not world.has_barriers:  # others may wait at one in the main part
-            records.insert(0, self.meeting(scope))
-        # Threads that miss a barrier in the main part reach no other, so it may diverge.
-        may_diverge = world.may_bypass or not world.has_barriers
+        first += self.with_all_threads(scope)
+        # Threads that miss a barrier or a warp operation in the main part reach no other, so it may diverge.
+        may_diverge = world.may_bypass or not scope.is_together
         guard = rng.choice([node("g < n"), self.threshold(scope)])
         loop, trips = "for _ in range({} % 3 + 1):\n    {}", self.integer(scope, 1)
         main = self.pick(
             (1 if world.may_bypass else 8, lambda: node("{}", self.main_part(scope))),
             (2 * may_diverge, lambda: wrapper("if {}:\n    {}", guard, self.main_part(scope))),
             (
-                world.may_bypass * (world.style == "mixed"),
+                world.may_bypass * (world.style in ("mixed", "cooperation")),
                 lambda: wrapper(loop, trips, self.main_part(scope)),
             ),
+            (world.may_bypass * world.has_warps, lambda: node("{}", self.last_rounds(scope))),
         )
         if (self.has_tallies or world.has_atomics) and rng.random() < 0.3:
             first.append(node(_DAWDLING))

@@ -16,6 +16,7 @@ from fuzz.world import TYPES
 
 import lanewise
 from lanewise import cuda, types, vec
+from lanewise.errors import BarrierError
 
 MARGIN = 8  # elements on each side of an array, which catch stray writes
 DELAY = 10_000  # trips of an idle loop, in a kernel that has one
@@ -28,6 +29,7 @@ class Launch(NamedTuple):
     shared_bytes: int
     fma: bool
     make_arguments: Callable
+    deadlocks: bool = False  # whether it is made so that some lanes can never meet
 
 
 def number(x):
@@ -80,13 +82,26 @@ def arguments_of(launch, delay=0):
 
 
 def outcome(
-    launch, device, cpu=None, lanes=None, narrow=True, verify=True, limits=(), quick=False, **options
+    launch,
+    device,
+    cpu=None,
+    lanes=None,
+    narrow=True,
+    verify=True,
+    limits=(),
+    quick=False,
+    in_step=False,
+    **options,
 ):
-    """Return the buffers and the printed lines after a launch, or the class of its `IndexError`."""
+    """Return the buffers and the printed lines after a launch, or the class of an expected error.
+
+    With `in_step`, a kernel leaves out each `syncwarp` that a warp in step does not need.
+    """
     arguments, buffers = arguments_of(launch, DELAY if device == "cpu" and "check" not in options else 0)
     with (
         tempfile.TemporaryDirectory() as cache,  # so that no other launch meets this one's code
         mock.patch.dict(os.environ, LANEWISE_CACHE_DIR=cache),
+        mock.patch.dict(launch.kernel.__globals__, IN_STEP=in_step),
         lanewise.device(device),
         internals.compiler(cpu, lanes, verify, dict(limits), quick),
         warnings.catch_warnings(action="ignore", category=lanewise.errors.LanewiseWarning),
@@ -104,14 +119,20 @@ def outcome(
             if "in block (" not in str(error):  # the compiler's own, not the kernel's
                 raise
             return IndexError
+        except BarrierError:
+            if not launch.deadlocks:
+                raise
+            return BarrierError
+    assert not launch.deadlocks, "its lanes can never meet, but it raised nothing"
     return buffers, sorted(printed.getvalue().splitlines())
 
 
 def difference(expected, actual):
     """Describe the first difference between two outcomes, if there is one. All NaNs are alike."""
+    if expected is actual:
+        return None
     if expected is IndexError or actual is IndexError:
-        verdict = "missed" if expected is IndexError else "false"
-        return None if expected is actual else f"mismatch: IndexError is {verdict}"
+        return f"mismatch: IndexError is {'missed' if expected is IndexError else 'false'}"
     for name, wanted in expected[0].items():
         wanted, got, bits = wanted.flatten(), actual[0][name].flatten(), f"u{wanted.itemsize}"
         with np.errstate(all="ignore"):

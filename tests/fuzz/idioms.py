@@ -108,7 +108,7 @@ class Idioms(Statements):
         inside = " and ".join(tests)
         forms = [f"if {inside}:\n    {{}}"] * 2
         forms.append("".join(f"if {test}:\n{'    ' * depth}" for depth, test in enumerate(tests, 1)) + "{}")
-        if scope.depth == 1 and not (scope.function or self.world.has_barriers):
+        if scope.depth == 1 and scope.may_return and not (scope.function or self.world.has_barriers):
             forms += [f"if not ({inside}):\n    return\n{{}}"] * 2
         return node(f"{image.opening}\n{rng.choice(forms)}", body)
 

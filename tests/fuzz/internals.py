@@ -8,8 +8,12 @@ from lanewise._backends.cpu import settings
 from lanewise._backends.cpu.target import target_named
 from lanewise._backends.llvm import toolchain
 from lanewise._ir import nodes, walk
+from lanewise._ir.assumptions import Assumptions
+from lanewise._ir.interpreter.scheduler import interpret
 from lanewise._limits import LIMITS
 from lanewise._passes import pipeline
+from lanewise._passes.dead_code import remove_dead_code
+from lanewise._runtime.devices import interpreter
 from lanewise._runtime.devices.interpreter import InterpreterDevice
 from lanewise._runtime.memory import traits
 
@@ -77,6 +81,22 @@ def can_interpret(function, original):
         or any(isinstance(each, nodes.Suspend) for each in statements)
     )
     return function.parameters == original.parameters and not is_own
+
+
+def ordered_by(seed, observer=None):
+    """Make the interpreter run threads in another random order. An observer sees no read that goes unused."""
+
+    def run(function, *launch):
+        function = remove_dead_code(function, Assumptions()) if observer else function
+        interpret(function, *launch, seed=seed, observer=observer)
+
+    return mock.patch.object(interpreter, "interpret", run)
+
+
+def described(access):
+    """Return the kind of an access, its size in bytes, and its line and column."""
+    size = sum(each.type.itemsize for each in walk.moved(access))
+    return type(access).__name__, size, (access.span.line, access.span.column)
 
 
 def interpreting(function):

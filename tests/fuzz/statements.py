@@ -10,7 +10,7 @@ from functools import partial
 from fuzz.expressions import Expressions
 from fuzz.memory import Memory, owned
 from fuzz.tree import node, wrapper
-from fuzz.world import FLOATS, INTEGERS, Bounded, size_of
+from fuzz.world import INTEGERS, Bounded, size_of
 
 _DEEPEST = 3
 _RETRY = """\
@@ -26,25 +26,6 @@ if g % 5 == 0:
     tickets[4] += amount
     cuda.threadfence()
     cuda.atomic.exch(tickets, 3, 0)"""
-_SHUFFLE = """\
-present, amount = cuda.ballot_sync(0xFFFFFFFF, True), int64({{}})
-got = cuda.{}(0xFFFFFFFF, {{}}, amount)
-if not 0 <= (lane := {}) < 32 or present >> lane & 1:
-    {{}}"""
-_SOURCES = {
-    "shfl_sync": "amount",
-    "shfl_up_sync": "cuda.laneid - amount",
-    "shfl_down_sync": "cuda.laneid + amount",
-    "shfl_xor_sync": "cuda.laneid ^ amount",
-}
-_TWO_ARMS = "if {}:\n    {}\n    cuda.syncwarp()\n    {}\nelse:\n    {}\n    cuda.syncwarp()\n    {}"
-
-_TWO_DEEP_ARMS = """\
-if {}:
-    for _ in range(g % 3):
-        cuda.syncwarp(cuda.activemask())
-elif {}:
-    cuda.syncwarp(cuda.activemask())"""
 
 
 class Statements(Expressions):
@@ -96,16 +77,8 @@ class Statements(Expressions):
             (5 * may_nest, lambda: self.branch(scope)),
             (0.8 * may_nest * (scope.depth < 2), lambda: self.chain(scope)),
             (4 * may_nest * (len(scope.counters) < 2), lambda: self.loop(scope)),
-            (
-                0.5 * world.has_warps,
-                lambda: node(_TWO_DEEP_ARMS, self.threshold(scope), self.threshold(scope)),
-            ),
             (0.5 * is_rich, lambda: self.cached_access(scope)),
             (6 * scope.may_synchronise, lambda: self.synchronisation(scope)),
-            (
-                0.3 * world.has_warps,
-                lambda: node(f"cuda.syncwarp({'' if scope.may_synchronise else 'cuda.activemask()'})"),
-            ),
         ]
 
     def assign(self, scope, template, *parts):
@@ -258,33 +231,16 @@ class Statements(Expressions):
         lines += [f"{spare}[1] = {source}[{{}}]", "{}", f"{target} = {spare}[{{}}]"]
         return node("\n".join(lines), index, (self.store(scope),), self.index(scope, 2, 1))
 
-    def meeting(self, scope):
-        """Return a warp operation for a place that every thread reaches, unless it has ended."""
-        rng = self.rng
-        value = self.typed(scope, rng.choice(["int32", "uint32", "int64", "uint64", *FLOATS[2:]]), 1)
-        shuffle = _SHUFFLE.format(*rng.choice(list(_SOURCES.items())))
-        vote = f"cuda.{rng.choice(['ballot', 'any', 'all', 'eq'])}_sync(0xFFFFFFFF, {{}})"
-        match = "cuda.match_any_sync(0xFFFFFFFF, {})"
-        arms = ((self.rng.choice([self.assignment, self.store])(scope, 1),) for _ in range(4))
-        return self.pick(
-            (3, lambda: node(shuffle, self.index(scope, 32, 1, False), value, (self.assign(scope, "got"),))),
-            (2, lambda: self.assign(scope, vote, self.condition(scope, 1))),
-            (1, lambda: self.assign(scope, match, self.typed(scope, "int64", 1))),
-            (1, lambda: node(_TWO_ARMS, self.condition(scope, 1), *arms)),
-        )
-
     def departure(self, scope):
-        function = scope.function
-        # A function with barriers is left by the whole block or not at all, as its caller may have more.
-        is_together = bool(function and function.synchronises)
         ways = [*[node("break"), node("break"), node("continue")] * 2 * scope.may_break]
         ways += [node("raise IndexError('planted')")] * self.world.has_faults
-        if scope.may_synchronise or not is_together:
+        # A function with barriers is left by the whole block or not at all, as its caller may have more.
+        if scope.may_return or (scope.function and scope.may_synchronise):
             ways.append(self.leave(scope))
         if not ways:
             return self.store(scope)
         way = self.rng.choice(ways)
-        is_uniform = scope.may_synchronise and (is_together or way.template in ("break", "continue"))
+        is_uniform = scope.is_together and (not scope.may_return or way.template in ("break", "continue"))
         condition = self.threshold(scope, uniform=True) if is_uniform else self.condition(scope, 1)
         before = [self.store(scope)] if self.rng.random() < 0.4 else []
         return node("if {}:\n    {}", condition, (*before, way))
@@ -297,8 +253,7 @@ class Statements(Expressions):
         world, rng, (totals, type, length) = self.world, self.rng, self.totals
         own = [cells for cells in scope.own if cells.is_aligned and size_of(cells.type) >= 4]
         own = [cells for cells in own if cells.storable("") == ""]
-        # Which threads are active together after waiting is left open.
-        if not (world.has_warps or world.has_meetings) and rng.random() < 0.2:
+        if rng.random() < 0.2:
             return node(rng.choice([_RETRY, _LOCK]), self.integer(scope, 1))
         if rng.random() < 0.2:  # each ticket is drawn once, whoever draws it
             return node("cuda.atomic.add(tickets, 1, cuda.atomic.add(tickets, 0, 3) ** 2)")
@@ -343,15 +298,16 @@ class Statements(Expressions):
 
     def diverged(self, scope):
         """Return the scope inside a branch that only some threads take."""
-        # In a loop with barriers, only the whole block may break.
-        return replace(scope, may_synchronise=False, may_break=scope.may_break and not scope.may_synchronise)
+        # In a loop with barriers or warp operations, only the whole block may break.
+        may_break = scope.may_break and not scope.is_together
+        return replace(scope, may_synchronise=False, team="", may_break=may_break)
 
     def branch(self, scope):
-        is_uniform = self.rng.random() < (0.5 if scope.may_synchronise else 0.15)
+        is_uniform = self.rng.random() < (0.5 if scope.is_together else 0.15)
         condition = self.threshold(scope, uniform=True) if is_uniform else self.condition(scope, 2)
         inner = scope if is_uniform else self.diverged(scope)
         arms = [self.nested(inner) for _ in range(self.rng.randint(1, 2))]
-        if scope.function and not scope.function.synchronises and self.rng.random() < 0.2:
+        if scope.function and scope.may_return and self.rng.random() < 0.2:
             arms = [(*arm, self.leave(scope)) for arm in arms]
         return wrapper("if {}:\n    {}" + "\nelse:\n    {}" * (len(arms) - 1), condition, *arms)
 
@@ -381,7 +337,7 @@ class Statements(Expressions):
 
     def loop(self, scope):
         rng, name, threads = self.rng, self.world.name("i"), self.world.threads
-        is_uniform = rng.random() < (0.7 if scope.may_synchronise else 0.4)
+        is_uniform = rng.random() < (0.7 if scope.is_together else 0.4)
         most = rng.randint(2, 5)
         if is_uniform:
             trips = node(rng.choice([str(most), f"{self.bounded(scope, uniform=True).text} % {most + 1}"]))
@@ -401,9 +357,7 @@ class Statements(Expressions):
             forms.append((f"for {name} in range(g - 1, g + {{}}):", -1, threads + most - 2))
         heading, low, high = rng.choice(forms)
         counters = (*scope.counters, Bounded(name, low, high, is_uniform))
-        body = self.nested(
-            scope, counters=counters, may_break=True, may_synchronise=scope.may_synchronise and is_uniform
-        )
+        body = self.nested(scope if is_uniform else self.diverged(scope), counters=counters, may_break=True)
         if rng.random() < 0.06:  # a loop that never goes round
             body += (node("break"),)
         if rng.random() < 0.1:

@@ -1,7 +1,7 @@
 """The patterns in which the threads of a block, a warp or the whole grid work together."""
 
-from fuzz.idioms import Idioms
 from fuzz.tree import node
+from fuzz.waits import Waits
 
 # Each of these leaves a result in `tile`, whose `size` cells all threads have just written.
 _ON_A_TILE = {
@@ -146,7 +146,7 @@ if g < {n}:
     {target}[g] = {counts}[(g + 1) % {bins}]"""
 
 
-class Teamwork(Idioms):
+class Teamwork(Waits):
     def on_a_tile(self, scope):
         """Return a reduction, scan or network on `tile`. Threads that have ended just leave their cells."""
         world, rng, threads = self.world, self.rng, self.world.block_threads
@@ -172,7 +172,7 @@ class Teamwork(Idioms):
         world, rng, threads = self.world, self.rng, self.world.block_threads
         on_lines = [_HALO, _HALO, _WAVEFRONT, _HISTOGRAM, _LAST_TO_FINISH]
         on_lines += [_WARP_SUM] * 2 * (threads % 32 == 0) + [_AFTER_THE_GRID] * (world.blocks <= 40)
-        on_lines += [_SIGNAL] * (not world.has_warps) * (1 + 8 * world.has_meetings)
+        on_lines += [_SIGNAL]
         template = rng.choice(
             [*on_lines, *[_HALO_OF_A_TILE, _TRANSPOSE, _PRODUCT] * min(len(world.block), 2)]
         )

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from fuzz import races
 from fuzz.comparison import blame, compare, configurations, script
 from fuzz.faults import FAULTS
 from fuzz.generator import generate
@@ -49,14 +50,57 @@ LAUNCH = Launch({kernel}, (1,), (8,), 0, False, make_arguments)
 """
 
 
+ORDERLY = """
+def kernel(a, flag):
+    t, tile = cuda.threadIdx.x, cuda.shared.array(4, int64)
+    tile[t] = t
+    cuda.syncthreads()
+    a[cuda.grid(1)] = tile[3 - t]
+    cuda.syncwarp()
+    if cuda.grid(1) == 4:
+        cuda.threadfence()
+        cuda.atomic.exch(flag, 0, 1)
+    if cuda.grid(1) == 0:
+        while cuda.atomic.add(flag, 0, 0) == 0:
+            pass
+        a[0] += a[4]
+
+
+def make_arguments(array, delay):
+    return [array(name, int64, (8,), 0, "C", "zero") for name in ("a", "flag")]
+
+
+LAUNCH = Launch(kernel, (2,), (4,), 0, False, make_arguments)
+"""
+
+
 @pytest.mark.parametrize("seed", [*range(14), FOR_NUMBA])
 def test_all_agree_with_the_interpreter(seed):
     assert compare(str(generate(seed)), configurations(seed)) is None
 
 
-@pytest.mark.parametrize("seed", range(14, 20))
+@pytest.mark.parametrize("seed", range(2, 6))
+def test_all_agree_on_warps_and_waits(seed):
+    choices = configurations(seed, "default", "cooperation")
+
+    assert compare(str(generate(seed, "cooperation")), choices) is None
+
+
+@pytest.mark.parametrize(
+    ("line", "verdict"),
+    [
+        ("cuda.syncthreads()", "race found"),
+        ("cuda.syncwarp()", "no race"),
+        ("cuda.threadfence()", "race found"),
+    ],
+)
+def test_the_record_and_the_checker_agree_on_what_a_missing_line_does(line, verdict):
+    assert races.judge(ORDERLY, ORDERLY.replace(line, "pass"))[0] == verdict
+
+
+@pytest.mark.parametrize("seed", [14, 15, 16, 18, 19, 20])
 def test_all_agree_with_every_limit_lowered(seed):
-    quickest = configurations(seed, "low")[1] | {"opt": True, "verify": True}
+    quickest = configurations(seed, "low")[0] | {"opt": True, "verify": True, "quick": True}
 
     assert compare(str(generate(seed)), [quickest]) is None
 

@@ -22,9 +22,8 @@ class Node:
 
         def fill(hole):
             part = next(parts)
-            if isinstance(part, Node):
-                return f"{hole[1]}{part}"
-            return textwrap.indent("\n".join(map(str, part)) or "pass", hole[1])
+            text = str(part) if isinstance(part, Node) else "\n".join(map(str, part)) or "pass"
+            return textwrap.indent(text, hole[1])
 
         return re.sub(r"( *)\{\}", fill, self.template)
 
@@ -35,6 +34,11 @@ def node(template, *parts, **details):
 
 def wrapper(template, *parts):
     return Node(template, parts, is_wrapper=True)
+
+
+def fixed(*statements):
+    """Return statements of which none may be cut without the others."""
+    return Node("\n".join(["{}"] * len(statements)), statements)
 
 
 def smaller(tree):

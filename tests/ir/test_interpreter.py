@@ -5,7 +5,7 @@ import pytest
 from ir.handwritten import Kernel
 
 from lanewise._ir import nodes as ir
-from lanewise._ir.builder import text
+from lanewise._ir.builder import TRUE, text
 from lanewise._ir.interpreter.scheduler import interpret
 from lanewise._ir.verifier import verify
 from lanewise._types.scalars import int32, int64, uint32
@@ -15,10 +15,10 @@ ZERO, ONE = ir.Constant(int64, 0), ir.Constant(int64, 1)
 EVERYONE = ir.Constant(uint32, 2**32 - 1)
 
 
-def run(kernel, blocks, threads, slots, shared_bytes=0):
+def run(kernel, blocks, threads, slots, shared_bytes=0, seed=0):
     function, memory = kernel.finish(), np.zeros(slots, np.int64)
     verify(function)
-    interpret(function, [memory.ctypes.data], (blocks, 1, 1), (threads, 1, 1), shared_bytes)
+    interpret(function, [memory.ctypes.data], (blocks, 1, 1), (threads, 1, 1), shared_bytes, seed=seed)
     return memory.tolist()
 
 
@@ -42,7 +42,7 @@ def test_different_barriers_are_an_error(scopes):
     first, second = (ir.Barrier(scope, None) for scope in scopes)
     k.when(k.op("lt", k.query("thread"), 2), lambda: k.emit(first), lambda: k.emit(second))
 
-    with pytest.raises(BarrierError, match=r"thread \(2, 0, 0\)"):
+    with pytest.raises(BarrierError, match=r"different barriers\n.* waits here\n.* waits here"):
         run(k, 1, 4, 1)
 
 
@@ -65,30 +65,78 @@ def test_a_spin_lock_with_a_warp_operation_inside_finishes():
     assert run(k, 2, 5, 2) == [0, 10]
 
 
-def test_a_warp_waits_for_its_thread_that_waits_for_a_later_block():
+def test_the_seed_decides_the_order_of_threads():
     k = Kernel()
-    k.when(k.op("eq", k.query("global"), 7), lambda: k.store(k.slot(8), ONE))
-    k.when(k.op("eq", k.query("global"), 0), lambda: k.spin(lambda: k.op("eq", k.load(k.slot(8), int64), 0)))
-    k.store(k.slot(k.query("global")), k.warp("active", result=uint32))
+    k.store(k.slot(k.op("add", k.atomic("add", k.slot(0), ONE), 1)), k.query("global"))
+
+    first, again, other = (run(k, 2, 8, 17, seed=seed)[1:] for seed in (1, 1, 2))
+    assert first == again != other
+    assert sorted(first) == list(range(16)) != first
+
+
+def test_the_lanes_of_a_warp_are_not_in_step():
+    k = Kernel()
+    k.store(k.slot(0), k.op("add", k.load(k.slot(0), int64), 1))
+
+    assert 1 < run(k, 1, 32, 1)[0] < 32  # some updates are lost, and some are not
+
+
+@pytest.mark.parametrize("setter", [0, 2, 7])
+def test_a_vote_waits_for_a_lane_that_waits_for_any_other_thread(setter):
+    k = Kernel()
+    k.when(k.op("eq", k.query("global"), setter), lambda: k.store(k.slot(8), ONE))
+    k.when(k.op("eq", k.query("thread"), 1), lambda: k.spin(lambda: k.op("eq", k.load(k.slot(8), int64), 0)))
+    k.store(k.slot(k.query("global")), k.warp("ballot", EVERYONE, TRUE, result=uint32))
 
     assert run(k, 2, 4, 9) == [15] * 8 + [1]
 
 
-def test_threads_meet_again_after_loops_of_different_lengths():
+def test_votes_pair_up_in_the_order_of_each_lane_and_leave_out_those_that_have_ended():
     k = Kernel()
     t = k.query("thread")
 
-    def step(trip, total):
-        return k.op("add", trip, 1), k.op("add", total, k.op("popcount", k.warp("active", result=uint32)))
+    def step(trip, seen):
+        vote = k.warp("ballot", EVERYONE, TRUE, result=uint32)
+        return k.op("add", trip, 1), k.op("add", k.op("mul", seen, 16), vote)
 
-    _, total = k.repeat((ZERO, ZERO), lambda trip, _: k.op("lt", trip, t), step)
-    k.repeat(
-        (ZERO,), lambda trip: k.op("lt", trip, k.op("mul", t, 300)), lambda trip: (k.op("add", trip, 1),)
-    )
-    k.store(k.slot(t), total)
-    k.store(k.slot(k.op("add", t, 4)), k.warp("active", result=uint32))
+    _, seen = k.repeat((ZERO, ZERO), lambda trip, _: k.op("lt", trip, t), step)
+    k.store(k.slot(t), step(ZERO, seen)[1])
 
-    assert run(k, 1, 4, 8) == [0, 3, 5, 6, 15, 15, 15, 15]
+    assert run(k, 1, 4, 4) == [0xF, 0xFE, 0xFEC, 0xFEC8]
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        ir.Barrier("block", None),
+        ir.Warp("sync", (ir.Constant(uint32, 15),), (), None),
+        ir.Warp("ballot", (EVERYONE, TRUE), (ir.Value(uint32),), None),
+    ],
+    ids=["barrier", "mask", "kind"],
+)
+def test_lanes_that_can_never_meet_are_an_error(other):
+    k = Kernel()
+    k.when(k.op("lt", k.query("thread"), 2), lambda: k.warp("sync", EVERYONE), lambda: k.emit(other))
+
+    with pytest.raises(BarrierError, match="can never meet"):
+        run(k, 1, 4, 1)
+
+
+def test_a_wait_that_nobody_can_end_is_an_error():
+    k = Kernel()
+    k.spin(lambda: k.op("eq", k.load(k.slot(0), int64), 0))
+
+    with pytest.raises(BarrierError, match="no other can change"):
+        run(k, 2, 4, 1)
+
+
+def test_the_active_lanes_are_any_that_agree_on_it():
+    k = Kernel()
+    k.store(k.slot(k.query("thread")), k.warp("active", result=uint32))
+
+    masks = run(k, 1, 32, 32)
+    assert masks == [sum(1 << lane for lane in range(32) if masks[lane] == mask) for mask in masks]
+    assert 1 < len(set(masks)) < 32
 
 
 @pytest.mark.parametrize(
@@ -114,12 +162,12 @@ def test_a_shuffle_keeps_its_own_value_when_the_source_is_absent(name, source):
 
 def test_votes_count_only_the_mask():
     k = Kernel()
-    t, mask = k.query("thread"), ir.Constant(uint32, 0b0111)
-    odd = k.op("and", t, 1)
+    t = k.query("thread")
+    odd, mask = k.op("and", t, 1), k.op("select", k.op("lt", t, 3), ir.Constant(uint32, 0b0111), 0b1000)
     k.store(k.slot(t), k.warp("ballot", mask, k.op("eq", odd, 1), result=uint32))
     k.store(k.slot(k.op("add", t, 4)), k.warp("match", mask, k.cast(odd, uint32), result=uint32))
 
-    assert run(k, 1, 4, 8) == [2, 2, 2, 2, 5, 2, 5, 2]
+    assert run(k, 1, 4, 8) == [2, 2, 2, 8, 5, 2, 5, 8]
 
 
 def test_local_memory_is_per_thread_and_constant_memory_has_its_data():
@@ -137,9 +185,10 @@ def test_local_memory_is_per_thread_and_constant_memory_has_its_data():
 def test_a_failed_check_ends_the_launch(capsys):
     k = Kernel()
     i = k.query("global")
-    k.check(k.op("lt", i, 3), ValueError, "too far: ", i)
     k.emit(ir.Print(text(i, ";"), None))
+    k.emit(ir.Barrier("grid", None))
+    k.check(k.op("ne", i, 3), ValueError, "too far: ", i)
 
     with pytest.raises(ValueError, match=r"too far: 3\n  in block \(1, 0, 0\), thread \(1, 0, 0\)"):
-        run(k, 4, 2, 1)
-    assert capsys.readouterr().out == "0;1;2;"
+        run(k, 2, 2, 1)
+    assert sorted(capsys.readouterr().out.split(";")) == ["", "0", "1", "2", "3"]
