@@ -296,13 +296,13 @@ def test_the_hint_fits_the_race(body, blocks, hint):
         cuda.jit(lambda a, keys: body(a, keys, cuda.grid(1)))[blocks, 4](*zeros(9, 9)())
 
 
-def test_a_long_chain_of_blocks_orders_the_first_before_the_last():
+def test_a_long_chain_of_blocks_orders_the_first_before_all_the_others():
     @cuda.jit
     def kernel(mended, flags, data):
         b = cuda.blockIdx.x
         while b and cuda.atomic.add(flags, b - 1, 0) == 0 and (mended or b != 700):
             pass
-        data[b] = data[0] + 1 if b == len(data) - 1 else 1
+        data[b] = data[0] + 1
         cuda.threadfence()
         cuda.atomic.exch(flags, b + (not mended and b == 699) * 1300, 1)
 

@@ -2,7 +2,7 @@
 
 Each block has a clock, which advances whenever its threads synchronise. An access is stamped with that clock,
 so a later barrier has a greater time than all the accesses that it orders. What these tests cannot show to be
-ordered is a race, unless `events.py` finds a longer way from the one access to the other.
+ordered is a race, unless `search.py` finds a longer way from the one access to the other.
 """
 
 from __future__ import annotations

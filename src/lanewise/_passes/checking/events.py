@@ -5,9 +5,7 @@ ordered before another thread's if a fence follows it, a signal follows the fenc
 heard that signal. Barriers, `syncwarp` and further signals may pass the news on at each step.
 
 Each event is a node that points to the earlier events that it knows of, and each thread points to the latest
-that it knows of. So an event costs little, however many threads there are. To learn whether an access is
-ordered, a thread searches back from its own nodes for one that covers the access. In a right program that is
-seldom far, and a search that fails ends the launch.
+that it knows of. So an event costs little, however many threads there are. `search.py` reads the graph.
 """
 
 from __future__ import annotations
@@ -24,22 +22,23 @@ from lanewise._passes.checking.probe import WARP, Probe, Word
 from lanewise._types.scalars import pointer
 
 
-class _Kind(IntEnum):
+class Kind(IntEnum):
     JOIN = 0  # only brings two others together
     SIGNAL = 1  # FIRST is the element's signal before, and SECOND the news that this one carries
     BLOCK_FENCE = 2  # FIRST is the threads' news, and SECOND their latest meeting
     DEVICE_FENCE = 3
-    MEETING = 4  # a `syncwarp` of part of a warp; FIRST joins the meetings of its lanes before
+    MEETING = 4  # a `syncwarp` of part of a warp; FIRST joins the meetings of its lanes before.
+    # The result of a long search is kept in this form too.
 
 
-class _Node(IntEnum):
+class Node(IntEnum):
     """The words of a node."""
 
     FIRST = 0
     SECOND = 1
     KIND = 2
     VISIT = 3  # twice the number of the latest search to reach it, plus 1 if block fences count there
-    QUEUED = 4  # the next node in that search's queue, or `_END`; 0 once it has left the queue
+    QUEUED = 4  # the next node in that search's queue, or 1 for none; 0 once it has left the queue
     STAMP = 5  # a join has no further words
     # A fence or a meeting covers the accesses of these lanes before its own time, those of the whole warp
     # before a second time, and those of the whole block before a third.
@@ -48,7 +47,7 @@ class _Node(IntEnum):
     BARRIER_TIME = 8
 
 
-class _Signal(IntEnum):
+class Signal(IntEnum):
     """The last words of a signal's node."""
 
     ELEMENT = 6  # the address of the shadow word that points to the element's latest signal
@@ -56,12 +55,8 @@ class _Signal(IntEnum):
     EARLIER = 8  # the signal that the same block sent before, in global memory
 
 
-_END = 1
-_NEAR_SIGNALS = 4  # that a search follows before it looks for a shorter way
-
-
-def _kind_of(fence: ir.Fence) -> _Kind:
-    return _Kind.BLOCK_FENCE if fence.scope == "block" else _Kind.DEVICE_FENCE
+def _kind_of(fence: ir.Fence) -> Kind:
+    return Kind.BLOCK_FENCE if fence.scope == "block" else Kind.DEVICE_FENCE
 
 
 class Events:
@@ -75,16 +70,15 @@ class Events:
         kinds = {_kind_of(each) for each in self.survey.statements if isinstance(each, ir.Fence)}
         self.fences = {kind: probe.thread_words() for kind in sorted(kinds)}
         self.warps_with_news = probe.block_word()  # a bit for each that has had any since the last barrier
-        self.searches, self.signals = probe.launch_word(), probe.launch_word()
-        self.queue_head, self.queue_tail = probe.launch_word(), probe.launch_word()
+        self.signals = probe.launch_word()
 
     @property
     def _own_warp(self) -> Term:
         return self.probe.bit(self.probe.rank >> 5)
 
-    def _new(self, kind: _Kind, first: Term, second: Term | int = 0) -> Term:
-        probe, node = self.probe, self.heap.allocate(_Node.STAMP + 1 if kind is _Kind.JOIN else len(_Node))
-        for field, value in ((_Node.FIRST, first), (_Node.SECOND, second), (_Node.KIND, kind)):
+    def new_node(self, kind: Kind, first: Term, second: Term | int = 0) -> Term:
+        probe, node = self.probe, self.heap.allocate(Node.STAMP + 1 if kind is Kind.JOIN else len(Node))
+        for field, value in ((Node.FIRST, first), (Node.SECOND, second), (Node.KIND, kind)):
             probe.at(node, field).set(probe.term(value))
         return node
 
@@ -95,9 +89,9 @@ class Events:
         probe = self.probe
         probe.leave_if(first.equals(0), second)
         probe.leave_if(second.equals(0) | second.equals(first), first)
-        is_join = probe.at(first, _Node.KIND).get().equals(_Kind.JOIN.value)
-        probe.leave_if(is_join & probe.at(first, _Node.SECOND).get().equals(second), first)
-        return self._new(_Kind.JOIN, first, second)
+        is_join = probe.at(first, Node.KIND).get().equals(Kind.JOIN.value)
+        probe.leave_if(is_join & probe.at(first, Node.SECOND).get().equals(second), first)
+        return self.new_node(Kind.JOIN, first, second)
 
     # Fences
 
@@ -109,7 +103,7 @@ class Events:
     def fence(self, fence: ir.Fence) -> None:
         self.probe.call(self._fence, _kind_of(fence))
 
-    def _fence(self, kind: _Kind) -> None:
+    def _fence(self, kind: Kind) -> None:
         probe = self.probe
         with (
             probe.when(self.fenced(probe.rank).get() < kind.value),
@@ -117,7 +111,7 @@ class Events:
         ):
             probe.call_serially(self._fence_lanes, kind, lanes)
 
-    def _fence_lanes(self, kind: _Kind, lanes: Term) -> None:
+    def _fence_lanes(self, kind: Kind, lanes: Term) -> None:
         """Neighbouring lanes that know the same share a node."""
         probe, clocks, stamp = self.probe, self.clocks, self.probe.identity() + self.clocks.advance()
         node, *before = (probe.launch_word() for _ in range(4))
@@ -127,10 +121,10 @@ class Events:
             known = news, heard, met = [table(rank).get() for table in (self.news, self.heard, self.met)]
             changes = [value ^ word.get() for value, word in zip(known, before, strict=True)]
             with probe.when((changes[0] | changes[1] | changes[2]).differs(0)):
-                node.set(new := self._new(kind, self._joined(news, heard), met))
-                probe.at(new, _Node.STAMP).set(stamp)
-                probe.at(new, _Node.WARP_TIME).set(clocks.warp_time(rank).get() if clocks.warp_time else 0)
-                probe.at(new, _Node.BARRIER_TIME).set(clocks.barrier_time.get() if clocks.barrier_time else 0)
+                node.set(new := self.new_node(kind, self._joined(news, heard), met))
+                probe.at(new, Node.STAMP).set(stamp)
+                probe.at(new, Node.WARP_TIME).set(clocks.warp_time(rank).get() if clocks.warp_time else 0)
+                probe.at(new, Node.BARRIER_TIME).set(clocks.barrier_time.get() if clocks.barrier_time else 0)
                 for value, word in zip(known, before, strict=True):
                     word.set(value)
             self.fences[kind](rank).set(node.get())
@@ -146,11 +140,11 @@ class Events:
             with probe.each_bit(lanes) as lane, probe.when((fence := fences(first + lane).get()).differs(0)):
                 with probe.when(fence.differs(shared.get())):
                     shared.set(fence)
-                    copy.set(new := self.heap.allocate(len(_Node)))
-                    for field in _Node:
+                    copy.set(new := self.heap.allocate(len(Node)))
+                    for field in Node:
                         probe.at(new, field).set(probe.at(fence, field).get())
                     total.set(self._joined(total.get(), new))
-                covered = probe.at(copy.get(), _Node.LANES)
+                covered = probe.at(copy.get(), Node.LANES)
                 covered.set(covered.get() | probe.bit(lane))
                 fences(first + lane).set(0)
         return total.get()
@@ -163,7 +157,7 @@ class Events:
         if space != "shared":
             return node
         with probe.when(node.differs(0)):
-            sender = probe.at(node, _Node.STAMP).get()
+            sender = probe.at(node, Node.STAMP).get()
             latest.set(self.clocks.in_one_block(sender, probe.identity()).choose(node, 0))
         return latest.get()
 
@@ -184,7 +178,7 @@ class Events:
         """Add the last signal that the thread heard to its news, unless a later one will imply it."""
         probe, news = self.probe, self.news(self.probe.rank)
         with probe.when((heard := self.heard(probe.rank).get()).differs(0)):
-            is_other = probe.at(heard, _Signal.ELEMENT).get().differs(unless_from)
+            is_other = probe.at(heard, Signal.ELEMENT).get().differs(unless_from)
             with probe.when(is_other):
                 news.set(self._joined(news.get(), heard))
 
@@ -199,16 +193,16 @@ class Events:
         own.set(news := probe.call(self._with_fences, own.get(), probe.rank & -WARP, probe.bit(probe.lane)))
         if not even_without_news:
             probe.leave_if(news.equals(0))
-        latest.set(node := self._new(_Kind.SIGNAL, self._latest(latest, space), news))
-        probe.at(node, _Node.STAMP).set(probe.identity() + self.clocks.advance())
-        probe.at(node, _Signal.ELEMENT).set(element)
+        latest.set(node := self.new_node(Kind.SIGNAL, self._latest(latest, space), news))
+        probe.at(node, Node.STAMP).set(probe.identity() + self.clocks.advance())
+        probe.at(node, Signal.ELEMENT).set(element)
         self.signals.set(number := self.signals.get() + 1)
-        probe.at(node, _Signal.NUMBER).set(number)
+        probe.at(node, Signal.NUMBER).set(number)
         if space == "global":
-            probe.at(node, _Signal.EARLIER).set(self._latest_of_block(probe.block).get())
-            self._latest_of_block(probe.block).set(node)
+            probe.at(node, Signal.EARLIER).set(self.latest_of_block(probe.block).get())
+            self.latest_of_block(probe.block).set(node)
 
-    def _latest_of_block(self, block: Term) -> Word:
+    def latest_of_block(self, block: Term) -> Word:
         return self.probe.entry(self.probe.input(Input.LATEST_SIGNALS, type=pointer).value, block * 8)
 
     # Barriers and `syncwarp`. These run before any of the threads goes on.
@@ -267,7 +261,7 @@ class Events:
         if self.survey.syncs_parts_of_warps:
             with probe.when(lanes.differs(whole)):
                 node = probe.call(self._meeting, self._gathered(self.met, probe.term(0), first, lanes), lanes)
-                probe.at(node, _Node.STAMP).set(probe.identity() + time)
+                probe.at(node, Node.STAMP).set(probe.identity() + time)
                 with probe.each_bit(lanes) as lane:
                     self.met(first + lane).set(node)
                     clocks.group_time(first + lane).set(time)
@@ -278,95 +272,8 @@ class Events:
         probe = self.probe
         if not self.survey.has_fences:
             with probe.when(earlier.differs(0)):
-                is_meeting = probe.at(earlier, _Node.KIND).get().equals(_Kind.MEETING.value)
+                is_meeting = probe.at(earlier, Node.KIND).get().equals(Kind.MEETING.value)
                 with probe.when(is_meeting):
-                    probe.leave_if(probe.at(earlier, _Node.LANES).get().equals(lanes), earlier)
-        probe.at(node := self._new(_Kind.MEETING, earlier), _Node.LANES).set(lanes)
+                    probe.leave_if(probe.at(earlier, Node.LANES).get().equals(lanes), earlier)
+        probe.at(node := self.new_node(Kind.MEETING, earlier), Node.LANES).set(lanes)
         return node
-
-    # Searching
-
-    def viewpoint(self) -> Term:
-        """Return the node that holds all that the thread knows of other blocks, or 0 if no one node does."""
-        return self.heard(self.probe.rank).get().equals(0).choose(self.news(self.probe.rank).get(), 0)
-
-    def uncovered(self, stamp: Term, lanes: Term, element: Term, needs_news: bool) -> Term:
-        """Given an access by some lanes of the stamp's warp, return those that no known event covers.
-
-        A signal also covers what its own thread did to the same `element`.
-        With `needs_news`, it does so only if it carries news, as it does after a fence.
-        """
-        return self.probe.call(self._search, stamp, lanes, element, self.probe.term(int(needs_news)))
-
-    def _search(self, stamp: Term, lanes: Term, element: Term, needs_news: Term) -> Term:
-        probe, clocks = self.probe, self.clocks
-        remaining, signals_met = probe.launch_word(), probe.launch_word()
-        remaining.set(lanes)
-        signals_met.set(0)
-        self.searches.set(search := self.searches.get() + 2)
-        self.queue_head.set(_END)
-        # A block fence counts within its block, and outside once a thread of the block has a wider fence.
-        start = clocks.in_one_block(stamp, probe.identity()).choose(search + 1, search)
-        for table in (self.heard, self.news, self.met):
-            probe.call(self._enqueue, table(probe.rank).get(), start)
-        with probe.while_(lambda: self.queue_head.get().differs(_END) & remaining.get().differs(0)):
-            node = self.queue_head.get()
-            kind, visit, origin, first, second = (
-                probe.at(node, field).get()
-                for field in (_Node.KIND, _Node.VISIT, _Node.STAMP, _Node.FIRST, _Node.SECOND)
-            )
-            self.queue_head.set(probe.at(node, _Node.QUEUED).get())
-            probe.at(node, _Node.QUEUED).set(0)
-            counts = kind.differs(_Kind.BLOCK_FENCE.value) | visit.differs(search)
-            in_block = clocks.in_one_block(stamp, origin)
-            with probe.when((kind > _Kind.SIGNAL.value) & in_block & counts):
-                remaining.set(remaining.get() & ~self._covered(node, origin, stamp))
-            with probe.when(kind.equals(_Kind.SIGNAL.value)):
-                is_own = probe.at(node, _Signal.ELEMENT).get().equals(element)
-                is_own &= clocks.in_one_warp(stamp, origin) & (stamp < clocks.time_of(origin))
-                with probe.when(is_own & (needs_news.equals(0) | second.differs(0))):
-                    remaining.set(remaining.get() & ~clocks.lane_bit(origin))
-                signals_met.set(count := signals_met.get() + 1)
-                with probe.when((count >= _NEAR_SIGNALS) & (count & (count - 1)).equals(0)):
-                    probe.call(self._jump_to_block, node, clocks.block_of(stamp), visit, count)
-            onward = (kind.equals(_Kind.DEVICE_FENCE.value) & in_block).choose(search + 1, visit)
-            probe.call(self._enqueue, counts.choose(second, 0), onward)
-            probe.call(self._enqueue, first, onward)
-        return remaining.get()
-
-    def _covered(self, node: Term, origin: Term, stamp: Term) -> Term:
-        """Return the lanes whose access a fence or a meeting of the same block covers."""
-        probe, clocks, every = self.probe, self.clocks, self.probe.term(-1)
-        lanes = (stamp < clocks.time_of(origin)).choose(probe.at(node, _Node.LANES).get(), 0)
-        lanes = (stamp < probe.at(node, _Node.WARP_TIME).get()).choose(every, lanes)
-        lanes = clocks.in_one_warp(stamp, origin).choose(lanes, 0)
-        return (stamp < probe.at(node, _Node.BARRIER_TIME).get()).choose(every, lanes)
-
-    def _enqueue(self, node: Term, visit: Term) -> None:
-        probe = self.probe
-        probe.leave_if(node.equals(0))
-        probe.leave_if((last_visit := probe.at(node, _Node.VISIT).get()) >= visit)
-        probe.at(node, _Node.VISIT).set(visit)
-        probe.leave_if((last_visit | 1).equals(visit) & probe.at(node, _Node.QUEUED).get().differs(0))
-        probe.at(node, _Node.QUEUED).set(_END)
-        is_first = self.queue_head.get().equals(_END)
-        probe.at(is_first.choose(self.queue_head.location, self.queue_tail.get() + 8 * _Node.QUEUED)).set(
-            node
-        )
-        self.queue_tail.set(node)
-
-    def _jump_to_block(self, signal: Term, block: Term, visit: Term, effort: Term) -> None:
-        """Skip to the latest signal of a block that this one implies, since a counter has very many.
-
-        It looks at as many of the block's signals as the search has, so it at most doubles the work.
-        """
-        probe, left = self.probe, self.probe.launch_word()
-        element, number = (probe.at(signal, field).get() for field in (_Signal.ELEMENT, _Signal.NUMBER))
-        left.set(effort)
-        with probe.each_link(self._latest_of_block(block).get(), _Signal.EARLIER) as own:
-            is_implied = probe.at(own, _Signal.ELEMENT).get().equals(element)
-            with probe.when(is_implied & (probe.at(own, _Signal.NUMBER).get() <= number)):
-                probe.call(self._enqueue, own, visit)
-                probe.leave()
-            left.set(left.get() - 1)
-            probe.leave_if(left.get().equals(0))

@@ -19,6 +19,7 @@ from lanewise._passes.checking.clocks import Clocks
 from lanewise._passes.checking.events import Events
 from lanewise._passes.checking.heap import Heap
 from lanewise._passes.checking.probe import Integer, Probe, Word
+from lanewise._passes.checking.search import Search
 
 POINTER = 1  # this bit is set in a word that points to a record, and never in a stamp
 
@@ -29,7 +30,7 @@ class Record(IntEnum):
     STAMP = 0
     LANES = 1
     NEXT = 2  # an earlier record
-    # The list that starts here is known to be before each thread of this block with this `Events.viewpoint`.
+    # The list that starts here is known to be before each thread of this block with this `Search.viewpoint`.
     VIEWER = 3
     VIEWPOINT = 4
 
@@ -49,6 +50,7 @@ class Histories:
 
     def __init__(self, probe: Probe, clocks: Clocks, heap: Heap, events: Events | None) -> None:
         self.probe, self.clocks, self.heap, self.events = probe, clocks, heap, events
+        self.search = Search(events) if events else None
         self.spare_records = probe.launch_word()
 
     def is_clear(self, words: Sequence[Term], space: ir.Space) -> Term:
@@ -115,7 +117,7 @@ class Histories:
     def unordered(self, word: Term, space: ir.Space, element: Term | None, needs_news: bool) -> Term:
         """Return the stamp of an access in a word that is not before this thread's, or else 0.
 
-        `element` and `needs_news` are as in `Events.uncovered`.
+        `element` and `needs_news` are as in `Search.uncovered`.
         """
         if not self.events:
             return self.clocks.is_before(word, space).choose(0, word)
@@ -123,16 +125,16 @@ class Histories:
         return self.probe.call(self._unordered, word, space, signal, needs_news)
 
     def _unordered(self, word: Term, space: ir.Space, element: Term, needs_news: bool) -> Term:
-        probe, clocks, events = self.probe, self.clocks, self.events
-        assert events
+        probe, clocks, search = self.probe, self.clocks, self.search
+        assert search
         with probe.when(~is_pointer(word)):
             probe.leave_if(clocks.is_before(word, space), 0)
             probe.leave(
-                events.uncovered(word, clocks.lane_bit(word), element, needs_news).equals(0).choose(0, word)
+                search.uncovered(word, clocks.lane_bit(word), element, needs_news).equals(0).choose(0, word)
             )
         # When all the threads of a block read a total, only the first has to go through the list.
         head, viewer, viewpoint = word - POINTER, probe.block, probe.launch_word()
-        viewpoint.set(element.equals(0).choose(events.viewpoint(), 0))
+        viewpoint.set(element.equals(0).choose(search.viewpoint(), 0))
         is_known = viewpoint.get().differs(0) & viewpoint.get().equals(probe.at(head, Record.VIEWPOINT).get())
         probe.leave_if(is_known & viewer.equals(probe.at(head, Record.VIEWER).get()), 0)
         with probe.each_link(head, Record.NEXT) as record:
@@ -142,7 +144,7 @@ class Histories:
                 viewpoint.set(0)  # the answer is this thread's alone
             lanes = clocks.unordered_lanes(stamp, probe.at(record, Record.LANES).get(), space)
             with probe.when(lanes.differs(0)):
-                lanes = events.uncovered(stamp, lanes, element, needs_news)
+                lanes = search.uncovered(stamp, lanes, element, needs_news)
                 probe.leave_if(lanes.differs(0), clocks.with_lane(stamp, lanes.apply("trailing_zeros")))
         probe.at(head, Record.VIEWER).set(viewer)
         probe.at(head, Record.VIEWPOINT).set(viewpoint.get())
