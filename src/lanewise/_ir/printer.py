@@ -43,8 +43,7 @@ class _Printer:
                 f"{size}, aligned {allocation.alignment}"
             )
         for point, region in enumerate(function.regions):
-            parts = {"body": region.body, "interior": region.interior, "bounds": region.bounds}
-            named = (f"{part} {self.label(label)}" for part, label in parts.items() if label)
+            named = (f"{part} {self.label(label)}" for part, label in region.parts.items())
             yield f"  region {point}: {', '.join(named)}"
         yield from self.block(function.body, "  ")
 

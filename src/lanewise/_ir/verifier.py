@@ -82,7 +82,7 @@ class _Verifier:
         leading = function.body.statements[: len(self.subroutines)]
         _require(leading == list(self.subroutines.values()), "a subroutine follows other statements")
         for region in function.regions:
-            labels = {region.body, region.interior, region.bounds} - {None}
+            labels = set(region.parts.values())
             _require(labels <= self.subroutines.keys(), "a region names no subroutine")
         pointers = tuple(allocation.pointer for allocation in function.allocations)
         self.block(function.body, (), given=function.parameters + pointers)

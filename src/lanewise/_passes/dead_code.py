@@ -25,9 +25,7 @@ def drop_unused_subroutines(function: ir.Function) -> ir.Function:
         return function
     own = function.body.statements[len(callees) :]
     pending = [ir.Block(own)]
-    needed = {
-        label for each in function.regions for label in (each.body, each.interior, each.bounds) if label
-    }
+    needed = {label for each in function.regions for label in each.parts.values()}
     pending += [callees[label].body for label in needed]
     while pending:
         for each in walk.statements(pending.pop()):

@@ -18,7 +18,7 @@ from lanewise._ir.nodes import Value, Values
 from lanewise._ir.primitives import PRIMITIVES
 from lanewise._limits import LIMITS
 from lanewise._passes.algebra import Algebra
-from lanewise._types.scalars import ScalarType, boolean, int32, uint32
+from lanewise._types.scalars import ScalarType, boolean, int32, uint32, uint64
 
 # The low bits of these depend on the operands' low bits alone.
 _MODULAR = frozenset({"add", "sub", "mul", "neg", "and", "or", "xor", "not", "select", "shl"})
@@ -90,7 +90,9 @@ class _Narrower(Algebra):
         interval = self.ranges.of(result)
         if self._is_modular(old):
             type = _holding(interval)
-        elif old.name in _EXACT | _INDEXING and (old.name != "shr" or seen[1].fits(int32)):
+        elif old.name == "shr" and not seen[1].fits(int32):
+            return self._far_shift(old, _holding(seen[0]))
+        elif old.name in _EXACT | _INDEXING:
             type = _holding(interval, *seen)
         else:
             type = None
@@ -98,6 +100,16 @@ class _Narrower(Algebra):
             return super().operation(old)
         self.narrowed.add(result)
         return self.cast(self._in_32_bits(old, type, 0), result.type)
+
+    def _far_shift(self, old: ir.Operation, type: ScalarType | None) -> Value:
+        """Every count from 32 up, and every negative one, shifts all of 32 bits away."""
+        if type is None:
+            return super().operation(old)
+        count = self.op("min", self.cast(self.value(old.operands[1]), uint64), 32)
+        self.narrowed.add(old.result)
+        return self.cast(
+            self.op("shr", self._low(old.operands[0], type), self.cast(count, type)), old.result.type
+        )
 
     def _is_modular(self, old: ir.Operation) -> bool:
         if old.name == "shl":

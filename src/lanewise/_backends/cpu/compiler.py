@@ -22,8 +22,10 @@ from lanewise._backends.cpu.plan.plan import Plan
 from lanewise._backends.cpu.prepare.addresses import resolve_addresses
 from lanewise._backends.cpu.prepare.block_counts import expand_block_counts
 from lanewise._backends.cpu.prepare.interior import add_interiors
+from lanewise._backends.cpu.prepare.invariant_loads import hoist_loads
 from lanewise._backends.cpu.prepare.laps import take_laps
 from lanewise._backends.cpu.prepare.narrowing import narrow_vectors
+from lanewise._backends.cpu.prepare.reach import add_reaches
 from lanewise._backends.cpu.prepare.regions import split_regions
 from lanewise._backends.cpu.prepare.suspensions import insert_suspensions
 from lanewise._backends.cpu.prepare.threads import place_threads
@@ -85,6 +87,8 @@ def geometry_passes(geometry: Geometry, target: Target, has_shortcuts: bool) -> 
         laid_out(insert_suspensions, required=True),
         laid_out(split_regions, required=True),
         *[laid_out(add_interiors)] * has_shortcuts,
+        *[laid_out(add_reaches)] * has_shortcuts,
+        *[laid_out(hoist_loads)] * has_shortcuts,
         Pass(remove_dead_code),
         laid_out(narrow_vectors),  # late: its casts would hide how indices follow the thread's position
         # This comes last, so that the others see one operation.

@@ -36,6 +36,7 @@ class Geometry(NamedTuple):
     edge_lanes: int = 0  # if the gangs outside a region's interior may be narrower, their width
     one_gang: bool = False  # whether a gang holds a whole block
     in_step: bool = False  # whether the kernel may count on a warp's threads running in step
+    slides: bool = False  # whether a gang may start at any position, and not only at a multiple of its width
 
     @property
     def by_block(self) -> bool:
@@ -66,6 +67,7 @@ class Geometries(NamedTuple):
     cooperates: bool
     relies_on_step: bool
     sees_blocks: set[int]  # the axes on which it asks about its block, and not only about the grid
+    splits_positions: bool  # whether it takes the low bits of an index apart from the others
     best_axes: list[int]  # for the lanes, the best first
     bands: list[int]  # for each lane axis
     widest: int
@@ -90,7 +92,10 @@ class Geometries(NamedTuple):
             order, lanes = Order.GRID_ALIGNED, math.gcd(lanes, block[axis])
         elif axis in self.sees_blocks and block[axis] == 1:
             order = Order.GRID_SINGLE
-        return Geometry(order, axis, lanes, order is Order.GRID_ALIGNED, self.bands[axis], self.narrowest)
+        slides = order is not Order.GRID_ALIGNED and not self.splits_positions
+        return Geometry(
+            order, axis, lanes, order is Order.GRID_ALIGNED, self.bands[axis], self.narrowest, slides=slides
+        )
 
     def _by_block(self, order: Order, axis: int, lanes: int, block: Sequence[int]) -> Geometry:
         threads = math.prod(block)

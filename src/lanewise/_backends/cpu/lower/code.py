@@ -73,6 +73,8 @@ class Code(Builder):
         if name in ("and", "or") and type is boolean and (TRUE in operands or FALSE in operands):
             known, other = (left, right) if isinstance(left, Constant) else (right, left)
             return other if (known == TRUE) == (name == "and") else known
+        if name == "eq" and left.type is boolean:  # masks stay in their registers this way
+            return self.op("not", self.op("xor", left, right))
         if type.bitwidth == 16 or right.type.bitwidth == 16:
             operation = ir.Operation(name, operands, Value(type), None)
             if expanded := expand_half_operation(self, operation, "f16c" in self.target.enabled):
@@ -145,6 +147,16 @@ class Code(Builder):
 
     def write(self, place: Value, value: Value, memory: str | None) -> None:
         self.do("store", place, self.cast(value, stored(value.type)), details=(memory,))
+
+    def blend(self, place: Value, vector: Value, mask: Value, memory: str | None) -> None:
+        """Store the lanes of a mask where no other core looks. The others write back what is there.
+
+        The read is volatile, or LLVM would make a masked store of this, which is slow without mask registers.
+        """
+        if mask != TRUE:
+            old = self.read(place, vector.type, memory, vector.lanes, not self.target.has_mask_registers)
+            vector = self.op("select", mask, vector, old)
+        self.write(place, vector, memory)
 
     def goto(self, label: ir.Label) -> None:
         """End the current block by leaving a scope or a loop."""

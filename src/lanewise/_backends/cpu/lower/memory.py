@@ -225,10 +225,7 @@ class Access:
         if mask == TRUE:
             plainly()
         elif self._is_padded and (self.root.interleaved or not code.target.has_mask_registers):
-            # No other core looks, so the lanes that are off can write back what is there.
-            # Unless the read is volatile, LLVM makes a masked store of that after all.
-            there = code.read(start, type, memory, length, volatile=not self.root.interleaved)
-            code.write(start, code.op("select", mask, whole, there), memory)
+            code.blend(start, whole, mask, memory)
         elif code.target.has_mask_registers or self.spacing != 1:
             masked()
         else:  # without mask registers, a masked store takes many cycles

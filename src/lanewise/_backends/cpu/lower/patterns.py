@@ -54,13 +54,8 @@ class TwoRuns:
 
     def store(self, vector: Value) -> None:
         """Only for padded memory, where the other lanes can write back what is there."""
-        code, memory = self.code, self.root.memory
         for start, mask in self._runs():
-            code.write(
-                start,
-                code.op("select", mask, vector, code.read(start, self.type, memory, self.gang.lanes)),
-                memory,
-            )
+            self.code.blend(start, vector, mask, self.root.memory)
 
     def _runs(self) -> Iterator[tuple[Value, Value]]:
         masks = self.in_first, self.code.op("not", self.in_first)
@@ -131,9 +126,8 @@ class Butterfly:
         for number, start in enumerate(self.starts):
             new = self._permuted(self._register(code.bitcast(vector, int32), number))
             if mask != TRUE:
-                is_on = code.op("lt", self._permuted(self._register(self.gang.spread(flags), number)), 0)
-                new = code.op("select", is_on, new, code.read(start, int32, self.memory, self.width))
-            code.write(start, new, self.memory)
+                mask = code.op("lt", self._permuted(self._register(self.gang.spread(flags), number)), 0)
+            code.blend(start, new, mask, self.memory)
 
     def _register(self, vector: Value, number: int) -> Value:
         picks = tuple(range(number * self.width, (number + 1) * self.width))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from lanewise._backends.cpu.abi.job import Job
 from lanewise._backends.cpu.lower.code import USUALLY, Routine
@@ -19,6 +19,8 @@ from lanewise._ir.builder import TRUE
 from lanewise._ir.nodes import Constant, Value
 from lanewise._ir.terms import Term
 from lanewise._types.scalars import int32, int64, pointer
+
+_Edge: TypeAlias = Callable[[Term, Term], None]  # runs a stretch of the row as the region was written
 
 
 def gangs_in_row(launch: Launch) -> Term:
@@ -64,14 +66,35 @@ class RegionRun:
         }
 
     def lower(self) -> None:
-        first, stop = self.team.first[self.geometry.axis], self.team.stop[self.geometry.axis]
         self.launch.spend(gangs_in_team(self.launch) * self.plan.work(self.region))
         edge = self._edge_routine() if self.region.interior else None
         with self._each_row() as row:
-            if edge:
-                self._row(row, first, stop, edge)
-            else:
-                self._general(row, first, stop, is_usual=True)
+            first, stop = self._reach(row)
+            with self.code.when(first < stop):
+                if edge:
+                    self._row(row, first, stop, edge)
+                else:
+                    self._general(row, first, stop, is_usual=True)
+
+    def _reach(self, row: _Row) -> tuple[Term, Term]:
+        """Return the stretch of a row that has anything to do."""
+        first, stop, lanes = (
+            self.team.first[self.geometry.axis],
+            self.team.stop[self.geometry.axis],
+            self.lanes.lanes,
+        )
+        if not self.region.reach:
+            return first, stop
+        low, high = map(self.code.term, self._run(self.region.reach, self._station(row, first, False), TRUE))
+        if len(self.plan.function.regions) > 1:  # the first gang speaks for those that are left out
+            return first, ((high.apply("max", first + 1) + (lanes - 1)) & -lanes).apply("min", stop)
+        if not self._slides:
+            low, high = low & -lanes, (high + (lanes - 1)) & -lanes
+        return low.apply("max", first), high.apply("min", stop)
+
+    @property
+    def _slides(self) -> bool:
+        return self.geometry.slides and len(self.plan.function.regions) == 1
 
     @contextmanager
     def _each_row(self) -> Iterator[_Row]:
@@ -156,34 +179,57 @@ class RegionRun:
         with code.forever() as done:
             start = cursor.term()
             low, high, *given = self._bounds(row, start, stop)
-            end = start + ((high.apply("max", start).apply("min", stop) - start) & -lanes)
+            high = high.apply("max", start).apply("min", stop)
+            end = high if self.plan.overlap else start + ((high - start) & -lanes)
 
             def inside() -> None:
-                self._interior(row, start, end, given, on_edge)
+                (self._overlapping if self.plan.overlap else self._interior)(row, start, end, given, on_edge)
                 cursor.set(end)
                 patience.set(lanes)
 
             def outside() -> None:
+                ahead = low.apply("min", stop) - start
                 distance = (start < low).choose(
-                    (low.apply("min", stop) - start + (lanes - 1)) & -lanes,
+                    ahead if self._slides else (ahead + (lanes - 1)) & -lanes,
                     patience.term() if looks else stop - start,
                 )
                 cursor.set(until := (start + distance).apply("min", stop))
                 patience.set(patience.term() * 2)
                 on_edge(start, until)
 
-            code.either((low <= start) & (start < end), inside, outside, odds=2)
+            fits = (low <= start) & (start < end)
+            if self.plan.overlap:
+                fits &= low.apply("max", 0) + lanes <= high
+            code.either(fits, inside, outside, odds=2)
             code.leave_if(cursor.term() >= stop, done)
 
     def _bounds(self, row: _Row, start: Term, stop: Term) -> list[Term]:
         if not self.region.bounds:
-            return [start, stop]
+            return [self.code.term(0), stop]
         return list(
             map(self.code.term, self._run(self.region.bounds, self._station(row, start, False), TRUE))
         )
 
+    def _overlapping(self, row: _Row, first: Term, stop: Term, given: Sequence[Term], on_edge: _Edge) -> None:
+        """Run the whole gangs, and then one that ends at `stop`, through the same code."""
+        code, lanes, cursor = self.code, self.lanes.lanes, self.code.variable(int64, initial=first)
+        with code.forever() as done:
+            start = (fresh := cursor.term()).apply("min", stop - lanes)
+            end, stale = start + ((stop - start) & -lanes), fresh - start
+            self._interior(
+                row, start, end, given, on_edge, stale if self.plan.overlap == "discards" else None
+            )
+            cursor.set(end)
+            code.leave_if(end >= stop, done)
+
     def _interior(
-        self, row: _Row, first: Term, stop: Term, given: Sequence[Term], on_edge: Callable[[Term, Term], None]
+        self,
+        row: _Row,
+        first: Term,
+        stop: Term,
+        given: Sequence[Term],
+        on_edge: _Edge,
+        stale: Term | None = None,
     ) -> None:
         code, lanes, label = self.code, self.lanes, self.region.interior
         assert label
@@ -191,7 +237,12 @@ class RegionRun:
             along = station.position[self.geometry.axis]
 
             def run() -> None:
-                self._run(label, self._started(station, TRUE), TRUE, [each.value for each in given])
+                self._run(
+                    label,
+                    self._started(station, TRUE)._replace(stale=stale),
+                    TRUE,
+                    [each.value for each in given],
+                )
 
             is_whole = lanes.all(self._resuming(station)) if self.has_states and self.region.after else TRUE
             code.either(is_whole, run, lambda: on_edge(along, along + lanes.lanes), USUALLY)

@@ -27,7 +27,7 @@ from lanewise._ir.builder import FALSE, TRUE
 from lanewise._ir.evaluate import constant
 from lanewise._ir.nodes import Value, Values
 from lanewise._ir.terms import Term
-from lanewise._types.scalars import boolean, int64, pointer
+from lanewise._types.scalars import boolean, int32, int64, pointer
 
 
 def lower_body(gang: Gang, subroutine: ir.Subroutine, arguments: Sequence[Value] = ()) -> list[Value]:
@@ -124,7 +124,7 @@ class _Body:
                     access.prefetch(self.streams[statement])
                 if isinstance(statement, ir.Load):
                     return access.load()
-                access.store(scalars)
+                self._store(access, scalars)
             case ir.Check():
                 self._check(statement)
             case ir.Atomic():
@@ -157,6 +157,25 @@ class _Body:
             case _:
                 raise AssertionError(f"an earlier pass should have replaced {statement}")
         return ()
+
+    def _store(self, access: Access, values: Values) -> None:
+        gang, stale, mask = self.gang, self.gang.station.stale, self.gang.mask
+        if stale is None or access.root.private:
+            access.store(values)
+            return
+
+        def in_fresh_lanes() -> None:
+            lanes = (
+                gang.station.alone.lane.cast(int32)
+                if gang.station.alone
+                else self.code.term(gang.steps(int32))
+            )
+            gang.mask = gang.both(mask, (lanes >= stale.cast(int32)).value)
+            with self.code.when(gang.any(gang.mask)):
+                access.store(values)
+            gang.mask = mask
+
+        self.code.either(stale.equals(0), lambda: access.store(values), in_fresh_lanes, odds=8)
 
     def _query(self, quantity: ir.Quantity, axis: int) -> Term:
         launch, geometry, position = self.launch, self.plan.geometry, self.gang.station.position[axis]

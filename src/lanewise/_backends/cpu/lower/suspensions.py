@@ -12,7 +12,6 @@ from lanewise._backends.cpu.lower.gang import Gang, Lanes
 from lanewise._backends.cpu.lower.launch import OWN
 from lanewise._backends.cpu.plan.plan import STATES
 from lanewise._ir import nodes as ir
-from lanewise._ir.builder import TRUE
 from lanewise._ir.nodes import Constant, Value
 from lanewise._types.scalars import int32, int64
 
@@ -41,9 +40,7 @@ def write_lanes(lanes: Lanes, frame: Value, slot: ir.Slot, value: Value, mask: V
 
     The others may belong to threads that are suspended already.
     """
-    if mask != TRUE:
-        value = lanes.code.op("select", mask, value, read_lanes(lanes, frame, slot))
-    lanes.code.write(slot_place(lanes, frame, slot), lanes.spread(value), OWN)
+    lanes.code.blend(slot_place(lanes, frame, slot), lanes.spread(value), mask, OWN)
 
 
 def spill(gang: Gang, slot: ir.Slot, value: Value) -> None:

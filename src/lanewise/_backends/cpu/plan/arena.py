@@ -83,5 +83,5 @@ class Arena:
 
 def called(function: ir.Function) -> list[ir.Subroutine]:
     """Return the subroutines that are the user's functions, and not regions."""
-    regions = {label for each in function.regions for label in (each.body, each.interior, each.bounds)}
+    regions = {label for each in function.regions for label in each.parts.values()}
     return [each for label, each in walk.subroutines(function.body).items() if label not in regions]

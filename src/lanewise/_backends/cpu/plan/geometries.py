@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from lanewise._analysis.in_step import relies_on_step
-from lanewise._backends.cpu.abi.geometry import WARP, Geometries, cooperates
+from lanewise._backends.cpu.abi.geometry import POSITIONS, WARP, Geometries, cooperates
 from lanewise._backends.cpu.plan.lane_axis import Movement
 from lanewise._backends.cpu.target import Target
 from lanewise._ir import nodes as ir
@@ -21,11 +21,30 @@ def find_geometries(function: ir.Function, target: Target, lanes: int | None) ->
         cooperates=together,
         relies_on_step=together and relies_on_step(function),
         sees_blocks={each.axis for each in queries if each.quantity in ("thread", "block", "lane")},
+        splits_positions=_splits_positions(statements),
         best_axes=movement.best_axes,
         bands=[LIMITS.band_rows if movement.favours_bands(axis, int(axis == 0)) else 1 for axis in range(3)],
         widest=widest,
         narrowest=min(widest, target.register_bytes // 4),
     )
+
+
+def _splits_positions(statements: list[ir.Statement]) -> bool:
+    placed = {
+        each.result
+        for each in statements
+        if isinstance(each, ir.Query) and each.quantity in (*POSITIONS, "lane")
+    }
+    for each in statements:
+        if (
+            isinstance(each, ir.Operation)
+            and not placed.isdisjoint(each.operands)
+            and each.result.type.is_integer
+        ):
+            if each.name in ("and", "or", "xor", "shr"):
+                return True
+            placed.add(each.result)
+    return False
 
 
 def _widest_gang(statements: list[ir.Statement], target: Target) -> int:

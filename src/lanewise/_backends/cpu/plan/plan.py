@@ -9,7 +9,8 @@ from lanewise._backends.cpu.abi.geometry import Geometry
 from lanewise._backends.cpu.abi.job import Job, Report
 from lanewise._backends.cpu.plan.arena import Arena, called, interleaved_locals
 from lanewise._backends.cpu.plan.costs import Costs
-from lanewise._backends.cpu.plan.shapes import UNIFORM, ShapeRules, Shapes
+from lanewise._backends.cpu.plan.overlap import find_overlap
+from lanewise._backends.cpu.plan.shapes import ShapeRules, Shapes
 from lanewise._backends.cpu.plan.tallies import find_tallies
 from lanewise._backends.cpu.target import Target
 from lanewise._ir import nodes as ir
@@ -36,9 +37,8 @@ class RegionShapes:
         self.of: dict[ir.Label, Shapes] = {}
         for region in function.regions:
             self.of[region.body] = rules[self.edge_lanes].of_subroutine(region.body)
-            for label in filter(None, (region.interior, region.bounds)):
-                given = (UNIFORM,) * len(rules[geometry.lanes].callees[label].parameters)
-                self.of[label] = rules[geometry.lanes].of_subroutine(label, given)
+            for label in filter(None, (region.interior, region.bounds, region.reach)):
+                self.of[label] = rules[geometry.lanes].of_interior(label)
 
 
 class Plan:
@@ -59,6 +59,9 @@ class Plan:
         self.tallies = find_tallies(function, assumptions) if has_shortcuts else {}
         self.arena = Arena(
             function, geometry.lanes, None if function.in_lockstep else STATES, len(self.tallies)
+        )
+        self.overlap = (
+            find_overlap(function, assumptions) if geometry.slides and len(function.regions) == 1 else None
         )
         self.interleaved = interleaved_locals(function)
         self.constants = [each for each in function.allocations if each.space == "constant"]

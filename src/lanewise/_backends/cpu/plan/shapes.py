@@ -83,6 +83,10 @@ class ShapeRules:
             )
         return self._found[label, arguments]
 
+    def of_interior(self, label: ir.Label) -> Shapes:
+        """Return the shapes in a copy of a region, whose parameters are the same for a whole row."""
+        return self.of_subroutine(label, (UNIFORM,) * len(self.callees[label].parameters))
+
     def results(self, statement: ir.Statement, shapes: Shapes) -> Sequence[Shape]:
         operands = [shapes[value] for value in walk.operands(statement)]
         if self.lanes == 1:
@@ -115,7 +119,7 @@ class ShapeRules:
         if query.axis != geometry.axis:
             return UNIFORM
         if query.quantity in POSITIONS:
-            is_aligned = query.quantity == geometry.position or geometry.full_rows
+            is_aligned = (query.quantity == geometry.position and not geometry.slides) or geometry.full_rows
             return Shape(1, lanes if is_aligned else 1)
         is_row = query.quantity == "block_size" and geometry.full_rows and geometry.order is not Order.FLAT
         return Shape(0, lanes) if is_row else UNIFORM

@@ -8,13 +8,11 @@ from contextlib import contextmanager
 from functools import partial, reduce
 
 from lanewise._analysis.intervals import Interval, whole
-from lanewise._backends.cpu.prepare.linear import ACROSS, ALONG, ARGUMENT, Linear, LinearForms
+from lanewise._backends.cpu.prepare.linear import ACROSS, ALONG, ARGUMENT, NOWHERE, Linear, LinearForms
 from lanewise._ir import nodes as ir
 from lanewise._ir.builder import TRUE
 from lanewise._ir.nodes import Constant, Value
 from lanewise._types.scalars import int64
-
-_NOWHERE = 2**62  # a position past every row
 
 
 class Bounds:
@@ -57,7 +55,7 @@ class Bounds:
         if any(each.sources & self._restricted or not self._may_hold(each) for each in margins):
             return False
         for margin in margins:
-            self._require(self._guard, forms.within(margin, Interval(0, _NOWHERE)))
+            self._require(self._guard, forms.within(margin, Interval(0, NOWHERE)))
         return True
 
     def assume_exact(self, *forms: Linear) -> None:
@@ -70,9 +68,9 @@ class Bounds:
         if gap.counters or gap.sources & self._restricted:
             return False
         is_above = row.op("lt", 0, self._at_start(gap))
-        self._require(row.op("and", self._guard, is_above), self.forms.within(gap, Interval(1, _NOWHERE)))
+        self._require(row.op("and", self._guard, is_above), self.forms.within(gap, Interval(1, NOWHERE)))
         below = row.op("and", self._guard, row.op("not", is_above))
-        self._require(below, self.forms.within(gap, Interval(-_NOWHERE, -1)))
+        self._require(below, self.forms.within(gap, Interval(-NOWHERE, -1)))
         return True
 
     def assume_one_quotient(self, index: Linear, divisor: Linear) -> Value | None:
@@ -90,7 +88,7 @@ class Bounds:
         start = row.op("mul", quotient, divisor.low)
         remainder = forms.difference(index, Linear(0, start, start, Interval(-2 * most, 2 * most)))
         for margin in (remainder, forms.difference(forms.sum(divisor, forms.constant(-1)), remainder)):
-            self._require(self._guard, forms.within(margin, Interval(0, _NOWHERE)))
+            self._require(self._guard, forms.within(margin, Interval(0, NOWHERE)))
         return parameter
 
     def counter(self, value: Value, start: Linear, stop: Linear, step: Linear, rises: bool) -> Linear | None:
@@ -103,7 +101,7 @@ class Bounds:
             or stop.low != stop.high
         ):
             return None
-        size = forms.within(forms.scaled(step, sign), Interval(1, _NOWHERE))
+        size = forms.within(forms.scaled(step, sign), Interval(1, NOWHERE))
         beyond = forms.within(forms.sum(stop, step), whole(value.type))  # so that the counter never wraps
         room = op("sub", op("mul", op("sub", stop.low, start.low), sign), 1)
         last = op("add", start.low, op("mul", op("floordiv", room, size.low), step.low))
@@ -119,7 +117,7 @@ class Bounds:
         """Return the body of the subroutine that finds the range, or None if nothing was assumed."""
         if not self._conditions and not self.handed_over:
             return None
-        op, everywhere = self.row.op, (Constant(int64, 0), Constant(int64, _NOWHERE))
+        op, everywhere = self.row.op, (Constant(int64, 0), Constant(int64, NOWHERE))
         lows, highs, rests = (defaultdict[Value, list[Value]](list) for _ in range(3))  # by guard
         for (guard, stride, rest), constant in self._conditions.items():
             rest = op("add", rest, constant)

@@ -71,10 +71,8 @@ class _InteriorCopier(Simplifier):
 
     def statement(self, old: ir.Statement) -> ir.Terminator | None:
         end = super().statement(old)
-        if isinstance(old, ir.Query):
-            self.forms.note_query(old.quantity, old.axis, self.value(old.result))
-        elif isinstance(old, ir.Reload):
-            self.forms.note_reload(old.slot, self.value(old.result))
+        if isinstance(old, ir.Query | ir.Reload):
+            self.forms.note(old, self.value(old.result))
         return end
 
     def operation(self, old: ir.Operation) -> Value:

@@ -17,6 +17,7 @@ from lanewise._limits import LIMITS
 from lanewise._passes.algebra import Algebra
 from lanewise._types.scalars import int64, integer_type, uint64
 
+NOWHERE = 2**62  # a position past every row
 _LARGEST = 2**59  # of any bound, so that computing with them never overflows
 _LARGEST_INPUT = 2**44
 _LARGEST_FACTOR = 2**29
@@ -80,7 +81,14 @@ class LinearForms:
         )
         self.sizes = extent_intervals(function, assumptions)
 
-    def note_query(self, quantity: ir.Quantity, axis: int, value: Value) -> None:
+    def note(self, statement: ir.Statement, value: Value) -> None:
+        """Learn what a query or a reload gives. `value` is the copy of its result."""
+        if isinstance(statement, ir.Query):
+            self._note_query(statement.quantity, statement.axis, value)
+        elif isinstance(statement, ir.Reload):
+            self._note_reload(statement.slot, value)
+
+    def _note_query(self, quantity: ir.Quantity, axis: int, value: Value) -> None:
         geometry, row = self.geometry, self.row
         size = query_interval(quantity, axis, self.assumptions)
         is_along = axis == geometry.axis
@@ -102,7 +110,7 @@ class LinearForms:
             form = self.sum(form, origin if quantity == "global" else self.scaled(origin, -1))
         self.forms[value] = form
 
-    def note_reload(self, slot: ir.Slot, value: Value) -> None:
+    def _note_reload(self, slot: ir.Slot, value: Value) -> None:
         if slot.owner == "team":
             self.row.emit(ir.Reload(slot, held := Value(slot.type), None))
             self.fixed[value] = held

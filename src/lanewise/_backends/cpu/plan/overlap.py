@@ -1,0 +1,57 @@
+"""Whether the last gang of a row's interior may slide back over threads that have run, so as to be whole."""
+
+from __future__ import annotations
+
+from typing import Literal, TypeAlias
+
+from lanewise._analysis.aliases import Aliases
+from lanewise._ir import nodes as ir
+from lanewise._ir import walk
+from lanewise._ir.assumptions import Assumptions
+
+# The threads that have run either do just the same again, or compute something else that is never stored.
+Overlap: TypeAlias = Literal["repeats", "discards"]
+
+
+def find_overlap(function: ir.Function, assumptions: Assumptions) -> Overlap | None:
+    subroutines, (region,) = walk.subroutines(function.body), function.regions
+    if not region.interior:
+        return None
+    body = subroutines[region.interior].body
+    statements = list(walk.statements(body))
+    if any(isinstance(each, ir.Atomic | ir.Print | ir.Call | ir.Fence) for each in statements):
+        return None
+    own = {each.pointer for each in function.allocations if each.space == "local"}
+    loads = [each for each in statements if isinstance(each, ir.Load)]
+    stores = [each for each in statements if isinstance(each, ir.Store)]
+    aliases, written = Aliases(function, assumptions), {each.address.base for each in stores} - own
+    if any(isinstance(base, ir.Constant) for base in written):  # it may be anywhere
+        return None
+    read = {each.address.base for each in loads}
+    if not any(aliases.may_share(a, b) for a in read for b in written):
+        return "repeats"
+    # A launch with one row has one such gang, which is not worth a test at every store.
+    has_rows = len({each.axis for each in statements if isinstance(each, ir.Query)}) > 1
+    return "discards" if has_rows and not _is_steered_by_memory(body, loads) else None
+
+
+def _is_steered_by_memory(body: ir.Block, loads: list[ir.Load]) -> bool:
+    """Say whether what a thread reads could lead it out of an array, into an error or round a loop."""
+    statements = list(walk.statements(body))
+    branches = [each for each in statements if isinstance(each, ir.If)]
+    needs = walk.sources(body)
+    needs |= {each.result: list(each.operands) for each in statements if isinstance(each, ir.Operation)}
+    for each in branches:
+        for result in each.results:
+            needs[result].append(each.condition)
+    steering = [each.address.offset for each in statements if isinstance(each, ir.Load | ir.Store)]
+    steering += [each.condition for each in statements if isinstance(each, ir.Check)]
+    steering += [each.condition for each in branches if not all(map(_is_plain, walk.blocks(each)))]
+    return not walk.closure(steering, needs).isdisjoint(value for each in loads for value in each.results)
+
+
+def _is_plain(arm: ir.Block) -> bool:
+    """Say whether a thread that has taken an arm by mistake would only compute and store."""
+    return isinstance(arm.end, ir.Yield) and all(
+        isinstance(each, ir.Operation | ir.Query | ir.Store) for each in arm.statements
+    )
