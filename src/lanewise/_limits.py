@@ -32,6 +32,7 @@ class Limits:
     unrolled_trips: int = 32
     unrolled_size: int = 300
     unrolled_size_with_local_array: int = 1500  # constant indices let the array live in registers
+    unrolled_stages_size: int = 1200  # of a loop with a barrier, whose strides change from trip to trip
     unrolled_total: int = 4000
 
     # Merging accesses
@@ -47,6 +48,7 @@ class Limits:
     tally_bytes: int = 16 << 20  # of a core's own copy of an array that the kernel only updates atomically
     copied_statements: int = 300  # in a loop or an arm that is written again, with no mask or as scalar code
     fewest_scalar_lanes: int = 4  # scalar code is written only if it wins with this many lanes on, less one
+    scalar_cost_percent: int = 100  # of its estimate; less than that favours scalar code
     guess_depth: int = 16  # of guesses that rest on other guesses
     recomputed_operations: int = 12  # to get one value back after a barrier, in place of a spill
     sparseness: int = 4  # elements that a wide access passes over, for each one that it needs
@@ -55,9 +57,10 @@ class Limits:
     unpaused_trips: int = 64  # of a loop that may be a wait, but that may also get somewhere by itself
     unparked_rounds: int = 64  # of a block's waiting threads, before other blocks get the core
     wide_gang_statements: int = 1200  # in a kernel with two registers to a value; more would spill
+    widest_gang_statements: int = 400  # in one with four
     prefetched_streams: int = 4  # in one array
     band_rows: int = 16  # of a transpose that are walked together; a cache line holds 16 float32
-    team_gangs: int = 128  # that take each trip of a grid-stride loop together
+    team_gangs: int = 512  # that take each trip of a grid-stride loop together
     team_loop_statements: int = 400  # in such a loop; a longer trip does not wait for memory
     function_statements: int = 1500  # in one function for LLVM, whose time grows faster than the length
 

@@ -20,7 +20,12 @@ from lanewise._runtime.memory import traits
 INTERPRETER = "_interpreter"
 LIMIT_NAMES = [field.name for field in dataclasses.fields(LIMITS)]
 # Each forces a path that otherwise only a huge kernel, or one that has had many launches, takes.
-FORCED_PATHS = [{"function_statements": 60}, {"specialised_variants": 0, "block_shapes": 0}]
+FORCED_PATHS = [
+    {"scalar_cost_percent": 1},
+    {"scalar_cost_percent": 30},
+    {"function_statements": 60},
+    {"specialised_variants": 0, "block_shapes": 0},
+]
 
 
 def host_has(feature):

@@ -45,3 +45,15 @@ def counter_of(loop: ir.Loop) -> Counter | None:
             if stop not in inner and step not in inner:
                 return Counter(value, start, stop, step, rises, test)
     return None
+
+
+def has_one_exit(loop: ir.Loop) -> bool:
+    """Say whether threads leave a loop at just one place, unless they raise an exception."""
+    inner = {each.label for each in walk.statements(loop.body) if isinstance(each, ir.Scope | ir.Loop)}
+    ends = (block.end for block in walk.all_blocks(loop.body) if not walk.has_raised(block))
+    return (
+        sum(
+            isinstance(end, ir.Exit) or (isinstance(end, ir.Break) and end.label not in inner) for end in ends
+        )
+        == 1
+    )

@@ -1,11 +1,13 @@
 """Join accesses to adjacent elements into wide ones, within each run of straight-line code.
 
 A load moves up to its first neighbour, and a store moves down to its last. Neither passes an access that it
-may conflict with, nor any statement but an operation: a check, for one, may be what guards it.
+may conflict with, nor any other statement but an operation or a tally: a check, for one, may be what guards
+it.
 """
 
 from __future__ import annotations
 
+from collections.abc import Container
 from dataclasses import dataclass, field, replace
 
 from lanewise._analysis.aliases import Aliases, Row, row_of
@@ -16,7 +18,9 @@ from lanewise._limits import LIMITS
 
 
 def merge_accesses(function: ir.Function, assumptions: Assumptions) -> ir.Function:
-    return replace(function, body=_merged(function.body, Aliases(function, assumptions)))
+    return replace(
+        function, body=_merged(function.body, Aliases(function, assumptions), walk.used_values(function.body))
+    )
 
 
 @dataclass
@@ -41,6 +45,13 @@ class _Grouping:
 
     def close_all(self) -> None:
         self.loads, self.stores = {}, {}
+
+    def pass_over(self, changed: ir.Value) -> None:
+        """Keep open only the loads that are from other memory."""
+        self.stores = {}
+        self.loads = {
+            row: each for row, each in self.loads.items() if not self.aliases.may_share(row.base, changed)
+        }
 
     def add_load(self, load: ir.Load, position: int) -> None:
         row, at, conflicts = row_of(load), load.address.displacement, self.aliases.may_communicate
@@ -85,7 +96,7 @@ class _Grouping:
         return group
 
 
-def _merged(block: ir.Block, aliases: Aliases) -> ir.Block:
+def _merged(block: ir.Block, aliases: Aliases, used: Container[ir.Value]) -> ir.Block:
     grouping = _Grouping(aliases)
     places: list[list[ir.Statement]] = [[] for _ in block.statements]
     for position, statement in enumerate(block.statements):
@@ -96,8 +107,13 @@ def _merged(block: ir.Block, aliases: Aliases) -> ir.Block:
                 grouping.add_store(statement, position)
             case ir.Operation() | ir.Query():
                 places[position].append(statement)
+            case ir.Atomic(address=address, result=result) if (
+                result not in used
+            ):  # so it is no signal to wait for
+                places[position].append(statement)
+                grouping.pass_over(address.base)
             case _:
-                blocks = [_merged(inner, aliases) for inner in walk.blocks(statement)]
+                blocks = [_merged(inner, aliases, used) for inner in walk.blocks(statement)]
                 places[position].append(walk.with_blocks(statement, blocks))
                 grouping.close_all()
     for group in grouping.groups:

@@ -14,10 +14,10 @@ from lanewise._passes.simplify import Simplifier
 
 
 def unroll_loops(function: ir.Function, assumptions: Assumptions) -> ir.Function:
-    return _Unroller(function).run()
+    return Unroller(function).run()
 
 
-class _Unroller(Simplifier):
+class Unroller(Simplifier):
     def __init__(self, function: ir.Function) -> None:
         super().__init__(function)
         self.locals = {each.pointer for each in function.allocations if each.space == "local"}
@@ -38,21 +38,22 @@ class _Unroller(Simplifier):
         assert not isinstance(body.end, ir.Yield)
         return self.close_scope(label, body, old.results)
 
-    def _affordable(self, loop: ir.Loop, trips: int) -> bool:
+    def most_statements(self, loop: ir.Loop) -> int:
+        """Return how long a loop may become."""
         inside = list(walk.statements(loop.body))
         if any(isinstance(statement, ir.Barrier | ir.BlockCount) for statement in inside):
-            return False  # each copy would be another barrier
+            return 0  # each copy would be another barrier
         uses_local = any(
             isinstance(statement, ir.Load | ir.Store) and statement.address.base in self.locals
             for statement in inside
         )
-        size = trips * _weight(loop.body)
-        if size > min(
-            LIMITS.unrolled_size_with_local_array if uses_local else LIMITS.unrolled_size,
-            LIMITS.unrolled_total - self.spent,
-        ):
+        return LIMITS.unrolled_size_with_local_array if uses_local else LIMITS.unrolled_size
+
+    def _affordable(self, loop: ir.Loop, trips: int) -> bool:
+        most = self.most_statements(loop)
+        if not most or trips * _weight(loop.body) > min(most, LIMITS.unrolled_total - self.spent):
             return False
-        self.spent += trips * len(inside)
+        self.spent += trips * sum(1 for _ in walk.statements(loop.body))
         return True
 
 

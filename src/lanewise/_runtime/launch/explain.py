@@ -29,6 +29,8 @@ _ADVICE = {
     "scatter": f"Each lane stores on its own. If you can, {_ADJACENT}.",
     "divergent loop": "Lanes that finish early idle until the last has. Give neighbouring threads similar "
     "work, say by sorting, or give the loop a fixed count.",
+    "scalar code": "The lanes would load or store far apart, so when few are on they run one at a time. If "
+    "you can, give neighbouring threads neighbouring elements and similar work.",
     "float64": "Half as many lanes fit a register, and most GPUs are far slower at it. Write "
     "`cuda.jit(weak_literals=True)`, or wrap the Python numbers and integers, as in `float32(0.5)`.",
     "library call": "This function runs one lane at a time. Move it out of loops, or use `exp`, `log`, `pow` "

@@ -88,6 +88,8 @@ class Geometries(NamedTuple):
             return self._by_block(Order.ROWS, axis, self._lanes(block[axis]), block)
         extents = [blocks * size for blocks, size in zip(grid, block, strict=True)]
         axis, lanes, order = self._axis(extents), self.widest, Order.GRID
+        while lanes > self.narrowest and extents[axis] < 2 * lanes <= math.prod(extents) // 4:
+            lanes //= 2  # for many short rows
         if axis in self.sees_blocks and block[axis] % self.narrowest == 0:
             order, lanes = Order.GRID_ALIGNED, math.gcd(lanes, block[axis])
         elif axis in self.sees_blocks and block[axis] == 1:

@@ -86,12 +86,13 @@ def _shuffle(held: Operands, result: Value, details: tuple[int, ...], *vectors: 
 
 @_emits
 def _permute(held: Operands, result: Value, details: tuple[()], vector: Value, picks: Value) -> str:
-    """Only AVX2 and AVX-512 get here, with one register of 32-bit integers."""
-    form, name = (
-        held.form(vector),
-        "llvm.x86.avx2.permd" if vector.lanes == 8 else "llvm.x86.avx512.permvar.si.512",
-    )
-    return held.writer.call(form, name, (form, held.name(vector)), (form, held.name(picks)))
+    """LLVM makes one instruction of this."""
+    writer, form, whole = held.writer, held.form(vector), "poison"
+    for lane in range(vector.lanes):
+        pick = writer.value(f"extractelement {held.typed(picks)}, i32 {lane}")
+        scalar = writer.value(f"extractelement {held.typed(vector)}, i32 {pick}")
+        whole = writer.value(f"insertelement {form} {whole}, {form.element} {scalar}, i32 {lane}")
+    return whole
 
 
 @_emits

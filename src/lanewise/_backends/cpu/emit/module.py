@@ -8,20 +8,19 @@ from lanewise._backends.cpu.target import Target
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 
-_ATTRIBUTES = 'nounwind "no-builtins"'
-
 
 def emit_module(function: ir.Function, target: Target) -> str:
     callees = walk.subroutines(function.body)
     shared = Shared(target, {label: f"f{number}" for number, label in enumerate(callees)})
-    texts = []
+    # Unless it is told, LLVM may leave the stack as it comes, and spill vectors across cache lines.
+    texts, attributes = [], f'nounwind "no-builtins" alignstack({target.register_bytes}) "stackrealign"'
     for label, each in callees.items():
         emitter = CpuEmitter(shared)
         signature = emitter.subroutine(shared.symbols[label], each)
-        texts.append(emitter.writer.function(f"define internal fastcc {signature} noinline {_ATTRIBUTES}"))
+        texts.append(emitter.writer.function(f"define internal fastcc {signature} noinline {attributes}"))
     emitter = CpuEmitter(shared)
     signature = emitter.entry(
         ENTRY, function.parameters, ir.Block(function.body.statements[len(callees) :], function.body.end)
     )
-    texts.append(emitter.writer.function(f"define {signature} {_ATTRIBUTES}"))
+    texts.append(emitter.writer.function(f"define {signature} {attributes}"))
     return "\n".join((*texts, *shared.declarations.values(), *shared.metadata(), ""))

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from lanewise._backends.cpu.lower.code import USUALLY, Code
 from lanewise._backends.cpu.lower.gang import Collector, Gang
-from lanewise._backends.cpu.lower.gathers import place_of
+from lanewise._backends.cpu.lower.gathers import Rows, place_of
 from lanewise._backends.cpu.lower.launch import OWN, Launch
 from lanewise._backends.cpu.lower.places import Root, first_place, root_of, scattered
 from lanewise._backends.cpu.plan.tallies import Tally, neutral
@@ -34,6 +34,46 @@ def lower_atomic(gang: Gang, atomic: ir.Atomic, wanted: bool) -> Value:
     )
     gang.code.either(exists, partial(in_copy.lower, False), partial(with_locks.lower, False), odds=4)
     return constant(atomic.result.type, 0)
+
+
+def lower_row(gang: Gang, row: Sequence[ir.Atomic]) -> None:
+    """Add to adjacent elements of a tally."""
+    if not row or (gang.shapes[row[0].address.offset].is_uniform and gang.width):
+        for each in row:
+            lower_atomic(gang, each, False)
+        return
+    code, address, type = gang.code, row[0].address, row[0].result.type
+    root, (copy, exists) = (
+        root_of(gang, address.base),
+        own_copy(gang.launch, gang.launch.plan.tallies[address.base]),
+    )
+
+    def add(place: Value, addend: Value) -> None:
+        code.write(place, code.op("add", code.read(place, type, copy.memory, len(row)), addend), copy.memory)
+
+    def in_copy() -> None:
+        operands = [gang.vector(each.operands[0]) for each in row]
+        if not gang.width:
+            add(
+                first_place(gang, copy, address, type.itemsize), code.value("pack", type, len(row), *operands)
+            )
+            return
+        places, rows = (
+            scattered(gang, copy._replace(narrow=root.narrow), address, type.itemsize),
+            Rows(gang, operands),
+        )
+        gang.each_lane_quickly(
+            gang.mask,
+            [places.indices],
+            lambda lane, index: add(place_of(gang, places, *index), rows.of(lane)),
+        )
+
+    code.either(
+        exists,
+        in_copy,
+        lambda: [_Atomic(gang, each, root, is_slow=False).lower(False) for each in row],
+        odds=4,
+    )
 
 
 def own_copy(launch: Launch, tally: Tally) -> tuple[Root, Term]:
@@ -109,7 +149,7 @@ class _Atomic:
 
     def _at_many_places(self) -> None:
         gang, code, root = self.gang, self.code, self.root
-        places = scattered(gang, root, self.address, self.type.itemsize)
+        places = scattered(gang, root, self.address, self.type.itemsize, may_be_short=True)
 
         def turn(lane: Term, scalars: list[Value]) -> None:
             old = update(code, self.name, root, place_of(gang, places, scalars[0]), scalars[1:])

@@ -148,13 +148,17 @@ class Code(Builder):
     def write(self, place: Value, value: Value, memory: str | None) -> None:
         self.do("store", place, self.cast(value, stored(value.type)), details=(memory,))
 
-    def blend(self, place: Value, vector: Value, mask: Value, memory: str | None) -> None:
+    def blend(
+        self, place: Value, vector: Value, mask: Value, memory: str | None, is_fixed: bool = False
+    ) -> None:
         """Store the lanes of a mask where no other core looks. The others write back what is there.
 
         The read is volatile, or LLVM would make a masked store of this, which is slow without mask registers.
+        A place that `is_fixed` may instead become a register.
         """
         if mask != TRUE:
-            old = self.read(place, vector.type, memory, vector.lanes, not self.target.has_mask_registers)
+            is_slow = not (is_fixed or self.target.has_mask_registers)
+            old = self.read(place, vector.type, memory, vector.lanes, volatile=is_slow)
             vector = self.op("select", mask, vector, old)
         self.write(place, vector, memory)
 

@@ -141,8 +141,8 @@ class Control:
             with code.scope() as following:
                 if arm.statements:
                     code.leave_if(code.op("not", gang.any(mask)), following)
-                self._lane_by_lane_if_few(self.strategies.fewest_in_arm(arm), arm, mask, following, arrive)
-                self._block(arm, mask, following, arrive)
+                if self._as_gang_if_many(self.strategies.fewest_in_arm(arm), arm, mask, following, arrive):
+                    self._block(arm, mask, following, arrive)
 
     def _loop(self, loop: ir.Loop, thins_out: bool, idle: ir.Label) -> None:
         """Lanes that have left keep computing carried values, which nothing reads."""
@@ -159,14 +159,19 @@ class Control:
         counter = self.strategies.side_by_side(loop)
         if counter:
             self._while_together(loop, counter, head, go_round)
-        fewest = self.strategies.fewest_in_loop(loop) if loop in self.shapes.divergent and not counter else 0
+        fewest = 0 if counter or not self.strategies.is_wanted else self.strategies.fewest_in_loop(loop)
         with self.code.forever():
             self._open(head, mask)
             rest = ir.Block([replace(loop, initial=loop.carried)], ir.Yield(loop.results))
-            self._lane_by_lane_if_few(
-                fewest, rest, gang.mask, idle, partial(self._arrive, self.ends[loop.label][0])
-            )
-            self._block(loop.body, gang.mask, idle, go_round)
+            if self._as_gang_if_many(fewest, rest, gang.mask, idle, partial(self._leave, loop.label)):
+                self._block(loop.body, gang.mask, idle, go_round)
+
+    def _leave(self, label: ir.Label, values: Values) -> None:
+        """Take lanes that have run alone to the end of a construct."""
+        junction, target = self.ends[label]
+        self._arrive(junction, values)
+        if not junction.collects:  # then every lane has gone this way
+            self.code.goto(target)
 
     def _while_together(
         self, loop: ir.Loop, counter: Counter, head: _Junction, go_round: Callable[[Values], None]
@@ -187,27 +192,33 @@ class Control:
             self._block(body, mask, parted, go_round)
         gang.mask = mask
 
-    def _lane_by_lane_if_few(
+    def _as_gang_if_many(
         self, fewest: int, block: ir.Block, mask: Value, idle: ir.Label, on_yield: Callable[[Values], None]
-    ) -> None:
-        """With fewer lanes on, run a block as scalar code for each in turn, and then leave for `idle`."""
-        if not fewest or not mask.lanes:
-            return
+    ) -> bool:
+        """With fewer lanes on, run a block as scalar code for each in turn, and then leave for `idle`.
+
+        Return whether there can be enough lanes for the gang to run it.
+        """
         gang, code = self.gang, self.code
-        with code.when(gang.bits(mask).apply("popcount") < fewest):
-            gang.mask = mask
-            lanes = LaneByLane(gang, block)
-            with lanes.each() as alone, code.scope() as done:
-                control = self.for_one_lane(alone, block)
-                control.ways_out = {label: partial(lanes.note, alone, label) for label in lanes.ways if label}
-                control._block(block, TRUE, done, partial(lanes.note, alone, None))
-            for label, values in lanes.outcomes():
-                if label is None:
-                    on_yield(values)
-                else:
-                    junction, target = self.ends[label]
-                    self._arrive(junction, values)
-                    if not junction.collects:  # then every lane has gone this way
-                        code.goto(target)
-            code.goto(idle)
+        if fewest > gang.lanes:
+            self._lane_by_lane(block, mask, idle, on_yield)
+        elif fewest and mask.lanes:
+            with code.when(gang.bits(mask).apply("popcount") < fewest):
+                self._lane_by_lane(block, mask, idle, on_yield)
         gang.mask = mask
+        return fewest <= gang.lanes
+
+    def _lane_by_lane(
+        self, block: ir.Block, mask: Value, idle: ir.Label, on_yield: Callable[[Values], None]
+    ) -> None:
+        gang, code = self.gang, self.code
+        gang.mask = mask
+        gang.remark("scalar code")
+        lanes = LaneByLane(gang, block)
+        with lanes.each() as alone, code.scope() as done:
+            control = self.for_one_lane(alone, block)
+            control.ways_out = {label: partial(lanes.note, alone, label) for label in lanes.ways if label}
+            control._block(block, TRUE, done, partial(lanes.note, alone, None))
+        for label, values in lanes.outcomes():
+            (partial(self._leave, label) if label else on_yield)(values)
+        code.goto(idle)

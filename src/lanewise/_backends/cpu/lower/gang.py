@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from types import MappingProxyType
 from typing import Literal, NamedTuple, TypeAlias
 
-from lanewise._backends.cpu.lower.code import stored
+from lanewise._backends.cpu.lower.code import Code, stored
 from lanewise._backends.cpu.lower.launch import Launch
 from lanewise._backends.cpu.plan.shapes import Shapes
 from lanewise._ir import nodes as ir
@@ -18,7 +18,7 @@ from lanewise._ir.terms import Term
 from lanewise._types.scalars import ScalarType, boolean, int64, uint32
 
 # The slow things that a kernel's usual path can hold.
-Remark: TypeAlias = Literal["gather", "scatter", "divergent loop", "library call", "atomic"]
+Remark: TypeAlias = Literal["gather", "scatter", "divergent loop", "library call", "atomic", "scalar code"]
 SCRATCH = "scratch"
 
 
@@ -41,6 +41,21 @@ class Station(NamedTuple):
     stale: Term | None = None  # how many of its first lanes have run already, and must store nothing
 
 
+class Home(NamedTuple):
+    """Where a vector was loaded from, in memory that never changes.
+
+    A lane's scalar can be read there again.
+    """
+
+    start: Value
+    displacement: int
+    stride: int
+    memory: str | None
+
+    def place(self, code: Code, lane: Term) -> Value:
+        return code.advance(self.start, lane * self.stride + self.displacement)
+
+
 class Lanes:
     """Vectors and masks of one width.
 
@@ -50,6 +65,7 @@ class Lanes:
     def __init__(self, launch: Launch, lanes: int) -> None:
         self.launch, self.code, self.lanes = launch, launch.code, lanes
         self.width = lanes if lanes > 1 else 0
+        self.homes: dict[Value, Home] = {}
 
     def spread(self, value: Value) -> Value:
         """Return a vector, given that or a scalar for all its lanes."""
@@ -118,14 +134,31 @@ class Lanes:
             # The reads are volatile, or LLVM would take the vector apart, which is slower.
             yield (lane, self._picked(values, lane, volatile=True))
 
+    def taken_apart(self, indices: Value) -> Iterator[Value]:
+        """Yield the lanes of the indices of a store, by way of registers.
+
+        Read back from the stack, each would have to wait until all the earlier stores knew their addresses.
+        """
+        for lane in map(self.code.term, range(self.lanes)):
+            yield (
+                self._picked([indices], lane, True)[0]
+                if indices in self.homes
+                else self.extract(indices, lane)
+            )
+
     def each_lane_quickly(
         self, mask: Value, values: Sequence[Value], turn: Callable[[Term, list[Value]], None]
     ) -> None:
-        """Give each lane a `turn` so short that a loop would cost as much: a whole gang goes unrolled."""
+        """Give each lane a `turn` so short that a loop would cost as much: a whole gang goes unrolled.
+
+        The first of the values is an index to store at.
+        """
 
         def unrolled() -> None:
-            for lane, scalars in self.every_lane(*values):
-                turn(lane, scalars)
+            for index, (lane, scalars) in zip(
+                self.taken_apart(values[0]), self.every_lane(*values[1:]), strict=True
+            ):
+                turn(lane, [index, *scalars])
 
         def looped() -> None:
             with self.each_lane(mask, *values) as (lane, scalars):
@@ -135,19 +168,15 @@ class Lanes:
 
     def _lay_out(self, values: Sequence[Value]) -> None:
         for index, value in enumerate(values):
-            if value.lanes:
+            if value.lanes and value not in self.homes:
                 self.code.write(self.scratch(index), value, SCRATCH)
 
     def _picked(self, values: Sequence[Value], lane: Term, volatile: bool = False) -> list[Value]:
-        code = self.code
-        return [
-            code.read(
-                code.advance(self.scratch(index), lane * each.type.itemsize), each.type, SCRATCH, 0, volatile
-            )
-            if each.lanes
-            else each
-            for index, each in enumerate(values)
-        ]
+        def picked(index: int, vector: Value) -> Value:
+            home = self.homes.get(vector) or Home(self.scratch(index), 0, vector.type.itemsize, SCRATCH)
+            return self.code.read(home.place(self.code, lane), vector.type, home.memory, 0, volatile)
+
+        return [picked(index, each) if each.lanes else each for index, each in enumerate(values)]
 
 
 class Collector:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from lanewise._backends.cpu.lower.code import new_value, stored
-from lanewise._backends.cpu.lower.gang import Collector, Gang, Lanes
+from lanewise._backends.cpu.lower.gang import SCRATCH, Collector, Gang, Home, Lanes
 from lanewise._backends.cpu.lower.places import Scattered
 from lanewise._ir.builder import TRUE
 from lanewise._ir.nodes import Constant, Value
@@ -49,11 +49,12 @@ def scatter(
     code, size = gang.code, vectors[0].type.itemsize
     if code.target.has_mask_registers and size >= 4:
         for k, vector in enumerate(vectors):
-            start, indices, scale = _shifted(gang, places, k * size)
+            start, indices, scale, _ = _shifted(gang, places, k * size)
             code.do("scatter", start, indices, vector, gang.spread(gang.mask), details=(scale,))
     elif is_usual and gang.mask == TRUE:
-        for _, (index, *scalars) in gang.every_lane(places.indices, *vectors):
-            _store_row(gang, place_of(gang, places, index), scalars, memory)
+        store_rows(
+            gang, (place_of(gang, places, each) for each in gang.taken_apart(places.indices)), memory, vectors
+        )
     elif gang.station.is_usual:
         _scatter_looped(gang, gang.mask, places, memory, vectors)
     else:
@@ -106,9 +107,16 @@ def _store_row(lanes: Lanes, place: Value, scalars: Sequence[Value], memory: str
 def _gather_unrolled(
     gang: Gang, places: Scattered, memory: str | None, type: ScalarType, count: int
 ) -> list[Value]:
-    """Lanes that are off copy one that is on, which saves a jump for each."""
+    """Lanes that are off read the array's first element, or copy one that is on.
+
+    That saves a jump for each.
+    """
     code, indices = gang.code, places.indices
-    if gang.mask != TRUE:
+    # Across a negative stride, a word that was merged from bytes may pass the first element.
+    goes_up = all(number >= 0 for _, number in gang.launch.plan.assumptions.constants)
+    if gang.mask != TRUE and places.has_zero and count == 1 and goes_up:
+        indices = code.op("select", gang.mask, indices, 0)
+    elif gang.mask != TRUE:
         indices = code.op("select", gang.mask, indices, gang.extract(indices, gang.first_lane()))
     rows = (place_of(gang, places, index) for _, (index,) in gang.every_lane(indices))
     return load_rows(gang, rows, memory, type, count)
@@ -130,6 +138,48 @@ def load_rows(
         scalars = [_load_row(gang, place, memory, held, count) for place in rows]
         columns = [code.value("pack", held, lanes, *each) for each in zip(*scalars, strict=True)]
     return [code.cast(each, type) for each in columns]
+
+
+class Rows:
+    """Lets each lane's scalars of some vectors be read as one vector.
+
+    Unless they were loaded side by side, they are transposed on the stack.
+    """
+
+    def __init__(self, gang: Gang, vectors: Sequence[Value]) -> None:
+        self.code, self.type, self.count = code, type, count = (
+            gang.code,
+            stored(vectors[0].type),
+            len(vectors),
+        )
+        home = gang.homes.get(vectors[0])
+        if (
+            not home
+            or type is not vectors[0].type
+            or any(
+                gang.homes.get(each) != home._replace(displacement=home.displacement + k * type.itemsize)
+                for k, each in enumerate(vectors)
+            )
+        ):
+            picks = tuple(k * gang.lanes + lane for lane in range(gang.lanes) for k in range(count))
+            whole = code.pure(
+                "shuffle", type, len(picks), *(code.cast(each, type) for each in vectors), details=picks
+            )
+            home = Home(code.stack(len(picks) * type.itemsize, "rows"), 0, count * type.itemsize, SCRATCH)
+            code.write(home.start, whole, SCRATCH)
+        self.home = home
+
+    def of(self, lane: Term) -> Value:
+        """The read is volatile, or LLVM would take the vectors apart."""
+        place, lanes = self.home.place(self.code, lane), self.count * (self.count > 1)
+        return self.code.read(place, self.type, self.home.memory, lanes, volatile=True)
+
+
+def store_rows(gang: Gang, places: Iterable[Value], memory: str | None, vectors: Sequence[Value]) -> None:
+    """Store adjacent scalars at a place for each lane."""
+    rows = Rows(gang, vectors)
+    for lane, place in enumerate(places):
+        gang.code.write(place, rows.of(gang.code.term(lane)), memory)
 
 
 def _gather_looped(

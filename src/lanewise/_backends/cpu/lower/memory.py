@@ -8,11 +8,13 @@ from functools import partial
 
 from lanewise._backends.cpu.abi.job import PADDING
 from lanewise._backends.cpu.lower.code import USUALLY, stored
-from lanewise._backends.cpu.lower.gang import Gang
-from lanewise._backends.cpu.lower.gathers import gather, load_rows, scatter
+from lanewise._backends.cpu.lower.gang import Gang, Home
+from lanewise._backends.cpu.lower.gathers import gather, scatter
+from lanewise._backends.cpu.lower.lattices import LatticeAccess
 from lanewise._backends.cpu.lower.patterns import Butterfly, TwoRuns
 from lanewise._backends.cpu.lower.places import first_place, is_within_page, root_of, scattered
-from lanewise._backends.cpu.plan.streams import NEXT_GANGS
+from lanewise._backends.cpu.plan.layouts import Layouts
+from lanewise._backends.cpu.plan.streams import Stream
 from lanewise._ir import nodes as ir
 from lanewise._ir.builder import TRUE
 from lanewise._ir.nodes import Value
@@ -26,12 +28,13 @@ class Access:
     """A load or a store of `count` adjacent scalars in each lane."""
 
     def __init__(
-        self, gang: Gang, address: ir.Address, type: ScalarType, count: int, may_run: bool = False
+        self, gang: Gang, address: ir.Address, type: ScalarType, count: int, layouts: Layouts
     ) -> None:
         self.gang, self.code, self.address, self.type, self.count = gang, gang.code, address, type, count
         self.root, self.shape = root_of(gang, address.base), gang.shapes[address.offset]
-        self.size = type.itemsize
-        self.may_run = may_run and count == 1 and self.root.memory is not None and not self.root.interleaved
+        self.size, self.layouts = type.itemsize, layouts
+        is_plain = self.root.memory is not None and not self.root.interleaved
+        self.may_run = address.offset in layouts.runs and count == 1 and is_plain
         self.spacing = self._spacing()
 
     def _spacing(self) -> int | None:
@@ -50,7 +53,10 @@ class Access:
         ):
             return None
         places = (self.address.displacement + self.size * k for k in range(self.count))
-        return [Access(self.gang, replace(self.address, displacement=each), self.type, 1) for each in places]
+        return [
+            Access(self.gang, replace(self.address, displacement=each), self.type, 1, self.layouts)
+            for each in places
+        ]
 
     @property
     def _is_padded(self) -> bool:
@@ -60,9 +66,20 @@ class Access:
         )
 
     def load(self) -> list[Value]:
+        gang, vectors = self.gang, self._load()
+        if self.address.base in gang.launch.plan.read_only and self.shape.is_exact and self.shape.stride:
+            start = self.code.advance(self.root.start, gang.held(self.address.offset))
+            for k, vector in enumerate(vectors):
+                at = self.address.displacement + k * self.size
+                gang.homes[vector] = Home(start, at, self.shape.stride, self.root.memory)
+        return vectors
+
+    def _load(self) -> list[Value]:
         gang, code = self.gang, self.code
         if parts := self._parts():
             return [part.load()[0] for part in parts]
+        if (self.spacing is None or self.shape.guesses) and (lattice := self._lattice()):
+            return lattice.load()
         if self.spacing is None:
             return self._load_apart()
         if not self.spacing or not gang.width:
@@ -87,6 +104,8 @@ class Access:
             place, lane = first_place(gang, self.root, self.address, self.size), gang.first_lane()
             for k, value in enumerate(values):
                 code.write(code.advance(place, k * self.size), gang.in_lane(value, lane), self.root.memory)
+        elif (self.spacing != self.count or self.shape.guesses) and (lattice := self._lattice(storing=True)):
+            lattice.store([gang.vector(each) for each in values])
         elif not self.spacing:
             self._store_apart(values)
         else:
@@ -96,18 +115,24 @@ class Access:
             code.either(fits, wide, partial(self._scatter, values, False), USUALLY)
 
     def _load_apart(self) -> list[Value]:
-        gang, code, is_usual = self.gang, self.code, self.gang.station.is_usual
+        gang, is_usual = self.gang, self.gang.station.is_usual
         if self.count == 1 and (butterfly := Butterfly.of(gang, self.root, self.address, self.type)):
             return butterfly.load()
         gang.remark("gather")
         if runs := self._runs():
             return self._either(runs.can_load(), runs.load, partial(self._gather, is_usual), odds=0)
-        stride = self.shape.stride if self.shape.is_exact and not self.root.interleaved else None
-        if not (stride and is_usual and (gang.mask == TRUE or self._is_padded)):
-            return self._gather(is_usual)
-        start = first_place(gang, self.root, self.address, self.size)
-        rows = [code.advance(start, lane * stride) for lane in range(gang.lanes)]
-        return load_rows(gang, rows, self.root.memory, self.type, self.count)
+        return self._gather(is_usual)
+
+    def _lattice(self, storing: bool = False) -> LatticeAccess | None:
+        gang, lattice = self.gang, self.layouts.lattices and self.layouts.lattices.of(self.address.offset)
+        if not lattice or self.root.memory is None or self.root.interleaved:
+            return None
+        access = LatticeAccess(gang, self.root, self.address, lattice, self.type, self.count)
+        if not access.is_safe or (storing and not access.can_store()):
+            return None
+        if not access.is_dense or (storing and not self.root.padded):
+            gang.remark("scatter" if storing else "gather")
+        return access
 
     def _store_apart(self, values: Sequence[Value]) -> None:
         gang, one_by_one = self.gang, partial(self._scatter, values, self.gang.station.is_usual)
@@ -127,7 +152,7 @@ class Access:
         fits = self.size % places.scale == 0 and (places.indices.type.signed or self.root.narrow)
         return TwoRuns(self.gang, self.root, places, self.type) if fits else None
 
-    def prefetch(self, ahead: int) -> None:
+    def prefetch(self, stream: Stream) -> None:
         if self.root.private or self.root.memory is None:
             return
         place, gang_bytes = (
@@ -135,8 +160,8 @@ class Access:
             (self.shape.stride or 0) * self.gang.lanes,
         )
         for line in range(0, gang_bytes, _LINE):
-            target = self.code.advance(place, max(ahead, 2 * gang_bytes) + line)
-            self.code.do("prefetch", target, details=(1 if ahead == NEXT_GANGS else 2,))
+            target = self.code.advance(place, max(stream.ahead, 2 * gang_bytes) + line)
+            self.code.do("prefetch", target, details=(stream.level,))
 
     def _or_gather(self, condition: Value, wide: Callable[[], list[Value]]) -> list[Value]:
         """Make the `wide` load if a condition holds, and so does any guess about the offset."""
@@ -225,7 +250,8 @@ class Access:
         if mask == TRUE:
             plainly()
         elif self._is_padded and (self.root.interleaved or not code.target.has_mask_registers):
-            code.blend(start, whole, mask, memory)
+            is_fixed = self.root.interleaved and isinstance(self.address.offset, ir.Constant)
+            code.blend(start, whole, mask, memory, is_fixed)
         elif code.target.has_mask_registers or self.spacing != 1:
             masked()
         else:  # without mask registers, a masked store takes many cycles

@@ -32,6 +32,7 @@ class Scattered(NamedTuple):
     start: Value
     indices: Value
     scale: int
+    has_zero: bool = False  # whether there is an element at `start`, if there is one for any lane
 
 
 def root_of(gang: Gang, base: Value) -> Root:
@@ -71,26 +72,36 @@ def first_place(gang: Gang, root: Root, address: ir.Address, size: int) -> Value
     return code.advance(start, address.displacement * scale)
 
 
-def scattered(gang: Gang, root: Root, address: ir.Address, size: int) -> Scattered:
-    """Return each lane's place, with indices as narrow as they can be. `size` is that of the scalars."""
+def scattered(
+    gang: Gang, root: Root, address: ir.Address, size: int, may_be_short: bool = False
+) -> Scattered:
+    """Return each lane's place, with narrow indices. `size` is that of the scalars.
+
+    The indices have at least 32 bits, unless they `may_be_short`.
+    """
     code = gang.code
     if root.interleaved:
         spread = (_low_half(gang, address.offset) + address.displacement) * gang.lanes + code.term(
             gang.steps(int32, size)
         )
-        return Scattered(root.start, spread.value, 1)
+        return Scattered(root.start, spread.value, 1, True)
     if isinstance(root.start, Constant):
         return Scattered(root.start, (code.term(gang.vector(address.offset)) + address.displacement).value, 1)
     common, index, scale = parts(gang, address.offset)
     if root.narrow and index.type is uint32 and common == Constant(int64, 0) and not address.displacement:
-        return Scattered(root.start, code.cast(gang.vector(index), int32), scale)
+        return Scattered(root.start, code.cast(gang.vector(index), int32), scale, True)
     if index.type.bitwidth == 64 and root.narrow and index in gang.operations:
         return Scattered(
-            root.start, gang.spread((_low_half(gang, address.offset) + address.displacement).value), 1
+            root.start, gang.spread((_low_half(gang, address.offset) + address.displacement).value), 1, True
         )
     start = code.advance(code.advance(root.start, common), address.displacement)
     indices = gang.vector(index)
-    return Scattered(start, indices if index.type.bitwidth >= 32 else code.cast(indices, int32), scale)
+    indices = (
+        indices
+        if index.type.bitwidth >= 32 or (may_be_short and index.type.is_integer)
+        else code.cast(indices, int32)
+    )
+    return Scattered(start, indices, scale, start is root.start)
 
 
 def parts(gang: Gang, offset: Value) -> tuple[Value, Value, int]:

@@ -8,7 +8,7 @@ from functools import reduce
 from lanewise._backends.cpu.abi.geometry import POSITIONS
 from lanewise._backends.cpu.abi.job import Header, Job, State
 from lanewise._backends.cpu.lower.arithmetic import lower_operation
-from lanewise._backends.cpu.lower.atomics import lower_atomic
+from lanewise._backends.cpu.lower.atomics import lower_atomic, lower_row
 from lanewise._backends.cpu.lower.code import RARELY, USUALLY, Routine, Variable, new_value
 from lanewise._backends.cpu.lower.control import Control
 from lanewise._backends.cpu.lower.gang import Gang, Station
@@ -16,10 +16,9 @@ from lanewise._backends.cpu.lower.memory import Access
 from lanewise._backends.cpu.lower.places import root_of
 from lanewise._backends.cpu.lower.suspensions import reload, spill, suspend
 from lanewise._backends.cpu.lower.warps import lower_warp, peers_of
-from lanewise._backends.cpu.plan.runs import find_broken_runs
+from lanewise._backends.cpu.plan.layouts import Layouts
 from lanewise._backends.cpu.plan.shapes import UNIFORM, Shape, Shapes, passed
 from lanewise._backends.cpu.plan.strategies import Strategies
-from lanewise._backends.cpu.plan.streams import find_streams
 from lanewise._backends.cpu.prepare.addresses import ANYWHERE
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
@@ -50,9 +49,7 @@ class _Body:
             body,
         )
         self.used = walk.used_values(body)
-        prefetches = gang.station.is_usual and gang.width and self.plan.geometry.band == 1
-        self.streams = find_streams(body, gang.shapes) if prefetches else {}
-        self.runs = find_broken_runs(body, gang.shapes) if gang.station.is_usual else set()
+        self.layouts = Layouts(self.plan, body, gang.shapes, gang.station.is_usual)
         self.tank: Variable | None = None  # the fuel, while loops may spend it
 
     def lower(self) -> list[Value]:
@@ -83,7 +80,7 @@ class _Body:
     def _control(self) -> Control:
         return Control(
             self.gang,
-            Strategies(self.plan, self.gang.shapes, self.gang.station.is_usual),
+            Strategies(self.plan, self.gang.shapes, self.layouts, self.gang.station.is_usual),
             self._statement,
             self._end_trip,
             self._for_one_lane,
@@ -113,20 +110,16 @@ class _Body:
                 return [self._query(quantity, axis).value]
             case ir.Load() | ir.Store():
                 scalars = walk.moved(statement)
-                access = Access(
-                    gang,
-                    statement.address,
-                    scalars[0].type,
-                    len(scalars),
-                    statement.address.offset in self.runs,
-                )
-                if statement in self.streams:
-                    access.prefetch(self.streams[statement])
+                access = Access(gang, statement.address, scalars[0].type, len(scalars), self.layouts)
+                if statement in self.layouts.streams:
+                    access.prefetch(self.layouts.streams[statement])
                 if isinstance(statement, ir.Load):
                     return access.load()
                 self._store(access, scalars)
             case ir.Check():
                 self._check(statement)
+            case ir.Atomic() if statement in self.layouts.rows:
+                lower_row(gang, self.layouts.rows[statement])
             case ir.Atomic():
                 return [lower_atomic(gang, statement, statement.result in self.used)]
             case ir.Warp():

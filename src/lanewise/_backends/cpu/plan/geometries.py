@@ -48,17 +48,13 @@ def _splits_positions(statements: list[ir.Statement]) -> bool:
 
 
 def _widest_gang(statements: list[ir.Statement], target: Target) -> int:
-    """Two registers to a value hide the latency of dependent operations."""
+    """Two registers to a value hide the latency of dependent operations. The trips of a loop take four."""
     floats = [value.type for each in statements for value in walk.results(each) if value.type.is_float]
     doubles = sum(type.bitwidth == 64 for type in floats) * 2 > len(floats)
-    if doubles or len(statements) > LIMITS.wide_gang_statements:
-        return target.register_bytes // 4
-    if "avx2" in target.enabled and any(map(_only_computes, statements)):
-        return WARP  # without mask registers, each trip waits long for its mask
-    return target.register_bytes // 2
-
-
-def _only_computes(statement: ir.Statement) -> bool:
-    return isinstance(statement, ir.Loop) and not any(
-        isinstance(each, ir.Load | ir.Store | ir.Atomic) for each in walk.statements(statement.body)
+    loops = (
+        any(isinstance(each, ir.Loop) for each in statements)
+        and len(statements) <= LIMITS.widest_gang_statements
     )
+    if len(statements) > LIMITS.wide_gang_statements:
+        return target.register_bytes // 4
+    return min(target.register_bytes // (4 if doubles else 2) * (2 if loops else 1), WARP)

@@ -63,6 +63,8 @@ class Plan:
         self.overlap = (
             find_overlap(function, assumptions) if geometry.slides and len(function.regions) == 1 else None
         )
+        is_steady = assumptions.disjoint and "pause" not in self.reasons
+        self.read_only = _read_only(function, statements) if is_steady else set()
         self.interleaved = interleaved_locals(function)
         self.constants = [each for each in function.allocations if each.space == "constant"]
         self.inputs: list[Value] = [*function.parameters, *(each.pointer for each in self.constants)]
@@ -95,3 +97,9 @@ class Plan:
         yield f"arena: {arena.shared_end} bytes, and frames of {arena.frame_bytes}"
         for point, region in enumerate(self.function.regions):
             yield f"region {point}: work {self.work(region)}, {self.shapes.edge_lanes} lanes at the edges"
+
+
+def _read_only(function: ir.Function, statements: list[ir.Statement]) -> set[Value]:
+    """Return the parameters that nothing but a load is done with."""
+    others = (each for each in statements if not isinstance(each, ir.Load))
+    return set(function.parameters).difference(value for each in others for value in walk.operands(each))

@@ -30,3 +30,15 @@ def find_broken_runs(body: ir.Block, shapes: Shapes) -> set[Value]:
             if found.issuperset(varying) and (each.name in _BREAKING or (varying and each.name in _KEEPING)):
                 found.add(each.result)
     return found
+
+
+def find_butterflies(body: ir.Block, shapes: Shapes) -> set[Value]:
+    """Return the offsets that come from `t ^ j`, where `t` counts the lanes and `j` is uniform."""
+    found: set[Value] = set()
+    for each in walk.statements(body):
+        if isinstance(each, ir.Operation):
+            strides = {shapes[value].stride for value in each.operands}
+            is_kept = each.name in _KEEPING and not found.isdisjoint(each.operands)
+            if is_kept or (each.name == "xor" and strides == {0, 1}):
+                found.add(each.result)
+    return found

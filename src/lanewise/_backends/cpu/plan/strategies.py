@@ -7,9 +7,10 @@ Costs are rough counts of cycles.
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
-from lanewise._analysis.loops import Counter, counter_of
+from lanewise._analysis.loops import Counter, counter_of, has_one_exit
+from lanewise._backends.cpu.plan.layouts import Layouts
 from lanewise._backends.cpu.plan.plan import Plan
 from lanewise._backends.cpu.plan.shapes import Shapes
 from lanewise._ir import nodes as ir
@@ -20,6 +21,7 @@ _NEED_THE_GANG = (ir.Warp, ir.Suspend, ir.Spill, ir.Reload, ir.Call, ir.Fence)
 _SLOW = frozenset({"div", "sqrt", "floordiv", "mod"})
 _TRIPS = 6  # that an inner loop is taken to make
 _MISPREDICTED = 14
+_Access: TypeAlias = ir.Load | ir.Store | ir.Atomic
 
 
 class _Cost(NamedTuple):
@@ -36,7 +38,8 @@ class _Cost(NamedTuple):
 
 
 class Strategies:
-    def __init__(self, plan: Plan, shapes: Shapes, is_usual: bool) -> None:
+    def __init__(self, plan: Plan, shapes: Shapes, layouts: Layouts, is_usual: bool) -> None:
+        self.layouts = layouts
         self.plan, self.shapes, self.lanes = plan, shapes, shapes.rules.lanes
         self.is_wanted = is_usual and plan.has_shortcuts and self.lanes > 1
         self.registers = max(self.lanes * 4 / plan.target.register_bytes, 1)
@@ -51,51 +54,85 @@ class Strategies:
         ):
             return None
         inside = list(walk.statements(loop.body))
-        labels = {each.label for each in inside if isinstance(each, ir.Scope)}
-        leaving = [
-            block
-            for block in walk.all_blocks(loop.body)
-            if not isinstance(block.end, ir.Yield) and not walk.has_raised(block)
-            if not (isinstance(block.end, ir.Break) and block.end.label in labels)
-        ]
-        is_plain = len(leaving) == 1 and not any(isinstance(each, ir.Loop) for each in inside)
+        is_plain = has_one_exit(loop) and not any(isinstance(each, ir.Loop) for each in inside)
         return counter if is_plain and len(inside) <= LIMITS.copied_statements else None
 
     def fewest_in_loop(self, loop: ir.Loop) -> int:
-        """Return the fewest lanes for which a trip of a divergent loop is better made by the gang, or 0."""
-        return self._fewest(loop.body, _Cost(2 + self.registers, 1 + 6 * self._chases_pointers(loop)))
+        """Return the fewest lanes for which a trip of a loop is better made by the gang, or 0.
+
+        If that is more lanes than the gang has, the loop is always scalar code.
+        """
+        parts, sums = loop in self.shapes.divergent, any(each.type.is_float for each in loop.carried)
+        overhead = _Cost(1 + (1 + self.registers) * parts, 0.5 + 8 * self._chased_loads(loop))
+        fewest = self._fewest(ir.Block([loop]), self._block(loop.body).plus(overhead), 3 * sums)
+        return fewest if parts or (fewest > self.lanes and counter_of(loop) and has_one_exit(loop)) else 0
 
     def fewest_in_arm(self, arm: ir.Block) -> int:
         """Likewise for an arm of a divergent branch. Loops in it see to themselves."""
         if not self.is_wanted or any(isinstance(each, ir.Loop) for each in walk.statements(arm)):
             return 0
-        return self._fewest(arm, _Cost(-_MISPREDICTED, 3))
+        return self._fewest(arm, self._block(arm).plus(_Cost(-_MISPREDICTED, 1.5)))
 
-    def _fewest(self, block: ir.Block, overhead: _Cost) -> int:
-        inside = list(walk.statements(block)) if self.is_wanted else []
-        if not 0 < len(inside) <= LIMITS.copied_statements or any(map(self._needs_the_gang, inside)):
+    def _fewest(self, block: ir.Block, cost: _Cost, latency: float = 0) -> int:
+        fewest = min(
+            int(100 * cost.gang / (max(cost.lane, latency) * LIMITS.scalar_cost_percent)), self.lanes + 1
+        )
+        if not (self.is_wanted and cost.is_scattered and fewest >= LIMITS.fewest_scalar_lanes):
             return 0
-        cost = self._block(block).plus(overhead)
-        fewest = min(int(cost.gang / cost.lane), self.lanes)
-        return fewest if cost.is_scattered and fewest >= LIMITS.fewest_scalar_lanes else 0
+        inside = list(walk.statements(block))
+        needs_the_gang = any(isinstance(each, _NEED_THE_GANG) for each in inside) or self._is_in_step(inside)
+        return 0 if needs_the_gang or len(inside) > LIMITS.copied_statements else fewest
 
-    def _needs_the_gang(self, statement: ir.Statement) -> bool:
-        """Threads that rely on running in step must store to shared memory together."""
-        if self.plan.geometry.in_step and isinstance(statement, ir.Store | ir.Atomic):
-            return statement.address.base in self.plan.arena.offsets or isinstance(
-                statement.address.base, ir.Constant
-            )
-        return isinstance(statement, _NEED_THE_GANG)
+    def _is_in_step(self, statements: list[ir.Statement]) -> bool:
+        """Say whether one lane may touch shared memory that another stores to, so that order matters."""
+        if not self.plan.geometry.in_step:
+            return False
+        accesses = [
+            each
+            for each in statements
+            if isinstance(each, ir.Load | ir.Store | ir.Atomic)
+            and (each.address.base in self.plan.arena.offsets or isinstance(each.address.base, ir.Constant))
+        ]
+        has_loop = any(isinstance(each, ir.Loop) for each in statements)
+        return any(
+            has_loop or self._may_meet(a, b) for a in accesses if not isinstance(a, ir.Load) for b in accesses
+        )
 
-    def _chases_pointers(self, loop: ir.Loop) -> bool:
-        """Say whether each trip waits for a load of the last one. A gang waits once for all its lanes."""
+    def _may_meet(self, a: _Access, b: _Access) -> bool:
+        """Say whether two accesses, made by different lanes, may have a byte in common."""
+        offsets, shape = self.plan.arena.offsets, self.shapes[a.address.offset]
+        if a.address.base is not b.address.base:
+            return len({offsets.get(each.address.base) for each in (a, b)} - {None}) < 2
+        if a.address.offset is not b.address.offset or not (shape.is_exact and shape.stride):
+            return True
+        a_size, b_size = (len(walk.moved(each)) * walk.moved(each)[0].type.itemsize for each in (a, b))
+        apart = (lanes * shape.stride for lanes in range(1 - self.lanes, self.lanes) if lanes)
+        return any(
+            -b_size < b.address.displacement + each - a.address.displacement < a_size for each in apart
+        )
+
+    def _chased_loads(self, loop: ir.Loop) -> int:
+        """Count the loads that the next trip's must wait for. A gang waits once for all its lanes."""
         inside = list(walk.statements(loop.body))
         needs = walk.sources(ir.Block([loop])) | {
             each.result: list(each.operands) for each in inside if isinstance(each, ir.Operation)
         }
         loads = [each for each in inside if isinstance(each, ir.Load)]
-        steering = walk.closure((each.address.offset for each in loads), needs).intersection(loop.carried)
-        return not walk.closure(steering, needs).isdisjoint(value for each in loads for value in each.results)
+        needs |= {value: [each.address.offset] for each in loads for value in each.results}
+        awaited = walk.closure(
+            walk.closure((each.address.offset for each in loads), needs) & {*loop.carried}, needs
+        )
+        return sum(not awaited.isdisjoint(each.results) for each in loads)
+
+    def _is_dense(self, access: _Access) -> bool:
+        """Say whether a few wide accesses will do for the whole gang."""
+        offset, lattices = access.address.offset, self.layouts.lattices
+        most = 8 * len(walk.moved(access)) * LIMITS.sparseness
+        if (stride := self.shapes[offset].stride) is not None:
+            return abs(stride) <= most
+        lattice = lattices and lattices.of(offset)
+        is_near = lattice and max(lattice.offsets) - min(lattice.offsets) <= most * self.lanes
+        return bool(is_near) or offset in self.layouts.butterflies
 
     def _block(self, block: ir.Block) -> _Cost:
         total = _Cost()
@@ -109,18 +146,19 @@ class Strategies:
             case ir.Operation(name, operands, result):
                 cycles = 4 if name in _SLOW and not isinstance(operands[-1], ir.Constant) else 0.3
                 wide = registers * max(operands[-1].type.bitwidth / 32, 1) * 1.3
+                is_free = result.type.is_integer and (name == "cast" or isinstance(operands[-1], ir.Constant))
+                if is_free:  # it is mostly part of an address
+                    return _Cost(0.1 * (wide if shapes[result].stride is None else 1), 0.1)
                 return _Cost(cycles * (wide if shapes[result].stride is None else 1), cycles)
             case ir.Load() | ir.Store() | ir.Atomic():
-                count, stride = len(walk.moved(statement)), shapes[statement.address.offset].stride
-                if (
-                    stride is not None
-                    and abs(stride) <= 8 * count * LIMITS.sparseness
-                    and not isinstance(statement, ir.Atomic)
-                ):
+                count, is_atomic = len(walk.moved(statement)), isinstance(statement, ir.Atomic)
+                if self._is_dense(statement) and not is_atomic:
                     return _Cost(count * registers, count * 0.5)
                 if isinstance(statement, ir.Load):
-                    return _Cost(4 + self.lanes * (0.5 + 0.6 * count), count * 0.5, True)
-                return _Cost(_MISPREDICTED + self.lanes / 2, count * 0.5, True)
+                    return _Cost(4 + self.lanes * (0.6 + 0.6 * count), count * 0.5, True)
+                if shapes[statement.address.offset].is_uniform:
+                    return _Cost(8 + registers, 4 if statement.address.base in self.plan.tallies else 20)
+                return _Cost(_MISPREDICTED + self.lanes * (1 + is_atomic), count * 0.7 + is_atomic, True)
             case ir.Check():
                 return _Cost(
                     0.5 if shapes[statement.condition].stride is not None else 1 + registers / 2, 0.3

@@ -6,6 +6,7 @@ A processor's own prefetcher stops at each page, and follows few streams.
 from __future__ import annotations
 
 from collections import defaultdict
+from typing import NamedTuple
 
 from lanewise._backends.cpu.plan.shapes import Shapes
 from lanewise._ir import nodes as ir
@@ -13,32 +14,60 @@ from lanewise._ir import walk
 from lanewise._ir.nodes import Value
 from lanewise._limits import LIMITS
 
-NEXT_GANGS = 1536  # bytes to look ahead
-_IN_LOOPS = 256  # each trip is a stream of its own, and all must fit the cache
+
+class Stream(NamedTuple):
+    ahead: int  # bytes
+    level: int  # of the cache to fill
+
+
+_NEXT_GANGS = Stream(1536, 1)
+_IN_LOOPS = Stream(256, 2)  # each trip is a stream of its own, and all must fit the cache
 _MAX_STRIDE = 32  # bytes from lane to lane
+_APART, _LARGEST_TILE = 512, 8192  # bytes
 
 
-def find_streams(body: ir.Block, shapes: Shapes) -> dict[ir.Statement, int]:
-    """Return the accesses whose memory the following gangs go on from, each with the bytes to look ahead."""
-    by_array: dict[Value, dict[Value, tuple[ir.Statement, int]]] = defaultdict(dict)
+def find_streams(body: ir.Block, shapes: Shapes) -> dict[ir.Statement, Stream]:
+    """Return the accesses whose memory the following gangs go on from."""
+    by_array = defaultdict[Value, dict[tuple[Value, int], tuple[ir.Load | ir.Store, Stream]]](dict)
 
-    def search(block: ir.Block, ahead: int) -> None:
+    def search(block: ir.Block, stream: Stream | None) -> None:
         for statement in block.statements:
             if isinstance(statement, ir.Load | ir.Store):
                 address, shape = statement.address, shapes[statement.address.offset]
-                if ahead and shape.is_exact and 0 < (shape.stride or 0) <= _MAX_STRIDE:
-                    by_array[address.base].setdefault(address.offset, (statement, ahead))
-            elif isinstance(statement, ir.Loop):
-                leaps = any(shapes[value].stride for value in statement.carried)
-                search(statement.body, _IN_LOOPS if leaps else 0)
+                if stream and shape.is_exact and 0 < (shape.stride or 0) <= _MAX_STRIDE:
+                    place = address.offset, round(address.displacement / _APART)
+                    by_array[address.base].setdefault(place, (statement, stream))
+            elif isinstance(statement, ir.Loop) and isinstance(statement.body.end, ir.Yield):
+                search(statement.body, _IN_LOOPS if _leaps(statement, shapes) else None)
             else:
                 for inner in walk.blocks(statement):
-                    search(inner, ahead)
+                    search(inner, stream)
 
-    search(body, NEXT_GANGS)
-    streams: dict[ir.Statement, int] = {}
+    search(body, _NEXT_GANGS)
+    streams: dict[ir.Statement, Stream] = {}
     most = LIMITS.prefetched_streams
     for accesses in by_array.values():
         found = list(accesses.values())
-        streams.update(found[: most // 2] + found[-most // 2 :])  # a stencil's outer rows
+        # A thread that takes several parts of its block's tile must look past all of them.
+        starts = [each.address.displacement for each, _ in found]
+        tile = min(max(starts) - min(starts), _LARGEST_TILE) if shapes.rules.geometry.by_block else 0
+        for access, stream in found[: most // 2] + found[-most // 2 :]:  # a stencil's outer rows
+            streams[access] = stream._replace(ahead=stream.ahead + tile)
     return streams
+
+
+def _leaps(loop: ir.Loop, shapes: Shapes) -> bool:
+    """Say whether a loop strides over the grid, or goes down the columns of an array."""
+    if any(shapes[value].stride for value in loop.carried):
+        return True
+    moving = set(loop.carried)
+    for each in loop.body.statements:
+        if (
+            isinstance(each, ir.Operation)
+            and each.result.type.is_integer
+            and not moving.isdisjoint(each.operands)
+        ):
+            if each.name == "mul" and not isinstance(each.operands[1], ir.Constant):
+                return True
+            moving.add(each.result)
+    return False

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from lanewise._ir import nodes as ir
@@ -17,6 +18,7 @@ from lanewise._ir.evaluate import constant
 from lanewise._ir.nodes import Constant, Value
 from lanewise._types.scalars import ScalarType
 
+_ROW_BYTES = 32
 _TRIPS = 16  # that a loop is taken to make
 
 
@@ -83,3 +85,32 @@ def find_tallies(function: ir.Function, assumptions: Assumptions) -> dict[Value,
             if neutral(name, type):
                 tallies[base] = Tally(len(tallies), array, name, type, updates)
     return tallies
+
+
+def find_rows(body: ir.Block, tallies: Mapping[Value, Tally]) -> dict[ir.Atomic, list[ir.Atomic]]:
+    """Find the sums into adjacent elements of a tally, which one vector addition can make for each thread.
+
+    The last of a row is mapped to all of them, from the lowest address up, and the others to nothing.
+    """
+    rows: dict[ir.Atomic, list[ir.Atomic]] = {}
+    for block in walk.all_blocks(body) if tallies else ():
+        open_rows: dict[tuple[Value, Value], list[ir.Atomic]] = {}
+        for each in block.statements:
+            if not isinstance(each, ir.Operation | ir.Query | ir.Load | ir.Check | ir.Atomic):
+                open_rows.clear()
+            if not (isinstance(each, ir.Atomic) and each.name == "add" and each.address.base in tallies):
+                continue
+            row, size = (
+                open_rows.get(key := (each.address.base, each.address.offset), []),
+                each.result.type.itemsize,
+            )
+            if (
+                not row
+                or each.address.displacement != row[-1].address.displacement + size
+                or len(row) * size >= _ROW_BYTES
+            ):
+                row = []
+            if row:
+                rows[row[-1]], rows[each] = [], [*row, each]
+            open_rows[key] = [*row, each]
+    return rows

@@ -11,7 +11,9 @@ take each trip together read memory in order, as a GPU's do. So
 
 from __future__ import annotations
 
-from lanewise._analysis.loops import Counter, counter_of
+from itertools import takewhile
+
+from lanewise._analysis.loops import Counter, counter_of, has_one_exit
 from lanewise._analysis.ranges import Ranges
 from lanewise._backends.cpu.abi.geometry import Geometry
 from lanewise._backends.cpu.plan.slots import team_dependence
@@ -28,50 +30,61 @@ _SAFE = 2**61  # a bound on counts that leaves room to add them
 
 def take_laps(function: ir.Function, assumptions: Assumptions, geometry: Geometry) -> ir.Function:
     own = function.body.statements
-    if geometry.by_block or geometry.band > 1 or any(each.space == "local" for each in function.allocations):
+    if geometry.band > 1 or geometry.one_gang or any(each.space == "local" for each in function.allocations):
         return function
-    definitions = {each.result: each for each in own if isinstance(each, ir.Query | ir.Operation)}
+    queries = {
+        each.result: each.quantity
+        for each in own
+        if isinstance(each, ir.Query) and each.axis == geometry.axis
+    }
+    terms = {
+        each.result: each.operands
+        for each in own
+        if isinstance(each, ir.Operation) and each.name in ("add", "mul")
+    }
 
-    def asks(value: Value, quantity: ir.Quantity) -> bool:
-        query = definitions.get(value)
-        return isinstance(query, ir.Query) and (query.quantity, query.axis) == (quantity, geometry.axis)
-
-    def strides_over_grid(counter: Counter) -> bool:
-        product = definitions.get(counter.step)
-        factors = product.operands if isinstance(product, ir.Operation) and product.name == "mul" else ()
-        spans = all(any(asks(each, size) for each in factors) for size in ("block_size", "grid_size"))
-        return counter.rises and spans and asks(counter.start, "global")
+    def asks(value: Value, *quantities: ir.Quantity) -> bool:
+        return any(queries.get(each) in quantities for each in walk.closure([value], terms))
 
     loops = {
         each: counter
-        for each in own
-        if isinstance(each, ir.Loop)
-        and (counter := counter_of(each))
-        and strides_over_grid(counter)
-        and _is_plain(each)
+        for each in takewhile(lambda each: not _may_wait(each), own)
+        if isinstance(each, ir.Loop) and (counter := counter_of(each)) and counter.rises
+        if asks(counter.step, "grid_size") and asks(counter.start, "global", "thread")
+        if _is_plain(each) and _keeps_results(each, counter)
     }
     if not loops:
         return function
     team, ranges = team_dependence(function), Ranges(function, assumptions)
-    loops = {loop: each for loop, each in loops.items() if not team[each.stop] and _keeps_results(loop, each)}
+
+    def is_modest(counter: Counter) -> bool:
+        start, step = ranges.of(counter.start), ranges.of(counter.step)
+        return start.low >= 0 and step.low > 0 and max(start.high, step.high) <= _SAFE
+
+    loops = {
+        loop: each
+        for loop, each in loops.items()
+        if is_modest(each) and not (team[each.stop] or team[each.step])
+    }
     return _Lapper(function, loops, ranges).run() if loops else function
+
+
+def _may_wait(statement: ir.Statement) -> bool:
+    """Say whether a thread could wait here for one that has gone on. A later lap would then never start."""
+    inside = walk.statements(ir.Block([statement]))
+    return not isinstance(statement, ir.Barrier) and any(
+        isinstance(each, ir.Warp | ir.Barrier | ir.Sleep) for each in inside
+    )
 
 
 def _is_plain(loop: ir.Loop) -> bool:
     """Say whether a loop is short, waits for memory, and ends only when its counter does."""
     inside = list(walk.statements(loop.body))
-    labels = {each.label for each in inside if isinstance(each, ir.Scope)}
-    leaving = [
-        block
-        for block in walk.all_blocks(loop.body)
-        if not (isinstance(block.end, ir.Yield) or walk.has_raised(block))
-        and not (isinstance(block.end, ir.Break) and block.end.label in labels)
-    ]
     return (
         len(inside) <= LIMITS.team_loop_statements
-        and len(leaving) == 1
+        and has_one_exit(loop)
         and any(isinstance(each, ir.Load | ir.Store) for each in inside)
-        and not any(isinstance(each, ir.Loop | ir.Warp | ir.Barrier | ir.Sleep) for each in inside)
+        and not any(isinstance(each, ir.Loop) for each in inside)
     )
 
 
