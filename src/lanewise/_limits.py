@@ -33,6 +33,7 @@ class Limits:
     unrolled_size: int = 300
     unrolled_size_with_local_array: int = 1500  # constant indices let the array live in registers
     unrolled_stages_size: int = 1200  # of a loop with a barrier, whose strides change from trip to trip
+    block_stride_trips: int = 4  # of a loop in which the threads of a block share out a tile
     unrolled_total: int = 4000
 
     # Merging accesses

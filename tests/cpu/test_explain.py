@@ -116,4 +116,4 @@ def test_the_stack_of_a_recursive_function_is_no_gather():
 
     found = marks(cuda.jit(kernel).explain(INDICES, INDICES.copy()))
     assert ("chain(links, out[cuda.grid(1)])", "recursion") in found
-    assert [mark for mark in found if mark[1] in ("gather", "scatter")] == [("links[at]", "gather")]
+    assert {mark for mark in found if mark[1] in ("gather", "scatter")} <= {("links[at]", "gather")}

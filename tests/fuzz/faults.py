@@ -55,13 +55,13 @@ def let_loads_pass_stores():
 
     passes = pkgutil.resolve_name("lanewise._passes.pipeline.COMMON")
     (step,) = (each for each in passes if each.run.__name__ == "merge_accesses")
-    merge = step.run
 
-    @functools.wraps(merge)
+    @functools.wraps(step.run)
     def careless(function, assumptions):
-        return merge(reordered(function, assumptions), assumptions)
+        return step.run(reordered(function, assumptions), assumptions)
 
-    with mock.patch.dict(vars(step), run=careless):
+    faulty = tuple(each._replace(run=careless) if each is step else each for each in passes)
+    with mock.patch("lanewise._backends.cpu.compiler.COMMON", faulty):
         yield
 
 

@@ -10,6 +10,7 @@ from lanewise._ir.nodes import Constant, Value, Values
 from lanewise._ir.rewrite import Rewriter
 from lanewise._ir.scoped import Scoped
 from lanewise._limits import LIMITS
+from lanewise._passes.singles import Singles
 from lanewise._types.scalars import ScalarType, boolean, float32, float64, int64
 
 _COMMUTATIVE = frozenset({"add", "mul", "and", "or", "xor", "eq", "ne"})
@@ -81,6 +82,8 @@ class Algebra(Rewriter):
             return self._simpler_select(*operands)
         if name == "bitcast" and (inner := self.made_by("bitcast", operands[0])):
             return self.bitcast(inner[0], type)
+        if operands[0].type is float64 and type is boolean and name in ("lt", "le", "eq", "ne"):
+            return Singles(self, self.definitions.get).compared(name, operands)
         if operands[0].type is boolean:
             return self._simpler_logic(name, *operands)
         if operands[0].type.is_integer and len(operands) == 2:
@@ -95,7 +98,11 @@ class Algebra(Rewriter):
             wraps = source.type.is_integer and value.type.is_integer and type.is_integer
             if holds_all(value.type, source.type) or (wraps and type.bitwidth <= value.type.bitwidth):
                 return self.cast(source, type)
-        return None
+        return (
+            Singles(self, self.definitions.get).rounded(value)
+            if value.type is float64 and type is float32
+            else None
+        )
 
     def _simpler_select(self, condition: Value, if_true: Value, if_false: Value) -> Value | None:
         if if_true == if_false:

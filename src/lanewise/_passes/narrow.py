@@ -94,6 +94,8 @@ class _Narrower(Algebra):
             return self._far_shift(old, _holding(seen[0]))
         elif old.name in _EXACT | _INDEXING:
             type = _holding(interval, *seen)
+            if old.name in ("floordiv", "mod") and all(each.fits(uint32) for each in seen):
+                type = uint32  # which needs no correction of the sign
         else:
             type = None
         if type is None or (old.name in _INDEXING and type is not int32):

@@ -27,7 +27,7 @@ from lanewise._backends.cpu.prepare.laps import take_laps
 from lanewise._backends.cpu.prepare.narrowing import narrow_vectors
 from lanewise._backends.cpu.prepare.reach import add_reaches
 from lanewise._backends.cpu.prepare.regions import split_regions
-from lanewise._backends.cpu.prepare.stages import unroll_stages
+from lanewise._backends.cpu.prepare.stages import unroll_block_strides, unroll_stages
 from lanewise._backends.cpu.prepare.suspensions import insert_suspensions
 from lanewise._backends.cpu.prepare.threads import place_threads
 from lanewise._backends.cpu.prepare.words import pack_words
@@ -59,7 +59,8 @@ def thread_passes(target: Target, add_checks: Pass | None) -> Sequence[Pass]:
     """Return the passes that do not depend on the geometry."""
     # Until the checks are in, each access keeps its own line, and moves one scalar.
     common = [each for each in COMMON if not (add_checks and each.run in (forward_loads, merge_accesses))]
-    common.insert(2, Pass(unroll_stages))  # once the shape of the block is known, and before the ranges
+    # These two come once the shape of the block is known, and before the ranges are used.
+    common[2:2] = Pass(unroll_block_strides), Pass(unroll_stages)
     tidying = map(Pass, (simplify, forward_loads, merge_accesses, remove_dead_code))
     return (
         # This comes before anything that depends on the variant.

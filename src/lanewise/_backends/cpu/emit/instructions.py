@@ -10,7 +10,7 @@ from lanewise._backends.llvm.operations import emit_cast
 from lanewise._backends.llvm.writer import Form
 from lanewise._ir import nodes as ir
 from lanewise._ir.nodes import Constant, Value
-from lanewise._types.scalars import int64
+from lanewise._types.scalars import ScalarType, int64
 
 _EMITTERS: dict[str, Callable[..., str | None]] = {}
 
@@ -168,6 +168,28 @@ def _gather(
     held: Operands, result: Value, details: tuple[int], start: Value, indices: Value, mask: Value
 ) -> str:
     return _masked(held, "gather", held.form(result), _pointers(held, start, indices, details[0]), mask, None)
+
+
+@_emits
+def _look_up(
+    held: Operands, result: Value, details: tuple[int, ScalarType, str], start: Value, table: Value
+) -> str:
+    """The indices are read a word at a time, and as volatile, or LLVM would take their vector apart."""
+    writer, form, vector, (scale, type, memory) = held.writer, held.form(result), "poison", details
+    count = min(8 // type.itemsize, result.lanes)
+    word_form, index_form = f"i{count * type.bitwidth}", writer.form(type)
+    for lane in range(result.lanes):
+        if lane % count == 0:
+            place = writer.value(f"getelementptr {index_form}, {held.typed(table)}, i64 {lane}")
+            index = word = writer.value(f"load volatile {word_form}, ptr {place}, align 1")
+        if count > 1:
+            shifted = writer.value(f"lshr {word_form} {word}, {lane % count * type.bitwidth}")
+            index = writer.value(f"trunc {word_form} {shifted} to {index_form}")
+        index = emit_cast(writer, index, type, int64, 0) if type.itemsize < 8 else index
+        place = writer.value(f"getelementptr [{scale} x i8], {held.typed(start)}, i64 {index}")
+        scalar = writer.value(f"load {form.element}, ptr {place}, align 1{held.tag(memory)}")
+        vector = writer.value(f"insertelement {form} {vector}, {form.element} {scalar}, i32 {lane}")
+    return vector
 
 
 @_emits

@@ -48,6 +48,10 @@ def _guess(gang: Gang, operation: ir.Operation, first: Term) -> tuple[Value, Val
     operands = tuple(end.value if each is index else gang.held(each) for each in operation.operands)
     last = Term(code, code.apply(name, operands, first.type))
     in_step = last.equals(first + span if gang.shapes[operation.result].stride else first)
+    if name == "and" and not isinstance(
+        mask := operation.operands[operation.operands[0] is index], ir.Constant
+    ):
+        in_step &= (Term(code, gang.held(mask)) & gang.lanes - 1).equals(gang.lanes - 1)
     return first.value, (
         in_step if name == "cast" else in_step & (start <= end if span >= 0 else end <= start)
     ).value

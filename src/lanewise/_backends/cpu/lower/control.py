@@ -130,7 +130,8 @@ class Control:
 
     def _both_arms(self, statement: ir.If, end: _Junction) -> None:
         gang, code, condition = self.gang, self.code, self.gang.operand(statement.condition)
-        masks = gang.both(gang.mask, condition), gang.both(gang.mask, code.op("not", condition))
+        varying, uniform = self._factors(statement.condition)
+        masks = gang.both(gang.mask, varying), gang.both(gang.mask, code.op("not", condition))
         # An empty arm goes first, since the first to arrive can write to every lane.
         arms = sorted(
             zip(walk.blocks(statement), masks, strict=True), key=lambda arm: bool(arm[0].statements)
@@ -139,10 +140,23 @@ class Control:
             keeps_others = position > 0 and isinstance(arms[0][0].end, ir.Yield)
             arrive = partial(self._arrive, end, keeps_others=keeps_others)
             with code.scope() as following:
+                if arm is statement.then_block:
+                    code.leave_if(code.op("not", uniform), following)
                 if arm.statements:
                     code.leave_if(code.op("not", gang.any(mask)), following)
                 if self._as_gang_if_many(self.strategies.fewest_in_arm(arm), arm, mask, following, arrive):
                     self._block(arm, mask, following, arrive)
+
+    def _factors(self, condition: Value) -> tuple[Value, Value]:
+        """Return a mask and a scalar that must both hold for a condition to."""
+        gang, pending, factors = self.gang, [condition], {False: TRUE, True: TRUE}
+        for each in pending:
+            operation, is_uniform = gang.operations.get(each), self.shapes[each].is_uniform
+            if operation and operation.name == "and" and not is_uniform and len(pending) < 16:
+                pending += operation.operands
+            else:
+                factors[is_uniform] = gang.both(factors[is_uniform], gang.operand(each))
+        return factors[False], factors[True]
 
     def _loop(self, loop: ir.Loop, thins_out: bool, idle: ir.Label) -> None:
         """Lanes that have left keep computing carried values, which nothing reads."""

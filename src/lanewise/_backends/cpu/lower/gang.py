@@ -251,6 +251,18 @@ class Gang(Lanes):
             else first
         )
 
+    def computed_again(self, value: Value, lane: Term) -> Value:
+        """As `in_lane` but all on scalars, for a value that operations alone have made from affine ones."""
+        if self.shapes[value].is_exact:
+            return self.in_lane(value, lane)
+        operation = self.operations[value]
+
+        def compute() -> Value:
+            operands = tuple(self.computed_again(each, lane) for each in operation.operands)
+            return self.code.apply(operation.name, operands, value.type)
+
+        return self.code.once((self, value, lane.value), compute)
+
     def as_shape(self, value: Value, stride: int) -> Value:
         """Return lane 0 of a value that is known to have a stride, though its shape may not say so."""
         shape = self.shapes[value]

@@ -10,7 +10,7 @@ from lanewise._backends.cpu.lower.places import Scattered
 from lanewise._ir.builder import TRUE
 from lanewise._ir.nodes import Constant, Value
 from lanewise._ir.terms import Term
-from lanewise._types.scalars import ScalarType, int64, pointer, uint32
+from lanewise._types.scalars import ScalarType, int64, pointer, uint32, uint64
 
 
 def gather(
@@ -70,6 +70,38 @@ def scatter(
         code.call(routine, *_passed(places), gang.bits(gang.mask).value, *vectors)
 
 
+def store_runs(gang: Gang, start: Value, vector: Value, mask: Value) -> None:
+    """Make a masked store where the processor has none, by copying each run of lanes that are on."""
+    code, size, source = gang.code, vector.type.itemsize, gang.scratch(0)
+    target, space, bits = Value(pointer), Value(pointer), Value(uint32)
+
+    def copy(first: Term, length: Term, most: int) -> None:
+        """Two copies of the same width, which may overlap, cover any length up to twice that."""
+
+        def both_ends() -> None:
+            for at in dict.fromkeys((first.value, (first + length - most).value)):
+                piece = code.read(
+                    code.advance(space, code.term(at) * size), vector.type, None, most * (most > 1)
+                )
+                code.write(code.advance(target, code.term(at) * size), piece, None)
+
+        code.either(length >= most if most > 1 else TRUE, both_ends, lambda: copy(first, length, most // 2))
+
+    def each_run() -> None:
+        left = code.variable(uint64, initial=code.cast(bits, uint64))
+        with code.forever() as done:
+            first = (remaining := left.term()).apply("trailing_zeros")
+            length = (~(remaining >> first)).apply("trailing_zeros")
+            copy(first.cast(int64), length.cast(int64), gang.lanes // 2)
+            left.set(rest := remaining & (remaining + (remaining & -remaining)))
+            code.leave_if(rest.equals(0), done)
+
+    key, parameters = ("store runs", vector.type, gang.lanes), (target, space, bits)
+    routine = gang.launch.shared(key, lambda: code.function("store runs", parameters, each_run))
+    code.write(source, vector, SCRATCH)
+    code.call(routine, start, source, gang.bits(mask).value)
+
+
 def place_of(lanes: Lanes, places: Scattered, index: Value) -> Value:
     """Return the pointer for one lane's index."""
     return lanes.code.advance(places.start, Term(lanes.code, index).cast(int64) * places.scale)
@@ -118,18 +150,35 @@ def _gather_unrolled(
         indices = code.op("select", gang.mask, indices, 0)
     elif gang.mask != TRUE:
         indices = code.op("select", gang.mask, indices, gang.extract(indices, gang.first_lane()))
-    rows = (place_of(gang, places, index) for _, (index,) in gang.every_lane(indices))
+    if count == 1 and indices not in gang.homes and not isinstance(places.start, Constant):
+        code.write(gang.scratch(0), indices, SCRATCH)
+        details = places.scale, indices.type, memory
+        return [
+            code.cast(
+                code.value(
+                    "look_up", stored(type), gang.lanes, places.start, gang.scratch(0), details=details
+                ),
+                type,
+            )
+        ]
+    rows = [place_of(gang, places, index) for _, (index,) in gang.every_lane(indices)]
     return load_rows(gang, rows, memory, type, count)
 
 
 def load_rows(
-    gang: Gang, rows: Iterable[Value], memory: str | None, type: ScalarType, count: int
+    gang: Gang, rows: Sequence[Value], memory: str | None, type: ScalarType, count: int
 ) -> list[Value]:
     """Load adjacent scalars from a place for each lane.
 
     Two or four come as one vector, and are transposed.
     """
     code, held, lanes = gang.code, stored(type), gang.lanes
+    if type.itemsize >= 4 and count > 2 and count * type.itemsize != 16:
+        first = max(16 // type.itemsize if count * type.itemsize > 16 else 2, 1)
+        later = [code.advance(place, first * type.itemsize) for place in rows]
+        return load_rows(gang, rows, memory, type, first) + load_rows(
+            gang, later, memory, type, count - first
+        )
     if count in (2, 4) and type.itemsize * count in (8, 16):
         vectors = [code.read(place, held, memory, count) for place in rows]
         picks = (tuple(range(k, lanes * count, count)) for k in range(count))

@@ -32,6 +32,7 @@ INSTRUCTIONS: dict[str, int | None] = {
     "masked_load": 2,  # pointer, mask -> vector, with zeros in the lanes that are off
     "masked_store": 3,  # pointer, vector, mask
     "gather": 3,  # <scale> pointer, indices, mask -> vector
+    "look_up": 2,  # <scale, type of index, memory> pointer, pointer to an index for each lane -> vector
     "scatter": 4,  # <scale> pointer, indices, vector, mask
     "prefetch": 1,  # <level of cache> pointer
     "atomic": 2,  # <atomic> pointer, integer -> the old one

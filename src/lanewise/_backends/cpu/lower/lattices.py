@@ -20,20 +20,6 @@ from lanewise._ir.nodes import Value
 from lanewise._types.scalars import ScalarType, boolean
 
 
-def first_of(gang: Gang, value: Value) -> Value:
-    """Return a value that has a lattice as lane 0 has it, by computing it again on scalars."""
-    if gang.shapes[value].is_exact:
-        return gang.held(value)
-    operation = gang.operations[value]
-
-    def compute() -> Value:
-        return gang.code.apply(
-            operation.name, tuple(first_of(gang, each) for each in operation.operands), value.type
-        )
-
-    return gang.code.once((gang, value, "first"), compute)
-
-
 class LatticeAccess:
     """`count` adjacent scalars in each lane. Where they are dense, whole registers move and are shuffled."""
 
@@ -42,7 +28,7 @@ class LatticeAccess:
     ) -> None:
         self.gang, self.code, self.root, self.type, self.count = gang, gang.code, root, type, count
         code, size, lowest = gang.code, type.itemsize, min(lattice.offsets)
-        start = code.advance(root.start, first_of(gang, address.offset))
+        start = code.advance(root.start, gang.computed_again(address.offset, code.term(0)))
         self.start = code.advance(start, address.displacement - lattice.offsets[0] + lowest)
         self.rows = [each - lowest for each in lattice.offsets]  # in bytes from the start
         self.width = code.target.register_bytes // size

@@ -9,7 +9,7 @@ from functools import partial
 from lanewise._backends.cpu.abi.job import PADDING
 from lanewise._backends.cpu.lower.code import USUALLY, stored
 from lanewise._backends.cpu.lower.gang import Gang, Home
-from lanewise._backends.cpu.lower.gathers import gather, scatter
+from lanewise._backends.cpu.lower.gathers import gather, scatter, store_runs
 from lanewise._backends.cpu.lower.lattices import LatticeAccess
 from lanewise._backends.cpu.lower.patterns import Butterfly, TwoRuns
 from lanewise._backends.cpu.lower.places import first_place, is_within_page, root_of, scattered
@@ -34,6 +34,8 @@ class Access:
         self.root, self.shape = root_of(gang, address.base), gang.shapes[address.offset]
         self.size, self.layouts = type.itemsize, layouts
         is_plain = self.root.memory is not None and not self.root.interleaved
+        pieces = layouts.pieces.get(address.offset)
+        self.pieces = pieces if pieces and pieces.stride == self.size and count == 1 and is_plain else None
         self.may_run = address.offset in layouts.runs and count == 1 and is_plain
         self.spacing = self._spacing()
 
@@ -65,6 +67,11 @@ class Access:
             self.root.padded and abs(self.shape.stride or 0) * self.gang.lanes <= PADDING
         )
 
+    @property
+    def _may_miss(self) -> bool:
+        """Whether a guess about the offset may fail all through a launch, and not only at its edges."""
+        return self.address.offset in self.layouts.doubtful
+
     def load(self) -> list[Value]:
         gang, vectors = self.gang, self._load()
         if self.address.base in gang.launch.plan.read_only and self.shape.is_exact and self.shape.stride:
@@ -80,6 +87,9 @@ class Access:
             return [part.load()[0] for part in parts]
         if (self.spacing is None or self.shape.guesses) and (lattice := self._lattice()):
             return lattice.load()
+        if self.pieces:
+            runs = TwoRuns.known(gang, self.root, self.address, self.pieces, self.type)
+            return self._either(runs.can_load(), runs.load, partial(self._gather, False), USUALLY)
         if self.spacing is None:
             return self._load_apart()
         if not self.spacing or not gang.width:
@@ -106,13 +116,15 @@ class Access:
                 code.write(code.advance(place, k * self.size), gang.in_lane(value, lane), self.root.memory)
         elif (self.spacing != self.count or self.shape.guesses) and (lattice := self._lattice(storing=True)):
             lattice.store([gang.vector(each) for each in values])
+        elif self.pieces and self.root.padded:
+            TwoRuns.known(gang, self.root, self.address, self.pieces, self.type).store(gang.vector(values[0]))
         elif not self.spacing:
             self._store_apart(values)
         else:
-            takes_mask = self.spacing == 1 and (self._is_padded or code.target.masks_accesses(self.size))
+            takes_mask = self.spacing == 1
             wide = partial(self._store_window, values, gang.mask if takes_mask else TRUE)
             fits = gang.both(TRUE if takes_mask else gang.all(gang.mask), gang.holds(self.address.offset))
-            code.either(fits, wide, partial(self._scatter, values, False), USUALLY)
+            code.either(fits, wide, partial(self._scatter, values, self._may_miss), USUALLY)
 
     def _load_apart(self) -> list[Value]:
         gang, is_usual = self.gang, self.gang.station.is_usual
@@ -150,7 +162,7 @@ class Access:
             return None
         places = scattered(self.gang, self.root, self.address, self.size)
         fits = self.size % places.scale == 0 and (places.indices.type.signed or self.root.narrow)
-        return TwoRuns(self.gang, self.root, places, self.type) if fits else None
+        return TwoRuns.tested(self.gang, self.root, places, self.type) if fits else None
 
     def prefetch(self, stream: Stream) -> None:
         if self.root.private or self.root.memory is None:
@@ -166,7 +178,7 @@ class Access:
     def _or_gather(self, condition: Value, wide: Callable[[], list[Value]]) -> list[Value]:
         """Make the `wide` load if a condition holds, and so does any guess about the offset."""
         condition = self.gang.both(condition, self.gang.holds(self.address.offset))
-        return self._either(condition, wide, partial(self._gather, False), USUALLY)
+        return self._either(condition, wide, partial(self._gather, self._may_miss), USUALLY)
 
     def _either(
         self, condition: Value, wide: Callable[[], list[Value]], slow: Callable[[], list[Value]], odds: int
@@ -254,5 +266,7 @@ class Access:
             code.blend(start, whole, mask, memory, is_fixed)
         elif code.target.has_mask_registers or self.spacing != 1:
             masked()
+        elif not code.target.masks_accesses(self.size):
+            code.either(gang.all(mask), plainly, partial(store_runs, gang, start, whole, mask))
         else:  # without mask registers, a masked store takes many cycles
             code.either(gang.all(mask), plainly, masked)

@@ -8,6 +8,7 @@ from lanewise._backends.cpu.lower.code import stored
 from lanewise._backends.cpu.lower.gang import Gang
 from lanewise._backends.cpu.lower.gathers import place_of
 from lanewise._backends.cpu.lower.places import Root, Scattered, is_within_page, parts
+from lanewise._backends.cpu.plan.runs import Pieces
 from lanewise._ir import nodes as ir
 from lanewise._ir.builder import TRUE
 from lanewise._ir.nodes import Constant, Value
@@ -15,24 +16,49 @@ from lanewise._ir.terms import Term
 from lanewise._types.scalars import ScalarType, int32, int64
 
 
-class TwoRuns:
-    """Lanes that lie in one or two runs of adjacent elements, which `holds` tests."""
+def _ends(gang: Gang) -> tuple[Term, Term]:
+    """Return the first and the last lane that is on."""
+    bits = gang.bits(gang.mask)
+    return gang.lowest_lane(bits), 31 - bits.apply("leading_zeros").cast(int64)
 
-    def __init__(self, gang: Gang, root: Root, places: Scattered, type: ScalarType) -> None:
+
+class TwoRuns:
+    """Lanes that lie in one or two runs of adjacent elements, if `holds`.
+
+    `in_first` are the lanes of the first run, and `starts` say where each run would have its lane 0.
+    """
+
+    def __init__(
+        self, gang: Gang, root: Root, type: ScalarType, starts: list[Value], in_first: Value, holds: Value
+    ) -> None:
         self.gang, self.code, self.root, self.type = gang, gang.code, root, type
-        code, bits, size = gang.code, gang.bits(gang.mask), type.itemsize
-        ends = gang.lowest_lane(bits), 31 - bits.apply("leading_zeros").cast(int64)
-        # Where each lane's run would have its lane 0.
+        self.starts, self.in_first, self.holds = starts, in_first, holds
+        self.takes_masks = gang.code.target.masks_accesses(type.itemsize) and not root.padded
+
+    @staticmethod
+    def tested(gang: Gang, root: Root, places: Scattered, type: ScalarType) -> TwoRuns:
+        code, ends, size = gang.code, _ends(gang), type.itemsize
         origins = code.term(places.indices) - code.term(gang.steps(places.indices.type, size // places.scale))
-        self.in_first, in_last = (
+        in_first, in_last = (
             origins.equals(code.term(gang.extract(origins.value, lane))).value for lane in ends
         )
-        self.starts = [
+        starts = [
             code.advance(place_of(gang, places, gang.extract(places.indices, lane)), lane * -size)
             for lane in ends
         ]
-        self.holds = gang.all(code.op("or", code.op("or", self.in_first, in_last), code.op("not", gang.mask)))
-        self.takes_masks = code.target.masks_accesses(size) and not root.padded
+        holds = gang.all(code.op("or", code.op("or", in_first, in_last), code.op("not", gang.mask)))
+        return TwoRuns(gang, root, type, starts, in_first, holds)
+
+    @staticmethod
+    def known(gang: Gang, root: Root, address: ir.Address, pieces: Pieces, type: ScalarType) -> TwoRuns:
+        code, ends, (number, count) = gang.code, _ends(gang), pieces.division.operands
+        offsets = (
+            code.term(gang.computed_again(address.offset, lane)) - lane * type.itemsize for lane in ends
+        )
+        starts = [code.advance(root.start, each + address.displacement) for each in offsets]
+        left = code.term(count) - code.term(code.op("mod", gang.in_lane(number, ends[0]), count))
+        in_first = code.term(gang.steps(int32)) < ends[0].cast(int32) + left.cast(int32)
+        return TwoRuns(gang, root, type, starts, in_first.value, TRUE)
 
     def can_load(self) -> Value:
         holds = self.holds

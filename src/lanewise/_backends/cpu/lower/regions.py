@@ -83,7 +83,7 @@ class RegionRun:
             self.team.stop[self.geometry.axis],
             self.lanes.lanes,
         )
-        if not self.region.reach:
+        if not self.region.reach or self._is_one_gang(first, stop):
             return first, stop
         low, high = map(self.code.term, self._run(self.region.reach, self._station(row, first, False), TRUE))
         if len(self.plan.function.regions) > 1:  # the first gang speaks for those that are left out
@@ -91,6 +91,9 @@ class RegionRun:
         if not self._slides:
             low, high = low & -lanes, (high + (lanes - 1)) & -lanes
         return low.apply("max", first), high.apply("min", stop)
+
+    def _is_one_gang(self, first: Term, stop: Term) -> bool:
+        return isinstance(length := (stop - first).value, Constant) and length.value <= self.lanes.lanes
 
     @property
     def _slides(self) -> bool:
@@ -159,7 +162,7 @@ class RegionRun:
         def on_edge(start: Term, end: Term) -> None:
             code.call(edge, start.value, end.value, row.inner.value, row.outer.value, row.frames)
 
-        if isinstance(length := (stop - first).value, Constant) and length.value <= lanes:
+        if self._is_one_gang(first, stop):
             low, high, *given = self._bounds(row, first, stop)
             fits = (low <= first) & (first + lanes <= high.apply("min", stop))
             code.either(

@@ -48,13 +48,17 @@ def _splits_positions(statements: list[ir.Statement]) -> bool:
 
 
 def _widest_gang(statements: list[ir.Statement], target: Target) -> int:
-    """Two registers to a value hide the latency of dependent operations. The trips of a loop take four."""
+    """Two registers to a value hide the latency of dependent operations. A loop's take four, as do bytes."""
     floats = [value.type for each in statements for value in walk.results(each) if value.type.is_float]
     doubles = sum(type.bitwidth == 64 for type in floats) * 2 > len(floats)
     loops = (
         any(isinstance(each, ir.Loop) for each in statements)
         and len(statements) <= LIMITS.widest_gang_statements
     )
+    moved = [walk.moved(each) for each in statements if isinstance(each, ir.Load | ir.Store)]
+    is_small = not floats and all(
+        each[0].type.itemsize * len(each) < 4 or each[0].type.itemsize == 1 for each in moved
+    )
     if len(statements) > LIMITS.wide_gang_statements:
         return target.register_bytes // 4
-    return min(target.register_bytes // (4 if doubles else 2) * (2 if loops else 1), WARP)
+    return min(target.register_bytes // (4 if doubles else 2) * (2 if loops or is_small else 1), WARP)

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from lanewise._backends.cpu.plan.shapes import Shapes
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.nodes import Value
+from lanewise._types.scalars import int32
 
 # Each leaves most neighbours in step, as a sum does, or makes them equal.
 _BREAKING = frozenset({"floordiv", "mod", "shr", "and", "min", "max", "select", "wrap_index", "abs"})
+_SHORT_ROW = 8  # gangs; in longer rows most gangs have one quotient
 _KEEPING = frozenset({"add", "sub", "mul", "shl", "cast"})
 
 
@@ -42,3 +46,60 @@ def find_butterflies(body: ir.Block, shapes: Shapes) -> set[Value]:
             if is_kept or (each.name == "xor" and strides == {0, 1}):
                 found.add(each.result)
     return found
+
+
+def find_doubtful(body: ir.Block, shapes: Shapes) -> set[Value]:
+    """Return the guesses that rest on a mask or a shift that is not known. It may well be a small one."""
+    found: set[Value] = set()
+    for each in walk.statements(body):
+        if isinstance(each, ir.Operation) and shapes[each.result].guesses:
+            is_open = each.name in ("and", "shr") and not isinstance(each.operands[1], ir.Constant)
+            if is_open or not found.isdisjoint(each.operands):
+                found.add(each.result)
+    return found
+
+
+class Pieces(NamedTuple):
+    """A value that has a `stride` in the lanes for which a `division` has one quotient.
+
+    They have two at most.
+    """
+
+    stride: int
+    division: ir.Operation
+
+
+def find_pieces(body: ir.Block, shapes: Shapes) -> dict[Value, Pieces]:
+    """Find the integers that come from `k // c` and `k % c`, where `k` counts the lanes along short rows."""
+    found: dict[Value, Pieces] = {}
+    lanes, seen = shapes.rules.lanes, shapes.rules.ranges.seen
+    for each in walk.statements(body):
+        if not isinstance(each, ir.Operation) or shapes[each.result].is_exact or each not in seen:
+            continue
+        name, (left, right) = each.name, (each.operands[0], each.operands[-1])
+        known = int(right.value) if isinstance(right, ir.Constant) else None
+        if name in ("floordiv", "mod") and known and lanes <= known < _SHORT_ROW * lanes:
+            if (
+                shapes[left].is_exact
+                and shapes[left].stride == 1
+                and seen[each][0].high < left.type.maxval - lanes
+            ):
+                found[each.result] = Pieces(int(name == "mod"), each)
+            continue
+        moving = [found[value].division for value in each.operands if value in found]
+        if not moving or any(other.operands != moving[0].operands for other in moving):
+            continue
+        strides = [found[value].stride if value in found else shapes[value].stride for value in each.operands]
+        if not all(value in found or shapes[value].is_exact for value in each.operands):
+            continue
+        first, last = strides[0] or 0, strides[-1] or 0
+        if name in ("add", "sub"):
+            found[each.result] = Pieces(first + last if name == "add" else first - last, moving[0])
+        elif name == "mul" and (known is not None or not (first or last)):
+            found[each.result] = Pieces(first * (known or 0), moving[0])
+        elif name == "cast" and each.result.type.is_integer and each.result.type.itemsize >= 4:
+            wraps = not any(
+                seen[each][0].fits(type, margin=abs(first) * lanes) for type in (left.type, int32)
+            )
+            found |= {} if wraps else {each.result: Pieces(first, moving[0])}
+    return {value: each for value, each in found.items() if abs(each.stride) <= 8}

@@ -265,6 +265,8 @@ def _likely_stride(operation: ir.Operation, strides: Sequence[int], lanes: int) 
     span = abs(stride) * (lanes - 1)
     if name in ("min", "max") or _widens(operation):
         return stride
+    if name == "and" and known is None and stride == 1:
+        return stride
     match None if moving[0] else name:
         case "wrap_index":
             return stride
@@ -274,6 +276,6 @@ def _likely_stride(operation: ir.Operation, strides: Sequence[int], lanes: int) 
             return stride if name == "mod" else 0
         case "and" if known is not None and known >= span and not known & (known + 1):
             return stride
-        case "shr" if known is not None and 0 <= known < 64 and 1 << known > span:
+        case "shr" if known is None or (0 <= known < 64 and 1 << known > span):
             return 0
     return None

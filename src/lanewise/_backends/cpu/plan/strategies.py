@@ -128,6 +128,8 @@ class Strategies:
         """Say whether a few wide accesses will do for the whole gang."""
         offset, lattices = access.address.offset, self.layouts.lattices
         most = 8 * len(walk.moved(access)) * LIMITS.sparseness
+        if offset in self.layouts.pieces:
+            return True
         if (stride := self.shapes[offset].stride) is not None:
             return abs(stride) <= most
         lattice = lattices and lattices.of(offset)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import partial, reduce
 
 from lanewise._analysis.intervals import Interval, whole
-from lanewise._backends.cpu.prepare.linear import ACROSS, ALONG, ARGUMENT, NOWHERE, Linear, LinearForms
+from lanewise._backends.cpu.prepare.linear import ACROSS, ALONG, ARGUMENT, BLOCK, NOWHERE, Linear, LinearForms
 from lanewise._ir import nodes as ir
 from lanewise._ir.builder import TRUE
 from lanewise._ir.nodes import Constant, Value
@@ -52,7 +52,13 @@ class Bounds:
         """Take it that `a + gap <= b` for each `(a, b, gap)`, or else refuse them all and return False."""
         forms = self.forms
         margins = [forms.difference(b, forms.sum(a, forms.constant(gap))) for a, b, gap in orders]
-        if any(each.sources & self._restricted or not self._may_hold(each) for each in margins):
+        # What depends on the block fails only in the blocks at an edge, even for threads that are not here.
+        excused = (
+            {ALONG, ACROSS}
+            if forms.geometry.by_block and any(BLOCK in each.sources for each in margins)
+            else set()
+        )
+        if any(each.sources & self._restricted - excused or not self._may_hold(each) for each in margins):
             return False
         for margin in margins:
             self._require(self._guard, forms.within(margin, Interval(0, NOWHERE)))

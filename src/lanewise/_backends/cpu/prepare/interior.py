@@ -10,17 +10,21 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from lanewise._analysis.aliases import row_of
 from lanewise._analysis.loops import counter_of
 from lanewise._analysis.ranges import Ranges
 from lanewise._backends.cpu.abi.geometry import Geometry
 from lanewise._backends.cpu.plan.wishes import find_wishes
 from lanewise._backends.cpu.prepare.bounds import Bounds
 from lanewise._backends.cpu.prepare.linear import ACROSS, ALONG, ARGUMENT, BLOCK, Linear, LinearForms
+from lanewise._backends.cpu.prepare.words import pack_words
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.builder import FALSE, TRUE
 from lanewise._ir.nodes import Constant, Value, Values
+from lanewise._passes.forward_loads import forward_loads
+from lanewise._passes.merge_accesses import merge_accesses
 from lanewise._passes.simplify import Simplifier
 from lanewise._types.scalars import int64
 
@@ -37,6 +41,7 @@ def add_interiors(function: ir.Function, assumptions: Assumptions, geometry: Geo
         if region.after is None or region.after.reason in ("block", "grid"):
             copier = _InteriorCopier(function, assumptions, geometry, general.body, ranges)
             body, bounds = copier.nested(general.body), copier.bounds.finish()
+            body = _with_accesses_merged(replace(function, body=body), assumptions)
             name, parameters = f"{general.name} interior", tuple(copier.bounds.handed_over)
             interior = ir.Subroutine(ir.Label(), name, parameters, body, general.span)
             if bounds or not (geometry.full_rows and (function.in_lockstep or region.after is None)):
@@ -47,6 +52,19 @@ def add_interiors(function: ir.Function, assumptions: Assumptions, geometry: Geo
                 subroutines[label] = replace(general, label=label, name=f"{general.name} bounds", body=bounds)
         regions.append(region)
     return replace(function, body=ir.Block(list(subroutines.values())), regions=tuple(regions))
+
+
+def _with_accesses_merged(interior: ir.Function, assumptions: Assumptions) -> ir.Block:
+    """Checks that kept neighbouring accesses apart may have gone."""
+    for block in walk.all_blocks(interior.body):
+        rows = [
+            (type(each), row_of(each)) for each in block.statements if isinstance(each, ir.Load | ir.Store)
+        ]
+        if len(set(rows)) < len(rows):
+            return pack_words(
+                merge_accesses(forward_loads(interior, assumptions), assumptions), assumptions
+            ).body
+    return interior.body
 
 
 class _InteriorCopier(Simplifier):
