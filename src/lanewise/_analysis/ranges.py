@@ -6,8 +6,10 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from lanewise._analysis.growth import growth_limits
 from lanewise._analysis.intervals import Interval, result_interval, whole
 from lanewise._ir import nodes as ir
+from lanewise._ir import walk
 from lanewise._ir.assumptions import NARROW_COUNT, Assumptions
 from lanewise._ir.nodes import Constant, Value, Values
 from lanewise._ir.scoped import Scoped
@@ -65,6 +67,7 @@ class Ranges:
         self._queries: dict[Value, tuple[ir.Quantity, int]] = {}
         self._breaks: dict[ir.Label, list[list[Interval]]] = {}
         self._carried: dict[Value, Interval] = {}
+        self._limits: dict[Value, Interval] = {}  # of carried values, from the count of trips
         self._rounds, self._settled = 0, True
         self._block(function.body)
 
@@ -145,6 +148,16 @@ class Ranges:
         if self._rounds:
             self._trip(loop)
             return
+        self._settle(loop)
+        nest = (each for each in walk.statements(ir.Block([loop])) if isinstance(each, ir.Loop))
+        if limits := {value: limit for each in nest for value, limit in growth_limits(each, self.of).items()}:
+            self._limits |= limits
+            for each in walk.statements(ir.Block([loop])):
+                for value in each.carried if isinstance(each, ir.Loop) else ():
+                    self._carried.pop(value, None)
+            self._settle(loop)
+
+    def _settle(self, loop: ir.Loop) -> None:
         self._settled = False
         while not self._settled:
             self._rounds, self._settled = self._rounds + 1, True
@@ -154,13 +167,15 @@ class Ranges:
     def _trip(self, loop: ir.Loop) -> None:
         for value, first in zip(loop.carried, loop.initial, strict=True):
             start = self._here(first) if self._rounds < LIMITS.range_rounds else whole(value.type)
-            self.defined[value] = self._carried[value] = start.hull(self._carried.get(value, start))
+            self.defined[value] = self._carried[value] = self._limits.get(value) or start.hull(
+                self._carried.get(value, start)
+            )
         edges = self._breaks[loop.label] = []
         with self._scope():
             yielded = self._block(loop.body)
         for value, following in zip(loop.carried, yielded[0] if yielded else (), strict=False):
             before = self._carried[value]
-            if not value.type.is_float and before.hull(following) != before:
+            if not value.type.is_float and before.hull(following) != before and value not in self._limits:
                 self._carried[value] = _meet(_widened(before, following), whole(value.type))
                 self._settled = False
         self._merge(loop.results, edges)

@@ -10,6 +10,7 @@ from collections.abc import Container
 from dataclasses import replace
 
 from lanewise._analysis.intervals import Interval
+from lanewise._analysis.low_halves import find_full_uses
 from lanewise._analysis.ranges import Ranges
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
@@ -56,6 +57,13 @@ class _Narrower(Algebra):
             for node in (*block.statements, block.end)
             for value in walk.operands(node)
         )
+        self.full = find_full_uses(
+            function,
+            lambda each: (
+                _is_wide(each.result)
+                and (self._is_modular(each) or (each.name == "cast" and _is_wide(each.operands[0])))
+            ),
+        )
         self.offsets = self._offset_arithmetic()
         self.narrowed: set[Value] = set()  # old values that are now a cast of 32 bits
         self.receivers: list[Values] = [()]  # of what each enclosing block yields
@@ -83,13 +91,13 @@ class _Narrower(Algebra):
         if old.name == "cast":
             if result.type.is_integer and not _is_wide(result):
                 return self.cast(self._low(old.operands[0], int32), result.type)
-            type = _holding(*seen)
+            type = _holding(*seen) or (int32 if _is_wide(result) and result not in self.full else None)
             if type is None:
                 return super().operation(old)
             return self.cast(self._low(old.operands[0], type), result.type)
         interval = self.ranges.of(result)
         if self._is_modular(old):
-            type = _holding(interval)
+            type = self._holding(result)
         elif old.name == "shr" and not seen[1].fits(int32):
             return self._far_shift(old, _holding(seen[0]))
         elif old.name in _EXACT | _INDEXING:
@@ -102,6 +110,9 @@ class _Narrower(Algebra):
             return super().operation(old)
         self.narrowed.add(result)
         return self.cast(self._in_32_bits(old, type, 0), result.type)
+
+    def _holding(self, value: Value) -> ScalarType | None:
+        return _holding(self.ranges.of(value)) or (None if value in self.full else int32)
 
     def _far_shift(self, old: ir.Operation, type: ScalarType | None) -> Value:
         """Every count from 32 up, and every negative one, shifts all of 32 bits away."""
@@ -142,6 +153,20 @@ class _Narrower(Algebra):
             super().statement(old)
             self.receivers.pop()
             return None
+        if (
+            isinstance(old, ir.Warp)
+            and old.name.startswith("shuffle")
+            and _is_wide(old.results[0])
+            and old.results[0] not in self.full
+        ):
+            mask, value, source = self.mapped(old.operands)
+            self.emit(
+                replace(
+                    old, operands=(mask, self.cast(value, uint32), source), results=(low := Value(uint32),)
+                )
+            )
+            self._widen(old.results, (low,))
+            return None
         if not isinstance(old, ir.If | ir.Loop | ir.Scope):
             return super().statement(old)
         results = self._narrow_values(old.results)
@@ -176,8 +201,7 @@ class _Narrower(Algebra):
 
     def _narrow_values(self, values: Values) -> Values:
         narrow = (
-            _holding(self.ranges.of(value)) if _is_wide(value) and value not in self.spared else None
-            for value in values
+            self._holding(value) if _is_wide(value) and value not in self.spared else None for value in values
         )
         return tuple(Value(type or value.type) for type, value in zip(narrow, values, strict=True))
 

@@ -38,6 +38,7 @@ class Station(NamedTuple):
     team_slots: Mapping[ir.Slot, Value] = MappingProxyType({})  # what they held when the region began
     alive: Value | None = None  # the lanes that may not have ended, if threads have states
     alone: Alone | None = None
+    retreat: ir.Label | None = None  # the scope to leave if a guard fails
     stale: Term | None = None  # how many of its first lanes have run already, and must store nothing
 
 

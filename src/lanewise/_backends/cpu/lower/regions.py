@@ -13,6 +13,7 @@ from lanewise._backends.cpu.lower.launch import OWN, Launch
 from lanewise._backends.cpu.lower.statements import lower_body
 from lanewise._backends.cpu.lower.suspensions import read_lanes, resumable_state, slot_place, write_lanes
 from lanewise._backends.cpu.plan.plan import STATES
+from lanewise._backends.cpu.prepare.speculation import retreats
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.builder import TRUE
@@ -240,12 +241,13 @@ class RegionRun:
             along = station.position[self.geometry.axis]
 
             def run() -> None:
-                self._run(
-                    label,
-                    self._started(station, TRUE)._replace(stale=stale),
-                    TRUE,
-                    [each.value for each in given],
-                )
+                with code.scope() as done:
+                    with code.scope() as retreat:
+                        started = self._started(station, TRUE)._replace(stale=stale, retreat=retreat)
+                        self._run(label, started, TRUE, [each.value for each in given])
+                        code.goto(done)
+                    if retreats(self.plan.subroutines[label].body):
+                        on_edge(along if stale is None else along + stale, along + lanes.lanes)
 
             is_whole = lanes.all(self._resuming(station)) if self.has_states and self.region.after else TRUE
             code.either(is_whole, run, lambda: on_edge(along, along + lanes.lanes), USUALLY)

@@ -20,6 +20,7 @@ from lanewise._backends.cpu.plan.layouts import Layouts
 from lanewise._backends.cpu.plan.shapes import UNIFORM, Shape, Shapes, passed
 from lanewise._backends.cpu.plan.strategies import Strategies
 from lanewise._backends.cpu.prepare.addresses import ANYWHERE
+from lanewise._backends.cpu.prepare.speculation import Impossible, Retreat
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.builder import FALSE, TRUE
@@ -192,7 +193,14 @@ class _Body:
     def _check(self, check: ir.Check) -> None:
         gang, code, shape = self.gang, self.code, self.gang.shapes[check.condition]
 
+        if check.error is Impossible:
+            return
+
         def fail(wrong: Value) -> None:
+            if check.error is Retreat:
+                assert gang.station.retreat
+                code.goto(gang.station.retreat)
+                return
             lane, position = gang.lowest_lane(gang.bits(wrong)), list(gang.station.position)
             position[self.plan.geometry.axis] += lane
             values = [gang.in_lane(each, lane) for each in check.message.values]

@@ -11,6 +11,7 @@ from lanewise._ir.assumptions import Assumptions
 
 # The threads that have run either do just the same again, or compute something else that is never stored.
 Overlap: TypeAlias = Literal["repeats", "discards"]
+_ONCE = (ir.Atomic, ir.Print, ir.Call, ir.Fence, ir.Warp, ir.Instruction)
 
 
 def find_overlap(function: ir.Function, assumptions: Assumptions) -> Overlap | None:
@@ -18,21 +19,30 @@ def find_overlap(function: ir.Function, assumptions: Assumptions) -> Overlap | N
     if not region.interior:
         return None
     body = subroutines[region.interior].body
-    statements = list(walk.statements(body))
-    if any(isinstance(each, ir.Atomic | ir.Print | ir.Call | ir.Fence) for each in statements):
-        return None
-    own = {each.pointer for each in function.allocations if each.space == "local"}
-    loads = [each for each in statements if isinstance(each, ir.Load)]
-    stores = [each for each in statements if isinstance(each, ir.Store)]
-    aliases, written = Aliases(function, assumptions), {each.address.base for each in stores} - own
-    if any(isinstance(base, ir.Constant) for base in written):  # it may be anywhere
-        return None
-    read = {each.address.base for each in loads}
-    if not any(aliases.may_share(a, b) for a in read for b in written):
+    if repeats_itself(function, assumptions, body):
         return "repeats"
+    statements = list(walk.statements(body))
+    if any(isinstance(each, _ONCE) for each in statements):
+        return None
+    loads = [each for each in statements if isinstance(each, ir.Load)]
     # A launch with one row has one such gang, which is not worth a test at every store.
     has_rows = len({each.axis for each in statements if isinstance(each, ir.Query)}) > 1
     return "discards" if has_rows and not _is_steered_by_memory(body, loads) else None
+
+
+def repeats_itself(function: ir.Function, assumptions: Assumptions, body: ir.Block) -> bool:
+    """Say whether a thread that ran a kernel's only region again, whole or in part, would change nothing."""
+    statements = list(walk.statements(body))
+    own = {each.pointer for each in function.allocations if each.space == "local"}
+    read, written = (
+        {each.address.base for each in statements if isinstance(each, kind)} for kind in (ir.Load, ir.Store)
+    )
+    if any(isinstance(each, _ONCE) for each in statements) or any(
+        isinstance(base, ir.Constant) for base in written
+    ):
+        return False  # a constant base may be anywhere
+    aliases = Aliases(function, assumptions)
+    return not any(aliases.may_share(a, b) for a in read for b in written - own)
 
 
 def _is_steered_by_memory(body: ir.Block, loads: list[ir.Load]) -> bool:

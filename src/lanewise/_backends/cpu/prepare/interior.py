@@ -14,9 +14,17 @@ from lanewise._analysis.aliases import row_of
 from lanewise._analysis.loops import counter_of
 from lanewise._analysis.ranges import Ranges
 from lanewise._backends.cpu.abi.geometry import Geometry
+from lanewise._backends.cpu.plan.overlap import repeats_itself
 from lanewise._backends.cpu.plan.wishes import find_wishes
 from lanewise._backends.cpu.prepare.bounds import Bounds
 from lanewise._backends.cpu.prepare.linear import ACROSS, ALONG, ARGUMENT, BLOCK, Linear, LinearForms
+from lanewise._backends.cpu.prepare.speculation import (
+    Impossible,
+    checks_first,
+    keep_within,
+    retreats,
+    speculate,
+)
 from lanewise._backends.cpu.prepare.words import pack_words
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
@@ -26,25 +34,36 @@ from lanewise._ir.nodes import Constant, Value, Values
 from lanewise._passes.forward_loads import forward_loads
 from lanewise._passes.merge_accesses import merge_accesses
 from lanewise._passes.simplify import Simplifier
-from lanewise._types.scalars import int64
+from lanewise._types.scalars import int32, int64
 
 _LONG = 64  # threads; a constant that cuts off fewer marks an edge, and one that divides into fewer is no row
 _COMPARISONS = frozenset({"lt", "le", "eq", "ne"})
-_INDEXING = frozenset({"in_range", "wrap_index", "min", "max", "floordiv", "mod", "shr", "and"})
+_DIVIDING = frozenset({"floordiv", "mod", "shr", "and"})
+_INDEXING = frozenset({"in_range", "wrap_index", "min", "max", *_DIVIDING})
 
 
 def add_interiors(function: ir.Function, assumptions: Assumptions, geometry: Geometry) -> ir.Function:
     subroutines, regions = walk.subroutines(function.body), []
-    ranges = Ranges(function, assumptions) if geometry.by_block else None
+    divides = any(
+        isinstance(each, ir.Operation) and each.name in _DIVIDING for each in walk.statements(function.body)
+    )
+    ranges = Ranges(function, assumptions) if geometry.by_block or divides else None
     for region in function.regions:
         general = subroutines[region.body]
         if region.after is None or region.after.reason in ("block", "grid"):
             copier = _InteriorCopier(function, assumptions, geometry, general.body, ranges)
             body, bounds = copier.nested(general.body), copier.bounds.finish()
+            is_repeatable = len(function.regions) == 1 and repeats_itself(function, assumptions, body)
+            if function.in_lockstep and (is_repeatable or geometry.band == 1):
+                body = speculate(replace(function, body=body), is_repeatable, assumptions.narrow)
             body = _with_accesses_merged(replace(function, body=body), assumptions)
             name, parameters = f"{general.name} interior", tuple(copier.bounds.handed_over)
             interior = ir.Subroutine(ir.Label(), name, parameters, body, general.span)
-            if bounds or not (geometry.full_rows and (function.in_lockstep or region.after is None)):
+            if (
+                bounds
+                or retreats(body)
+                or not (geometry.full_rows and (function.in_lockstep or region.after is None))
+            ):
                 subroutines[interior.label] = interior
                 region = replace(region, interior=interior.label)
             if bounds:
@@ -61,9 +80,10 @@ def _with_accesses_merged(interior: ir.Function, assumptions: Assumptions) -> ir
             (type(each), row_of(each)) for each in block.statements if isinstance(each, ir.Load | ir.Store)
         ]
         if len(set(rows)) < len(rows):
-            return pack_words(
-                merge_accesses(forward_loads(interior, assumptions), assumptions), assumptions
-            ).body
+            interior = replace(interior, body=checks_first(interior.body))
+            for step in (forward_loads, merge_accesses, pack_words):
+                interior = step(interior, assumptions)
+            break
     return interior.body
 
 
@@ -99,14 +119,33 @@ class _InteriorCopier(Simplifier):
             return self.op("lt", self.op("sub", *operands), 0)
         if old.name in _INDEXING or (old.name in _COMPARISONS and old.result in self.wishes):
             left, right = map(self.forms.exact, operands)
-            if left and right and (simpler := self._assumed(old, operands, left, right)):
+            if (
+                left
+                and right
+                and not self._is_even(old)
+                and (simpler := self._assumed(old, operands, left, right))
+            ):
+                if old.name in _DIVIDING and self.ranges and self.ranges.of(old.result).fits(int32):
+                    keep_within(self, simpler, *self.ranges.of(old.result), Impossible)
                 return simpler
         before, result = len(self.block.statements), super().operation(old)
         # Else it is used elsewhere too.
         is_new = self.definitions.get(result) in self.block.statements[before:]
-        if self.ranges and result.type.is_integer and is_new:
+        if self.ranges and self.geometry.by_block and result.type.is_integer and is_new:
             self.forms.sizes[result] = self.ranges.of(old.result)
         return result
+
+    def _is_even(self, old: ir.Operation) -> bool:
+        """Say whether a number is compared with a constant near the middle of its long range."""
+        seen = self.ranges.seen.get(old) if self.ranges and old.name in ("min", "max", "lt", "le") else None
+        if not seen or self.geometry.by_block:
+            return False
+        (point, end), (low, high) = sorted(seen, key=lambda each: each.high - each.low)
+        return (
+            point == end
+            and min(point - low, high - point) > max((high - low) // 8, _LONG)
+            and high - low < 2**24
+        )
 
     def _assumed(self, old: ir.Operation, operands: Values, left: Linear, right: Linear) -> Value | None:
         bounds, name, zero = self.bounds, old.name, self.forms.constant(0)

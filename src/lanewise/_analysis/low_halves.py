@@ -1,0 +1,44 @@
+"""Finds the 64-bit integers of which nothing but the low 32 bits is ever used."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable
+
+from lanewise._ir import nodes as ir
+from lanewise._ir import walk
+from lanewise._ir.nodes import Constant, Value
+
+
+def find_full_uses(function: ir.Function, is_modular: Callable[[ir.Operation], bool]) -> set[Value]:
+    """Return the values whose high halves may matter. Any others can be computed modulo 2**32."""
+    needs, full = defaultdict(list, walk.sources(function.body)), list[Value]()
+    exchanges: dict[str, Value] = {}
+    for each in walk.statements(function.body):
+        operands = walk.operands(each)
+        if isinstance(each, ir.Operation):
+            if _keeps_low_half(each):
+                continue
+            passed = () if not is_modular(each) else operands[:1] if each.name == "shl" else operands
+            needs[each.result] += passed
+            full += operands[len(passed) :]
+        elif isinstance(each, ir.Warp) and each.name.startswith("shuffle"):
+            # Any two shuffles of a kind may meet, so all of them are wide or none is.
+            first = exchanges.setdefault(each.name, each.results[0])
+            needs[first] += operands[1], *each.results
+            needs[each.results[0]].append(first)
+            full += operands[::2]
+        elif isinstance(each, ir.Subroutine):
+            full += walk.operands(each.body.end)
+        elif not isinstance(each, ir.Loop):
+            full += operands
+    return walk.closure(full, needs)
+
+
+def _keeps_low_half(operation: ir.Operation) -> bool:
+    type, last = operation.result.type, operation.operands[-1]
+    if not (type.is_integer and last.type.is_integer and last.type.bitwidth == 64):
+        return False
+    if operation.name == "cast":
+        return type.bitwidth <= 32
+    return operation.name == "and" and isinstance(last, Constant) and 0 <= last.value < 2**32

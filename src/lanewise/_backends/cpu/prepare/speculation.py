@@ -1,0 +1,144 @@
+"""Let an interior take it that the indices which come from data are small and not negative.
+
+They can then be computed in 32 bits and need no wrapping. A *guard* tests each. If one fails, the gang
+starts again in the region as it was written. So guards stand only where the gang has done nothing yet, or
+where doing it again does no harm.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from lanewise._ir import nodes as ir
+from lanewise._ir import walk
+from lanewise._ir.builder import TRUE, Builder
+from lanewise._ir.nodes import Value
+from lanewise._limits import LIMITS
+from lanewise._passes.simplify import Simplifier
+from lanewise._types.scalars import int32, int64
+
+_SMALL = 2**28
+_PURE = (ir.Operation, ir.Query, ir.Load, ir.Reload, ir.Check, ir.If, ir.Loop, ir.Scope)
+_CARRIES_INDICES = frozenset({"add", "sub", "min", "max", "select", "wrap_index"})
+
+
+class Retreat(Exception):
+    """The error of a check that is a guard. It is never raised."""
+
+
+class Impossible(Exception):
+    """The error of a check that is sure to pass, and only tells the analysis of ranges something."""
+
+
+def keep_within(build: Builder, value: Value, low: int, high: int, error: type[Exception]) -> None:
+    holds = build.op("and", build.op("le", low, value), build.op("le", value, high))
+    build.emit(ir.Check(holds, error, ir.Text(("",)), build.span))
+
+
+def retreats(body: ir.Block) -> bool:
+    return any(isinstance(each, ir.Check) and each.error is Retreat for each in walk.statements(body))
+
+
+def speculate(interior: ir.Function, is_repeatable: bool, is_narrow: bool) -> ir.Block:
+    """`is_narrow` says that no array is longer than the integers that are taken to be small."""
+    statements = list(walk.statements(interior.body))
+    operations = {each.result: each for each in statements if isinstance(each, ir.Operation)}
+    data = [value for each in statements if isinstance(each, ir.Load) for value in each.results]
+    data += [
+        value
+        for value, each in operations.items()
+        if each.operands[0].type.is_float and value.type.is_integer
+    ]
+    data = [value for value in data if value.type.is_integer]
+    if not data:
+        return interior.body
+    sources, users = walk.sources(interior.body), defaultdict[Value, list[Value]](list)
+    for value, among in (*sources.items(), *((value, each.operands) for value, each in operations.items())):
+        for each in among:
+            users[each].append(value)
+    from_data, allowed = (
+        walk.closure(data, users),
+        set(statements if is_repeatable else _before_effects(interior.body)),
+    )
+    checks = {
+        each: test
+        for each in statements
+        if isinstance(each, ir.Check) and each.bounds and (test := operations.get(each.condition))
+        if test.name == "in_range" and test.operands[0] in from_data
+    }
+    needs = sources | {
+        value: list(each.operands) for value, each in operations.items() if _carries_index(each)
+    }
+    indices = walk.closure((test.operands[0] for test in checks.values()), needs) if is_narrow else set()
+    small = {value for value in data if value.type is int64 and value in indices}
+    return _Speculator(interior, allowed, small, checks, operations).run().body if checks else interior.body
+
+
+def _carries_index(operation: ir.Operation) -> bool:
+    return operation.name in _CARRIES_INDICES or (operation.name == "mul" and operation.result.type is int64)
+
+
+def _before_effects(body: ir.Block) -> list[ir.Statement]:
+    found: list[ir.Statement] = []
+    for statement in body.statements:
+        inside = list(walk.statements(ir.Block([statement])))
+        if not all(isinstance(each, _PURE) for each in inside):
+            break
+        found += inside
+    return found
+
+
+class _Speculator(Simplifier):
+    def __init__(
+        self,
+        function: ir.Function,
+        allowed: set[ir.Statement],
+        small: set[Value],
+        checks: dict[ir.Check, ir.Operation],
+        operations: dict[Value, ir.Operation],
+    ) -> None:
+        super().__init__(function)
+        self.allowed, self.small = allowed, small
+        self.wraps = {operations.get(test.operands[0]) for check, test in checks.items() if check in allowed}
+
+    def operation(self, old: ir.Operation) -> Value:
+        if old.result in self.small and old in self.allowed:
+            return self.cast(self.cast(self.value(old.operands[0]), int32), int64)
+        if old.name == "wrap_index" and old in self.wraps:
+            holds = self.op("in_range", *self.mapped(old.operands))
+            self.emit(ir.Check(holds, Retreat, ir.Text(("",)), old.span))
+            self.known[holds] = TRUE  # so the bounds check goes
+            return self.value(old.operands[0])
+        return super().operation(old)
+
+    def statement(self, old: ir.Statement) -> ir.Terminator | None:
+        end = super().statement(old)
+        if isinstance(old, ir.Operation | ir.Load) and old in self.allowed:
+            for value in filter(self.small.__contains__, walk.results(old)):
+                keep_within(self, self.value(value), -_SMALL, _SMALL, Retreat)
+        return end
+
+
+def checks_first(block: ir.Block) -> ir.Block:
+    """Let each load wait for the checks that follow it and do not need it, so that neighbours can merge."""
+    statements: list[ir.Statement] = []
+    waiting: dict[Value, ir.Statement] = {}
+
+    def release(values: Iterable[Value]) -> None:
+        needed = walk.closure(values, {value: walk.operands(each) for value, each in waiting.items()})
+        released = dict.fromkeys(each for value, each in waiting.items() if value in needed)
+        statements.extend(released)
+        for value in (value for each in released for value in walk.results(each)):
+            del waiting[value]
+
+    for old in block.statements:
+        if isinstance(old, ir.Operation | ir.Query) or (isinstance(old, ir.Load) and not old.caching):
+            if len(waiting) >= LIMITS.tracked_accesses:
+                release(list(waiting))
+            waiting |= dict.fromkeys(walk.results(old), old)
+        else:
+            release(walk.operands(old) if isinstance(old, ir.Check) else list(waiting))
+            statements.append(walk.with_blocks(old, [checks_first(each) for each in walk.blocks(old)]))
+    release(list(waiting))
+    return ir.Block(statements, block.end)
