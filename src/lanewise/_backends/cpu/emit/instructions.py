@@ -174,7 +174,10 @@ def _gather(
 def _look_up(
     held: Operands, result: Value, details: tuple[int, ScalarType, str], start: Value, table: Value
 ) -> str:
-    """The indices are read a word at a time, and as volatile, or LLVM would take their vector apart."""
+    """The indices are read a word at a time.
+
+    Unless the loads are volatile, LLVM takes the vector of indices apart, or reads them all first and spills.
+    """
     writer, form, vector, (scale, type, memory) = held.writer, held.form(result), "poison", details
     count = min(8 // type.itemsize, result.lanes)
     word_form, index_form = f"i{count * type.bitwidth}", writer.form(type)
@@ -187,7 +190,7 @@ def _look_up(
             index = writer.value(f"trunc {word_form} {shifted} to {index_form}")
         index = emit_cast(writer, index, type, int64, 0) if type.itemsize < 8 else index
         place = writer.value(f"getelementptr [{scale} x i8], {held.typed(start)}, i64 {index}")
-        scalar = writer.value(f"load {form.element}, ptr {place}, align 1{held.tag(memory)}")
+        scalar = writer.value(f"load volatile {form.element}, ptr {place}, align 1{held.tag(memory)}")
         vector = writer.value(f"insertelement {form} {vector}, {form.element} {scalar}, i32 {lane}")
     return vector
 

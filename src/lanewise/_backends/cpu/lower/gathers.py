@@ -150,42 +150,50 @@ def _gather_unrolled(
         indices = code.op("select", gang.mask, indices, 0)
     elif gang.mask != TRUE:
         indices = code.op("select", gang.mask, indices, gang.extract(indices, gang.first_lane()))
-    if count == 1 and indices not in gang.homes and not isinstance(places.start, Constant):
-        code.write(gang.scratch(0), indices, SCRATCH)
+    home = gang.homes.get(indices)
+    if count == 1 and not isinstance(places.start, Constant):
+        is_home = home and home.stride == indices.type.itemsize and gang.mask == TRUE
+        table = home.place(code, code.term(0)) if home and is_home else gang.scratch(0)
+        if not is_home:
+            code.write(table, indices, SCRATCH)
         details = places.scale, indices.type, memory
         return [
             code.cast(
-                code.value(
-                    "look_up", stored(type), gang.lanes, places.start, gang.scratch(0), details=details
-                ),
-                type,
+                code.value("look_up", stored(type), gang.lanes, places.start, table, details=details), type
             )
         ]
-    rows = [place_of(gang, places, index) for _, (index,) in gang.every_lane(indices)]
+    rows = (place_of(gang, places, index) for _, (index,) in gang.every_lane(indices))
     return load_rows(gang, rows, memory, type, count)
 
 
 def load_rows(
-    gang: Gang, rows: Sequence[Value], memory: str | None, type: ScalarType, count: int
+    gang: Gang, rows: Iterable[Value], memory: str | None, type: ScalarType, count: int
 ) -> list[Value]:
     """Load adjacent scalars from a place for each lane.
 
-    Two or four come as one vector, and are transposed.
+    Two or four come as one vector, and are transposed. The reads are volatile, which keeps each beside the
+    making of its address.
     """
-    code, held, lanes = gang.code, stored(type), gang.lanes
-    if type.itemsize >= 4 and count > 2 and count * type.itemsize != 16:
-        first = max(16 // type.itemsize if count * type.itemsize > 16 else 2, 1)
-        later = [code.advance(place, first * type.itemsize) for place in rows]
-        return load_rows(gang, rows, memory, type, first) + load_rows(
-            gang, later, memory, type, count - first
-        )
-    if count in (2, 4) and type.itemsize * count in (8, 16):
-        vectors = [code.read(place, held, memory, count) for place in rows]
-        picks = (tuple(range(k, lanes * count, count)) for k in range(count))
-        columns = [code.pure("shuffle", held, lanes, *vectors, details=each) for each in picks]
-    else:
-        scalars = [_load_row(gang, place, memory, held, count) for place in rows]
-        columns = [code.value("pack", held, lanes, *each) for each in zip(*scalars, strict=True)]
+    code, held, lanes, parts = gang.code, stored(type), gang.lanes, list[tuple[int, int]]()
+    while (at := sum(width for _, width in parts)) < count:
+        widths = (each for each in (4, 2) if each <= count - at and each * type.itemsize in (8, 16))
+        parts.append((at, next(widths, 1)))
+    loaded = [
+        [
+            code.read(code.advance(row, at * type.itemsize), held, memory, width * (width > 1), True)
+            for at, width in parts
+        ]
+        for row in rows
+    ]
+    columns = []
+    for (_, width), pieces in zip(parts, zip(*loaded, strict=True), strict=True):
+        for k in range(width):
+            picks = tuple(range(k, lanes * width, width))
+            columns.append(
+                code.pure("shuffle", held, lanes, *pieces, details=picks)
+                if width > 1
+                else code.value("pack", held, lanes, *pieces)
+            )
     return [code.cast(each, type) for each in columns]
 
 

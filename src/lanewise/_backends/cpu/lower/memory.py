@@ -132,7 +132,18 @@ class Access:
             return butterfly.load()
         gang.remark("gather")
         if runs := self._runs():
-            return self._either(runs.can_load(), runs.load, partial(self._gather, is_usual), odds=0)
+
+            def broken() -> list[Value]:
+                return self._either(runs.can_load(), runs.load, partial(self._gather, is_usual), odds=0)
+
+            def whole() -> list[Value]:
+                return [self.code.read(runs.starts[0], self.type, self.root.memory, gang.lanes)]
+
+            return (
+                self._either(gang.all(runs.in_first), whole, broken, odds=0)
+                if gang.mask == TRUE
+                else broken()
+            )
         return self._gather(is_usual)
 
     def _lattice(self, storing: bool = False) -> LatticeAccess | None:

@@ -19,7 +19,6 @@ from lanewise._backends.cpu.plan.wishes import find_wishes
 from lanewise._backends.cpu.prepare.bounds import Bounds
 from lanewise._backends.cpu.prepare.linear import ACROSS, ALONG, ARGUMENT, BLOCK, Linear, LinearForms
 from lanewise._backends.cpu.prepare.speculation import (
-    Impossible,
     checks_first,
     keep_within,
     retreats,
@@ -126,7 +125,7 @@ class _InteriorCopier(Simplifier):
                 and (simpler := self._assumed(old, operands, left, right))
             ):
                 if old.name in _DIVIDING and self.ranges and self.ranges.of(old.result).fits(int32):
-                    keep_within(self, simpler, *self.ranges.of(old.result), Impossible)
+                    keep_within(self, simpler, *self.ranges.of(old.result))
                 return simpler
         before, result = len(self.block.statements), super().operation(old)
         # Else it is used elsewhere too.

@@ -1,4 +1,4 @@
-"""Let an interior take it that the indices which come from data are small and not negative.
+"""Let an interior take it that the integers which come from data are small, and the indices not negative.
 
 They can then be computed in 32 bits and need no wrapping. A *guard* tests each. If one fails, the gang
 starts again in the region as it was written. So guards stand only where the gang has done nothing yet, or
@@ -19,6 +19,9 @@ from lanewise._passes.simplify import Simplifier
 from lanewise._types.scalars import int32, int64
 
 _SMALL = 2**28
+_HALF = 2**30 - 2**20  # two such terms and a small one add up in 32 bits
+_ORDERS = frozenset({"lt", "le", "min", "max"})
+_NO_TEXT = ir.Text(("",))
 _PURE = (ir.Operation, ir.Query, ir.Load, ir.Reload, ir.Check, ir.If, ir.Loop, ir.Scope)
 _CARRIES_INDICES = frozenset({"add", "sub", "min", "max", "select", "wrap_index"})
 
@@ -31,9 +34,10 @@ class Impossible(Exception):
     """The error of a check that is sure to pass, and only tells the analysis of ranges something."""
 
 
-def keep_within(build: Builder, value: Value, low: int, high: int, error: type[Exception]) -> None:
+def keep_within(build: Builder, value: Value, low: int, high: int) -> None:
+    """Tell the analysis of ranges what is known."""
     holds = build.op("and", build.op("le", low, value), build.op("le", value, high))
-    build.emit(ir.Check(holds, error, ir.Text(("",)), build.span))
+    build.emit(ir.Check(holds, Impossible, _NO_TEXT, build.span))
 
 
 def retreats(body: ir.Block) -> bool:
@@ -71,8 +75,31 @@ def speculate(interior: ir.Function, is_repeatable: bool, is_narrow: bool) -> ir
         value: list(each.operands) for value, each in operations.items() if _carries_index(each)
     }
     indices = walk.closure((test.operands[0] for test in checks.values()), needs) if is_narrow else set()
-    small = {value for value in data if value.type is int64 and value in indices}
-    return _Speculator(interior, allowed, small, checks, operations).run().body if checks else interior.body
+    limits = {value: _SMALL for value in data if value.type is int64 and value in indices}
+    limits |= dict.fromkeys(_compared_terms(operations, sources).intersection(data), _HALF)
+    return (
+        _Speculator(interior, allowed, limits, checks, operations).run().body
+        if checks or limits
+        else interior.body
+    )
+
+
+def _compared_terms(operations: dict[Value, ir.Operation], sources: dict[Value, list[Value]]) -> set[Value]:
+    """Return the int32 values in sums that are compared, which would otherwise take 64 bits for a 33rd."""
+    wide = {value: each for value, each in operations.items() if each.operands[-1].type is int64}
+    needs = {value: among for value, among in sources.items() if value.type is int32}
+    needs |= {value: list(each.operands) for value, each in wide.items() if each.name in _CARRIES_INDICES}
+    compared = walk.closure(
+        (value for each in wide.values() if each.name in _ORDERS for value in each.operands), needs
+    )
+    sums = (each for value, each in wide.items() if value in compared and each.name in ("add", "sub"))
+    terms = [value for each in sums if sources.keys().isdisjoint(each.operands) for value in each.operands]
+    needs |= {
+        value: list(each.operands)
+        for value, each in operations.items()
+        if each.name == "cast" and value.type is int64
+    }
+    return {value for value in walk.closure(terms, needs) if value.type is int32}
 
 
 def _carries_index(operation: ir.Operation) -> bool:
@@ -94,20 +121,20 @@ class _Speculator(Simplifier):
         self,
         function: ir.Function,
         allowed: set[ir.Statement],
-        small: set[Value],
+        limits: dict[Value, int],
         checks: dict[ir.Check, ir.Operation],
         operations: dict[Value, ir.Operation],
     ) -> None:
         super().__init__(function)
-        self.allowed, self.small = allowed, small
+        self.allowed, self.limits = allowed, limits
         self.wraps = {operations.get(test.operands[0]) for check, test in checks.items() if check in allowed}
 
     def operation(self, old: ir.Operation) -> Value:
-        if old.result in self.small and old in self.allowed:
+        if old.result.type is int64 and old.result in self.limits and old in self.allowed:
             return self.cast(self.cast(self.value(old.operands[0]), int32), int64)
         if old.name == "wrap_index" and old in self.wraps:
             holds = self.op("in_range", *self.mapped(old.operands))
-            self.emit(ir.Check(holds, Retreat, ir.Text(("",)), old.span))
+            self.emit(ir.Check(holds, Retreat, _NO_TEXT, old.span))
             self.known[holds] = TRUE  # so the bounds check goes
             return self.value(old.operands[0])
         return super().operation(old)
@@ -115,9 +142,16 @@ class _Speculator(Simplifier):
     def statement(self, old: ir.Statement) -> ir.Terminator | None:
         end = super().statement(old)
         if isinstance(old, ir.Operation | ir.Load) and old in self.allowed:
-            for value in filter(self.small.__contains__, walk.results(old)):
-                keep_within(self, self.value(value), -_SMALL, _SMALL, Retreat)
+            for value in filter(self.limits.__contains__, walk.results(old)):
+                self._guard(self.value(value), self.limits[value])
         return end
+
+    def _guard(self, value: Value, limit: int) -> None:
+        (narrow,) = self.made_by("cast", value) or (value,)
+        narrow = narrow if narrow.type is int32 else value
+        holds = self.op("in_range", self.op("add", narrow, limit), 2 * limit)
+        self.emit(ir.Check(holds, Retreat, _NO_TEXT, self.span))
+        keep_within(self, value, -limit, limit)
 
 
 def checks_first(block: ir.Block) -> ir.Block:
