@@ -24,11 +24,13 @@ def lowered_limits(rng, share=1.0):
 
 def _limits(rng, mode):
     """Lowering only some matters too, since one low limit can shut the path that leads to another."""
-    if mode == "mixed":
-        mode = rng.choices(["default", "low", "some", "forced"], [11, 3, 4, 2])[0]
-    if mode == "forced":
+    drawn = rng.choices(["default", "low", "some", "forced"], [11, 3, 4, 2])[0] if mode == "mixed" else mode
+    if drawn == "forced":
         return rng.choice(internals.FORCED_PATHS)
-    return lowered_limits(rng, {"default": 0, "some": 0.4, "low": 1}[mode])
+    limits = lowered_limits(rng, {"default": 0, "some": 0.4, "low": 1}[drawn])
+    if mode == "mixed" and rng.random() < 0.9:  # a function for every few statements is slow to compile
+        limits.pop("function_statements", None)
+    return limits
 
 
 def configurations(seed, limits="mixed", style=None):
