@@ -26,7 +26,7 @@ def kernel(a, twin, rows, ones):
     while steps % 5:
         steps += 1
     a[t] += steps
-    tile[t] = (t * 2**29 + t % 3) // 3
+    tile[t] = t * 2**29 >> 3
 
     cuda.syncthreads()
     a[t] += tile[7 - t]
