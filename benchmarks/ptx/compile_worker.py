@@ -22,7 +22,7 @@ def lanewise_compiler(capability):
     from lanewise import typeof
     from lanewise._analysis.usage import array_usage
     from lanewise._backends.cuda.compiler import compile_kernel
-    from lanewise._backends.cuda.target import Target
+    from lanewise._backends.cuda.target import GpuTarget
     from lanewise._frontend.kernel import translate
     from lanewise._runtime.launch.specialisation import assumptions_for
     from lanewise._runtime.memory.traits import describe
@@ -33,7 +33,7 @@ def lanewise_compiler(capability):
         arrays = [describe(a.shape, a.strides, a.dtype, True, 0)[0] for a in arguments if isinstance(a, np.ndarray)]
         assumptions = assumptions_for(array_usage(function), arrays, wide_accesses=True)
         assumptions = dataclasses.replace(assumptions, disjoint=True, narrow=True)
-        return compile_kernel(function, assumptions, kernel._options, Target.for_capability(capability)).ptx
+        return compile_kernel(function, assumptions, kernel._options, GpuTarget.for_capability(capability)).ptx
 
     return compile_ptx
 

@@ -44,7 +44,7 @@ class Limits:
     subroutine_statements: int = 150  # below which a subroutine is always inlined
     inlined_statements: int = 1500  # that the further copies of a larger one may add
     linear_depth: int = 24  # operations to look through for how an index follows the thread's position
-    reach_branches: int = 24  # that are followed to find the threads with nothing to do
+    active_range_branches: int = 24  # that are followed to find the threads with nothing to do
     hoisted_operations: int = 64  # out of one loop; each takes a register or a place on the stack
     tally_bytes: int = 16 << 20  # of a core's own copy of an array that the kernel only updates atomically
     copied_statements: int = 300  # in a loop or an arm that is written again, with no mask or as scalar code

@@ -23,14 +23,14 @@ def install(patch, architectures=(), **settings):
     from gpu.stand_in import StandIn
 
     from lanewise._backends.cuda.compiler import compile_kernel
-    from lanewise._backends.cuda.target import Target
+    from lanewise._backends.cuda.target import GpuTarget
     from lanewise._runtime.devices import selection
     from lanewise._runtime.devices.cuda import device
 
     def compile_for_all(function, assumptions, options, target):
         compiled = compile_kernel(function, assumptions, options, target)
         for number in architectures:
-            other = Target(divmod(number, 10))
+            other = GpuTarget(divmod(number, 10))
             built = compiled if other == target else compile_kernel(function, assumptions, options, other)
             toolkit.assemble(built.ptx, number)
         return compiled

@@ -504,18 +504,23 @@ class Region:
     The labels name subroutines. `interior` is a faster copy of `body`, for whole gangs. It is right only
     between the two positions along the lane axis that `bounds` yields, the second excluded, and it takes
     whatever else that yields. Without `bounds`, it is right everywhere. Outside the two positions that
-    `reach` yields, threads do nothing that another gang does not do for them.
+    `active_range` yields, threads do nothing that another gang does not do for them.
     """
 
     after: Suspend | None
     body: Label
     interior: Label | None = None
     bounds: Label | None = None
-    reach: Label | None = None
+    active_range: Label | None = None
 
     @property
     def parts(self) -> dict[str, Label]:
-        named = {"body": self.body, "interior": self.interior, "bounds": self.bounds, "reach": self.reach}
+        named = {
+            "body": self.body,
+            "interior": self.interior,
+            "bounds": self.bounds,
+            "active_range": self.active_range,
+        }
         return {name: label for name, label in named.items() if label}
 
 

@@ -13,23 +13,23 @@ from typing import TYPE_CHECKING, NamedTuple
 from lanewise._backends.cpu.abi.geometry import Geometry
 from lanewise._backends.cpu.abi.image import Image
 from lanewise._backends.cpu.emit.module import emit_module
+from lanewise._backends.cpu.lower.entry import lower_to_gangs
 from lanewise._backends.cpu.lower.instructions import verify_lowered
 from lanewise._backends.cpu.lower.outline import split_long_functions
-from lanewise._backends.cpu.lower.walks import lower_to_gangs
 from lanewise._backends.cpu.mathlib import expand_library_calls
 from lanewise._backends.cpu.plan.geometries import find_geometries
 from lanewise._backends.cpu.plan.plan import Plan
+from lanewise._backends.cpu.prepare.active_ranges import add_active_ranges
 from lanewise._backends.cpu.prepare.addresses import resolve_addresses
 from lanewise._backends.cpu.prepare.block_counts import expand_block_counts
+from lanewise._backends.cpu.prepare.grid_strides import synchronise_grid_strides
 from lanewise._backends.cpu.prepare.interior import add_interiors
 from lanewise._backends.cpu.prepare.invariant_loads import hoist_loads
-from lanewise._backends.cpu.prepare.laps import take_laps
 from lanewise._backends.cpu.prepare.narrowing import narrow_vectors
-from lanewise._backends.cpu.prepare.reach import add_reaches
 from lanewise._backends.cpu.prepare.regions import split_regions
-from lanewise._backends.cpu.prepare.stages import unroll_block_strides, unroll_stages
 from lanewise._backends.cpu.prepare.suspensions import insert_suspensions
 from lanewise._backends.cpu.prepare.threads import place_threads
+from lanewise._backends.cpu.prepare.unrolling import unroll_block_strides, unroll_stages
 from lanewise._backends.cpu.prepare.words import pack_words
 from lanewise._backends.cpu.settings import Settings
 from lanewise._backends.cpu.target import Target
@@ -77,21 +77,21 @@ def thread_passes(target: Target, add_checks: Pass | None) -> Sequence[Pass]:
     )
 
 
-def geometry_passes(geometry: Geometry, target: Target, has_shortcuts: bool) -> Sequence[Pass]:
+def geometry_passes(geometry: Geometry, target: Target, has_fast_paths: bool) -> Sequence[Pass]:
     """Return the passes that prepare a kernel for one geometry."""
 
     def laid_out(run: Callable[..., ir.Function], required: bool = False) -> Pass:
         return Pass(partial(run, geometry=geometry), required)
 
     return (
-        laid_out(take_laps),
+        laid_out(synchronise_grid_strides),
         laid_out(place_threads, required=True),
         Pass(resolve_addresses, required=True),
         laid_out(insert_suspensions, required=True),
         laid_out(split_regions, required=True),
-        *[laid_out(add_interiors)] * has_shortcuts,
-        *[laid_out(add_reaches)] * has_shortcuts,
-        *[laid_out(hoist_loads)] * has_shortcuts,
+        *[laid_out(add_interiors)] * has_fast_paths,
+        *[laid_out(add_active_ranges)] * has_fast_paths,
+        *[laid_out(hoist_loads)] * has_fast_paths,
         Pass(remove_dead_code),
         laid_out(narrow_vectors),  # late: its casts would hide how indices follow the thread's position
         # This comes last, so that the others see one operation.
@@ -173,9 +173,9 @@ class Optimised:
 
     def plan(self, geometry: Geometry) -> Plan:
         # Beside the cost of looking for races, further copies of the code would only take time to compile.
-        has_shortcuts = self._optimises and not (self.checks and self.checks.looks_for_races)
-        prepared = self._run(self.function, geometry_passes(geometry, self.target, has_shortcuts))
-        return Plan(prepared, self.assumptions, geometry, self.target, has_shortcuts)
+        has_fast_paths = self._optimises and not (self.checks and self.checks.looks_for_races)
+        prepared = self._run(self.function, geometry_passes(geometry, self.target, has_fast_paths))
+        return Plan(prepared, self.assumptions, geometry, self.target, has_fast_paths)
 
     def module(self, geometry: Geometry) -> Module:
         plan = self.plan(geometry)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from lanewise._backends.cuda import libdevice
-from lanewise._backends.cuda.target import Target
+from lanewise._backends.cuda.target import GpuTarget
 from lanewise._backends.llvm.operations import emit_cast, emit_operation
 from lanewise._backends.llvm.writer import Writer
 from lanewise._ir import nodes as ir
@@ -18,7 +18,7 @@ _PURE = "nounwind willreturn memory(none)"
 
 
 def emit_arithmetic(
-    writer: Writer, operation: ir.Operation, operands: Sequence[str], target: Target, fastmath: bool
+    writer: Writer, operation: ir.Operation, operands: Sequence[str], target: GpuTarget, fastmath: bool
 ) -> str:
     name, source, result = operation.name, operation.operands[-1].type, operation.result.type
     form = writer.form(result)

@@ -10,7 +10,7 @@ from lanewise._backends.cuda import grid_barrier, libdevice
 from lanewise._backends.cuda.callee import Callee
 from lanewise._backends.cuda.emitter import Emitter
 from lanewise._backends.cuda.memory import padded_size
-from lanewise._backends.cuda.target import Target
+from lanewise._backends.cuda.target import GpuTarget
 from lanewise._backends.llvm import toolchain
 from lanewise._dump import dump_for
 from lanewise._forks import COMPILING
@@ -60,7 +60,7 @@ def compile_kernel(
     function: ir.Function,
     assumptions: Assumptions,
     options: Options,
-    target: Target,
+    target: GpuTarget,
     callee: Callee | None = None,
 ) -> Compiled:
     """Compile a kernel or, given `callee`, a function for other PTX to call."""

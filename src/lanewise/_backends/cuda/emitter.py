@@ -10,8 +10,8 @@ from lanewise._backends.cuda.grid_barrier import GridBarrier
 from lanewise._backends.cuda.lines import LineTable
 from lanewise._backends.cuda.memory import Memory, from_bits
 from lanewise._backends.cuda.reporter import Reporter
-from lanewise._backends.cuda.target import Target
-from lanewise._backends.llvm.control import Edge, FunctionEmitter
+from lanewise._backends.cuda.target import GpuTarget
+from lanewise._backends.llvm.control import Destination, FunctionEmitter
 from lanewise._backends.llvm.writer import Writer
 from lanewise._ir import atomics, walk
 from lanewise._ir import nodes as ir
@@ -29,7 +29,7 @@ class Emitter(FunctionEmitter):
         function: ir.Function,
         assumptions: Assumptions,
         options: Options,
-        target: Target,
+        target: GpuTarget,
         callee: Callee | None,
     ) -> None:
         self._function, self._assumptions, self._options, self._target = (
@@ -58,7 +58,7 @@ class Emitter(FunctionEmitter):
         self.names.update(self._memory.allocate())
         if self.cooperative:
             self._grid = GridBarrier(writer)
-        self.block(function.body, Edge(self.exit))
+        self.block(function.body, Destination(self.exit))
         self.reporter.finish(self.exit)
         writer.start(self.exit)
         if self._grid:

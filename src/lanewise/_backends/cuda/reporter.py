@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from lanewise._backends.cuda import reports, threads
 from lanewise._backends.cuda.memory import RELAXED, to_bits
 from lanewise._backends.llvm.operations import emit_cast
-from lanewise._backends.llvm.writer import Form, Variable, Writer
+from lanewise._backends.llvm.writer import Form, StackVariable, Writer
 from lanewise._ir import nodes as ir
 from lanewise._types.scalars import integer_type, uint64
 
@@ -23,7 +23,7 @@ class Reporter:
         self._writer, self._name = writer, name
         self.statements: list[ir.Check | ir.Print] = []
         self._failure = writer.label()
-        self._slots: list[Variable] = []  # the failed check's index, then its values
+        self._slots: list[StackVariable] = []  # the failed check's index, then its values
 
     def print(self, statement: ir.Print) -> None:
         with self._writer.only_if(self._is_connected()):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-# Every instruction that the back end emits exists from here on, unless its emitter asks `Target` first.
+# Every instruction that the back end emits exists from here on, unless its emitter asks `GpuTarget` first.
 # LLVM ends the process when it meets one that the target lacks.
 OLDEST = (7, 0)
 DEFAULT = (7, 5)  # the oldest that CUDA 13 supports
@@ -20,11 +20,11 @@ _LARGE_PARAMETERS_VERSION = 81
 
 
 @dataclass(frozen=True, slots=True)
-class Target:
+class GpuTarget:
     capability: tuple[int, int]
 
     @classmethod
-    def for_capability(cls, capability: tuple[int, int]) -> Target:
+    def for_capability(cls, capability: tuple[int, int]) -> GpuTarget:
         """Return the newest target whose code runs on a GPU of this compute capability."""
         if capability < OLDEST:
             raise ValueError(

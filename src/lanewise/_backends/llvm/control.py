@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from lanewise._backends.llvm.writer import Variable, Writer
+from lanewise._backends.llvm.writer import StackVariable, Writer
 from lanewise._ir import nodes as ir
 
 
-class Edge(NamedTuple):
+class Destination(NamedTuple):
     """Where a terminator goes, and the variables that take its values."""
 
     label: str
-    variables: Sequence[Variable] = ()
+    variables: Sequence[StackVariable] = ()
 
 
 class FunctionEmitter:
@@ -22,7 +22,7 @@ class FunctionEmitter:
     def __init__(self, writer: Writer) -> None:
         self.writer, self.exit = writer, writer.label()
         self.names: dict[ir.Value, str] = {}
-        self._breaks: dict[ir.Label, Edge] = {}
+        self._breaks: dict[ir.Label, Destination] = {}
 
     def statement(self, statement: ir.Statement) -> None:
         raise NotImplementedError
@@ -35,7 +35,7 @@ class FunctionEmitter:
     def bind(self, values: Sequence[ir.Value], names: Sequence[str]) -> None:
         self.names.update(zip(values, names, strict=True))
 
-    def block(self, block: ir.Block, onward: Edge) -> None:
+    def block(self, block: ir.Block, onward: Destination) -> None:
         self.statements(block)
         if isinstance(block.end, ir.Exit):
             self.writer.jump(self.exit)
@@ -56,7 +56,7 @@ class FunctionEmitter:
         """Take note of where the next instructions come from, if the target keeps line numbers."""
 
     def _control(self, statement: ir.If | ir.Loop | ir.Scope) -> None:
-        writer, after = self.writer, self._edge(statement.results)
+        writer, after = self.writer, self._destination(statement.results)
         if isinstance(statement, ir.If):
             other = statement.else_block
             is_plain = isinstance(other.end, ir.Yield) and not other.statements and not statement.results
@@ -69,22 +69,22 @@ class FunctionEmitter:
         else:
             onward = self._breaks[statement.label] = after
             if isinstance(statement, ir.Loop):
-                onward = self._edge(statement.carried)
+                onward = self._destination(statement.carried)
                 self._follow(onward, statement.initial)
                 self._arrive(onward, statement.carried)
             self.block(statement.body, onward)
         self._arrive(after, statement.results)
 
-    def _edge(self, values: ir.Values) -> Edge:
-        return Edge(
+    def _destination(self, values: ir.Values) -> Destination:
+        return Destination(
             self.writer.label(), [self.writer.variable(self.writer.form(each.type)) for each in values]
         )
 
-    def _follow(self, edge: Edge, values: ir.Values) -> None:
-        for variable, value in zip(edge.variables, values, strict=True):
+    def _follow(self, destination: Destination, values: ir.Values) -> None:
+        for variable, value in zip(destination.variables, values, strict=True):
             variable.set(self.name(value))
-        self.writer.jump(edge.label)
+        self.writer.jump(destination.label)
 
-    def _arrive(self, edge: Edge, values: ir.Values) -> None:
-        self.writer.start(edge.label)
-        self.bind(values, [variable.get() for variable in edge.variables])
+    def _arrive(self, destination: Destination, values: ir.Values) -> None:
+        self.writer.start(destination.label)
+        self.bind(values, [variable.get() for variable in destination.variables])

@@ -150,8 +150,8 @@ class Writer:
         self.jump(after)
         self.start(after)
 
-    def variable(self, form: Form, initial: str | None = None) -> Variable:
-        variable = Variable(self, form, self.at_entry(f"alloca {form}"))
+    def variable(self, form: Form, initial: str | None = None) -> StackVariable:
+        variable = StackVariable(self, form, self.at_entry(f"alloca {form}"))
         if initial is not None:
             variable.set(initial)
         return variable
@@ -165,7 +165,7 @@ class Writer:
         return self.function(header) + "\n".join((*self.declarations.values(), ""))
 
 
-class Variable(NamedTuple):
+class StackVariable(NamedTuple):
     """A stack slot, which LLVM turns into registers and phis."""
 
     writer: Writer

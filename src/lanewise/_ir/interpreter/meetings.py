@@ -18,7 +18,7 @@ def deadlock(problem: str, threads: Iterable[Thread]) -> BarrierError:
     return BarrierError("\n".join([problem, *(each.whereabouts() for each in threads)]))
 
 
-class Team:
+class BarrierGroup:
     """The threads of a block or of the grid."""
 
     def __init__(self, scope: str, size: int) -> None:
@@ -48,7 +48,7 @@ class Team:
         return threads
 
 
-class Warp:
+class WarpGroup:
     def __init__(self) -> None:
         self.alive: dict[int, Thread] = {}  # by lane
         self.groups: dict[tuple[int, Hashable], dict[int, Thread]] = {}  # by mask and kind, then by lane

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.interpreter.machine import Allocations, Dim3, Machine, Observer
-from lanewise._ir.interpreter.meetings import Team, Warp, deadlock
+from lanewise._ir.interpreter.meetings import BarrierGroup, WarpGroup, deadlock
 from lanewise._ir.interpreter.thread import WARP_SIZE, Steps, Thread
 from lanewise._ir.nodes import Number
 
@@ -43,8 +43,8 @@ def _indices(shape: Dim3) -> Iterator[Dim3]:
 
 class _Task(NamedTuple):
     steps: Steps
-    warp: Warp
-    block: Team
+    warp: WarpGroup
+    block: BarrierGroup
     memory: tuple[Allocations, ...]
 
 
@@ -53,15 +53,15 @@ class _Scheduler:
         self, function: ir.Function, arguments: dict[ir.Value, Number], machine: Machine, seed: int
     ) -> None:
         self.machine, self.rng = machine, random.Random(seed)
-        self.grid = Team("grid", math.prod(machine.grid) * math.prod(machine.block))
+        self.grid = BarrierGroup("grid", math.prod(machine.grid) * math.prod(machine.block))
         self.tasks: dict[Thread, _Task] = {}
         constants = Allocations(function, "constant")
         for block in _indices(machine.grid):
             shared = Allocations(function, "shared", machine.shared_bytes)
-            team = Team("block", math.prod(machine.block))
+            team = BarrierGroup("block", math.prod(machine.block))
             for rank, index in enumerate(_indices(machine.block)):
                 if (lane := rank % WARP_SIZE) == 0:
-                    warp = Warp()
+                    warp = WarpGroup()
                 local = Allocations(function, "local")
                 values = arguments | constants.pointers | shared.pointers | local.pointers
                 thread = warp.alive[lane] = Thread(machine, len(self.tasks), block, index, lane, values)

@@ -11,7 +11,7 @@ from typing import Any
 from lanewise._analysis.usage import array_usage
 from lanewise._backends.cuda.callee import Callee
 from lanewise._backends.cuda.compiler import compile_kernel, symbol
-from lanewise._backends.cuda.target import DEFAULT, Target
+from lanewise._backends.cuda.target import DEFAULT, GpuTarget
 from lanewise._frontend.function import NO_CAPTURE_IN_PTX, SourceFunction, declaration_of
 from lanewise._frontend.kernel import RESULT_POINTER, translate, translate_function
 from lanewise._ir import nodes as ir
@@ -120,10 +120,10 @@ def ptx_for(
     return compile_kernel(function, assumptions, options, _target(capability), callee).ptx
 
 
-def _target(capability: tuple[int, int] | None) -> Target:
+def _target(capability: tuple[int, int] | None) -> GpuTarget:
     if capability is None:
         device = current_device()
-        return device.target if isinstance(device, CudaDevice) else Target(DEFAULT)
+        return device.target if isinstance(device, CudaDevice) else GpuTarget(DEFAULT)
     if not isinstance(capability, tuple | list) or len(capability) != 2:
         raise TypeError(f"`cc` is a compute capability such as `(9, 0)`, not {capability!r}")
-    return Target.for_capability((operator.index(capability[0]), operator.index(capability[1])))
+    return GpuTarget.for_capability((operator.index(capability[0]), operator.index(capability[1])))

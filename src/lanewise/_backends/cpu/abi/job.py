@@ -28,7 +28,7 @@ class Job(IntEnum):
     GRID = 16
     BLOCK = 19
     SHARED_BYTES = 22
-    STATE = 23
+    OUTCOME = 23
     OPEN = 24  # whether the blocks at a grid-wide barrier may go on
     PARKED = 25  # with grid-wide barriers, the `Status` of each block that has not ended, all in one word
     RESIDENT = 26  # how many waiting blocks a core may set aside; 0 if the kernel never waits
@@ -38,7 +38,7 @@ class Job(IntEnum):
     PARAMETERS = 32  # then the pointers to constant arrays, then a `Report`
 
 
-class State(IntEnum):
+class Outcome(IntEnum):
     RUNNING = 0
     CHECK_FAILED = 1
     BARRIERS_DIFFER = 2
@@ -56,7 +56,7 @@ class Report(IntEnum):
     VALUES = 7  # of the message, or two points of suspension; then a copy of `Header.CALLERS`
 
 
-class Context(IntEnum):
+class Core(IntEnum):
     """One core's part in a launch."""
 
     FUEL = 0  # work left until the next poll

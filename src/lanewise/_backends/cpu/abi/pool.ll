@@ -57,8 +57,8 @@ entry:
   %missing = icmp eq ptr %memory, null
   br i1 %missing, label %fail, label %align
 fail:
-  %state = call ptr @word(ptr %job, i64 $job_state)
-  cmpxchg ptr %state, i64 0, i64 $state_no_memory seq_cst seq_cst
+  %state = call ptr @word(ptr %job, i64 $job_outcome)
+  cmpxchg ptr %state, i64 0, i64 $outcome_no_memory seq_cst seq_cst
   ret ptr null
 align:
   %address = ptrtoint ptr %memory to i64
@@ -85,7 +85,7 @@ define internal i1 @claim(ptr %context, ptr %job, ptr %arena) alwaysinline {
 entry:
   %items = call i64 @get(ptr %job, i64 $job_items)
   %next = call ptr @word(ptr %job, i64 $job_next)
-  %state = call i64 @get(ptr %job, i64 $job_state)
+  %state = call i64 @get(ptr %job, i64 $job_outcome)
   %taken = load atomic i64, ptr %next monotonic, align 8
   %running = icmp eq i64 %state, 0
   %more = icmp ult i64 %taken, %items
@@ -129,7 +129,7 @@ each:
   br i1 %over, label %done, label %ask
 ask:
   %own_link = call ptr @word(ptr %arena, i64 $header_following)
-  %state = call i64 @get(ptr %job, i64 $job_state)
+  %state = call i64 @get(ptr %job, i64 $job_outcome)
   %running = icmp eq i64 %state, 0
   br i1 %running, label %run, label %drop
 run:
@@ -233,7 +233,7 @@ take:
   %won = extractvalue { i64, i1 } %outcome, 1
   br i1 %won, label %publish, label %done
 publish:
-  %owns = call ptr @word(ptr %context, i64 $context_owns_pool)
+  %owns = call ptr @word(ptr %context, i64 $core_owns_pool)
   store i64 1, ptr %owns
   %slot = call ptr @word(ptr %pool, i64 $pool_job)
   store atomic ptr %job, ptr %slot seq_cst, align 8
@@ -267,8 +267,8 @@ entry:
   %raised = icmp ne ptr %error, null
   br i1 %raised, label %stop, label %done
 stop:
-  %state = call ptr @word(ptr %job, i64 $job_state)
-  store atomic i64 $state_interrupted, ptr %state seq_cst, align 8
+  %state = call ptr @word(ptr %job, i64 $job_outcome)
+  store atomic i64 $outcome_interrupted, ptr %state seq_cst, align 8
   %type = call ptr @word(ptr %job, i64 $job_error)
   %earlier = call i64 @get(ptr %type, i64 0)
   %is_first = icmp eq i64 %earlier, 0
@@ -288,9 +288,9 @@ done:
 ; Let Python run its signal handlers.
 define internal void @check_signals(ptr %job, ptr %thread) noinline {
 entry:
-  %state = call ptr @word(ptr %job, i64 $job_state)
+  %state = call ptr @word(ptr %job, i64 $job_outcome)
   %now = load atomic i64, ptr %state seq_cst, align 8
-  %already = icmp eq i64 %now, $state_interrupted
+  %already = icmp eq i64 %now, $outcome_interrupted
   br i1 %already, label %done, label %check
 check:
   call void @PyEval_RestoreThread(ptr %thread)
@@ -319,20 +319,20 @@ entry:
 
 define internal i64 @poll(ptr %context) {
 entry:
-  %job = call ptr @follow(ptr %context, i64 $context_job)
-  %thread = call ptr @follow(ptr %context, i64 $context_python_thread)
+  %job = call ptr @follow(ptr %context, i64 $core_job)
+  %thread = call ptr @follow(ptr %context, i64 $core_python_thread)
   %is_worker = icmp eq ptr %thread, null
   br i1 %is_worker, label %answer, label %launcher
 launcher:
-  %owns = call i64 @get(ptr %context, i64 $context_owns_pool)
+  %owns = call i64 @get(ptr %context, i64 $core_owns_pool)
   %shared = icmp ne i64 %owns, 0
   br i1 %shared, label %count, label %share
 share:
-  %pool = call ptr @follow(ptr %context, i64 $context_pool)
+  %pool = call ptr @follow(ptr %context, i64 $core_pool)
   call void @offer(ptr %context, ptr %job, ptr %pool)
   br label %count
 count:
-  %polls = call ptr @word(ptr %context, i64 $context_polls)
+  %polls = call ptr @word(ptr %context, i64 $core_polls)
   %before = load i64, ptr %polls
   %after = add i64 %before, 1
   store i64 %after, ptr %polls
@@ -343,23 +343,23 @@ signals:
   call void @check_signals(ptr %job, ptr %thread)
   br label %answer
 answer:
-  %state = call i64 @get(ptr %job, i64 $job_state)
+  %state = call i64 @get(ptr %job, i64 $job_outcome)
   %running = icmp eq i64 %state, 0
   %fuel = select i1 %running, i64 $refill, i64 0
   ret i64 %fuel
 }
 
 define internal void @begin(ptr %context, ptr %job, ptr %pool, ptr %thread, i64 %fuel) alwaysinline {
-  store [$context_size x i64] zeroinitializer, ptr %context
-  %a = call ptr @word(ptr %context, i64 $context_fuel)
+  store [$core_size x i64] zeroinitializer, ptr %context
+  %a = call ptr @word(ptr %context, i64 $core_fuel)
   store i64 %fuel, ptr %a
-  %b = call ptr @word(ptr %context, i64 $context_poll)
+  %b = call ptr @word(ptr %context, i64 $core_poll)
   store ptr @poll, ptr %b
-  %c = call ptr @word(ptr %context, i64 $context_job)
+  %c = call ptr @word(ptr %context, i64 $core_job)
   store ptr %job, ptr %c
-  %d = call ptr @word(ptr %context, i64 $context_pool)
+  %d = call ptr @word(ptr %context, i64 $core_pool)
   store ptr %pool, ptr %d
-  %e = call ptr @word(ptr %context, i64 $context_python_thread)
+  %e = call ptr @word(ptr %context, i64 $core_python_thread)
   store ptr %thread, ptr %e
   ret void
 }
@@ -368,13 +368,13 @@ define internal void @begin(ptr %context, ptr %job, ptr %pool, ptr %thread, i64 
 ; the GIL meanwhile, and returns the job's state.
 define ptr @lanewise_launch(ptr %self, ptr %argument) {
 entry:
-  %context = alloca [$context_size x i64]
+  %context = alloca [$core_size x i64]
   %pool = call ptr @PyByteArray_AsString(ptr %self)
   %job = call ptr @PyByteArray_AsString(ptr %argument)
   %thread = call ptr @PyEval_SaveThread()
   call void @begin(ptr %context, ptr %job, ptr %pool, ptr %thread, i64 $first_fuel)
   call void @work(ptr %context, ptr %job)
-  %owns = call i64 @get(ptr %context, i64 $context_owns_pool)
+  %owns = call i64 @get(ptr %context, i64 $core_owns_pool)
   %shared = icmp ne i64 %owns, 0
   br i1 %shared, label %withdraw, label %done
 withdraw:
@@ -408,7 +408,7 @@ release:
   br label %done
 done:
   call void @PyEval_RestoreThread(ptr %thread)
-  %state = call i64 @get(ptr %job, i64 $job_state)
+  %state = call i64 @get(ptr %job, i64 $job_outcome)
   %kept = call ptr @word(ptr %job, i64 $job_error)
   %type = call ptr @follow(ptr %kept, i64 0)
   %is_kept = icmp ne ptr %type, null
@@ -426,7 +426,7 @@ answer:
 ; A worker's life: watch for a new generation for a while, then sleep until woken.
 define void @lanewise_worker(ptr %self) {
 entry:
-  %context = alloca [$context_size x i64]
+  %context = alloca [$core_size x i64]
   %pool = call ptr @follow(ptr %self, i64 $worker_pool)
   %number = call i64 @get(ptr %self, i64 $worker_number)
   %rank = add i64 %number, 1

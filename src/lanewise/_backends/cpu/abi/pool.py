@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from string import Template
 
-from lanewise._backends.cpu.abi.job import Context, Header, Job, Pool, State, Worker
+from lanewise._backends.cpu.abi.job import Core, Header, Job, Outcome, Pool, Worker
 from lanewise._backends.cpu.target import Target
 
 LAUNCH, WORKER, PRINT = "lanewise_launch", "lanewise_worker", "lanewise_print"
@@ -23,7 +23,7 @@ _TUNING = {
 def pool_text(target: Target) -> str:
     numbers = {
         f"{kind.__name__}_{member.name}".lower(): member.value
-        for kind in (Job, Context, State, Header, Pool, Worker)
+        for kind in (Job, Core, Outcome, Header, Pool, Worker)
         for member in kind
     }
     text = Path(__file__).with_suffix(".ll").read_text(encoding="utf-8")

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from lanewise._backends.cpu.emit.instructions import emit_instruction
-from lanewise._backends.cpu.emit.operands import Operands
+from lanewise._backends.cpu.emit.operands import ValueNames
 from lanewise._backends.cpu.target import Target
-from lanewise._backends.llvm.control import Edge, FunctionEmitter
+from lanewise._backends.llvm.control import Destination, FunctionEmitter
 from lanewise._backends.llvm.operations import emit_operation
 from lanewise._backends.llvm.writer import Writer
 from lanewise._ir import nodes as ir
@@ -20,7 +20,7 @@ _BITWISE = {"and": "and", "or": "or", "xor": "xor", "ne": "xor"}
 
 
 @dataclass
-class Shared:
+class ModuleState:
     """What the functions of a module have in common."""
 
     target: Target
@@ -29,7 +29,7 @@ class Shared:
     memories: dict[str, int] = field(default_factory=dict)  # the number of each one's tag
 
     def metadata(self) -> Iterator[str]:
-        """Tell LLVM that the memories are apart, as if each held a C type of its own."""
+        """Tell LLVM that the memories are apart, as if each names a C type of its own."""
         for number in self.memories.values():
             kind = f'!{{!"memory {number}", !{{!"lanewise"}}}}'
             yield f"!{number} = !{{{kind}, {kind}, i64 0}}"
@@ -41,10 +41,10 @@ class CpuEmitter(FunctionEmitter):
     Halves are held as their bits.
     """
 
-    def __init__(self, shared: Shared) -> None:
+    def __init__(self, shared: ModuleState) -> None:
         super().__init__(Writer({float16: "i16", bfloat16: "i16"}))
         self.shared, self.writer.declarations = shared, shared.declarations
-        self.operands = Operands(self.writer, shared.target, self.name, shared.memories)
+        self.values = ValueNames(self.writer, shared.target, self.name, shared.memories)
 
     def name(self, value: ir.Value) -> str:
         if not isinstance(value, ir.SimdConstant):
@@ -53,12 +53,12 @@ class CpuEmitter(FunctionEmitter):
             -each if value.type is boolean else self.writer.constant(value.type, each)
             for each in value.numbers
         )
-        return self.operands.form(value).each(list(numbers))
+        return self.values.form(value).each(list(numbers))
 
     def entry(self, symbol: str, parameters: ir.Values, body: ir.Block) -> str:
         """Emit the function that the pool calls, and return its signature."""
         signature = f"void @{symbol}({self._parameters(parameters)})"
-        self.block(body, Edge(self.exit))
+        self.block(body, Destination(self.exit))
         self.writer.start(self.exit)
         self.writer.do("ret void")
         return signature
@@ -71,7 +71,7 @@ class CpuEmitter(FunctionEmitter):
         if isinstance(subroutine.body.end, ir.Yield):
             whole = writer.value(f"insertvalue {form} poison, i1 true, 0")
             for index, value in enumerate(results, 1):
-                whole = writer.value(f"insertvalue {form} {whole}, {self.operands.typed(value)}, {index}")
+                whole = writer.value(f"insertvalue {form} {whole}, {self.values.typed(value)}, {index}")
             writer.do(f"ret {form} {whole}")
         else:
             writer.jump(self.exit)
@@ -81,16 +81,16 @@ class CpuEmitter(FunctionEmitter):
 
     def _parameters(self, parameters: ir.Values) -> str:
         self.bind(parameters, [f"%p{index}" for index in range(len(parameters))])
-        return ", ".join(map(self.operands.typed, parameters))
+        return ", ".join(map(self.values.typed, parameters))
 
     def _returned(self, results: Sequence[ir.Value]) -> str:
-        return f"{{{', '.join(['i1', *(str(self.operands.form(each)) for each in results)])}}}"
+        return f"{{{', '.join(['i1', *(str(self.values.form(each)) for each in results)])}}}"
 
     def statement(self, statement: ir.Statement) -> None:
         if isinstance(statement, ir.Operation):
             self.names[statement.result] = self._operation(statement)
         elif isinstance(statement, ir.Instruction):
-            name = emit_instruction(self.operands, statement)
+            name = emit_instruction(self.values, statement)
             self.bind(statement.results, [name] * len(statement.results))
         else:
             assert isinstance(statement, ir.Call)
@@ -98,7 +98,7 @@ class CpuEmitter(FunctionEmitter):
 
     def _call(self, call: ir.Call) -> None:
         writer, form = self.writer, self._returned(call.results)
-        arguments = ", ".join(map(self.operands.typed, call.arguments))
+        arguments = ", ".join(map(self.values.typed, call.arguments))
         whole = writer.value(f"call fastcc {form} @{self.shared.symbols[call.callee]}({arguments})")
         writer.go_on_if(writer.value(f"extractvalue {form} {whole}, 0"), self.exit, odds=10000)
         self.bind(
@@ -107,23 +107,26 @@ class CpuEmitter(FunctionEmitter):
         )
 
     def _operation(self, operation: ir.Operation) -> str:
-        writer, held, name, result = self.writer, self.operands, operation.name, operation.result
+        writer, names, name, result = self.writer, self.values, operation.name, operation.result
         lanes, source = result.lanes, operation.operands[-1].type
         if lanes and source is boolean and (name in _BITWISE or name == "not"):
-            form, (left, *rest) = held.form(result), (held.spread(each, lanes) for each in operation.operands)
+            form, (left, *rest) = (
+                names.form(result),
+                (names.spread(each, lanes) for each in operation.operands),
+            )
             return writer.value(
                 f"{_BITWISE.get(name, 'xor')} {form} {left}, {rest[0] if rest else form.all(-1)}"
             )
         if lanes and name == "select":
-            condition, form = operation.operands[0], held.form(result)
+            condition, form = operation.operands[0], names.form(result)
             test = (
-                f"{form.of('i1')} {held.plain(condition, lanes)}"
+                f"{form.of('i1')} {names.plain(condition, lanes)}"
                 if condition.lanes
-                else held.typed(condition)
+                else names.typed(condition)
             )
-            choices = (f"{form} {held.spread(each, lanes)}" for each in operation.operands[1:])
+            choices = (f"{form} {names.spread(each, lanes)}" for each in operation.operands[1:])
             return writer.value(f"select {test}, {', '.join(choices)}")
-        operands = [held.plain(each, lanes) for each in operation.operands]
+        operands = [names.plain(each, lanes) for each in operation.operands]
         if name in LIBRARY:
             form, function = writer.form(source), name + "f" * (source is float32)
             return writer.call(
@@ -132,7 +135,7 @@ class CpuEmitter(FunctionEmitter):
         if name == "cast" and float16 in (source, result.type):
             return self._convert_half(operands[0], source is float16, lanes)
         plain = emit_operation(writer, operation, operands, lanes)
-        return held.masks.from_bools(plain, lanes) if lanes and result.type is boolean else plain
+        return names.masks.from_bools(plain, lanes) if lanes and result.type is boolean else plain
 
     def _convert_half(self, operand: str, widens: bool, lanes: int) -> str:
         """Lowering leaves only these two casts, and only where the processor has an instruction for them."""

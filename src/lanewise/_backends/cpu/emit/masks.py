@@ -5,7 +5,7 @@ from __future__ import annotations
 from lanewise._backends.llvm.writer import Form, Writer
 
 
-class Masks:
+class BoolMasks:
     """With mask registers, a mask is LLVM's vector of bools."""
 
     element = "i1"
@@ -31,7 +31,7 @@ class Masks:
         )
 
 
-class WideMasks(Masks):
+class IntegerMasks(BoolMasks):
     """Without them, comparisons give 32 bits for a lane, and blends take that.
 
     LLVM would pack them to bytes.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from lanewise._backends.cpu.abi.job import ENTRY
-from lanewise._backends.cpu.emit.function import CpuEmitter, Shared
+from lanewise._backends.cpu.emit.function import CpuEmitter, ModuleState
 from lanewise._backends.cpu.target import Target
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
@@ -11,7 +11,7 @@ from lanewise._ir import walk
 
 def emit_module(function: ir.Function, target: Target) -> str:
     callees = walk.subroutines(function.body)
-    shared = Shared(target, {label: f"f{number}" for number, label in enumerate(callees)})
+    shared = ModuleState(target, {label: f"f{number}" for number, label in enumerate(callees)})
     # Unless it is told, LLVM may leave the stack as it comes, and spill vectors across cache lines.
     texts, attributes = [], f'nounwind "no-builtins" alignstack({target.register_bytes}) "stackrealign"'
     for label, each in callees.items():

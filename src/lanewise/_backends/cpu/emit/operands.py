@@ -4,22 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from lanewise._backends.cpu.emit.masks import Masks, WideMasks
+from lanewise._backends.cpu.emit.masks import BoolMasks, IntegerMasks
 from lanewise._backends.cpu.target import Target
-from lanewise._backends.llvm.writer import Form, Variable, Writer
+from lanewise._backends.llvm.writer import Form, StackVariable, Writer
 from lanewise._ir.nodes import Constant, Value
 from lanewise._types.scalars import boolean
 
 
-class Operands:
+class ValueNames:
     def __init__(
         self, writer: Writer, target: Target, name: Callable[[Value], str], memories: dict[str, int]
     ) -> None:
         self.writer, self.name, self._memories = writer, name, memories
         self.masks = (
-            Masks(writer) if target.has_mask_registers else WideMasks(writer, target.register_bytes // 4)
+            BoolMasks(writer)
+            if target.has_mask_registers
+            else IntegerMasks(writer, target.register_bytes // 4)
         )
-        self._variables: dict[Value, Variable] = {}
+        self._variables: dict[Value, StackVariable] = {}
 
     def form(self, value: Value) -> Form:
         if value.lanes and value.type is boolean:
@@ -45,7 +47,7 @@ class Operands:
         held = self.spread(value, lanes)
         return self.masks.to_bools(held, lanes) if lanes and value.type is boolean else held
 
-    def variable(self, name: Value) -> Variable:
+    def variable(self, name: Value) -> StackVariable:
         if name not in self._variables:
             self._variables[name] = self.writer.variable(self.form(name))
         return self._variables[name]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import reduce
 
-from lanewise._backends.cpu.lower.gang import Collector, Gang
+from lanewise._backends.cpu.lower.gang import Gang, VectorBuilder
 from lanewise._ir import nodes as ir
 from lanewise._ir.builder import TRUE
 from lanewise._ir.nodes import Value
@@ -60,7 +60,7 @@ def _guess(gang: Gang, operation: ir.Operation, first: Term) -> tuple[Value, Val
 def _call_library(gang: Gang, operation: ir.Operation) -> Value:
     gang.remark("library call")
     type = operation.result.type
-    results = Collector(gang, type, len(operation.operands))
+    results = VectorBuilder(gang, type, len(operation.operands))
     with gang.each_lane(gang.mask, *map(gang.operand, operation.operands)) as (lane, scalars):
         results.put(lane, gang.code.apply(operation.name, tuple(scalars), type))
     return results.vector()

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from lanewise._backends.cpu.lower.addressing import Root, first_place, root_of, scattered
 from lanewise._backends.cpu.lower.code import USUALLY, Code
-from lanewise._backends.cpu.lower.gang import Collector, Gang
-from lanewise._backends.cpu.lower.gathers import Rows, place_of
-from lanewise._backends.cpu.lower.launch import OWN, Launch
-from lanewise._backends.cpu.lower.places import Root, first_place, root_of, scattered
+from lanewise._backends.cpu.lower.gang import Gang, VectorBuilder
+from lanewise._backends.cpu.lower.gathers import TransposedRows, place_of
+from lanewise._backends.cpu.lower.launch import OWN, LaunchView
 from lanewise._backends.cpu.plan.tallies import Tally, neutral
 from lanewise._ir import nodes as ir
 from lanewise._ir.atomics import updated
@@ -36,7 +36,7 @@ def lower_atomic(gang: Gang, atomic: ir.Atomic, wanted: bool) -> Value:
     return constant(atomic.result.type, 0)
 
 
-def lower_row(gang: Gang, row: Sequence[ir.Atomic]) -> None:
+def lower_tally_row(gang: Gang, row: Sequence[ir.Atomic]) -> None:
     """Add to adjacent elements of a tally."""
     if not row or (gang.shapes[row[0].address.offset].is_uniform and gang.width):
         for each in row:
@@ -60,7 +60,7 @@ def lower_row(gang: Gang, row: Sequence[ir.Atomic]) -> None:
             return
         places, rows = (
             scattered(gang, copy._replace(narrow=root.narrow), address, type.itemsize),
-            Rows(gang, operands),
+            TransposedRows(gang, operands),
         )
         gang.each_lane_quickly(
             gang.mask,
@@ -76,7 +76,7 @@ def lower_row(gang: Gang, row: Sequence[ir.Atomic]) -> None:
     )
 
 
-def own_copy(launch: Launch, tally: Tally) -> tuple[Root, Term]:
+def own_copy(launch: LaunchView, tally: Tally) -> tuple[Root, Term]:
     """Return the core's copy of an array, and whether it has one."""
     code = launch.code
     start = code.read(launch.word(launch.arena, launch.plan.arena.copies + tally.number).place, pointer, OWN)
@@ -90,7 +90,7 @@ class _Atomic:
         self.gang, self.code, self.root, self.is_slow = gang, gang.code, root, is_slow
         self.name, self.address, self.type = atomic.name, atomic.address, atomic.result.type
         self.operands = [gang.operand(each) for each in atomic.operands]
-        self.results: Collector | None = None
+        self.results: VectorBuilder | None = None
 
     def lower(self, wanted: bool) -> Value:
         gang, code, root = self.gang, self.code, self.root
@@ -102,7 +102,7 @@ class _Atomic:
                 first_place(gang, root, self.address, self.type.itemsize),
                 self.operands,
             )
-        self.results = Collector(gang, self.type, len(self.operands) + 1) if wanted else None
+        self.results = VectorBuilder(gang, self.type, len(self.operands) + 1) if wanted else None
         if not gang.shapes[self.address.offset].is_uniform or root.interleaved:
             self._at_many_places()
             return self.results.vector() if self.results else constant(self.type, 0)
@@ -156,7 +156,7 @@ class _Atomic:
             if self.results:
                 self.results.put(lane, old)
 
-        if root.private and gang.station.is_usual:
+        if root.private and gang.context.is_usual:
             gang.each_lane_quickly(gang.mask, [places.indices, *self.operands], turn)
             return
         if self.is_slow and not root.private:

@@ -8,7 +8,7 @@ from types import MappingProxyType
 from typing import Literal, NamedTuple, TypeAlias
 
 from lanewise._backends.cpu.lower.code import Code, stored
-from lanewise._backends.cpu.lower.launch import Launch
+from lanewise._backends.cpu.lower.launch import LaunchView
 from lanewise._backends.cpu.plan.shapes import Shapes
 from lanewise._ir import nodes as ir
 from lanewise._ir.builder import TRUE
@@ -22,14 +22,14 @@ Remark: TypeAlias = Literal["gather", "scatter", "divergent loop", "library call
 SCRATCH = "scratch"
 
 
-class Alone(NamedTuple):
+class SingleLane(NamedTuple):
     """Says that one lane of a wider gang is running by itself, as scalar code."""
 
     lane: Term
     among: int
 
 
-class Station(NamedTuple):
+class GangContext(NamedTuple):
     """Where a gang is in the launch."""
 
     position: Sequence[Term]  # of its lane 0
@@ -37,12 +37,12 @@ class Station(NamedTuple):
     is_usual: bool  # whether most gangs run this code, so that its speed matters more than its size
     team_slots: Mapping[ir.Slot, Value] = MappingProxyType({})  # what they held when the region began
     alive: Value | None = None  # the lanes that may not have ended, if threads have states
-    alone: Alone | None = None
-    retreat: ir.Label | None = None  # the scope to leave if a guard fails
+    alone: SingleLane | None = None
+    on_failed_guard: ir.Label | None = None  # the scope to leave if a guard fails
     stale: Term | None = None  # how many of its first lanes have run already, and must store nothing
 
 
-class Home(NamedTuple):
+class LoadSource(NamedTuple):
     """Where a vector was loaded from, in memory that never changes.
 
     A lane's scalar can be read there again.
@@ -63,10 +63,10 @@ class Lanes:
     A mask is `TRUE` if all lanes are on. With one lane, a vector is a scalar.
     """
 
-    def __init__(self, launch: Launch, lanes: int) -> None:
+    def __init__(self, launch: LaunchView, lanes: int) -> None:
         self.launch, self.code, self.lanes = launch, launch.code, lanes
         self.width = lanes if lanes > 1 else 0
-        self.homes: dict[Value, Home] = {}
+        self.load_sources: dict[Value, LoadSource] = {}
 
     def spread(self, value: Value) -> Value:
         """Return a vector, given that or a scalar for all its lanes."""
@@ -143,7 +143,7 @@ class Lanes:
         for lane in map(self.code.term, range(self.lanes)):
             yield (
                 self._picked([indices], lane, True)[0]
-                if indices in self.homes
+                if indices in self.load_sources
                 else self.extract(indices, lane)
             )
 
@@ -169,18 +169,20 @@ class Lanes:
 
     def _lay_out(self, values: Sequence[Value]) -> None:
         for index, value in enumerate(values):
-            if value.lanes and value not in self.homes:
+            if value.lanes and value not in self.load_sources:
                 self.code.write(self.scratch(index), value, SCRATCH)
 
     def _picked(self, values: Sequence[Value], lane: Term, volatile: bool = False) -> list[Value]:
         def picked(index: int, vector: Value) -> Value:
-            home = self.homes.get(vector) or Home(self.scratch(index), 0, vector.type.itemsize, SCRATCH)
-            return self.code.read(home.place(self.code, lane), vector.type, home.memory, 0, volatile)
+            source = self.load_sources.get(vector) or LoadSource(
+                self.scratch(index), 0, vector.type.itemsize, SCRATCH
+            )
+            return self.code.read(source.place(self.code, lane), vector.type, source.memory, 0, volatile)
 
         return [picked(index, each) if each.lanes else each for index, each in enumerate(values)]
 
 
-class Collector:
+class VectorBuilder:
     """Builds a vector in scratch space, a lane at a time. The other lanes are zero."""
 
     def __init__(self, lanes: Lanes, type: ScalarType, index: int) -> None:
@@ -200,9 +202,9 @@ class Gang(Lanes):
     Code is only ever reached with at least one lane on.
     """
 
-    def __init__(self, launch: Launch, shapes: Shapes, station: Station, mask: Value) -> None:
+    def __init__(self, launch: LaunchView, shapes: Shapes, context: GangContext, mask: Value) -> None:
         super().__init__(launch, shapes.rules.lanes)
-        self.shapes, self.station, self.mask = shapes, station, mask
+        self.shapes, self.context, self.mask = shapes, context, mask
         self.operations: dict[Value, ir.Operation] = {}
         self.guesses: dict[Value, Value] = {}  # for each guess, whether it holds
         self._held: dict[Value, Value] = {}  # the vector of a varying value, and lane 0 of any other
@@ -279,5 +281,5 @@ class Gang(Lanes):
         return self.code.op("and", left, right)
 
     def remark(self, remark: Remark) -> None:
-        if self.station.is_usual and self.width:
+        if self.context.is_usual and self.width:
             self.code.do("remark", details=(remark,))

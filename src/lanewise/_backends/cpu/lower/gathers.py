@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+from lanewise._backends.cpu.lower.addressing import Scattered
 from lanewise._backends.cpu.lower.code import new_value, stored
-from lanewise._backends.cpu.lower.gang import SCRATCH, Collector, Gang, Home, Lanes
-from lanewise._backends.cpu.lower.places import Scattered
+from lanewise._backends.cpu.lower.gang import SCRATCH, Gang, Lanes, LoadSource, VectorBuilder
 from lanewise._ir.builder import TRUE
 from lanewise._ir.nodes import Constant, Value
 from lanewise._ir.terms import Term
@@ -28,7 +28,7 @@ def gather(
         ]
     if is_usual:
         return _gather_unrolled(gang, places, memory, type, count)
-    if gang.station.is_usual:  # a call would cost the usual path its registers
+    if gang.context.is_usual:  # a call would cost the usual path its registers
         return _gather_looped(gang, gang.mask, places, memory, type, count)
     own, bits = _parameters(places)
     routine = gang.launch.shared(
@@ -55,7 +55,7 @@ def scatter(
         store_rows(
             gang, (place_of(gang, places, each) for each in gang.taken_apart(places.indices)), memory, vectors
         )
-    elif gang.station.is_usual:
+    elif gang.context.is_usual:
         _scatter_looped(gang, gang.mask, places, memory, vectors)
     else:
         (own, bits), given = _parameters(places), [new_value(each.type, each.lanes) for each in vectors]
@@ -150,11 +150,11 @@ def _gather_unrolled(
         indices = code.op("select", gang.mask, indices, 0)
     elif gang.mask != TRUE:
         indices = code.op("select", gang.mask, indices, gang.extract(indices, gang.first_lane()))
-    home = gang.homes.get(indices)
+    source = gang.load_sources.get(indices)
     if count == 1 and not isinstance(places.start, Constant):
-        is_home = home and home.stride == indices.type.itemsize and gang.mask == TRUE
-        table = home.place(code, code.term(0)) if home and is_home else gang.scratch(0)
-        if not is_home:
+        is_in_memory = source and source.stride == indices.type.itemsize and gang.mask == TRUE
+        table = source.place(code, code.term(0)) if source and is_in_memory else gang.scratch(0)
+        if not is_in_memory:
             code.write(table, indices, SCRATCH)
         details = places.scale, indices.type, memory
         return [
@@ -197,7 +197,7 @@ def load_rows(
     return [code.cast(each, type) for each in columns]
 
 
-class Rows:
+class TransposedRows:
     """Lets each lane's scalars of some vectors be read as one vector.
 
     Unless they were loaded side by side, they are transposed on the stack.
@@ -209,12 +209,13 @@ class Rows:
             stored(vectors[0].type),
             len(vectors),
         )
-        home = gang.homes.get(vectors[0])
+        source = gang.load_sources.get(vectors[0])
         if (
-            not home
+            not source
             or type is not vectors[0].type
             or any(
-                gang.homes.get(each) != home._replace(displacement=home.displacement + k * type.itemsize)
+                gang.load_sources.get(each)
+                != source._replace(displacement=source.displacement + k * type.itemsize)
                 for k, each in enumerate(vectors)
             )
         ):
@@ -222,19 +223,21 @@ class Rows:
             whole = code.pure(
                 "shuffle", type, len(picks), *(code.cast(each, type) for each in vectors), details=picks
             )
-            home = Home(code.stack(len(picks) * type.itemsize, "rows"), 0, count * type.itemsize, SCRATCH)
-            code.write(home.start, whole, SCRATCH)
-        self.home = home
+            source = LoadSource(
+                code.stack(len(picks) * type.itemsize, "rows"), 0, count * type.itemsize, SCRATCH
+            )
+            code.write(source.start, whole, SCRATCH)
+        self.source = source
 
     def of(self, lane: Term) -> Value:
         """The read is volatile, or LLVM would take the vectors apart."""
-        place, lanes = self.home.place(self.code, lane), self.count * (self.count > 1)
-        return self.code.read(place, self.type, self.home.memory, lanes, volatile=True)
+        place, lanes = self.source.place(self.code, lane), self.count * (self.count > 1)
+        return self.code.read(place, self.type, self.source.memory, lanes, volatile=True)
 
 
 def store_rows(gang: Gang, places: Iterable[Value], memory: str | None, vectors: Sequence[Value]) -> None:
     """Store adjacent scalars at a place for each lane."""
-    rows = Rows(gang, vectors)
+    rows = TransposedRows(gang, vectors)
     for lane, place in enumerate(places):
         gang.code.write(place, rows.of(gang.code.term(lane)), memory)
 
@@ -242,7 +245,7 @@ def store_rows(gang: Gang, places: Iterable[Value], memory: str | None, vectors:
 def _gather_looped(
     lanes: Lanes, mask: Value, places: Scattered, memory: str | None, type: ScalarType, count: int
 ) -> list[Value]:
-    results = [Collector(lanes, type, 1 + k) for k in range(count)]
+    results = [VectorBuilder(lanes, type, 1 + k) for k in range(count)]
     with lanes.each_lane(mask, places.indices) as (lane, (index,)):
         for result, scalar in zip(
             results, _load_row(lanes, place_of(lanes, places, index), memory, type, count), strict=True

@@ -9,10 +9,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from lanewise._backends.cpu.abi.job import PADDING
+from lanewise._backends.cpu.lower.addressing import Root
 from lanewise._backends.cpu.lower.code import stored
 from lanewise._backends.cpu.lower.gang import Gang
 from lanewise._backends.cpu.lower.gathers import load_rows, store_rows
-from lanewise._backends.cpu.lower.places import Root
 from lanewise._backends.cpu.plan.lattices import Lattice
 from lanewise._ir import nodes as ir
 from lanewise._ir.builder import TRUE
@@ -36,8 +36,8 @@ class LatticeAccess:
         length, is_whole = max(self.elements) + 1, not any(row % size for row in self.rows)
         # The last register ends with the last element, so that none passes the end of the array.
         last = max(length - self.width, 0)
-        self.homes = [min(each - each % self.width, last) for each in self.elements]
-        self.registers = sorted(set(self.homes))
+        self.register_of = [min(each - each % self.width, last) for each in self.elements]
+        self.registers = sorted(set(self.register_of))
         is_inside = root.padded or length >= self.width
         self.is_dense = is_whole and is_inside and 2 * len(self.registers) <= gang.lanes
         # Whether the places of all the lanes can be touched, those of the lanes that are off too.
@@ -53,8 +53,8 @@ class LatticeAccess:
             return load_rows(self.gang, places, memory, self.type, self.count)
         registers = [code.read(self._place(each), type, memory, self.width) for each in self.registers]
         picks = [
-            self.registers.index(home) * self.width + element - home
-            for element, home in zip(self.elements, self.homes, strict=True)
+            self.registers.index(register) * self.width + element - register
+            for element, register in zip(self.elements, self.register_of, strict=True)
         ]
         columns = (tuple(picks[k * lanes : k * lanes + lanes]) for k in range(self.count))
         return [
@@ -74,8 +74,8 @@ class LatticeAccess:
             return
         sources = {element: index for index, element in enumerate(self.elements)}
         vectors = [code.cast(each, type) for each in vectors]
-        for home in self.registers:
-            picks = [sources.get(home + k) for k in range(self.width)]
+        for register in self.registers:
+            picks = [sources.get(register + k) for k in range(self.width)]
             new = code.pure("shuffle", type, self.width, *vectors, details=tuple(each or 0 for each in picks))
             mask = gang.numbers(boolean, [each is not None for each in picks]) if None in picks else TRUE
             if gang.mask != TRUE:
@@ -83,4 +83,4 @@ class LatticeAccess:
                 mask = gang.both(
                     mask, code.pure("shuffle", boolean, self.width, gang.spread(gang.mask), details=lanes)
                 )
-            code.blend(self._place(home), new, mask, self.root.memory)
+            code.blend(self._place(register), new, mask, self.root.memory)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
-from lanewise._backends.cpu.abi.job import Context, Header, Job, Report, State
+from lanewise._backends.cpu.abi.job import Core, Header, Job, Outcome, Report
 from lanewise._backends.cpu.lower.code import RARELY, Code, Routine, Variable, stored
 from lanewise._backends.cpu.plan.plan import Plan
 from lanewise._ir import nodes as ir
@@ -25,7 +25,7 @@ class Team(NamedTuple):
     arena: Value
 
 
-class Word(NamedTuple):
+class MemoryWord(NamedTuple):
     code: Code
     place: Value
 
@@ -36,12 +36,12 @@ class Word(NamedTuple):
         self.code.write(self.place, self.code.typed(value, int64), OWN)
 
 
-class Launch:
+class LaunchView:
     team: Team  # set by the loop over the items, around all else
 
     def __init__(self, plan: Plan) -> None:
         self.plan, self.code = plan, Code(plan.target)
-        self.context, self.job, self.arena = Value(pointer), Value(pointer), Value(pointer)
+        self.core_words, self.job, self.arena = Value(pointer), Value(pointer), Value(pointer)
         self.inputs = {value: Job.PARAMETERS + position for position, value in enumerate(plan.inputs)}
         self._routines: dict[Hashable, Routine] = {}
 
@@ -62,24 +62,24 @@ class Launch:
     def grid_size(self, axis: int) -> Term:
         return self.code.term(self.setting(Job.GRID + axis))
 
-    def word(self, base: Value, index: int) -> Word:
-        return Word(self.code, self.code.advance(base, 8 * index))
+    def word(self, base: Value, index: int) -> MemoryWord:
+        return MemoryWord(self.code, self.code.advance(base, 8 * index))
 
-    def header(self, index: int) -> Word:
+    def header(self, index: int) -> MemoryWord:
         return self.word(self.team.arena, index)
 
     @property
-    def fuel(self) -> Word:
-        return self.word(self.context, Context.FUEL)
+    def fuel(self) -> MemoryWord:
+        return self.word(self.core_words, Core.FUEL)
 
-    def spend(self, work: Term | int, tank: Variable | None = None) -> None:
-        """Count work done, and poll when the fuel is gone. A loop keeps the fuel in a `tank` of its own."""
-        code, fuel = self.code, tank or self.fuel
-        left = (tank.term() if tank else self.fuel.get()) - work
+    def spend(self, work: Term | int, local_fuel: Variable | None = None) -> None:
+        """Count work done, and poll when the fuel is gone. A loop keeps its count in `local_fuel`."""
+        code, fuel = self.code, local_fuel or self.fuel
+        left = (local_fuel.term() if local_fuel else self.fuel.get()) - work
         fuel.set(left)
         with code.when(left < 0, RARELY):
-            poll = code.read(self.word(self.context, Context.POLL).place, pointer, OWN)
-            refill = code.term(code.value("call_pointer", int64, 0, poll, self.context))
+            poll = code.read(self.word(self.core_words, Core.POLL).place, pointer, OWN)
+            refill = code.term(code.value("call_pointer", int64, 0, poll, self.core_words))
             fuel.set(refill)
             with code.when(refill.equals(0), RARELY):
                 code.stop()
@@ -92,7 +92,7 @@ class Launch:
             self.word(report, Report.VALUES + index).set(self._as_word(value))
         code.do("call_pointer", self.setting(Job.PRINT, pointer), self.job, report)
 
-    def fail(self, state: State, site: int, position: Sequence[Term], values: Sequence[Value]) -> None:
+    def fail(self, state: Outcome, site: int, position: Sequence[Term], values: Sequence[Value]) -> None:
         """End the launch with a report, unless another core has been first."""
         words = [
             Constant(int64, site),
@@ -107,10 +107,10 @@ class Launch:
         self.code.call(routine, *words)
         self.code.stop()
 
-    def _report(self, state: State, words: Sequence[Value]) -> None:
+    def _report(self, state: Outcome, words: Sequence[Value]) -> None:
         code, plan = self.code, self.plan
-        running, failed = Constant(int64, State.RUNNING.value), Constant(int64, state.value)
-        before = code.value("swap", int64, 0, self.word(self.job, Job.STATE).place, running, failed)
+        running, failed = Constant(int64, Outcome.RUNNING.value), Constant(int64, state.value)
+        before = code.value("swap", int64, 0, self.word(self.job, Job.OUTCOME).place, running, failed)
         with code.when(code.op("eq", before, running)):
             site, *rest = map(code.term, words)
             callers = [self.header(Header.CALLERS + number).get() for number in plan.callees.values()]

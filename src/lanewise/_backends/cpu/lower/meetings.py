@@ -6,7 +6,7 @@ among them or has ended. Each then gets its answer, and may go on.
 
 from __future__ import annotations
 
-from lanewise._backends.cpu.abi.job import Header, State
+from lanewise._backends.cpu.abi.job import Header, Outcome
 from lanewise._backends.cpu.lower.code import RARELY
 from lanewise._backends.cpu.lower.gang import Lanes
 from lanewise._backends.cpu.lower.launch import OWN
@@ -62,7 +62,7 @@ class Meeting:
         points = [
             (self._one(STATES, self.lanes.lowest_lane(each)) & ~MEETING).value for each in (group, absent)
         ]
-        self.launch.fail(State.WARP_STUCK, 0, self.launch.team.first, points)
+        self.launch.fail(Outcome.WARP_STUCK, 0, self.launch.team.first, points)
 
     def _bits(self, mask: Term) -> Term:
         return self.lanes.bits(mask.value)

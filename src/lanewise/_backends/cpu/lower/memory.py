@@ -7,14 +7,14 @@ from dataclasses import replace
 from functools import partial
 
 from lanewise._backends.cpu.abi.job import PADDING
+from lanewise._backends.cpu.lower.addressing import first_place, is_within_page, root_of, scattered
 from lanewise._backends.cpu.lower.code import USUALLY, stored
-from lanewise._backends.cpu.lower.gang import Gang, Home
+from lanewise._backends.cpu.lower.gang import Gang, LoadSource
 from lanewise._backends.cpu.lower.gathers import gather, scatter, store_runs
 from lanewise._backends.cpu.lower.lattices import LatticeAccess
 from lanewise._backends.cpu.lower.patterns import Butterfly, TwoRuns
-from lanewise._backends.cpu.lower.places import first_place, is_within_page, root_of, scattered
-from lanewise._backends.cpu.plan.layouts import Layouts
-from lanewise._backends.cpu.plan.streams import Stream
+from lanewise._backends.cpu.plan.access_patterns import AccessPatterns
+from lanewise._backends.cpu.plan.prefetches import Prefetch
 from lanewise._ir import nodes as ir
 from lanewise._ir.builder import TRUE
 from lanewise._ir.nodes import Value
@@ -28,15 +28,15 @@ class Access:
     """A load or a store of `count` adjacent scalars in each lane."""
 
     def __init__(
-        self, gang: Gang, address: ir.Address, type: ScalarType, count: int, layouts: Layouts
+        self, gang: Gang, address: ir.Address, type: ScalarType, count: int, patterns: AccessPatterns
     ) -> None:
         self.gang, self.code, self.address, self.type, self.count = gang, gang.code, address, type, count
         self.root, self.shape = root_of(gang, address.base), gang.shapes[address.offset]
-        self.size, self.layouts = type.itemsize, layouts
+        self.size, self.patterns = type.itemsize, patterns
         is_plain = self.root.memory is not None and not self.root.interleaved
-        pieces = layouts.pieces.get(address.offset)
-        self.pieces = pieces if pieces and pieces.stride == self.size and count == 1 and is_plain else None
-        self.may_run = address.offset in layouts.runs and count == 1 and is_plain
+        split = patterns.row_splits.get(address.offset)
+        self.split = split if split and split.stride == self.size and count == 1 and is_plain else None
+        self.may_run = address.offset in patterns.broken_runs and count == 1 and is_plain
         self.spacing = self._spacing()
 
     def _spacing(self) -> int | None:
@@ -56,7 +56,7 @@ class Access:
             return None
         places = (self.address.displacement + self.size * k for k in range(self.count))
         return [
-            Access(self.gang, replace(self.address, displacement=each), self.type, 1, self.layouts)
+            Access(self.gang, replace(self.address, displacement=each), self.type, 1, self.patterns)
             for each in places
         ]
 
@@ -70,7 +70,7 @@ class Access:
     @property
     def _may_miss(self) -> bool:
         """Whether a guess about the offset may fail all through a launch, and not only at its edges."""
-        return self.address.offset in self.layouts.doubtful
+        return self.address.offset in self.patterns.weak_guesses
 
     def load(self) -> list[Value]:
         gang, vectors = self.gang, self._load()
@@ -78,7 +78,7 @@ class Access:
             start = self.code.advance(self.root.start, gang.held(self.address.offset))
             for k, vector in enumerate(vectors):
                 at = self.address.displacement + k * self.size
-                gang.homes[vector] = Home(start, at, self.shape.stride, self.root.memory)
+                gang.load_sources[vector] = LoadSource(start, at, self.shape.stride, self.root.memory)
         return vectors
 
     def _load(self) -> list[Value]:
@@ -87,8 +87,8 @@ class Access:
             return [part.load()[0] for part in parts]
         if (self.spacing is None or self.shape.guesses) and (lattice := self._lattice()):
             return lattice.load()
-        if self.pieces:
-            runs = TwoRuns.known(gang, self.root, self.address, self.pieces, self.type)
+        if self.split:
+            runs = TwoRuns.known(gang, self.root, self.address, self.split, self.type)
             return self._either(runs.can_load(), runs.load, partial(self._gather, False), USUALLY)
         if self.spacing is None:
             return self._load_apart()
@@ -116,8 +116,8 @@ class Access:
                 code.write(code.advance(place, k * self.size), gang.in_lane(value, lane), self.root.memory)
         elif (self.spacing != self.count or self.shape.guesses) and (lattice := self._lattice(storing=True)):
             lattice.store([gang.vector(each) for each in values])
-        elif self.pieces and self.root.padded:
-            TwoRuns.known(gang, self.root, self.address, self.pieces, self.type).store(gang.vector(values[0]))
+        elif self.split and self.root.padded:
+            TwoRuns.known(gang, self.root, self.address, self.split, self.type).store(gang.vector(values[0]))
         elif not self.spacing:
             self._store_apart(values)
         else:
@@ -127,7 +127,7 @@ class Access:
             code.either(fits, wide, partial(self._scatter, values, self._may_miss), USUALLY)
 
     def _load_apart(self) -> list[Value]:
-        gang, is_usual = self.gang, self.gang.station.is_usual
+        gang, is_usual = self.gang, self.gang.context.is_usual
         if self.count == 1 and (butterfly := Butterfly.of(gang, self.root, self.address, self.type)):
             return butterfly.load()
         gang.remark("gather")
@@ -147,7 +147,7 @@ class Access:
         return self._gather(is_usual)
 
     def _lattice(self, storing: bool = False) -> LatticeAccess | None:
-        gang, lattice = self.gang, self.layouts.lattices and self.layouts.lattices.of(self.address.offset)
+        gang, lattice = self.gang, self.patterns.lattices and self.patterns.lattices.of(self.address.offset)
         if not lattice or self.root.memory is None or self.root.interleaved:
             return None
         access = LatticeAccess(gang, self.root, self.address, lattice, self.type, self.count)
@@ -158,7 +158,7 @@ class Access:
         return access
 
     def _store_apart(self, values: Sequence[Value]) -> None:
-        gang, one_by_one = self.gang, partial(self._scatter, values, self.gang.station.is_usual)
+        gang, one_by_one = self.gang, partial(self._scatter, values, self.gang.context.is_usual)
         if self.count == 1 and (butterfly := Butterfly.of(gang, self.root, self.address, self.type)):
             butterfly.store(gang.vector(values[0]))
             return
@@ -175,7 +175,7 @@ class Access:
         fits = self.size % places.scale == 0 and (places.indices.type.signed or self.root.narrow)
         return TwoRuns.tested(self.gang, self.root, places, self.type) if fits else None
 
-    def prefetch(self, stream: Stream) -> None:
+    def prefetch(self, prefetch: Prefetch) -> None:
         if self.root.private or self.root.memory is None:
             return
         place, gang_bytes = (
@@ -183,8 +183,8 @@ class Access:
             (self.shape.stride or 0) * self.gang.lanes,
         )
         for line in range(0, gang_bytes, _LINE):
-            target = self.code.advance(place, max(stream.ahead, 2 * gang_bytes) + line)
-            self.code.do("prefetch", target, details=(stream.level,))
+            target = self.code.advance(place, max(prefetch.ahead, 2 * gang_bytes) + line)
+            self.code.do("prefetch", target, details=(prefetch.level,))
 
     def _or_gather(self, condition: Value, wide: Callable[[], list[Value]]) -> list[Value]:
         """Make the `wide` load if a condition holds, and so does any guess about the offset."""

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from lanewise._backends.cpu.lower.addressing import Root, Scattered, is_within_page, split_offset
 from lanewise._backends.cpu.lower.code import stored
 from lanewise._backends.cpu.lower.gang import Gang
 from lanewise._backends.cpu.lower.gathers import place_of
-from lanewise._backends.cpu.lower.places import Root, Scattered, is_within_page, parts
-from lanewise._backends.cpu.plan.runs import Pieces
+from lanewise._backends.cpu.plan.runs import RowSplit
 from lanewise._ir import nodes as ir
 from lanewise._ir.builder import TRUE
 from lanewise._ir.nodes import Constant, Value
@@ -50,8 +50,8 @@ class TwoRuns:
         return TwoRuns(gang, root, type, starts, in_first, holds)
 
     @staticmethod
-    def known(gang: Gang, root: Root, address: ir.Address, pieces: Pieces, type: ScalarType) -> TwoRuns:
-        code, ends, (number, count) = gang.code, _ends(gang), pieces.division.operands
+    def known(gang: Gang, root: Root, address: ir.Address, split: RowSplit, type: ScalarType) -> TwoRuns:
+        code, ends, (number, count) = gang.code, _ends(gang), split.division.operands
         offsets = (
             code.term(gang.computed_again(address.offset, lane)) - lane * type.itemsize for lane in ends
         )
@@ -118,7 +118,7 @@ class Butterfly:
             is_safe and type.itemsize == 4 and target.permutes and gang.lanes >= target.register_bytes // 4
         ):
             return None
-        common, index, scale = parts(gang, address.offset)
+        common, index, scale = split_offset(gang, address.offset)
         operation = gang.operations.get(index)
         if scale != 4 or operation is None or operation.name != "xor" or index.type.bitwidth < 32:
             return None

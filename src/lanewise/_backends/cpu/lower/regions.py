@@ -8,12 +8,12 @@ from typing import NamedTuple, TypeAlias
 
 from lanewise._backends.cpu.abi.job import Job
 from lanewise._backends.cpu.lower.code import USUALLY, Routine
-from lanewise._backends.cpu.lower.gang import Gang, Lanes, Station
-from lanewise._backends.cpu.lower.launch import OWN, Launch
+from lanewise._backends.cpu.lower.gang import Gang, GangContext, Lanes
+from lanewise._backends.cpu.lower.launch import OWN, LaunchView
 from lanewise._backends.cpu.lower.statements import lower_body
 from lanewise._backends.cpu.lower.suspensions import read_lanes, resumable_state, slot_place, write_lanes
 from lanewise._backends.cpu.plan.plan import STATES
-from lanewise._backends.cpu.prepare.speculation import retreats
+from lanewise._backends.cpu.prepare.speculation import has_guards
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.builder import TRUE
@@ -24,19 +24,19 @@ from lanewise._types.scalars import int32, int64, pointer
 _Edge: TypeAlias = Callable[[Term, Term], None]  # runs a stretch of the row as the region was written
 
 
-def gangs_in_row(launch: Launch) -> Term:
+def gangs_in_row(launch: LaunchView) -> Term:
     axis, lanes = launch.plan.geometry.axis, launch.plan.geometry.lanes
     return (launch.team.stop[axis] - launch.team.first[axis] + (lanes - 1)) >> lanes.bit_length() - 1
 
 
-def gangs_in_team(launch: Launch) -> Term:
+def gangs_in_team(launch: LaunchView) -> Term:
     inner, outer = (
         launch.team.stop[axis] - launch.team.first[axis] for axis in launch.plan.geometry.axes[1:]
     )
     return gangs_in_row(launch) * inner * outer
 
 
-def first_frame(launch: Launch) -> Value:
+def first_frame(launch: LaunchView) -> Value:
     return launch.code.advance(launch.team.arena, launch.setting(Job.FRAMES))
 
 
@@ -49,7 +49,7 @@ class _Row(NamedTuple):
 
 
 class RegionRun:
-    def __init__(self, launch: Launch, region: ir.Region) -> None:
+    def __init__(self, launch: LaunchView, region: ir.Region) -> None:
         self.launch, self.code, self.plan, self.region = launch, launch.code, launch.plan, region
         self.geometry, self.team = launch.plan.geometry, launch.team
         self.lanes = Lanes(launch, self.geometry.lanes)
@@ -70,23 +70,25 @@ class RegionRun:
         self.launch.spend(gangs_in_team(self.launch) * self.plan.work(self.region))
         edge = self._edge_routine() if self.region.interior else None
         with self._each_row() as row:
-            first, stop = self._reach(row)
+            first, stop = self._active_range(row)
             with self.code.when(first < stop):
                 if edge:
                     self._row(row, first, stop, edge)
                 else:
                     self._general(row, first, stop, is_usual=True)
 
-    def _reach(self, row: _Row) -> tuple[Term, Term]:
+    def _active_range(self, row: _Row) -> tuple[Term, Term]:
         """Return the stretch of a row that has anything to do."""
         first, stop, lanes = (
             self.team.first[self.geometry.axis],
             self.team.stop[self.geometry.axis],
             self.lanes.lanes,
         )
-        if not self.region.reach or self._is_one_gang(first, stop):
+        if not self.region.active_range or self._is_one_gang(first, stop):
             return first, stop
-        low, high = map(self.code.term, self._run(self.region.reach, self._station(row, first, False), TRUE))
+        low, high = map(
+            self.code.term, self._run(self.region.active_range, self._context(row, first, False), TRUE)
+        )
         if len(self.plan.function.regions) > 1:  # the first gang speaks for those that are left out
             return first, ((high.apply("max", first + 1) + (lanes - 1)) & -lanes).apply("min", stop)
         if not self._slides:
@@ -119,7 +121,7 @@ class RegionRun:
     def _frame_step(self) -> int:
         return self.plan.arena.frame_bytes * self.plan.arena.frame_per_gang
 
-    def _station(self, row: _Row, along: Term, is_usual: bool) -> Station:
+    def _context(self, row: _Row, along: Term, is_usual: bool) -> GangContext:
         position = [
             term
             for _, term in sorted(
@@ -128,18 +130,20 @@ class RegionRun:
         ]
         number = (along - self.team.first[self.geometry.axis]) >> self.geometry.lanes.bit_length() - 1
         frame = self.code.advance(row.frames, number * self._frame_step) if self._frame_step else row.frames
-        return Station(position, frame, is_usual, self.team_slots)
+        return GangContext(position, frame, is_usual, self.team_slots)
 
     @contextmanager
-    def _each_gang(self, row: _Row, first: Term, stop: Term, lanes: int, is_usual: bool) -> Iterator[Station]:
+    def _each_gang(
+        self, row: _Row, first: Term, stop: Term, lanes: int, is_usual: bool
+    ) -> Iterator[GangContext]:
         """In a band, gangs go down a column before the next."""
         code, (_, inner, _) = self.code, self.geometry.axes
         with code.counting(first, stop, lanes) as along:
             if self.geometry.band == 1:
-                yield self._station(row, along, is_usual)
+                yield self._context(row, along, is_usual)
                 return
             with code.counting(row.inner, self.team.stop[inner]) as across:
-                yield self._station(row._replace(inner=across), along, is_usual)
+                yield self._context(row._replace(inner=across), along, is_usual)
 
     def _edge_routine(self) -> Routine:
         code = self.code
@@ -211,7 +215,7 @@ class RegionRun:
         if not self.region.bounds:
             return [self.code.term(0), stop]
         return list(
-            map(self.code.term, self._run(self.region.bounds, self._station(row, start, False), TRUE))
+            map(self.code.term, self._run(self.region.bounds, self._context(row, start, False), TRUE))
         )
 
     def _overlapping(self, row: _Row, first: Term, stop: Term, given: Sequence[Term], on_edge: _Edge) -> None:
@@ -237,55 +241,57 @@ class RegionRun:
     ) -> None:
         code, lanes, label = self.code, self.lanes, self.region.interior
         assert label
-        with self._each_gang(row, first, stop, lanes.lanes, True) as station:
-            along = station.position[self.geometry.axis]
+        with self._each_gang(row, first, stop, lanes.lanes, True) as context:
+            along = context.position[self.geometry.axis]
 
             def run() -> None:
                 with code.scope() as done:
-                    with code.scope() as retreat:
-                        started = self._started(station, TRUE)._replace(stale=stale, retreat=retreat)
+                    with code.scope() as on_failed_guard:
+                        started = self._started(context, TRUE)._replace(
+                            stale=stale, on_failed_guard=on_failed_guard
+                        )
                         self._run(label, started, TRUE, [each.value for each in given])
                         code.goto(done)
-                    if retreats(self.plan.subroutines[label].body):
+                    if has_guards(self.plan.subroutines[label].body):
                         on_edge(along if stale is None else along + stale, along + lanes.lanes)
 
-            is_whole = lanes.all(self._resuming(station)) if self.has_states and self.region.after else TRUE
+            is_whole = lanes.all(self._resuming(context)) if self.has_states and self.region.after else TRUE
             code.either(is_whole, run, lambda: on_edge(along, along + lanes.lanes), USUALLY)
 
     def _general(self, row: _Row, first: Term, stop: Term, is_usual: bool) -> None:
         code, lanes = self.code, Lanes(self.launch, self.plan.shapes.edge_lanes)
-        with self._each_gang(row, first, stop, lanes.lanes, is_usual) as station, code.scope() as skip:
+        with self._each_gang(row, first, stop, lanes.lanes, is_usual) as context, code.scope() as skip:
             mask = TRUE
             if self.has_states and self.region.after:
-                mask = self._resuming(station)
+                mask = self._resuming(context)
                 code.leave_if(code.op("not", lanes.any(mask)), skip)
             elif not self.geometry.full_rows and lanes.width:
-                count = (stop - station.position[self.geometry.axis]).apply("min", lanes.lanes).cast(int32)
+                count = (stop - context.position[self.geometry.axis]).apply("min", lanes.lanes).cast(int32)
                 mask = (code.term(lanes.steps(int32)) < count).value
-            self._run(self.region.body, self._started(station, mask), mask if lanes.width else TRUE)
+            self._run(self.region.body, self._started(context, mask), mask if lanes.width else TRUE)
 
-    def _resuming(self, station: Station) -> Value:
+    def _resuming(self, context: GangContext) -> Value:
         assert self.region.after
         return self.code.op(
-            "eq", read_lanes(self.lanes, station.frame, STATES), resumable_state(self.region.after)
+            "eq", read_lanes(self.lanes, context.frame, STATES), resumable_state(self.region.after)
         )
 
-    def _started(self, station: Station, mask: Value) -> Station:
+    def _started(self, context: GangContext, mask: Value) -> GangContext:
         """Mark the threads of a mask as running, which is how they stay if they end."""
         if not self.has_states:
-            return station
+            return context
         alive = (
-            self.code.op("ne", read_lanes(self.lanes, station.frame, STATES), 0)
+            self.code.op("ne", read_lanes(self.lanes, context.frame, STATES), 0)
             if self.region.after
             else mask
         )
         write_lanes(
-            self.lanes, station.frame, STATES, Constant(int32, 0), mask if self.region.after else TRUE
+            self.lanes, context.frame, STATES, Constant(int32, 0), mask if self.region.after else TRUE
         )
-        return station._replace(alive=alive)
+        return context._replace(alive=alive)
 
     def _run(
-        self, label: ir.Label, station: Station, mask: Value, arguments: Sequence[Value] = ()
+        self, label: ir.Label, context: GangContext, mask: Value, arguments: Sequence[Value] = ()
     ) -> list[Value]:
-        gang = Gang(self.launch, self.plan.shapes.of[label], station, mask)
+        gang = Gang(self.launch, self.plan.shapes.of[label], context, mask)
         return lower_body(gang, self.plan.subroutines[label], arguments)

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from lanewise._backends.cpu.lower.gang import Alone, Collector, Gang
+from lanewise._backends.cpu.lower.gang import Gang, SingleLane, VectorBuilder
 from lanewise._backends.cpu.plan.shapes import UNIFORM, VARYING
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
@@ -43,7 +43,7 @@ class LaneByLane:
         numbers = itertools.count(len(self.inputs))
         self.taken = {way: self.code.variable(uint32, initial=0) for way in self.ways}
         self.results = {
-            way: [Collector(gang, each.type, next(numbers)) for each in values]
+            way: [VectorBuilder(gang, each.type, next(numbers)) for each in values]
             for way, values in self.ways.items()
         }
 
@@ -53,17 +53,17 @@ class LaneByLane:
         gang, axis = self.gang, self.gang.launch.plan.geometry.axis
         varying = [each for each in self.inputs if not gang.shapes[each].is_exact]
         with gang.each_lane(gang.mask, *map(gang.operand, varying)) as (lane, scalars):
-            position, picked = list(gang.station.position), dict(zip(varying, scalars, strict=True))
+            position, picked = list(gang.context.position), dict(zip(varying, scalars, strict=True))
             position[axis] += lane
-            station = gang.station._replace(position=position, alone=Alone(lane, gang.lanes))
-            alone = Gang(gang.launch, self.shapes, station, TRUE)
+            context = gang.context._replace(position=position, alone=SingleLane(lane, gang.lanes))
+            alone = Gang(gang.launch, self.shapes, context, TRUE)
             for value in self.inputs:
                 alone.define(value, picked.get(value) or gang.in_lane(value, lane))
             yield alone
 
     def note(self, alone: Gang, way: ir.Label | None, values: Values) -> None:
-        assert alone.station.alone
-        lane = alone.station.alone.lane
+        assert alone.context.alone
+        lane = alone.context.alone.lane
         self.taken[way].set(self.taken[way].term() | self.code.term(Constant(uint32, 1)) << lane.cast(uint32))
         for result, value in zip(self.results[way], values, strict=True):
             result.put(lane, alone.held(value))

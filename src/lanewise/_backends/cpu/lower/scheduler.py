@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from lanewise._backends.cpu.abi.job import Header, Job, Status
 from lanewise._backends.cpu.lower.code import Routine, Variable
 from lanewise._backends.cpu.lower.gang import Lanes
-from lanewise._backends.cpu.lower.launch import Launch
+from lanewise._backends.cpu.lower.launch import LaunchView
 from lanewise._backends.cpu.lower.meetings import Meeting
 from lanewise._backends.cpu.lower.regions import RegionRun, first_frame, gangs_in_team
 from lanewise._ir import nodes as ir
@@ -23,7 +23,7 @@ from lanewise._types.scalars import int64
 _NO_REGION = -1
 
 
-def run_team(launch: Launch) -> None:
+def run_team(launch: LaunchView) -> None:
     regions = launch.plan.function.regions
     if len(regions) == 1:
         RegionRun(launch, regions[0]).lower()
@@ -32,7 +32,7 @@ def run_team(launch: Launch) -> None:
 
 
 class _Scheduler:
-    def __init__(self, launch: Launch) -> None:
+    def __init__(self, launch: LaunchView) -> None:
         self.launch, self.code, self.reasons = launch, launch.code, launch.plan.reasons
         self.regions = launch.plan.function.regions
         self.routines = [self._routine(each) for each in self.regions]

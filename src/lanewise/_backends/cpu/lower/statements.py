@@ -6,21 +6,21 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 
 from lanewise._backends.cpu.abi.geometry import POSITIONS
-from lanewise._backends.cpu.abi.job import Header, Job, State
+from lanewise._backends.cpu.abi.job import Header, Job, Outcome
+from lanewise._backends.cpu.lower.addressing import root_of
 from lanewise._backends.cpu.lower.arithmetic import lower_operation
-from lanewise._backends.cpu.lower.atomics import lower_atomic, lower_row
+from lanewise._backends.cpu.lower.atomics import lower_atomic, lower_tally_row
 from lanewise._backends.cpu.lower.code import RARELY, USUALLY, Routine, Variable, new_value
 from lanewise._backends.cpu.lower.control import Control
-from lanewise._backends.cpu.lower.gang import Gang, Station
+from lanewise._backends.cpu.lower.gang import Gang, GangContext
 from lanewise._backends.cpu.lower.memory import Access
-from lanewise._backends.cpu.lower.places import root_of
 from lanewise._backends.cpu.lower.suspensions import reload, spill, suspend
 from lanewise._backends.cpu.lower.warps import lower_warp, peers_of
-from lanewise._backends.cpu.plan.layouts import Layouts
-from lanewise._backends.cpu.plan.shapes import UNIFORM, Shape, Shapes, passed
+from lanewise._backends.cpu.plan.access_patterns import AccessPatterns
+from lanewise._backends.cpu.plan.shapes import UNIFORM, Shape, Shapes, across_call
 from lanewise._backends.cpu.plan.strategies import Strategies
 from lanewise._backends.cpu.prepare.addresses import ANYWHERE
-from lanewise._backends.cpu.prepare.speculation import Impossible, Retreat
+from lanewise._backends.cpu.prepare.speculation import GuardFailed, RangeHint
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.builder import FALSE, TRUE
@@ -50,8 +50,8 @@ class _Body:
             body,
         )
         self.used = walk.used_values(body)
-        self.layouts = Layouts(self.plan, body, gang.shapes, gang.station.is_usual)
-        self.tank: Variable | None = None  # the fuel, while loops may spend it
+        self.patterns = AccessPatterns(self.plan, body, gang.shapes, gang.context.is_usual)
+        self.local_fuel: Variable | None = None  # the fuel, while loops may spend it
 
     def lower(self) -> list[Value]:
         gang, code, yielded = self.gang, self.code, walk.operands(self.body.end)
@@ -72,16 +72,16 @@ class _Body:
 
         loops = (each for each in walk.statements(self.body) if isinstance(each, ir.Loop))
         if any(each not in self.plan.costs.trips for each in loops):
-            self.tank = code.variable(int64, initial=self.launch.fuel.get())
+            self.local_fuel = code.variable(int64, initial=self.launch.fuel.get())
         self._control().body(self.body, finish)
-        if self.tank:
-            self.launch.fuel.set(self.tank.term())
+        if self.local_fuel:
+            self.launch.fuel.set(self.local_fuel.term())
         return [each.get() for each in results]
 
     def _control(self) -> Control:
         return Control(
             self.gang,
-            Strategies(self.plan, self.gang.shapes, self.layouts, self.gang.station.is_usual),
+            Strategies(self.plan, self.gang.shapes, self.patterns, self.gang.context.is_usual),
             self._statement,
             self._end_trip,
             self._for_one_lane,
@@ -89,12 +89,12 @@ class _Body:
 
     def _for_one_lane(self, alone: Gang, block: ir.Block) -> Control:
         inner = _Body(alone, block)
-        inner.tank, inner.used = self.tank, self.used
+        inner.local_fuel, inner.used = self.local_fuel, self.used
         return inner._control()
 
     def _end_trip(self, loop: ir.Loop) -> None:
         if loop not in self.plan.costs.trips:
-            self.launch.spend(self.plan.costs.work(loop.body), self.tank)
+            self.launch.spend(self.plan.costs.work(loop.body), self.local_fuel)
 
     def _statement(self, statement: ir.Statement) -> None:
         for result, held in zip(walk.results(statement), self._results(statement), strict=False):
@@ -111,16 +111,16 @@ class _Body:
                 return [self._query(quantity, axis).value]
             case ir.Load() | ir.Store():
                 scalars = walk.moved(statement)
-                access = Access(gang, statement.address, scalars[0].type, len(scalars), self.layouts)
-                if statement in self.layouts.streams:
-                    access.prefetch(self.layouts.streams[statement])
+                access = Access(gang, statement.address, scalars[0].type, len(scalars), self.patterns)
+                if statement in self.patterns.prefetches:
+                    access.prefetch(self.patterns.prefetches[statement])
                 if isinstance(statement, ir.Load):
                     return access.load()
                 self._store(access, scalars)
             case ir.Check():
                 self._check(statement)
-            case ir.Atomic() if statement in self.layouts.rows:
-                lower_row(gang, self.layouts.rows[statement])
+            case ir.Atomic() if statement in self.patterns.tally_rows:
+                lower_tally_row(gang, self.patterns.tally_rows[statement])
             case ir.Atomic():
                 return [lower_atomic(gang, statement, statement.result in self.used)]
             case ir.Warp():
@@ -153,15 +153,15 @@ class _Body:
         return ()
 
     def _store(self, access: Access, values: Values) -> None:
-        gang, stale, mask = self.gang, self.gang.station.stale, self.gang.mask
+        gang, stale, mask = self.gang, self.gang.context.stale, self.gang.mask
         if stale is None or access.root.private:
             access.store(values)
             return
 
         def in_fresh_lanes() -> None:
             lanes = (
-                gang.station.alone.lane.cast(int32)
-                if gang.station.alone
+                gang.context.alone.lane.cast(int32)
+                if gang.context.alone
                 else self.code.term(gang.steps(int32))
             )
             gang.mask = gang.both(mask, (lanes >= stale.cast(int32)).value)
@@ -172,13 +172,13 @@ class _Body:
         self.code.either(stale.equals(0), lambda: access.store(values), in_fresh_lanes, odds=8)
 
     def _query(self, quantity: ir.Quantity, axis: int) -> Term:
-        launch, geometry, position = self.launch, self.plan.geometry, self.gang.station.position[axis]
+        launch, geometry, position = self.launch, self.plan.geometry, self.gang.context.position[axis]
         if quantity in POSITIONS:
             if quantity == geometry.position:
                 return position
             origin = launch.team.block[axis] * launch.block_size(axis)
             return position + origin if quantity == "global" else position - origin
-        alone = self.gang.station.alone
+        alone = self.gang.context.alone
         answers: dict[str, Callable[[], Term]] = {
             "block": lambda: launch.team.block[axis],
             "block_size": lambda: launch.block_size(axis),
@@ -193,18 +193,18 @@ class _Body:
     def _check(self, check: ir.Check) -> None:
         gang, code, shape = self.gang, self.code, self.gang.shapes[check.condition]
 
-        if check.error is Impossible:
+        if check.error is RangeHint:
             return
 
         def fail(wrong: Value) -> None:
-            if check.error is Retreat:
-                assert gang.station.retreat
-                code.goto(gang.station.retreat)
+            if check.error is GuardFailed:
+                assert gang.context.on_failed_guard
+                code.goto(gang.context.on_failed_guard)
                 return
-            lane, position = gang.lowest_lane(gang.bits(wrong)), list(gang.station.position)
+            lane, position = gang.lowest_lane(gang.bits(wrong)), list(gang.context.position)
             position[self.plan.geometry.axis] += lane
             values = [gang.in_lane(each, lane) for each in check.message.values]
-            self.launch.fail(State.CHECK_FAILED, self.plan.sites[check], position, values)
+            self.launch.fail(Outcome.CHECK_FAILED, self.plan.sites[check], position, values)
 
         if shape.is_uniform:
             with code.when(code.op("not", gang.held(check.condition)), RARELY):
@@ -224,13 +224,13 @@ class _Body:
         gang, callee = self.gang, self.plan.subroutines[call.callee]
         shapes = self.plan.shapes.one_lane.of_subroutine(call.callee, (UNIFORM,) * len(call.arguments))
         with gang.each_lane(gang.mask, *map(gang.operand, call.arguments)) as (lane, scalars):
-            position = list(gang.station.position)
+            position = list(gang.context.position)
             position[self.plan.geometry.axis] += lane
-            single = Gang(self.launch, shapes, Station(position, gang.station.frame, False), TRUE)
+            single = Gang(self.launch, shapes, GangContext(position, gang.context.frame, False), TRUE)
             for parameter, scalar in zip(callee.parameters, scalars, strict=True):
                 single.define(parameter, scalar)
             body = _Body(single, ir.Block())
-            body.tank = self.tank
+            body.local_fuel = self.local_fuel
             body._call(call, callee.parameters)
 
     def _call_on_guesses(self, call: ir.Call) -> None:
@@ -247,7 +247,8 @@ class _Body:
         """A subroutine is lowered once for each shape of its arguments, with and without a mask."""
         gang, code, launch = self.gang, self.code, self.launch
         given = tuple(
-            Shape(gang.shapes[each].stride) if guesses_hold else passed(gang.shapes[each]) for each in values
+            Shape(gang.shapes[each].stride) if guesses_hold else across_call(gang.shapes[each])
+            for each in values
         )
         shapes, is_masked = gang.shapes.rules.of_subroutine(call.callee, given), gang.mask != TRUE
         arguments = [
@@ -255,20 +256,20 @@ class _Body:
             for each, shape in zip(values, given, strict=True)
         ]
         is_rare = guesses_hold is False or self.plan.subroutines[call.callee].style == "rare"
-        is_usual = gang.station.is_usual and not is_rare
+        is_usual = gang.context.is_usual and not is_rare
         key = shapes, is_masked, is_usual
         routine = launch.shared(
             key, lambda: self._routine(call.callee, shapes, arguments, is_masked, is_usual)
         )
         launch.header(Header.CALLERS + self.plan.callees[call.callee]).set(self.plan.sites[call])
-        if self.tank:
-            launch.fuel.set(self.tank.term())
-        station, mask = gang.station, [gang.spread(gang.mask)] * is_masked
+        if self.local_fuel:
+            launch.fuel.set(self.local_fuel.term())
+        context, mask = gang.context, [gang.spread(gang.mask)] * is_masked
         results = code.call(
-            routine, station.frame, *(each.value for each in station.position), *mask, *arguments
+            routine, context.frame, *(each.value for each in context.position), *mask, *arguments
         )
-        if self.tank:
-            self.tank.set(launch.fuel.get())
+        if self.local_fuel:
+            self.local_fuel.set(launch.fuel.get())
         return results or tuple(constant(each.type, 0) for each in call.results)
 
     def _routine(
@@ -281,7 +282,7 @@ class _Body:
         gang = Gang(
             self.launch,
             shapes,
-            Station(list(map(code.term, position)), frame, is_usual),
+            GangContext(list(map(code.term, position)), frame, is_usual),
             mask,
         )
         span, every = code.span, (frame, *position, *[mask] * is_masked, *parameters)

@@ -6,7 +6,7 @@ point at which it is suspended, with a flag if that is no barrier.
 
 from __future__ import annotations
 
-from lanewise._backends.cpu.abi.job import Header, State
+from lanewise._backends.cpu.abi.job import Header, Outcome
 from lanewise._backends.cpu.lower.code import RARELY
 from lanewise._backends.cpu.lower.gang import Gang, Lanes
 from lanewise._backends.cpu.lower.launch import OWN
@@ -45,30 +45,30 @@ def write_lanes(lanes: Lanes, frame: Value, slot: ir.Slot, value: Value, mask: V
 
 def spill(gang: Gang, slot: ir.Slot, value: Value) -> None:
     if slot.owner == "thread":
-        write_lanes(gang, gang.station.frame, slot, gang.operand(value), gang.mask)
+        write_lanes(gang, gang.context.frame, slot, gang.operand(value), gang.mask)
     else:
-        gang.code.write(slot_place(gang, gang.station.frame, slot), gang.as_shape(value, slot.stride), OWN)
+        gang.code.write(slot_place(gang, gang.context.frame, slot), gang.as_shape(value, slot.stride), OWN)
 
 
 def reload(gang: Gang, slot: ir.Slot) -> Value:
     if slot.owner == "team":
-        return gang.station.team_slots[slot]
+        return gang.context.team_slots[slot]
     if slot.owner == "thread":
-        return read_lanes(gang, gang.station.frame, slot)
-    return gang.code.read(slot_place(gang, gang.station.frame, slot), slot.type, OWN)
+        return read_lanes(gang, gang.context.frame, slot)
+    return gang.code.read(slot_place(gang, gang.context.frame, slot), slot.type, OWN)
 
 
 def suspend(gang: Gang, suspension: ir.Suspend) -> None:
     launch, code, point = gang.launch, gang.code, suspension.point
     if not launch.plan.function.in_lockstep:
         state = resumable_state(suspension) | MEETING * (suspension.reason == "warp")
-        write_lanes(gang, gang.station.frame, STATES, Constant(int32, state), gang.mask)
+        write_lanes(gang, gang.context.frame, STATES, Constant(int32, state), gang.mask)
         if suspension.reason in ("warp", "pause"):
             launch.header(Header.PENDING).set(1)
             return
         other = launch.header(Header.BARRIER).get()
         with code.when(other.differs(0) & other.differs(point), RARELY):
             launch.fail(
-                State.BARRIERS_DIFFER, 0, gang.station.position, [other.value, Constant(int64, point)]
+                Outcome.BARRIERS_DIFFER, 0, gang.context.position, [other.value, Constant(int64, point)]
             )
     launch.header(Header.BARRIER).set(point)

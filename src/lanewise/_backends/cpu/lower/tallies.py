@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from lanewise._backends.cpu.abi.job import Header, Job
+from lanewise._backends.cpu.lower.addressing import Root
 from lanewise._backends.cpu.lower.atomics import own_copy, update
-from lanewise._backends.cpu.lower.launch import OWN, Launch
-from lanewise._backends.cpu.lower.places import Root
+from lanewise._backends.cpu.lower.launch import OWN, LaunchView
 from lanewise._backends.cpu.plan.tallies import Tally, neutral
 from lanewise._ir.nodes import Value
 from lanewise._ir.terms import Term
@@ -15,7 +15,7 @@ from lanewise._types.scalars import boolean, float64, int64, pointer
 _LANES = 16  # in which a copy is filled and searched
 
 
-def keep_tallies(launch: Launch, first: Value, last: Value) -> None:
+def keep_tallies(launch: LaunchView, first: Value, last: Value) -> None:
     """Begin the kernel's function. The pool calls it once more with no items, if the core has made copies."""
     code, tallies = launch.code, launch.plan.tallies.values()
     if not tallies:
@@ -32,7 +32,7 @@ def keep_tallies(launch: Launch, first: Value, last: Value) -> None:
 
 
 class _Copy:
-    def __init__(self, launch: Launch, tally: Tally) -> None:
+    def __init__(self, launch: LaunchView, tally: Tally) -> None:
         self.launch, self.code, self.tally = launch, launch.code, tally
         blank = neutral(tally.name, tally.type)
         assert blank

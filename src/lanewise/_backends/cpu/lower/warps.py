@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from lanewise._backends.cpu.abi.geometry import WARP
+from lanewise._backends.cpu.lower.addressing import Scattered
 from lanewise._backends.cpu.lower.gang import SCRATCH, Gang
 from lanewise._backends.cpu.lower.gathers import gather
-from lanewise._backends.cpu.lower.places import Scattered
 from lanewise._ir import nodes as ir
 from lanewise._ir.evaluate import evaluate
 from lanewise._ir.nodes import Constant, Value
@@ -59,8 +59,8 @@ def _peers(gang: Gang, value: Value) -> Term:
 
 def _absent(gang: Gang, members: Term) -> Value:
     """A lane that is here with another mask is at another operation, so it counts as absent."""
-    assert gang.station.alive
-    missing = members & gang.bits(gang.station.alive) & ~_peers(gang, members.value)
+    assert gang.context.alive
+    missing = members & gang.bits(gang.context.alive) & ~_peers(gang, members.value)
     return (
         gang.bits(gang.both(gang.mask, missing.differs(0).value)).value
         if missing.value.lanes

@@ -47,7 +47,9 @@ class Arena:
         self.frame_bytes = 0
         self.frame_per_gang = len(function.regions) > 1  # otherwise the gangs take turns in one
         # The header ends with a word for each subroutine, which says what called it.
-        self.copies = Header.CALLERS + len(called(function))  # then a pointer to the copy of each tally
+        self.copies = Header.CALLERS + len(
+            user_subroutines(function)
+        )  # then a pointer to the copy of each tally
         self.shared_end = 8 * (self.copies + tallies)
         moves = (each for each in walk.statements(function.body) if isinstance(each, ir.Spill | ir.Reload))
         for slot in dict.fromkeys([*filter(None, [states]), *(each.slot for each in moves)]):
@@ -65,7 +67,9 @@ class Arena:
 
     def _place_locals(self, function: ir.Function, lanes: int) -> None:
         """A local array can be on the stack if only one function uses it, and no thread is ever suspended."""
-        shared_with_callees = {value for each in called(function) for value in walk.used_values(each.body)}
+        shared_with_callees = {
+            value for each in user_subroutines(function) for value in walk.used_values(each.body)
+        }
         room = 0 if self.frame_per_gang else LIMITS.stack_bytes
         for allocation in sorted(function.allocations, key=local_bytes):
             if allocation.space != "local":
@@ -81,7 +85,7 @@ class Arena:
         self.frame_bytes = self.frame[key] + size
 
 
-def called(function: ir.Function) -> list[ir.Subroutine]:
+def user_subroutines(function: ir.Function) -> list[ir.Subroutine]:
     """Return the subroutines that are the user's functions, and not regions."""
     regions = {label for each in function.regions for label in each.parts.values()}
     return [each for label, each in walk.subroutines(function.body).items() if label not in regions]

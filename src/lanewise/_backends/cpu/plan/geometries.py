@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from lanewise._analysis.in_step import relies_on_step
 from lanewise._backends.cpu.abi.geometry import POSITIONS, WARP, Geometries, cooperates
-from lanewise._backends.cpu.plan.lane_axis import Movement
+from lanewise._backends.cpu.plan.lane_axis import AccessSteps
 from lanewise._backends.cpu.target import Target
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
@@ -13,7 +13,7 @@ from lanewise._limits import LIMITS
 
 def find_geometries(function: ir.Function, target: Target, lanes: int | None) -> Geometries:
     """`lanes` overrides the gang's width."""
-    statements, movement = list(walk.statements(function.body)), Movement(function)
+    statements, steps = list(walk.statements(function.body)), AccessSteps(function)
     queries = [each for each in statements if isinstance(each, ir.Query)]
     widest, together = lanes or _widest_gang(statements, target), cooperates(function)
     return Geometries(
@@ -22,8 +22,8 @@ def find_geometries(function: ir.Function, target: Target, lanes: int | None) ->
         relies_on_step=together and relies_on_step(function),
         sees_blocks={each.axis for each in queries if each.quantity in ("thread", "block", "lane")},
         splits_positions=_splits_positions(statements),
-        best_axes=movement.best_axes,
-        bands=[LIMITS.band_rows if movement.favours_bands(axis, int(axis == 0)) else 1 for axis in range(3)],
+        best_axes=steps.best_axes,
+        bands=[LIMITS.band_rows if steps.favours_bands(axis, int(axis == 0)) else 1 for axis in range(3)],
         widest=widest,
         narrowest=min(widest, target.register_bytes // 4),
     )

@@ -20,7 +20,7 @@ _KEEPS_STEP = frozenset(
 _Access: TypeAlias = ir.Load | ir.Store | ir.Atomic
 
 
-class Movement:
+class AccessSteps:
     def __init__(self, function: ir.Function) -> None:
         indices = [
             each

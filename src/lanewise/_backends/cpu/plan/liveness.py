@@ -15,7 +15,7 @@ from lanewise._limits import LIMITS
 Path: TypeAlias = tuple[tuple[ir.Block, int], ...]  # blocks and positions in them, from the outermost in
 
 
-class Liveness:
+class LiveValues:
     """A value is live from its definition to its last use, or to the end of the loop that uses it."""
 
     def __init__(self, body: ir.Block) -> None:

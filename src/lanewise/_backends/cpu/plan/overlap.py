@@ -19,7 +19,7 @@ def find_overlap(function: ir.Function, assumptions: Assumptions) -> Overlap | N
     if not region.interior:
         return None
     body = subroutines[region.interior].body
-    if repeats_itself(function, assumptions, body):
+    if is_idempotent(function, assumptions, body):
         return "repeats"
     statements = list(walk.statements(body))
     if any(isinstance(each, _ONCE) for each in statements):
@@ -30,7 +30,7 @@ def find_overlap(function: ir.Function, assumptions: Assumptions) -> Overlap | N
     return "discards" if has_rows and not _is_steered_by_memory(body, loads) else None
 
 
-def repeats_itself(function: ir.Function, assumptions: Assumptions, body: ir.Block) -> bool:
+def is_idempotent(function: ir.Function, assumptions: Assumptions, body: ir.Block) -> bool:
     """Say whether a thread that ran a kernel's only region again, whole or in part, would change nothing."""
     statements = list(walk.statements(body))
     own = {each.pointer for each in function.allocations if each.space == "local"}

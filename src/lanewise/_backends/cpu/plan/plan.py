@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from lanewise._analysis.ranges import Ranges
 from lanewise._backends.cpu.abi.geometry import Geometry
 from lanewise._backends.cpu.abi.job import Job, Report
-from lanewise._backends.cpu.plan.arena import Arena, called, interleaved_locals
+from lanewise._backends.cpu.plan.arena import Arena, interleaved_locals, user_subroutines
 from lanewise._backends.cpu.plan.costs import Costs
 from lanewise._backends.cpu.plan.overlap import find_overlap
 from lanewise._backends.cpu.plan.shapes import ShapeRules, Shapes
@@ -37,7 +37,7 @@ class RegionShapes:
         self.of: dict[ir.Label, Shapes] = {}
         for region in function.regions:
             self.of[region.body] = rules[self.edge_lanes].of_subroutine(region.body)
-            for label in filter(None, (region.interior, region.bounds, region.reach)):
+            for label in filter(None, (region.interior, region.bounds, region.active_range)):
                 self.of[label] = rules[geometry.lanes].of_interior(label)
 
 
@@ -48,15 +48,15 @@ class Plan:
         assumptions: Assumptions,
         geometry: Geometry,
         target: Target,
-        has_shortcuts: bool,
+        has_fast_paths: bool,
     ) -> None:
         self.function, self.assumptions, self.geometry, self.target = function, assumptions, geometry, target
-        self.has_shortcuts = has_shortcuts  # whether to spend code on speed
+        self.has_fast_paths = has_fast_paths  # whether to spend code on speed
         ranges, statements = Ranges(function, assumptions), list(walk.statements(function.body))
         self.subroutines = walk.subroutines(function.body)
         self.shapes, self.costs = RegionShapes(function, ranges, geometry), Costs(function, ranges)
         self.reasons = {region.after.reason for region in function.regions if region.after}
-        self.tallies = find_tallies(function, assumptions) if has_shortcuts else {}
+        self.tallies = find_tallies(function, assumptions) if has_fast_paths else {}
         self.arena = Arena(
             function, geometry.lanes, None if function.in_lockstep else STATES, len(self.tallies)
         )
@@ -68,7 +68,7 @@ class Plan:
         self.interleaved = interleaved_locals(function)
         self.constants = [each for each in function.allocations if each.space == "constant"]
         self.inputs: list[Value] = [*function.parameters, *(each.pointer for each in self.constants)]
-        self.callees = {each.label: number for number, each in enumerate(called(function))}
+        self.callees = {each.label: number for number, each in enumerate(user_subroutines(function))}
         # The statements that a report may name, by number.
         reported = (each for each in statements if isinstance(each, ir.Check | ir.Print | ir.Call))
         self.sites = {each: number for number, each in enumerate(reported)}

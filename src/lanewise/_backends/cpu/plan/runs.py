@@ -48,7 +48,7 @@ def find_butterflies(body: ir.Block, shapes: Shapes) -> set[Value]:
     return found
 
 
-def find_doubtful(body: ir.Block, shapes: Shapes) -> set[Value]:
+def find_weak_guesses(body: ir.Block, shapes: Shapes) -> set[Value]:
     """Return the guesses that rest on a mask or a shift that is not known. It may well be a small one."""
     found: set[Value] = set()
     for each in walk.statements(body):
@@ -59,7 +59,7 @@ def find_doubtful(body: ir.Block, shapes: Shapes) -> set[Value]:
     return found
 
 
-class Pieces(NamedTuple):
+class RowSplit(NamedTuple):
     """A value that has a `stride` in the lanes for which a `division` has one quotient.
 
     They have two at most.
@@ -69,9 +69,9 @@ class Pieces(NamedTuple):
     division: ir.Operation
 
 
-def find_pieces(body: ir.Block, shapes: Shapes) -> dict[Value, Pieces]:
+def find_row_splits(body: ir.Block, shapes: Shapes) -> dict[Value, RowSplit]:
     """Find the integers that come from `k // c` and `k % c`, where `k` counts the lanes along short rows."""
-    found: dict[Value, Pieces] = {}
+    found: dict[Value, RowSplit] = {}
     lanes, seen = shapes.rules.lanes, shapes.rules.ranges.seen
     for each in walk.statements(body):
         if not isinstance(each, ir.Operation) or shapes[each.result].is_exact or each not in seen:
@@ -84,7 +84,7 @@ def find_pieces(body: ir.Block, shapes: Shapes) -> dict[Value, Pieces]:
                 and shapes[left].stride == 1
                 and seen[each][0].high < left.type.maxval - lanes
             ):
-                found[each.result] = Pieces(int(name == "mod"), each)
+                found[each.result] = RowSplit(int(name == "mod"), each)
             continue
         moving = [found[value].division for value in each.operands if value in found]
         if not moving or any(other.operands != moving[0].operands for other in moving):
@@ -94,12 +94,12 @@ def find_pieces(body: ir.Block, shapes: Shapes) -> dict[Value, Pieces]:
             continue
         first, last = strides[0] or 0, strides[-1] or 0
         if name in ("add", "sub"):
-            found[each.result] = Pieces(first + last if name == "add" else first - last, moving[0])
+            found[each.result] = RowSplit(first + last if name == "add" else first - last, moving[0])
         elif name == "mul" and (known is not None or not (first or last)):
-            found[each.result] = Pieces(first * (known or 0), moving[0])
+            found[each.result] = RowSplit(first * (known or 0), moving[0])
         elif name == "cast" and each.result.type.is_integer and each.result.type.itemsize >= 4:
             wraps = not any(
                 seen[each][0].fits(type, margin=abs(first) * lanes) for type in (left.type, int32)
             )
-            found |= {} if wraps else {each.result: Pieces(first, moving[0])}
+            found |= {} if wraps else {each.result: RowSplit(first, moving[0])}
     return {value: each for value, each in found.items() if abs(each.stride) <= 8}

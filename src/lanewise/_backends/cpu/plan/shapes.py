@@ -100,8 +100,8 @@ class ShapeRules:
             case ir.Reload(slot):
                 return [VARYING if slot.owner == "thread" else Shape(slot.stride)]
             case ir.Call(callee):
-                yielded = self.of_subroutine(callee, tuple(map(passed, operands))).yielded
-                return list(map(passed, yielded)) or [VARYING] * len(statement.results)
+                yielded = self.of_subroutine(callee, tuple(map(across_call, operands))).yielded
+                return list(map(across_call, yielded)) or [VARYING] * len(statement.results)
             case ir.Load(address) if is_steady and address.base not in self._locals:
                 return [UNIFORM] * len(statement.results)
             case ir.Warp(name="absent"):
@@ -204,7 +204,7 @@ class Shapes(Uniformity[Shape]):
         return self[value].is_uniform
 
 
-def passed(shape: Shape) -> Shape:
+def across_call(shape: Shape) -> Shape:
     """Return what is known of a value on the other side of a call."""
     return Shape(shape.stride) if shape.is_exact else VARYING
 

@@ -7,7 +7,7 @@ from typing import Literal
 from lanewise._analysis.ranges import Ranges
 from lanewise._analysis.uniformity import Dependence
 from lanewise._backends.cpu.abi.geometry import POSITIONS, Geometry
-from lanewise._backends.cpu.plan.liveness import Liveness
+from lanewise._backends.cpu.plan.liveness import LiveValues
 from lanewise._backends.cpu.plan.shapes import ShapeRules
 from lanewise._ir import nodes as ir
 from lanewise._ir.assumptions import Assumptions
@@ -25,7 +25,7 @@ def team_dependence(function: ir.Function) -> Dependence:
 
 class Slots:
     def __init__(
-        self, function: ir.Function, assumptions: Assumptions, geometry: Geometry, liveness: Liveness
+        self, function: ir.Function, assumptions: Assumptions, geometry: Geometry, liveness: LiveValues
     ) -> None:
         self._ranges = Ranges(function, assumptions)
         self._team = team_dependence(function)

@@ -10,7 +10,7 @@ from __future__ import annotations
 from typing import NamedTuple, TypeAlias
 
 from lanewise._analysis.loops import Counter, counter_of, has_one_exit
-from lanewise._backends.cpu.plan.layouts import Layouts
+from lanewise._backends.cpu.plan.access_patterns import AccessPatterns
 from lanewise._backends.cpu.plan.plan import Plan
 from lanewise._backends.cpu.plan.shapes import Shapes
 from lanewise._ir import nodes as ir
@@ -38,10 +38,10 @@ class _Cost(NamedTuple):
 
 
 class Strategies:
-    def __init__(self, plan: Plan, shapes: Shapes, layouts: Layouts, is_usual: bool) -> None:
-        self.layouts = layouts
+    def __init__(self, plan: Plan, shapes: Shapes, patterns: AccessPatterns, is_usual: bool) -> None:
+        self.patterns = patterns
         self.plan, self.shapes, self.lanes = plan, shapes, shapes.rules.lanes
-        self.is_wanted = is_usual and plan.has_shortcuts and self.lanes > 1
+        self.is_wanted = is_usual and plan.has_fast_paths and self.lanes > 1
         self.registers = max(self.lanes * 4 / plan.target.register_bytes, 1)
 
     def side_by_side(self, loop: ir.Loop) -> Counter | None:
@@ -126,15 +126,15 @@ class Strategies:
 
     def _is_dense(self, access: _Access) -> bool:
         """Say whether a few wide accesses will do for the whole gang."""
-        offset, lattices = access.address.offset, self.layouts.lattices
+        offset, lattices = access.address.offset, self.patterns.lattices
         most = 8 * len(walk.moved(access)) * LIMITS.sparseness
-        if offset in self.layouts.pieces:
+        if offset in self.patterns.row_splits:
             return True
         if (stride := self.shapes[offset].stride) is not None:
             return abs(stride) <= most
         lattice = lattices and lattices.of(offset)
         is_near = lattice and max(lattice.offsets) - min(lattice.offsets) <= most * self.lanes
-        return bool(is_near) or offset in self.layouts.butterflies
+        return bool(is_near) or offset in self.patterns.butterflies
 
     def _block(self, block: ir.Block) -> _Cost:
         total = _Cost()

@@ -87,7 +87,7 @@ def find_tallies(function: ir.Function, assumptions: Assumptions) -> dict[Value,
     return tallies
 
 
-def find_rows(body: ir.Block, tallies: Mapping[Value, Tally]) -> dict[ir.Atomic, list[ir.Atomic]]:
+def find_tally_rows(body: ir.Block, tallies: Mapping[Value, Tally]) -> dict[ir.Atomic, list[ir.Atomic]]:
     """Find the sums into adjacent elements of a tally, which one vector addition can make for each thread.
 
     The last of a row is mapped to all of them, from the lowest address up, and the others to nothing.

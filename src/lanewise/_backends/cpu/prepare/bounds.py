@@ -15,7 +15,7 @@ from lanewise._ir.nodes import Constant, Value
 from lanewise._types.scalars import int64
 
 
-class Bounds:
+class InteriorBounds:
     """One assumption that never holds would leave the interior empty, so those in doubt are refused."""
 
     def __init__(self, forms: LinearForms) -> None:

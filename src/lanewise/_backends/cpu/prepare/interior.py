@@ -14,14 +14,14 @@ from lanewise._analysis.aliases import row_of
 from lanewise._analysis.loops import counter_of
 from lanewise._analysis.ranges import Ranges
 from lanewise._backends.cpu.abi.geometry import Geometry
-from lanewise._backends.cpu.plan.overlap import repeats_itself
-from lanewise._backends.cpu.plan.wishes import find_wishes
-from lanewise._backends.cpu.prepare.bounds import Bounds
+from lanewise._backends.cpu.plan.overlap import is_idempotent
+from lanewise._backends.cpu.plan.predictions import predict_conditions
+from lanewise._backends.cpu.prepare.bounds import InteriorBounds
 from lanewise._backends.cpu.prepare.linear import ACROSS, ALONG, ARGUMENT, BLOCK, Linear, LinearForms
 from lanewise._backends.cpu.prepare.speculation import (
     checks_first,
-    keep_within,
-    retreats,
+    has_guards,
+    hint_range,
     speculate,
 )
 from lanewise._backends.cpu.prepare.words import pack_words
@@ -52,15 +52,15 @@ def add_interiors(function: ir.Function, assumptions: Assumptions, geometry: Geo
         if region.after is None or region.after.reason in ("block", "grid"):
             copier = _InteriorCopier(function, assumptions, geometry, general.body, ranges)
             body, bounds = copier.nested(general.body), copier.bounds.finish()
-            is_repeatable = len(function.regions) == 1 and repeats_itself(function, assumptions, body)
-            if function.in_lockstep and (is_repeatable or geometry.band == 1):
-                body = speculate(replace(function, body=body), is_repeatable, assumptions.narrow)
+            can_rerun = len(function.regions) == 1 and is_idempotent(function, assumptions, body)
+            if function.in_lockstep and (can_rerun or geometry.band == 1):
+                body = speculate(replace(function, body=body), can_rerun, assumptions.narrow)
             body = _with_accesses_merged(replace(function, body=body), assumptions)
             name, parameters = f"{general.name} interior", tuple(copier.bounds.handed_over)
             interior = ir.Subroutine(ir.Label(), name, parameters, body, general.span)
             if (
                 bounds
-                or retreats(body)
+                or has_guards(body)
                 or not (geometry.full_rows and (function.in_lockstep or region.after is None))
             ):
                 subroutines[interior.label] = interior
@@ -87,7 +87,7 @@ def _with_accesses_merged(interior: ir.Function, assumptions: Assumptions) -> ir
 
 
 class _InteriorCopier(Simplifier):
-    """Simplifies each operation to what it comes to in the interior, if `Bounds` can vouch for that."""
+    """Copies a region, and simplifies each operation to what it comes to in the interior."""
 
     def __init__(
         self,
@@ -98,9 +98,9 @@ class _InteriorCopier(Simplifier):
         ranges: Ranges | None,
     ) -> None:
         super().__init__(function)
-        self.geometry, self.ranges, self.wishes = geometry, ranges, find_wishes(body)
+        self.geometry, self.ranges, self.predictions = geometry, ranges, predict_conditions(body)
         self.forms = LinearForms(function, assumptions, geometry, self.definitions)
-        self.bounds = Bounds(self.forms)
+        self.bounds = InteriorBounds(self.forms)
         self.counters: dict[
             ir.Statement, tuple[Value, Linear]
         ] = {}  # by the test after which each has its form
@@ -116,7 +116,7 @@ class _InteriorCopier(Simplifier):
         operands = self.mapped(old.operands)
         if old.result in self.level_tests:
             return self.op("lt", self.op("sub", *operands), 0)
-        if old.name in _INDEXING or (old.name in _COMPARISONS and old.result in self.wishes):
+        if old.name in _INDEXING or (old.name in _COMPARISONS and old.result in self.predictions):
             left, right = map(self.forms.exact, operands)
             if (
                 left
@@ -125,7 +125,7 @@ class _InteriorCopier(Simplifier):
                 and (simpler := self._assumed(old, operands, left, right))
             ):
                 if old.name in _DIVIDING and self.ranges and self.ranges.of(old.result).fits(int32):
-                    keep_within(self, simpler, *self.ranges.of(old.result))
+                    hint_range(self, simpler, *self.ranges.of(old.result))
                 return simpler
         before, result = len(self.block.statements), super().operation(old)
         # Else it is used elsewhere too.
@@ -151,7 +151,7 @@ class _InteriorCopier(Simplifier):
         if name == "in_range":
             return (
                 TRUE
-                if self.wishes.get(old.result) and bounds.assume((zero, left, 0), (left, right, 1))
+                if self.predictions.get(old.result) and bounds.assume((zero, left, 0), (left, right, 1))
                 else None
             )
         if name == "wrap_index":
@@ -163,7 +163,7 @@ class _InteriorCopier(Simplifier):
         if not self._marks_edge(left, right):
             return None
         if name in ("lt", "le"):
-            return self._ordered(left, right, int(name == "lt"), self.wishes[old.result])
+            return self._ordered(left, right, int(name == "lt"), self.predictions[old.result])
         if name in ("eq", "ne"):
             return (FALSE if name == "eq" else TRUE) if bounds.assume_unequal(left, right) else None
         if name in ("min", "max"):
@@ -189,13 +189,13 @@ class _InteriorCopier(Simplifier):
         # In `j < i`, a loop's counter runs past the position of most threads.
         return not any(each.counters and each.sources.isdisjoint((ALONG, ACROSS)) for each in (left, right))
 
-    def _ordered(self, left: Linear, right: Linear, gap: int, wish: bool) -> Value | None:
+    def _ordered(self, left: Linear, right: Linear, gap: int, predicted: bool) -> Value | None:
         """Take `left + gap <= right` to be as wished, unless that would leave only the first few threads."""
-        lower, upper = (left, right) if wish else (right, left)
+        lower, upper = (left, right) if predicted else (right, left)
         if lower.stride > 0 and ARGUMENT not in lower.sources and upper.size.high < _LONG * lower.stride:
-            wish = not wish
-        holds = self.bounds.assume((left, right, gap) if wish else (right, left, 1 - gap))
-        return (TRUE if wish else FALSE) if holds else None
+            predicted = not predicted
+        holds = self.bounds.assume((left, right, gap) if predicted else (right, left, 1 - gap))
+        return (TRUE if predicted else FALSE) if holds else None
 
     def _within_row(self, name: str, value: Value, divisor: Value, index: Linear) -> Value | None:
         """Take a stretch of threads to have one quotient, as `i // width` has within a row of an image."""

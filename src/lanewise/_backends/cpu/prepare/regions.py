@@ -10,7 +10,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from lanewise._backends.cpu.abi.geometry import Geometry
-from lanewise._backends.cpu.plan.liveness import Liveness, Path
+from lanewise._backends.cpu.plan.liveness import LiveValues, Path
 from lanewise._backends.cpu.plan.slots import Slots
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
@@ -26,7 +26,7 @@ def split_regions(function: ir.Function, assumptions: Assumptions, geometry: Geo
     bodies: dict[ir.Suspend | None, ir.Block] = {None: own}
     in_lockstep = True
     if any(isinstance(each, ir.Suspend) for each in walk.statements(own)):
-        liveness = Liveness(own)
+        liveness = LiveValues(own)
         slots = Slots(function, assumptions, geometry, liveness)
         in_lockstep = slots.in_lockstep
         bodies = {
@@ -45,7 +45,7 @@ def split_regions(function: ir.Function, assumptions: Assumptions, geometry: Geo
 
 class _RegionBuilder(Rewriter):
     def __init__(
-        self, function: ir.Function, liveness: Liveness, slots: Slots, after: ir.Suspend | None
+        self, function: ir.Function, liveness: LiveValues, slots: Slots, after: ir.Suspend | None
     ) -> None:
         super().__init__(function)
         self.liveness, self.slots, self.after = liveness, slots, after

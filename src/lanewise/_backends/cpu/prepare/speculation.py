@@ -26,25 +26,25 @@ _PURE = (ir.Operation, ir.Query, ir.Load, ir.Reload, ir.Check, ir.If, ir.Loop, i
 _CARRIES_INDICES = frozenset({"add", "sub", "min", "max", "select", "wrap_index"})
 
 
-class Retreat(Exception):
+class GuardFailed(Exception):
     """The error of a check that is a guard. It is never raised."""
 
 
-class Impossible(Exception):
+class RangeHint(Exception):
     """The error of a check that is sure to pass, and only tells the analysis of ranges something."""
 
 
-def keep_within(build: Builder, value: Value, low: int, high: int) -> None:
+def hint_range(build: Builder, value: Value, low: int, high: int) -> None:
     """Tell the analysis of ranges what is known."""
     holds = build.op("and", build.op("le", low, value), build.op("le", value, high))
-    build.emit(ir.Check(holds, Impossible, _NO_TEXT, build.span))
+    build.emit(ir.Check(holds, RangeHint, _NO_TEXT, build.span))
 
 
-def retreats(body: ir.Block) -> bool:
-    return any(isinstance(each, ir.Check) and each.error is Retreat for each in walk.statements(body))
+def has_guards(body: ir.Block) -> bool:
+    return any(isinstance(each, ir.Check) and each.error is GuardFailed for each in walk.statements(body))
 
 
-def speculate(interior: ir.Function, is_repeatable: bool, is_narrow: bool) -> ir.Block:
+def speculate(interior: ir.Function, can_rerun: bool, is_narrow: bool) -> ir.Block:
     """`is_narrow` says that no array is longer than the integers that are taken to be small."""
     statements = list(walk.statements(interior.body))
     operations = {each.result: each for each in statements if isinstance(each, ir.Operation)}
@@ -63,7 +63,7 @@ def speculate(interior: ir.Function, is_repeatable: bool, is_narrow: bool) -> ir
             users[each].append(value)
     from_data, allowed = (
         walk.closure(data, users),
-        set(statements if is_repeatable else _before_effects(interior.body)),
+        set(statements if can_rerun else _before_effects(interior.body)),
     )
     checks = {
         each: test
@@ -134,7 +134,7 @@ class _Speculator(Simplifier):
             return self.cast(self.cast(self.value(old.operands[0]), int32), int64)
         if old.name == "wrap_index" and old in self.wraps:
             holds = self.op("in_range", *self.mapped(old.operands))
-            self.emit(ir.Check(holds, Retreat, _NO_TEXT, old.span))
+            self.emit(ir.Check(holds, GuardFailed, _NO_TEXT, old.span))
             self.known[holds] = TRUE  # so the bounds check goes
             return self.value(old.operands[0])
         return super().operation(old)
@@ -150,8 +150,8 @@ class _Speculator(Simplifier):
         (narrow,) = self.made_by("cast", value) or (value,)
         narrow = narrow if narrow.type is int32 else value
         holds = self.op("in_range", self.op("add", narrow, limit), 2 * limit)
-        self.emit(ir.Check(holds, Retreat, _NO_TEXT, self.span))
-        keep_within(self, value, -limit, limit)
+        self.emit(ir.Check(holds, GuardFailed, _NO_TEXT, self.span))
+        hint_range(self, value, -limit, limit)
 
 
 def checks_first(block: ir.Block) -> ir.Block:

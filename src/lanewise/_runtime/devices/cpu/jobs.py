@@ -13,7 +13,7 @@ import numpy as np
 
 from lanewise._backends.cpu.abi import loader
 from lanewise._backends.cpu.abi.image import Image
-from lanewise._backends.cpu.abi.job import ALIGNMENT, ENTRY, PADDING, Job, State, Status, aligned
+from lanewise._backends.cpu.abi.job import ALIGNMENT, ENTRY, PADDING, Job, Outcome, Status, aligned
 from lanewise._backends.cpu.abi.pool import FIRST_FUEL
 from lanewise._ir.evaluate import to_bits
 from lanewise._ir.nodes import Number
@@ -108,17 +108,17 @@ class JobTemplate:
         """Run a job with these parameters. If it is the work of a `task`, cancelling that stops it."""
         job = self.before + words + self.after
         state = workers.launch(job) if self.plain and not task else self._run_with_extras(job, task)
-        if state and state != State.INTERRUPTED:
+        if state and state != Outcome.INTERRUPTED:
             self.fail(state, job)
 
     def fail(self, state: int, job: bytearray) -> NoReturn:
         executable = self.executable
-        raise failure(executable.plan(), self.launch, State(state), executable.job_type.from_buffer(job))
+        raise failure(executable.plan(), self.launch, Outcome(state), executable.job_type.from_buffer(job))
 
     def _run_with_extras(self, memory: bytearray, task: Task | None) -> int:
         job = self.executable.job_type.from_buffer(memory)
         if task:
-            task.stop_with(partial(job.__setitem__, Job.STATE, State.INTERRUPTED))
+            task.stop_with(partial(job.__setitem__, Job.OUTCOME, Outcome.INTERRUPTED))
         output = Output(self.executable.plan()) if self.executable.image.prints else None
         job[Job.LISTENER] = id(output)
         arenas = _aligned_bytes(job[Job.ARENA_BYTES] * job[Job.ITEMS] * self.executable.image.grid_wide)

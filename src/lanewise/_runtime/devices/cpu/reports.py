@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from lanewise._backends.cpu.abi.geometry import Order
-from lanewise._backends.cpu.abi.job import Job, Report, State
+from lanewise._backends.cpu.abi.job import Job, Outcome, Report
 from lanewise._ir import failures, walk
 from lanewise._ir import nodes as ir
 from lanewise._runtime.devices.protocol import Launch
@@ -22,18 +22,18 @@ if TYPE_CHECKING:
 _PRINT_BATCH = 1024
 
 
-def failure(plan: Plan, launch: Launch, state: State, job: Any) -> BaseException:
-    if state is State.NO_MEMORY:
+def failure(plan: Plan, launch: Launch, state: Outcome, job: Any) -> BaseException:
+    if state is Outcome.NO_MEMORY:
         return MemoryError(
             f"there is no room for the {job[Job.ARENA_BYTES]:,} bytes of shared and local memory of a block"
         )
     report = job[plan.report_start :]
     block, position = tuple(report[Report.BLOCK : Report.POSITION]), report[Report.POSITION : Report.VALUES]
-    if state is State.BARRIERS_DIFFER:
+    if state is Outcome.BARRIERS_DIFFER:
         problem = f"the threads of block {block} wait at different barriers"
         hint = "move the barrier out of the branch, so that every thread reaches the same one"
         return _deadlock(plan, report, problem, ("some wait here", "others wait here"), hint)
-    if state is State.WARP_STUCK:
+    if state is Outcome.WARP_STUCK:
         problem = f"the threads of a warp in block {block} can never meet"
         labels = "some wait here for all the lanes in their mask", "one of those lanes waits here"
         hint = "every lane in a mask must end, or reach the same kind of call with the same mask"

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from lanewise._analysis.alignment import WIDEST
 from lanewise._backends.cuda import libdevice
 from lanewise._backends.cuda.compiler import compile_kernel
-from lanewise._backends.cuda.target import OLDEST, Target
+from lanewise._backends.cuda.target import OLDEST, GpuTarget
 from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.nodes import Function
 from lanewise._lazy import cached_property
@@ -65,14 +65,14 @@ class CudaDevice:
         return f"GPU-{uuid.UUID(bytes=bytes(self._driver.call('cuDeviceGetUuid', self._handle).bytes))}"
 
     @cached_property
-    def target(self) -> Target:
+    def target(self) -> GpuTarget:
         capability = self.attribute("COMPUTE_CAPABILITY_MAJOR"), self.attribute("COMPUTE_CAPABILITY_MINOR")
         if capability < OLDEST:
             raise CudaSupportError(
                 f"{self} ({self.name}) has compute capability {capability[0]}.{capability[1]}, and lanewise "
                 f"needs {OLDEST[0]}.{OLDEST[1]} or later; CUDA_VISIBLE_DEVICES chooses another GPU"
             )
-        return Target.for_capability(capability)
+        return GpuTarget.for_capability(capability)
 
     def attribute(self, name: str) -> int:
         names = self._driver.api.CUdevice_attribute

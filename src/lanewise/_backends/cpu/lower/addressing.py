@@ -53,7 +53,7 @@ def root_of(gang: Gang, base: Value) -> Root:
         size = plan.arena.stack[base] * plan.geometry.lanes
         start = code.stack(size, list(plan.arena.stack).index(base))
     else:
-        start = code.advance(gang.station.frame, plan.arena.frame[base])
+        start = code.advance(gang.context.frame, plan.arena.frame[base])
     return Root(start, "local", True, private=True, interleaved=base in plan.interleaved)
 
 
@@ -64,7 +64,7 @@ def is_within_page(code: Code, start: Value, size: int) -> Value:
 
 def first_place(gang: Gang, root: Root, address: ir.Address, size: int) -> Value:
     """Return the pointer of lane 0, for an offset that is not varying. `size` is that of the scalars."""
-    code, alone = gang.code, gang.station.alone
+    code, alone = gang.code, gang.context.alone
     start, scale = root.start, 1
     if root.interleaved:
         start, scale = (code.advance(start, alone.lane * size), alone.among) if alone else (start, gang.lanes)
@@ -87,7 +87,7 @@ def scattered(
         return Scattered(root.start, spread.value, 1, True)
     if isinstance(root.start, Constant):
         return Scattered(root.start, (code.term(gang.vector(address.offset)) + address.displacement).value, 1)
-    common, index, scale = parts(gang, address.offset)
+    common, index, scale = split_offset(gang, address.offset)
     if root.narrow and index.type is uint32 and common == Constant(int64, 0) and not address.displacement:
         return Scattered(root.start, code.cast(gang.vector(index), int32), scale, True)
     if index.type.bitwidth == 64 and root.narrow and index in gang.operations:
@@ -104,7 +104,7 @@ def scattered(
     return Scattered(start, indices, scale, start is root.start)
 
 
-def parts(gang: Gang, offset: Value) -> tuple[Value, Value, int]:
+def split_offset(gang: Gang, offset: Value) -> tuple[Value, Value, int]:
     """Write an offset as `common + index * scale`. `common` is the core's value, and `index` a thread's."""
     code = gang.code
     common, scale = code.term(0), 1

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from lanewise._backends.cpu.abi.geometry import Order
 from lanewise._backends.cpu.abi.job import Job
 from lanewise._backends.cpu.abi.pool import REFILL
-from lanewise._backends.cpu.lower.launch import Launch, Team
+from lanewise._backends.cpu.lower.launch import LaunchView, Team
 from lanewise._backends.cpu.lower.scheduler import run_team
 from lanewise._backends.cpu.lower.tallies import keep_tallies
 from lanewise._backends.cpu.plan.plan import Plan
@@ -22,7 +22,7 @@ from lanewise._types.scalars import int64, pointer, uint64
 
 def lower_to_gangs(function: ir.Function, assumptions: Assumptions, plan: Plan) -> ir.Function:
     """Return the program of one core, whose parameters are those of `abi.job.ENTRY`."""
-    launch, first, last = Launch(plan), Value(int64), Value(int64)
+    launch, first, last = LaunchView(plan), Value(int64), Value(int64)
     each_team = _each_block if plan.geometry.by_block else _each_stretch
 
     def write() -> None:
@@ -32,7 +32,7 @@ def lower_to_gangs(function: ir.Function, assumptions: Assumptions, plan: Plan) 
 
     body = launch.code.body(write)
     body.statements[:0] = launch.code.subroutines
-    parameters = launch.context, launch.job, launch.arena, first, last
+    parameters = launch.core_words, launch.job, launch.arena, first, last
     return ir.Function(function.name, parameters, (), (), body, function.span)
 
 
@@ -46,7 +46,7 @@ def _quotient(a: Term, b: Term) -> Term:
 class _Odometer:
     """The indices of an item along three axes, of which the first two have these extents."""
 
-    def __init__(self, launch: Launch, item: Term, extents: tuple[Term, Term]) -> None:
+    def __init__(self, launch: LaunchView, item: Term, extents: tuple[Term, Term]) -> None:
         self.code, self.extents = launch.code, extents
         rows = _quotient(item, extents[0])
         layers = _quotient(rows, extents[1])
@@ -69,7 +69,7 @@ class _Odometer:
 
 
 @contextmanager
-def _each_block(launch: Launch, first: Term, last: Term) -> Iterator[Team]:
+def _each_block(launch: LaunchView, first: Term, last: Term) -> Iterator[Team]:
     code, zero = launch.code, launch.code.term(0)
     odometer = _Odometer(launch, first, (launch.grid_size(0), launch.grid_size(1)))
     extents = [launch.block_size(axis) for axis in range(3)]
@@ -86,7 +86,7 @@ def _each_block(launch: Launch, first: Term, last: Term) -> Iterator[Team]:
 
 
 @contextmanager
-def _each_stretch(launch: Launch, first: Term, last: Term) -> Iterator[Team]:
+def _each_stretch(launch: LaunchView, first: Term, last: Term) -> Iterator[Team]:
     """A team is a stretch of one row of the grid, or of one band of rows. It ends before the fuel would."""
     code, plan, geometry = launch.code, launch.plan, launch.plan.geometry
     (along, inner, outer), lanes, band = geometry.axes, geometry.lanes, geometry.band

@@ -12,7 +12,7 @@ from functools import partial
 from typing import NamedTuple, TypeAlias
 
 from lanewise._backends.cpu.abi.geometry import Geometry
-from lanewise._backends.cpu.plan.wishes import find_wishes
+from lanewise._backends.cpu.plan.predictions import predict_conditions
 from lanewise._backends.cpu.prepare.linear import NOWHERE, Linear, LinearForms
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
@@ -35,18 +35,18 @@ _NONE = _Range(_ALL.high, _ALL.low)
 _Ways: TypeAlias = Mapping[ir.Label | None, Callable[[Values], _Range]]
 
 
-def add_reaches(function: ir.Function, assumptions: Assumptions, geometry: Geometry) -> ir.Function:
+def add_active_ranges(function: ir.Function, assumptions: Assumptions, geometry: Geometry) -> ir.Function:
     if not function.in_lockstep:  # even a thread that does nothing must note where it waits
         return function
     subroutines, regions = walk.subroutines(function.body), []
     for region in function.regions:
         general = subroutines[region.body]
         search = _Search(function, assumptions, geometry, general.body)
-        reach = search.rest(general.body, 0, {None: lambda _: _NONE})
-        if reach != _ALL:
-            region = replace(region, reach=(label := ir.Label()))
-            body = ir.Block(search.forms.row.block.statements, ir.Yield(tuple(reach)))
-            subroutines[label] = replace(general, label=label, name=f"{general.name} reach", body=body)
+        active = search.rest(general.body, 0, {None: lambda _: _NONE})
+        if active != _ALL:
+            region = replace(region, active_range=(label := ir.Label()))
+            body = ir.Block(search.forms.row.block.statements, ir.Yield(tuple(active)))
+            subroutines[label] = replace(general, label=label, name=f"{general.name} active range", body=body)
         regions.append(region)
     return replace(function, body=ir.Block(list(subroutines.values())), regions=tuple(regions))
 
@@ -59,7 +59,11 @@ class _Search(Algebra):
     ) -> None:
         super().__init__(function)
         self.forms = LinearForms(function, assumptions, geometry, self.definitions)
-        self.row, self.wishes, self.steps = self.forms.row, find_wishes(body), LIMITS.reach_branches
+        self.row, self.predictions, self.steps = (
+            self.forms.row,
+            predict_conditions(body),
+            LIMITS.active_range_branches,
+        )
 
     def rest(self, block: ir.Block, start: int, ways: _Ways) -> _Range:
         """Return the positions that may do something from this statement of a block on."""
@@ -98,11 +102,11 @@ class _Search(Algebra):
         if (fixed := self.forms.copied(condition)) is not None:
             first, second = (self.rest(arm, 0, ways) for arm in walk.blocks(old))
             return _Range(*(op("select", fixed, *pair) for pair in zip(first, second, strict=True)))
-        wish = self.wishes.get(old.condition, True)
+        predicted = self.predictions.get(old.condition, True)
         busy = _ALL
-        for low, high in self._limits(condition, wish):
+        for low, high in self._limits(condition, predicted):
             busy = _Range(op("max", busy.low, low), op("min", busy.high, high))
-        idle = _ALL if busy == _ALL else self.rest(old.else_block if wish else old.then_block, 0, ways)
+        idle = _ALL if busy == _ALL else self.rest(old.else_block if predicted else old.then_block, 0, ways)
         if idle in (_ALL, _NONE):
             return busy if idle == _NONE else idle
         return _Range(op("min", busy.low, idle.low), op("max", busy.high, idle.high))
@@ -115,7 +119,7 @@ class _Search(Algebra):
             name, operands = (operation.name, operation.operands) if operation else ("", ())
             if (fixed := forms.copied(condition)) is not None:
                 yield _Range(_ALL.low, op("select", fixed if outcome else op("not", fixed), _ALL.high, 0))
-            elif name in ("not", "and" if outcome else "or") and len(pending) < LIMITS.reach_branches:
+            elif name in ("not", "and" if outcome else "or") and len(pending) < LIMITS.active_range_branches:
                 pending += [(each, outcome != (name == "not")) for each in operands]
             elif name in ("lt", "le", "eq" if outcome else "ne"):
                 left, right = map(forms.exact, operands if outcome else operands[::-1])

@@ -28,7 +28,9 @@ from lanewise._types.scalars import int64
 _SAFE = 2**61  # a bound on counts that leaves room to add them
 
 
-def take_laps(function: ir.Function, assumptions: Assumptions, geometry: Geometry) -> ir.Function:
+def synchronise_grid_strides(
+    function: ir.Function, assumptions: Assumptions, geometry: Geometry
+) -> ir.Function:
     own = function.body.statements
     if geometry.band > 1 or geometry.one_gang or any(each.space == "local" for each in function.allocations):
         return function
@@ -66,7 +68,7 @@ def take_laps(function: ir.Function, assumptions: Assumptions, geometry: Geometr
         for loop, each in loops.items()
         if is_modest(each) and not (team[each.stop] or team[each.step])
     }
-    return _Lapper(function, loops, ranges).run() if loops else function
+    return _Synchroniser(function, loops, ranges).run() if loops else function
 
 
 def _may_wait(statement: ir.Statement) -> bool:
@@ -96,7 +98,7 @@ def _keeps_results(loop: ir.Loop, counter: Counter) -> bool:
     )
 
 
-class _Lapper(Rewriter):
+class _Synchroniser(Rewriter):
     def __init__(self, function: ir.Function, loops: dict[ir.Loop, Counter], ranges: Ranges) -> None:
         super().__init__(function)
         self.loops, self.ranges = loops, ranges

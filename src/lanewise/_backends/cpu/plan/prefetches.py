@@ -15,45 +15,45 @@ from lanewise._ir.nodes import Value
 from lanewise._limits import LIMITS
 
 
-class Stream(NamedTuple):
+class Prefetch(NamedTuple):
     ahead: int  # bytes
     level: int  # of the cache to fill
 
 
-_NEXT_GANGS = Stream(1536, 1)
-_IN_LOOPS = Stream(256, 2)  # each trip is a stream of its own, and all must fit the cache
+_NEXT_GANGS = Prefetch(1536, 1)
+_IN_LOOPS = Prefetch(256, 2)  # each trip is a stream of its own, and all must fit the cache
 _MAX_STRIDE = 32  # bytes from lane to lane
 _APART, _LARGEST_TILE = 512, 8192  # bytes
 
 
-def find_streams(body: ir.Block, shapes: Shapes) -> dict[ir.Statement, Stream]:
+def find_prefetches(body: ir.Block, shapes: Shapes) -> dict[ir.Statement, Prefetch]:
     """Return the accesses whose memory the following gangs go on from."""
-    by_array = defaultdict[Value, dict[tuple[Value, int], tuple[ir.Load | ir.Store, Stream]]](dict)
+    by_array = defaultdict[Value, dict[tuple[Value, int], tuple[ir.Load | ir.Store, Prefetch]]](dict)
 
-    def search(block: ir.Block, stream: Stream | None) -> None:
+    def search(block: ir.Block, prefetch: Prefetch | None) -> None:
         for statement in block.statements:
             if isinstance(statement, ir.Load | ir.Store):
                 address, shape = statement.address, shapes[statement.address.offset]
-                if stream and shape.is_exact and 0 < (shape.stride or 0) <= _MAX_STRIDE:
+                if prefetch and shape.is_exact and 0 < (shape.stride or 0) <= _MAX_STRIDE:
                     place = address.offset, round(address.displacement / _APART)
-                    by_array[address.base].setdefault(place, (statement, stream))
+                    by_array[address.base].setdefault(place, (statement, prefetch))
             elif isinstance(statement, ir.Loop) and isinstance(statement.body.end, ir.Yield):
                 search(statement.body, _IN_LOOPS if _leaps(statement, shapes) else None)
             else:
                 for inner in walk.blocks(statement):
-                    search(inner, stream)
+                    search(inner, prefetch)
 
     search(body, _NEXT_GANGS)
-    streams: dict[ir.Statement, Stream] = {}
+    prefetches: dict[ir.Statement, Prefetch] = {}
     most = LIMITS.prefetched_streams
     for accesses in by_array.values():
         found = list(accesses.values())
         # A thread that takes several parts of its block's tile must look past all of them.
         starts = [each.address.displacement for each, _ in found]
         tile = min(max(starts) - min(starts), _LARGEST_TILE) if shapes.rules.geometry.by_block else 0
-        for access, stream in found[: most // 2] + found[-most // 2 :]:  # a stencil's outer rows
-            streams[access] = stream._replace(ahead=stream.ahead + tile)
-    return streams
+        for access, prefetch in found[: most // 2] + found[-most // 2 :]:  # a stencil's outer rows
+            prefetches[access] = prefetch._replace(ahead=prefetch.ahead + tile)
+    return prefetches
 
 
 def _leaps(loop: ir.Loop, shapes: Shapes) -> bool:

@@ -9,16 +9,16 @@ from lanewise._ir.nodes import Value
 _TRIPS = 4  # that a loop is taken to make
 
 
-def find_wishes(body: ir.Block) -> dict[Value, bool]:
+def predict_conditions(body: ir.Block) -> dict[Value, bool]:
     """Checks pass, branches go the way that has more work, and a corrected index needs no correction."""
     search = _Search()
     search.block(body, 0)
-    return search.wishes
+    return search.predictions
 
 
 class _Search:
     def __init__(self) -> None:
-        self.wishes: dict[Value, bool] = {}
+        self.predictions: dict[Value, bool] = {}
         self._operations: dict[Value, ir.Operation] = {}
         self._placed: set[Value] = set()  # values that are computed from the thread's position
         self._sizes: dict[ir.Block, int] = {}
@@ -34,14 +34,14 @@ class _Search:
                 case ir.Operation():
                     self._operation(statement)
                 case ir.Check():
-                    self._wish(statement.condition, True)
+                    self._predict(statement.condition, True)
                 case ir.If():
                     then, otherwise = (
                         self._size(arm) + rest * isinstance(arm.end, ir.Yield)
                         for arm in walk.blocks(statement)
                     )
                     if then != otherwise:
-                        self._wish(statement.condition, then > otherwise)
+                        self._predict(statement.condition, then > otherwise)
             for inner in walk.blocks(statement):
                 self.block(inner, 1 if isinstance(statement, ir.Loop) else rest)
 
@@ -52,20 +52,20 @@ class _Search:
         if operation.name == "select" and operation.result.type.is_integer:
             condition, first, second = operation.operands
             if (first in self._placed) != (second in self._placed):
-                self._wish(condition, first in self._placed)
+                self._predict(condition, first in self._placed)
             elif self._corrects(first, second) or self._corrects(second, first):
-                self._wish(condition, self._corrects(second, first))
+                self._predict(condition, self._corrects(second, first))
 
     def _corrects(self, corrected: Value, index: Value) -> bool:
         operation = self._operations.get(corrected)
         return operation is not None and index in operation.operands
 
-    def _wish(self, condition: Value, outcome: bool) -> None:
+    def _predict(self, condition: Value, outcome: bool) -> None:
         pending = [(condition, outcome)]
         while pending:
             condition, outcome = pending.pop()
-            if condition not in self.wishes and (operation := self._operations.get(condition)):
-                self.wishes[condition] = outcome
+            if condition not in self.predictions and (operation := self._operations.get(condition)):
+                self.predictions[condition] = outcome
                 if operation.name == "not":
                     pending.append((operation.operands[0], not outcome))
                 elif operation.name == ("and" if outcome else "or"):
