@@ -130,7 +130,13 @@ class _Speculator(Simplifier):
         self.wraps = {operations.get(test.operands[0]) for check, test in checks.items() if check in allowed}
 
     def operation(self, old: ir.Operation) -> Value:
-        if old.result.type is int64 and old.result in self.limits and old in self.allowed:
+        if (
+            old.name == "cast"
+            and old.result.type is int64
+            and old.result in self.limits
+            and old in self.allowed
+        ):
+            # A float that is too large for 32 bits saturates, and so fails its guard.
             return self.cast(self.cast(self.value(old.operands[0]), int32), int64)
         if old.name == "wrap_index" and old in self.wraps:
             holds = self.op("in_range", *self.mapped(old.operands))
