@@ -221,6 +221,28 @@ def test_a_sleeping_wait_reads_its_flag_on_every_trip():
     assert "ld.global" not in ptx
 
 
+@pytest.mark.parametrize("load", [cuda.ldca, cuda.ldcg, cuda.ldcs, cuda.ldlu, cuda.ldcv])
+def test_a_wait_on_shared_memory_reads_again_whatever_its_cache_operator(load):
+    def wait(a):
+        flag = cuda.shared.array(1, types.int32)
+        if cuda.threadIdx.x == 0:
+            flag[0] = 1
+        while load(flag, 0) == 0:
+            pass
+        a[0] = 1
+
+    assert "ld.volatile.shared" in ptx_of(wait, float32[::1])
+
+
+@pytest.mark.parametrize("load", [cuda.ldca, cuda.ldcs, cuda.ldlu])
+def test_a_wait_never_reads_its_flag_from_the_first_cache(load):
+    def wait(flag):
+        while load(flag, 0) == 0:
+            pass
+
+    assert "ld.volatile.global" in ptx_of(wait, types.int32[::1])
+
+
 @pytest.mark.parametrize("type", [types.boolean, types.int8, types.float16, float32, float64, float32x3])
 def test_cache_operators_reach_the_ptx(type):
     def relay(a, b):

@@ -17,7 +17,7 @@ from lanewise._ir import walk
 from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.nodes import Value
 
-_PAST_THE_CACHE = ("cg", "cv", "volatile")  # reads that see what other blocks write
+PAST_THE_CACHE = ("cg", "cv", "volatile")  # reads that see what other blocks write
 _Read = ir.Load | ir.Atomic | ir.Call
 
 
@@ -118,7 +118,7 @@ class _Trip:
             return None
         moving = {value for value in self.loop.carried if value in deciding and self._moves_on(value)}
         is_meant = any(isinstance(each, ir.Fence | ir.Sleep) for each in self.inside) or any(
-            isinstance(each, ir.Atomic) or (isinstance(each, ir.Load) and each.caching in _PAST_THE_CACHE)
+            isinstance(each, ir.Atomic) or (isinstance(each, ir.Load) and each.caching in PAST_THE_CACHE)
             for each in reads
         )
         if not is_meant:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from lanewise._analysis.waits import Wait, find_waits
+from lanewise._analysis.waits import PAST_THE_CACHE, Wait, find_waits
 from lanewise._ir import nodes as ir
 from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.builder import TRUE
@@ -29,7 +29,7 @@ class _Marker(Rewriter):
 
     def statement(self, old: ir.Statement) -> ir.Terminator | None:
         if isinstance(old, ir.Load) and old in self.reads:
-            old = replace(old, caching=old.caching or "volatile")
+            old = replace(old, caching=old.caching if old.caching in PAST_THE_CACHE else "volatile")
         return super().statement(old)
 
     def loop(self, old: ir.Loop) -> ir.Terminator | None:

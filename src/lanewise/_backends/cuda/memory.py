@@ -98,7 +98,7 @@ class Memory:
         writer, type, values = self._writer, load.results[0].type, []
         if self._takes_cache_operator(load, type):
             return [self._cached_load(load, type, k) for k in range(len(load.results))]
-        volatile = "volatile " * (load.caching in ("cv", "volatile"))
+        volatile = "volatile " * bool(load.caching)  # or LLVM could take it out of a wait
         for form, place in self._pieces(load.address, type, len(load.results)):
             whole = writer.value(f"load {volatile}{form}, {place}")
             parts = [writer.value(f"extractelement {form} {whole}, i32 {k}") for k in range(form.lanes)]
@@ -117,7 +117,7 @@ class Memory:
             whole = "poison" if form.lanes else next(values)
             for k in range(form.lanes):
                 whole = writer.value(f"insertelement {form} {whole}, {form.element} {next(values)}, i32 {k}")
-            writer.do(f"store {form} {whole}, {place}")
+            writer.do(f"store {'volatile ' * bool(store.caching)}{form} {whole}, {place}")
 
     def _takes_cache_operator(self, access: ir.Load | ir.Store, type: ScalarType) -> bool:
         """Only global memory has caches to choose from, and a misaligned scalar is no single access."""
