@@ -15,7 +15,7 @@ from collections import Counter
 from pathlib import Path
 
 from fuzz import races
-from fuzz.comparison import blame, compare, configurations, script
+from fuzz.comparison import RACY, blame, compare, configurations, script
 from fuzz.faults import FAULTS
 from fuzz.generator import generate
 from fuzz.tree import shrink
@@ -108,11 +108,15 @@ def shrunk(worker, tree, configuration, complaint, tries):
 
 
 def report(worker, seed, tree, found, options):
-    tree, configuration, complaint = shrunk(worker, tree, *found, options.shrink)
-    if complaint.startswith("mismatch"):
-        with contextlib.suppress(Lost):
-            complaint += f"\n{worker.call(blame, str(tree), configuration)}"
-    write_finding(seed, str(tree), configuration, complaint, options)
+    """Shrinking may remove a wait or a barrier, and so leave a race. The whole kernel is reported then."""
+    for tries in dict.fromkeys((options.shrink, 0)):
+        smaller, configuration, complaint = shrunk(worker, tree, *found, tries)
+        if complaint.startswith("mismatch"):
+            with contextlib.suppress(Lost):
+                complaint += f"\n{worker.call(blame, str(smaller), configuration)}"
+        if not complaint.endswith(RACY):
+            break
+    write_finding(seed, str(smaller), configuration, complaint, options)
 
 
 def write_finding(seed, source, configuration, complaint, options):

@@ -13,6 +13,7 @@ from fuzz import harness, internals
 from fuzz.world import World
 from gpu import plugin, toolkit
 
+RACY = "the answer depends on the order of threads, so the kernel is at fault"
 _NEEDS = {"x86-64": "sse2", "haswell": "avx2", "skylake-avx512": "avx512vl"}
 _WIDTHS = [1, 2, 4, 8, 2, 4, 8, 16, 32]  # the wide ones are slow to compile, and the compiler's own choice
 
@@ -133,7 +134,7 @@ def blame(source, choice):
         for seed in range(1, 4):
             with internals.ordered_by(seed):
                 if harness.difference(expected, harness.outcome(launch, internals.INTERPRETER)):
-                    return "the answer depends on the order of threads, so the kernel is at fault"
+                    return RACY
         with internals.recorded_passes() as stages:
             found = harness.outcome(launch, **choice)
         if counts_on_step and not harness.difference(expected, found):

@@ -295,6 +295,8 @@ class _Generator(StraightRuns, Teamwork):
                 return tuple(self.calls(scope))
             case "idioms":
                 has_tile = world.has_barriers and self.tile.type != "boolean"
+                if rng.random() < 0.3:
+                    return (self.lookup(),)
                 first = self.on_a_tile if has_tile and rng.random() < 0.6 else self.idiom
                 return (first(scope), *(self.idiom(scope) for _ in range(rng.choice([0, 0, 1]))))
         self.budget = rng.choice([2, 3] if world.is_large else [2, 2, 3, 3, 4, 4, 6, 8, 12])

@@ -6,7 +6,7 @@ may do so in different arms, trips and calls. No result rests on a lane that is 
 
 from dataclasses import dataclass, replace
 
-from fuzz.idioms import Idioms
+from fuzz.lookups import Lookups
 from fuzz.tree import fixed, node
 from fuzz.world import WHOLE_WARP, Bounded, Rounds
 
@@ -59,7 +59,7 @@ class _Exchange:
     is_shared: bool
 
 
-class Warps(Idioms):
+class Warps(Lookups):
     def __init__(self, world):
         super().__init__(world)
         self.round_function = None
