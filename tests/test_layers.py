@@ -34,6 +34,7 @@ LAYERS = (
     ("_runtime.addresses",),
     ("_runtime.devices",),
     ("_runtime.memory",),
+    ("_runtime.host_memory",),
     ("_runtime.launch",),
     ("_runtime.pickling",),
     ("_runtime.reduction", "_runtime.ufunc_kernels", "_runtime.ufunc_shapes"),

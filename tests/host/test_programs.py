@@ -173,6 +173,13 @@ def test_pickles_from_the_first_release_open():
     assert total(halve(array)) == (3 + 5 + 7) / 2
 
 
+def test_mapped_and_managed_arrays_from_the_first_release_open():
+    stored = Path(__file__).with_name("stored") / "0.1-host-memory.pickle"
+    mapped, managed = pickle.loads(stored.read_bytes())
+    assert (mapped.tolist(), managed.tolist()) == ([1, 2, 3], [[4.5, 5.5]])
+    assert cuda.to_device(mapped).copy_to_host().tolist() == [1, 2, 3]
+
+
 def test_a_pickle_from_another_python_is_rebuilt_from_its_source():
     amount = 5
 

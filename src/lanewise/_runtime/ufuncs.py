@@ -15,12 +15,12 @@ from lanewise._lazy import cached_property
 from lanewise._runtime.addresses import HostArray, address_of, host_array
 from lanewise._runtime.devices.selection import CPU, using
 from lanewise._runtime.devices.streams import StreamLike
+from lanewise._runtime.host_memory import MappedNDArray
 from lanewise._runtime.launch.dispatcher import Dispatcher
 from lanewise._runtime.launch.jit import is_function, jit
 from lanewise._runtime.layout import ArrayLayout
 from lanewise._runtime.memory.allocation import device_array
 from lanewise._runtime.memory.arrays import DeviceNDArray, array_over, as_array, fetched, find_array, view_of
-from lanewise._runtime.memory.host_arrays import MappedNDArray
 from lanewise._runtime.memory.views import new_view
 from lanewise._runtime.reduction import TreeReduction
 from lanewise._runtime.ufunc_kernels import fold_kernel, loop_kernel, result_type, written_inputs

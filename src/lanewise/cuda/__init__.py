@@ -31,6 +31,15 @@ from lanewise._runtime.devices.streams import (
     stream,
     synchronize,
 )
+from lanewise._runtime.host_memory import (
+    managed_array,
+    mapped,
+    mapped_array,
+    mapped_array_like,
+    pinned,
+    pinned_array,
+    pinned_array_like,
+)
 from lanewise._runtime.launch.jit import jit
 from lanewise._runtime.memory.allocation import (
     as_cuda_array,
@@ -40,15 +49,6 @@ from lanewise._runtime.memory.allocation import (
     is_cuda_array,
 )
 from lanewise._runtime.memory.arrays import to_device
-from lanewise._runtime.memory.host_arrays import (
-    managed_array,
-    mapped,
-    mapped_array,
-    mapped_array_like,
-    pinned,
-    pinned_array,
-    pinned_array_like,
-)
 from lanewise._runtime.memory.vector_views import as_scalars, as_vectors
 from lanewise._types import names as _names
 from lanewise._values.advice import missing_name_hint as _missing_name_hint

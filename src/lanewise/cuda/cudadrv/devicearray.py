@@ -3,10 +3,10 @@
 from typing import Any as _Any
 
 from lanewise._runtime.devices.streams import StreamLike as _StreamLike
+from lanewise._runtime.host_memory import ManagedNDArray, MappedNDArray
 from lanewise._runtime.memory.arrays import DeviceNDArray, DeviceRecord
 from lanewise._runtime.memory.arrays import as_array as _as_array
 from lanewise._runtime.memory.arrays import to_device as _to_device
-from lanewise._runtime.memory.host_arrays import ManagedNDArray, MappedNDArray
 
 __all__ = [
     "DeviceNDArray",

@@ -1,4 +1,7 @@
-"""Arrays that the host reads and writes in place, and that a device copies quickly or reaches directly."""
+"""Arrays that the host reads and writes in place, and that a device copies quickly or reaches directly.
+
+Pickles of mapped and managed arrays name their classes in this module.
+"""
 
 from __future__ import annotations
 
