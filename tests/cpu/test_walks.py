@@ -29,6 +29,20 @@ def test_a_grid_stride_loop_that_threads_leave_at_different_trips(rng, blocks, t
         assert totals[first] == [0, *sums][-1]
 
 
+@pytest.mark.parametrize(("stop", "leap"), [(-5, 0), (1000, 3), (2**61 - 1, 2**58), (2**62, 2**59)])
+def test_a_grid_stride_loop_makes_every_trip_however_far_it_counts(stop, leap):
+    @cuda.jit
+    def kernel(weights, stop, leap, out):
+        i, total, step = cuda.grid(1), 0, cuda.gridsize(1) + leap % 2**60
+        while i < stop:
+            total += weights[i % 8]
+            i += step
+        out[cuda.grid(1)] = total
+
+    kernel[2, 35](np.arange(1, 9), stop, leap, out := np.ones(70, np.int64))
+    assert out.tolist() == [sum(i % 8 + 1 for i in range(first, stop, 70 + leap)) for first in range(70)]
+
+
 def test_an_error_in_a_late_trip_names_its_thread():
     with pytest.raises(IndexError, match=r"(?s)index 999 .*block \(3, 0, 0\), thread \(7, 0, 0\)"):
         running_sums[4, 32](np.ones(1000, np.int64), np.zeros(999, np.int64), np.zeros(128, np.int64))

@@ -110,7 +110,13 @@ class _Synchroniser(Rewriter):
         at = old.carried.index(counter.value)
         others = old.carried[:at] + old.carried[at + 1 :]
         start, stop, step = self.mapped((counter.start, counter.stop, counter.step))
-        last = stop if self.ranges.of(counter.stop).high < _SAFE else self.op("min", stop, _SAFE)
+        if self.ranges.of(counter.stop).high < _SAFE:
+            last, is_near = stop, None
+        elif self.ranges.of(counter.value).high < _SAFE:  # a check stops the thread before it gets that far
+            last, is_near = self.op("min", stop, _SAFE), None
+        else:
+            is_near = self.op("lt", stop, _SAFE)
+            last = self.op("select", is_near, stop, 0)
 
         def lap(done: Value, *state: Value) -> Values:
             self.emit(ir.Barrier("block", old.span))
@@ -131,6 +137,9 @@ class _Synchroniser(Rewriter):
         _, *final = self.loop_while(
             (Constant(int64, 0), *initial), lambda done, *_: self.op("lt", done, last), lap
         )
+        if is_near is not None:  # the loop as it was written makes the trips if no laps have been taken
+            final.insert(at, self.op("select", is_near, stop, start))
+            return self.copy_loop(old, tuple(final))
         self.bind(others, final)
         self.bind(old.results, self.mapped(walk.operands(counter.test.else_block.end)))
         return None
