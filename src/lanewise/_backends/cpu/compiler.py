@@ -1,7 +1,7 @@
-"""From a kernel's IR to LLVM IR for the CPU: the tables of passes, and the plan in between.
+"""Takes a kernel from its IR to LLVM IR for the CPU. The tables of passes are here.
 
-`Optimised` is the program of one thread, ready for any launch. Given a geometry, it is *prepared*, *planned*,
-*lowered* to the program of one core, and *emitted*.
+`Optimised` holds the program of one thread after the passes that suit any launch. Its `module` method then
+prepares, plans, lowers and emits that program for one geometry.
 """
 
 from __future__ import annotations
@@ -56,21 +56,21 @@ if TYPE_CHECKING:
 
 
 def thread_passes(target: Target, add_checks: Pass | None) -> Sequence[Pass]:
-    """Return the passes that do not depend on the geometry."""
-    # Until the checks are in, each access keeps its own line, and moves one scalar.
+    """Return the passes that do not depend on the geometry. `add_checks` is the pass of checking mode."""
+    # The checker must see each access as it was written, so merging waits until the checks are in.
     common = [each for each in COMMON if not (add_checks and each.run in (forward_loads, merge_accesses))]
-    # These two come once the shape of the block is known, and before the ranges are used.
+    # These two need the block's shape, which `specialise` fills in, and they help `use_ranges`.
     common[2:2] = Pass(unroll_block_strides), Pass(unroll_stages)
     tidying = map(Pass, (simplify, forward_loads, merge_accesses, remove_dead_code))
     return (
-        # This comes before anything that depends on the variant.
+        # This comes first, so that every variant of the kernel rounds alike.
         *[Pass(fuse_multiplies, required=True)] * target.has_fma,
         Pass(inline_calls if add_checks else inline_small_calls, required=True),
         Pass(inline_cooperating_calls, required=True),
         *common,
         Pass(hoist_invariants),
-        Pass(mark_waits, required=True),  # after the last pass that could unroll a loop
-        Pass(inline_cooperating_calls, required=True),  # again, for any that turned out to wait
+        Pass(mark_waits, required=True),  # after the last pass that could unroll a waiting loop
+        Pass(inline_cooperating_calls, required=True),  # again, for functions that turned out to wait
         *([add_checks, *tidying] if add_checks else []),
         Pass(expand_block_counts, required=True),
         Pass(pack_words),
@@ -80,21 +80,21 @@ def thread_passes(target: Target, add_checks: Pass | None) -> Sequence[Pass]:
 def geometry_passes(geometry: Geometry, target: Target, has_fast_paths: bool) -> Sequence[Pass]:
     """Return the passes that prepare a kernel for one geometry."""
 
-    def laid_out(run: Callable[..., ir.Function], required: bool = False) -> Pass:
+    def with_geometry(run: Callable[..., ir.Function], required: bool = False) -> Pass:
         return Pass(partial(run, geometry=geometry), required)
 
     return (
-        laid_out(synchronise_grid_strides),
-        laid_out(place_threads, required=True),
+        with_geometry(synchronise_grid_strides),
+        with_geometry(place_threads, required=True),
         Pass(resolve_addresses, required=True),
-        laid_out(insert_suspensions, required=True),
-        laid_out(split_regions, required=True),
-        *[laid_out(add_interiors)] * has_fast_paths,
-        *[laid_out(add_active_ranges)] * has_fast_paths,
-        *[laid_out(hoist_loads)] * has_fast_paths,
+        with_geometry(insert_suspensions, required=True),
+        with_geometry(split_regions, required=True),
+        *[with_geometry(add_interiors)] * has_fast_paths,
+        *[with_geometry(add_active_ranges)] * has_fast_paths,
+        *[with_geometry(hoist_loads)] * has_fast_paths,
         Pass(remove_dead_code),
-        laid_out(narrow_vectors),  # late: its casts would hide how indices follow the thread's position
-        # This comes last, so that the others see one operation.
+        with_geometry(narrow_vectors),  # late: its casts would hide how indices follow the thread's position
+        # This comes late, so that the other passes see `exp` or `sin` as one operation.
         Pass(partial(expand_library_calls, fuses=target.has_fma), required=True),
         Pass(remove_dead_code),
     )
@@ -108,6 +108,7 @@ class Module(NamedTuple):
     lowered: ir.Function
 
     def image(self, code: bytes) -> Image:
+        """Return the machine code with all that the launcher must know to run it."""
         plan, arena, may_wait = self.plan, self.plan.arena, "pause" in self.plan.reasons
         return Image(
             code,
@@ -127,7 +128,7 @@ class Module(NamedTuple):
         )
 
     def remarks(self) -> list[tuple[str, Span | None]]:
-        """Return the slow things on the usual path."""
+        """Return each slow thing that most gangs do, such as a gather, with its place in the source."""
         instructions = (
             each for each in walk.statements(self.lowered.body) if isinstance(each, ir.Instruction)
         )
@@ -135,7 +136,10 @@ class Module(NamedTuple):
 
 
 class Optimised:
-    """One variant of a kernel. Given `facts` about its arrays, it is compiled for checking mode."""
+    """One variant of a kernel, after the passes that do not depend on the geometry.
+
+    Given `facts` about its arrays, it is compiled for checking mode.
+    """
 
     def __init__(
         self,
@@ -172,7 +176,7 @@ class Optimised:
         return checked
 
     def plan(self, geometry: Geometry) -> Plan:
-        # Beside the cost of looking for races, further copies of the code would only take time to compile.
+        # Looking for races takes so long that fast paths would only add to the time to compile.
         has_fast_paths = self._optimises and not (self.checks and self.checks.looks_for_races)
         prepared = self._run(self.function, geometry_passes(geometry, self.target, has_fast_paths))
         return Plan(prepared, self.assumptions, geometry, self.target, has_fast_paths)

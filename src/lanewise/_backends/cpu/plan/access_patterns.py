@@ -1,4 +1,4 @@
-"""All that is known or guessed, besides their shapes, about where the accesses of one body go."""
+"""Collects all that is known or guessed about the addresses in one body, besides their shapes."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from lanewise._ir import nodes as ir
 
 
 class AccessPatterns:
-    """Off the usual path nothing is looked for, since it would only make the code longer."""
+    """Patterns are looked for only in code that most gangs run. Elsewhere they would only lengthen it."""
 
     def __init__(self, plan: Plan, body: ir.Block, shapes: Shapes, is_usual: bool) -> None:
         is_wide = is_usual and shapes.rules.lanes > 1

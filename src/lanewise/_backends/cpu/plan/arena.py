@@ -17,14 +17,16 @@ from lanewise._limits import LIMITS
 
 
 def local_bytes(allocation: ir.Allocation) -> int:
+    """Return the room that one thread's copy of a local array takes."""
     return aligned(allocation.size or 1, 16)
 
 
 def interleaved_locals(function: ir.Function) -> set[Value]:
-    """Return the local arrays in which lane `l` of the scalar at offset `o` lies at `o * lanes + l * size`.
+    """Return the local arrays whose copies are interleaved, with the lanes' copies of each element adjacent.
 
-    An index that the gang shares is then one vector access. That takes scalars of one `size`, and a pointer
-    that is never chosen at run time. Other local arrays lie lane after lane.
+    Lane `l` then finds the scalar at offset `o` at `o * lanes + l * size`, so an index that the gang shares
+    is one vector access. That needs scalars of one `size`, and a pointer that is never chosen at run time.
+    The copies of other local arrays lie one after another.
     """
     sizes, escaping = defaultdict[Value, set[int]](set), set[Value]()
     for block in walk.all_blocks(function.body):
@@ -38,7 +40,10 @@ def interleaved_locals(function: ir.Function) -> set[Value]:
 
 
 class Arena:
-    """`states` is the slot that says where each thread is suspended, if that must be kept."""
+    """The offset of everything in a core's arena.
+
+    `states` is the slot that says where each thread is suspended, or None if the threads are in lockstep.
+    """
 
     def __init__(self, function: ir.Function, lanes: int, states: ir.Slot | None, tallies: int) -> None:
         self.offsets: dict[Value | ir.Slot, int] = {}  # of the shared arrays and the team's slots
@@ -46,10 +51,8 @@ class Arena:
         self.stack: dict[Value, int] = {}  # bytes for each lane, of local arrays that may become registers
         self.frame_bytes = 0
         self.frame_per_gang = len(function.regions) > 1  # otherwise the gangs take turns in one
-        # The header ends with a word for each subroutine, which says what called it.
-        self.copies = Header.CALLERS + len(
-            user_subroutines(function)
-        )  # then a pointer to the copy of each tally
+        # After the header's fixed words come a word for each subroutine, and a pointer to each tally's copy.
+        self.copies = Header.CALLERS + len(user_subroutines(function))
         self.shared_end = 8 * (self.copies + tallies)
         moves = (each for each in walk.statements(function.body) if isinstance(each, ir.Spill | ir.Reload))
         for slot in dict.fromkeys([*filter(None, [states]), *(each.slot for each in moves)]):

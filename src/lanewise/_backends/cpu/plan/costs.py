@@ -1,4 +1,7 @@
-"""Rough counts of work, by which running code decides when to look for Ctrl-C and for help."""
+"""Estimates how much work code does, which tells a running core when to poll.
+
+At a poll it looks for Ctrl-C, and the first poll of a launch calls on the other cores.
+"""
 
 from __future__ import annotations
 
@@ -20,10 +23,10 @@ class Costs:
         loops = [each for each in walk.statements(function.body) if isinstance(each, ir.Loop)]
         # The most trips of each innermost loop that cannot make many. Such loops need not poll.
         self.trips = {loop: trips for loop in loops if (trips := _few_trips(loop, ranges))}
-        self.is_bounded = len(self.trips) == len(loops)
+        self.is_bounded = len(self.trips) == len(loops)  # whether every loop is of that kind
 
     def work(self, block: ir.Block) -> int:
-        """Count the statements that one pass through a block runs, without the loops that count their own."""
+        """Estimate the work of one run through a block, leaving out the long loops, which count their own."""
         if block not in self._work:
             self._work[block] = 4 + sum(map(self._weight, block.statements))
         return self._work[block]

@@ -1,4 +1,4 @@
-"""Finds what the choice of a geometry needs to know about a kernel."""
+"""Surveys a kernel for the facts from which `Geometries` chooses a geometry for each launch."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from lanewise._limits import LIMITS
 
 
 def find_geometries(function: ir.Function, target: Target, lanes: int | None) -> Geometries:
-    """`lanes` overrides the gang's width."""
+    """`lanes` fixes the width of a gang, which is otherwise chosen to suit the kernel and the processor."""
     statements, steps = list(walk.statements(function.body)), AccessSteps(function)
     queries = [each for each in statements if isinstance(each, ir.Query)]
     widest, together = lanes or _widest_gang(statements, target), cooperates(function)
@@ -30,6 +30,7 @@ def find_geometries(function: ir.Function, target: Target, lanes: int | None) ->
 
 
 def _splits_positions(statements: list[ir.Statement]) -> bool:
+    """Say whether a kernel takes a position apart by its bits. Gangs should then start at round positions."""
     placed = {
         each.result
         for each in statements
@@ -48,7 +49,11 @@ def _splits_positions(statements: list[ir.Statement]) -> bool:
 
 
 def _widest_gang(statements: list[ir.Statement], target: Target) -> int:
-    """Two registers to a value hide the latency of dependent operations. A loop's take four, as do bytes."""
+    """Return how many lanes a gang should have at most.
+
+    Two registers to a value hide the latency of dependent operations. Short kernels with loops, and kernels
+    on bytes, gain from four. A very long kernel gets one, since more would spill.
+    """
     floats = [value.type for each in statements for value in walk.results(each) if value.type.is_float]
     doubles = sum(type.bitwidth == 64 for type in floats) * 2 > len(floats)
     loops = (

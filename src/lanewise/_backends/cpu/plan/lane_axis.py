@@ -1,7 +1,7 @@
-"""How far each access moves from one thread to the next, along each axis of the launch.
+"""Ranks the axes of a launch by how well each would serve as the lane axis.
 
-The lanes should lie along an axis on which accesses are adjacent. This is an estimate, which bears on speed
-alone.
+The best is one along which neighbouring threads access neighbouring elements. So this estimates how far each
+access moves from one thread to the next, along each axis. A wrong estimate costs only speed.
 """
 
 from __future__ import annotations
@@ -21,6 +21,8 @@ _Access: TypeAlias = ir.Load | ir.Store | ir.Atomic
 
 
 class AccessSteps:
+    """The step of each access along each axis, in bytes. A value with no recorded step does not move."""
+
     def __init__(self, function: ir.Function) -> None:
         indices = [
             each
@@ -36,7 +38,7 @@ class AccessSteps:
         self.best_axes = sorted(range(3), key=lambda axis: (axis not in used, self._cost(axis)))
 
     def favours_bands(self, along: int, across: int) -> bool:
-        """Say whether the gang in the next row needs cache lines that a whole row of gangs would push out."""
+        """Say whether to walk several rows together, since the next row reuses this one's cache lines."""
         return across in self._steps and any(
             self._moves(access, across) <= _NEAR
             and self._moves(access, along) > (_NEAR if weight == 1 else 0)

@@ -1,4 +1,7 @@
-"""Finds the integers whose lanes differ from each other by constants, though not by one stride."""
+"""Finds *lattices*: integers whose lanes differ from each other by known amounts, though not by one stride.
+
+For example, `(t >> 1) * 4 + (t & 1)` has the offsets 0, 1, 4, 5, 8, 9 and so on from its first lane.
+"""
 
 from __future__ import annotations
 
@@ -28,7 +31,7 @@ class Lattice(NamedTuple):
 
     @property
     def low_bits(self) -> int:
-        """The power of two below which the lanes differ, or 0 if `base` has bits there too."""
+        """The power of two that bounds the offsets, if `base` is a multiple of it, and otherwise 0."""
         size = 1 << max(self.offsets).bit_length()
         return size if min(self.offsets) >= 0 and self.multiple >= size else 0
 
@@ -52,17 +55,15 @@ class Lattices:
         shape = self.shapes[value]
         if not (shape.is_exact and value.type.is_integer):
             return self._found.get(value)
-        return Lattice(tuple(lane * (shape.stride or 0) for lane in range(self.lanes)), shape.multiple)
+        return Lattice(tuple(lane * shape.known_stride for lane in range(self.lanes)), shape.multiple)
 
     def _of_operation(self, operation: ir.Operation) -> Lattice | None:
         name, (left, right) = operation.name, (operation.operands[0], operation.operands[-1])
         if name not in ("add", "sub", "mul", "shl", "shr", "cast", *_BITWISE):
             return None
-        a, b, known = (
-            self.of(left),
-            self.of(right),
-            int(right.value) if isinstance(right, Constant) and right.type.is_integer else None,
-        )
+        a = self.of(left)
+        b = self.of(right)
+        known = int(right.value) if isinstance(right, Constant) and right.type.is_integer else None
         if a is None or b is None:
             return None
         if name in ("add", "sub"):
@@ -92,13 +93,13 @@ class Lattices:
         )
 
     def _fits(self, widening: ir.Operation, a: Lattice) -> bool:
-        """Say whether no lane wraps round the narrower type."""
+        """Say whether a widening cast keeps the offsets, as it does if no lane overflows its old type."""
         (interval,), source = self.shapes.rules.ranges.seen[widening], widening.operands[0].type
         return 0 < a.low_bits <= source.maxval or interval.fits(source, margin=2 * max(map(abs, a.offsets)))
 
     def _bitwise(self, name: str, a: Lattice, b: Lattice, known: int | None) -> Lattice | None:
         size = max(a.low_bits, b.low_bits)
-        if known is not None and size:  # its low bits go with the lanes
+        if known is not None and size:  # split the constant: its low bits meet the offsets, the rest the base
             b = Lattice((known % size,) * self.lanes, math.gcd(known - known % size, _FARTHEST))
         if not (a.low_bits and b.low_bits and min(a.multiple, b.multiple) >= size):
             return None

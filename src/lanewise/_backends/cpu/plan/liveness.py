@@ -16,7 +16,11 @@ Path: TypeAlias = tuple[tuple[ir.Block, int], ...]  # blocks and positions in th
 
 
 class LiveValues:
-    """A value is live from its definition to its last use, or to the end of the loop that uses it."""
+    """For each suspension, the path to it and the values that must be spilled there.
+
+    A value is live from its definition to its last use, or to the end of the loop that uses it. Times come
+    from a clock that ticks as the walk goes through the statements.
+    """
 
     def __init__(self, body: ir.Block) -> None:
         self.paths: dict[ir.Suspend, Path] = {}
@@ -25,9 +29,8 @@ class LiveValues:
         self._clock = 0
         self._born: dict[Value, int] = {}
         self._last_use: dict[Value, int] = {}
-        self._loops: list[
-            tuple[int, list[Value]]
-        ] = []  # when each open loop began, and the older values it uses
+        # For each loop around the current statement: when it began, and the earlier values that it uses.
+        self._loops: list[tuple[int, list[Value]]] = []
         self._times: list[int] = []  # of the suspensions
         self._block(body, ())
         self.kept: dict[ir.Suspend, list[Value]] = {each: [] for each in self.paths}  # the values to spill
@@ -74,6 +77,7 @@ class LiveValues:
                     self._loops[-1][1].append(value)  # the next trip needs it too
 
     def _price(self, statement: ir.Operation | ir.Query) -> None:
+        """Make a statement the recipe for its result, if it and all that it needs are cheap to run again."""
         most = LIMITS.recomputed_operations
         inputs = (value for value in walk.operands(statement) if value in self._born)
         cost = 1 + sum(self._costs.get(value, most) for value in inputs)

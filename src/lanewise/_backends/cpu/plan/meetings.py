@@ -8,7 +8,7 @@ from lanewise._ir import walk
 
 
 def may_be_apart(body: ir.Block, shapes: Shapes) -> bool:
-    """Say whether some lanes may be switched off at a warp operation, and still have a part to play.
+    """Say whether a lane may be off at a warp operation or a barrier, and yet reach one later.
 
     Lanes that only run on to their end do not count, unless a `syncwarp` would have to see their stores.
     """
@@ -20,7 +20,11 @@ def may_be_apart(body: ir.Block, shapes: Shapes) -> bool:
 
 
 class _Search:
-    """Goes backwards, asking whether anything that matters comes `later` for these lanes, or for `others`."""
+    """Walks backwards. A statement *matters* if other threads may wait for it.
+
+    `later` says that these lanes still have such a statement ahead, and `others` that some lanes which are
+    off do.
+    """
 
     def __init__(self, shapes: Shapes, writes: tuple[type, ...]) -> None:
         self.shapes, self.kinds = shapes, (ir.Barrier, *writes)
@@ -31,17 +35,17 @@ class _Search:
         """Return whether anything matters from the start of the block on."""
         later = self._at_end(block, later)
         for statement in reversed(block.statements):
-            parts = statement in self.shapes.divergent
+            diverges = statement in self.shapes.divergent
             if isinstance(statement, ir.If):
                 arms = walk.blocks(statement)
-                ahead = [self._may_matter(arm, later) for arm in arms] if parts else [False, False]
+                ahead = [self._may_matter(arm, later) for arm in arms] if diverges else [False, False]
                 later = self.block(arms[0], later, others or ahead[1]) | self.block(
                     arms[1], later, others or ahead[0]
                 )
             elif isinstance(statement, ir.Loop | ir.Scope):
                 self._after[statement.label] = later
                 at_end = self._may_matter(statement.body, False) if isinstance(statement, ir.Loop) else later
-                later = self.block(statement.body, at_end, others or (parts and later))
+                later = self.block(statement.body, at_end, others or (diverges and later))
             elif self._matters(statement):
                 self.found |= others and isinstance(statement, ir.Warp | ir.Barrier)
                 later = True

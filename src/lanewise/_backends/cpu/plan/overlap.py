@@ -1,4 +1,8 @@
-"""Whether the last gang of a row's interior may slide back over threads that have run, so as to be whole."""
+"""Decides whether the last gang of a row may overlap the one before it.
+
+A row is seldom a whole number of gangs long. If its last gang starts early, over threads that have already
+run, then that gang is full too, and can run the interior with no mask.
+"""
 
 from __future__ import annotations
 
@@ -9,12 +13,14 @@ from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.assumptions import Assumptions
 
-# The threads that have run either do just the same again, or compute something else that is never stored.
+# With "repeats", the threads that run twice store the same again. With "discards", their stores are masked.
 Overlap: TypeAlias = Literal["repeats", "discards"]
+# What a thread must not do twice.
 _ONCE = (ir.Atomic, ir.Print, ir.Call, ir.Fence, ir.Warp, ir.Instruction)
 
 
 def find_overlap(function: ir.Function, assumptions: Assumptions) -> Overlap | None:
+    """Return how the threads that run twice are kept harmless, or None if they cannot be."""
     subroutines, (region,) = walk.subroutines(function.body), function.regions
     if not region.interior:
         return None
@@ -31,7 +37,7 @@ def find_overlap(function: ir.Function, assumptions: Assumptions) -> Overlap | N
 
 
 def is_idempotent(function: ir.Function, assumptions: Assumptions, body: ir.Block) -> bool:
-    """Say whether a thread that ran a kernel's only region again, whole or in part, would change nothing."""
+    """Say whether running a body again, in whole or in part, would change nothing."""
     statements = list(walk.statements(body))
     own = {each.pointer for each in function.allocations if each.space == "local"}
     read, written = (

@@ -23,7 +23,7 @@ STATES = ir.Slot(int32)  # for each thread, the point at which it is suspended, 
 
 
 class RegionShapes:
-    """The width and the shapes of each copy of each region."""
+    """The shapes in each subroutine of each region. Edges may use narrower gangs than the interior."""
 
     def __init__(self, function: ir.Function, ranges: Ranges, geometry: Geometry) -> None:
         first = function.regions[0]
@@ -42,6 +42,8 @@ class RegionShapes:
 
 
 class Plan:
+    """The decisions about one kernel, for one geometry and one processor."""
+
     def __init__(
         self,
         function: ir.Function,
@@ -55,6 +57,7 @@ class Plan:
         ranges, statements = Ranges(function, assumptions), list(walk.statements(function.body))
         self.subroutines = walk.subroutines(function.body)
         self.shapes, self.costs = RegionShapes(function, ranges, geometry), Costs(function, ranges)
+        # The reasons for which its threads are suspended: any of "block", "grid", "warp" and "pause".
         self.reasons = {region.after.reason for region in function.regions if region.after}
         self.tallies = find_tallies(function, assumptions) if has_fast_paths else {}
         self.arena = Arena(
@@ -63,10 +66,12 @@ class Plan:
         self.overlap = (
             find_overlap(function, assumptions) if geometry.slides and len(function.regions) == 1 else None
         )
+        # While a kernel waits, the host or another kernel may write to an array that it only reads.
         is_steady = assumptions.disjoint and "pause" not in self.reasons
         self.read_only = _read_only(function, statements) if is_steady else set()
         self.interleaved = interleaved_locals(function)
         self.constants = [each for each in function.allocations if each.space == "constant"]
+        # The values that the job supplies, in order.
         self.inputs: list[Value] = [*function.parameters, *(each.pointer for each in self.constants)]
         self.callees = {each.label: number for number, each in enumerate(user_subroutines(function))}
         # The statements that a report may name, by number.
@@ -100,6 +105,6 @@ class Plan:
 
 
 def _read_only(function: ir.Function, statements: list[ir.Statement]) -> set[Value]:
-    """Return the parameters that nothing but a load is done with."""
+    """Return the parameters that only loads use."""
     others = (each for each in statements if not isinstance(each, ir.Load))
     return set(function.parameters).difference(value for each in others for value in walk.operands(each))

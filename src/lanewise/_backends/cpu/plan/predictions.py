@@ -1,4 +1,4 @@
-"""Guesses which way each comparison goes for most threads. A wrong guess costs only speed."""
+"""Predicts which way each comparison goes for most threads. A wrong prediction costs only speed."""
 
 from __future__ import annotations
 
@@ -10,7 +10,11 @@ _TRIPS = 4  # that a loop is taken to make
 
 
 def predict_conditions(body: ir.Block) -> dict[Value, bool]:
-    """Checks pass, branches go the way that has more work, and a corrected index needs no correction."""
+    """Return the likely outcome of each condition for which there is a clue.
+
+    Checks pass, a branch goes the way that has more work, and an index that the kernel clamps or wraps is
+    already in range.
+    """
     search = _Search()
     search.block(body, 0)
     return search.predictions

@@ -1,6 +1,6 @@
-"""Which accesses to prefetch for.
+"""Chooses the accesses to prefetch for.
 
-A processor's own prefetcher stops at each page, and follows few streams.
+A processor's own prefetcher stops at each page, and follows only a few streams of addresses.
 """
 
 from __future__ import annotations
@@ -27,14 +27,14 @@ _APART, _LARGEST_TILE = 512, 8192  # bytes
 
 
 def find_prefetches(body: ir.Block, shapes: Shapes) -> dict[ir.Statement, Prefetch]:
-    """Return the accesses whose memory the following gangs go on from."""
+    """Return a prefetch for each access that moves steadily through memory from gang to gang."""
     by_array = defaultdict[Value, dict[tuple[Value, int], tuple[ir.Load | ir.Store, Prefetch]]](dict)
 
     def search(block: ir.Block, prefetch: Prefetch | None) -> None:
         for statement in block.statements:
             if isinstance(statement, ir.Load | ir.Store):
                 address, shape = statement.address, shapes[statement.address.offset]
-                if prefetch and shape.is_exact and 0 < (shape.stride or 0) <= _MAX_STRIDE:
+                if prefetch and shape.is_exact and 0 < shape.known_stride <= _MAX_STRIDE:
                     place = address.offset, round(address.displacement / _APART)
                     by_array[address.base].setdefault(place, (statement, prefetch))
             elif isinstance(statement, ir.Loop) and isinstance(statement.body.end, ir.Yield):
@@ -48,7 +48,7 @@ def find_prefetches(body: ir.Block, shapes: Shapes) -> dict[ir.Statement, Prefet
     most = LIMITS.prefetched_streams
     for accesses in by_array.values():
         found = list(accesses.values())
-        # A thread that takes several parts of its block's tile must look past all of them.
+        # If a block reads a tile in several parts, the prefetch must reach past the whole tile.
         starts = [each.address.displacement for each, _ in found]
         tile = min(max(starts) - min(starts), _LARGEST_TILE) if shapes.rules.geometry.by_block else 0
         for access, prefetch in found[: most // 2] + found[-most // 2 :]:  # a stencil's outer rows

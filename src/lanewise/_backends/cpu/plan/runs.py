@@ -1,4 +1,8 @@
-"""Guesses which gathers and scatters will turn out to be a run or two of adjacent elements."""
+"""Finds the gathers and scatters whose lanes probably follow a pattern that a few wide accesses can serve.
+
+A *run* is a group of neighbouring lanes that access adjacent elements. `lower/patterns.py` makes the
+accesses.
+"""
 
 from __future__ import annotations
 
@@ -10,14 +14,14 @@ from lanewise._ir import walk
 from lanewise._ir.nodes import Value
 from lanewise._types.scalars import int32
 
-# Each leaves most neighbours in step, as a sum does, or makes them equal.
+# These may break a run here and there, but most neighbouring lanes stay adjacent or become equal.
 _BREAKING = frozenset({"floordiv", "mod", "shr", "and", "min", "max", "select", "wrap_index", "abs"})
 _SHORT_ROW = 8  # gangs; in longer rows most gangs have one quotient
-_KEEPING = frozenset({"add", "sub", "mul", "shl", "cast"})
+_KEEPING = frozenset({"add", "sub", "mul", "shl", "cast"})  # these pass their operand's pattern on
 
 
 def find_broken_runs(body: ir.Block, shapes: Shapes) -> set[Value]:
-    """Return the varying integers that come from the thread's position by wrapping, clamping or a table."""
+    """Return the integers that are probably one or two runs: wrapped, clamped or looked-up positions."""
     found: set[Value] = set()
     for each in walk.statements(body):
         if isinstance(each, ir.Load) and len(each.results) == 1 and each.results[0].type.is_integer:
@@ -37,7 +41,7 @@ def find_broken_runs(body: ir.Block, shapes: Shapes) -> set[Value]:
 
 
 def find_butterflies(body: ir.Block, shapes: Shapes) -> set[Value]:
-    """Return the offsets that come from `t ^ j`, where `t` counts the lanes and `j` is uniform."""
+    """Return the offsets that come from `t ^ j`, where `t` has stride 1 and `j` is uniform."""
     found: set[Value] = set()
     for each in walk.statements(body):
         if isinstance(each, ir.Operation):
@@ -49,7 +53,7 @@ def find_butterflies(body: ir.Block, shapes: Shapes) -> set[Value]:
 
 
 def find_weak_guesses(body: ir.Block, shapes: Shapes) -> set[Value]:
-    """Return the guesses that rest on a mask or a shift that is not known. It may well be a small one."""
+    """Return the guesses that rest on `&` or `>>` by an unknown amount, and so may fail in every gang."""
     found: set[Value] = set()
     for each in walk.statements(body):
         if isinstance(each, ir.Operation) and shapes[each.result].guesses:
@@ -60,9 +64,9 @@ def find_weak_guesses(body: ir.Block, shapes: Shapes) -> set[Value]:
 
 
 class RowSplit(NamedTuple):
-    """A value that has a `stride` in the lanes for which a `division` has one quotient.
+    """An integer that comes from `k // width` and `k % width`, in a gang that spans at most two such rows.
 
-    They have two at most.
+    It has this `stride` among the lanes in each row. `division` is the operation that tells the rows apart.
     """
 
     stride: int
@@ -70,7 +74,7 @@ class RowSplit(NamedTuple):
 
 
 def find_row_splits(body: ir.Block, shapes: Shapes) -> dict[Value, RowSplit]:
-    """Find the integers that come from `k // c` and `k % c`, where `k` counts the lanes along short rows."""
+    """Find the integers that come from `k // c` and `k % c`, where `k` has stride 1 and `c` is small."""
     found: dict[Value, RowSplit] = {}
     lanes, seen = shapes.rules.lanes, shapes.rules.ranges.seen
     for each in walk.statements(body):

@@ -17,15 +17,15 @@ from lanewise._ir.nodes import Constant, Value
 from lanewise._limits import LIMITS
 from lanewise._types.scalars import integer_type
 
-_ROUNDEST = 1 << 12  # no larger multiple is worth knowing
+_LARGEST_MULTIPLE = 1 << 12  # that is worth knowing
 
 
 class Shape(NamedTuple):
-    """Lane `l` holds `first + l * stride`, for some scalar `first`. Lanes that are off may not.
+    """Lane `l` holds `first + l * stride`, for some scalar `first`. Lanes that are off may hold anything.
 
-    A value is *uniform* if its stride is 0, *affine* if it is another number, and *varying* if it is None.
-    A clamped, wrapped or divided index is a *guess*: it has its stride in most gangs, and a scalar test
-    tells.
+    A value is *uniform* if its stride is 0, *affine* if it is another number, and *varying* if it is None. A
+    clamped, wrapped or divided index is a *guess*: it has its stride in most gangs, and a scalar test at run
+    time says whether it does in this one. A shape that is neither varying nor a guess is *exact*.
     """
 
     stride: int | None
@@ -40,6 +40,12 @@ class Shape(NamedTuple):
     def is_uniform(self) -> bool:
         return self.stride == 0 and not self.guesses
 
+    @property
+    def known_stride(self) -> int:
+        """The stride of a value that is not varying."""
+        assert self.stride is not None
+        return self.stride
+
     def __str__(self) -> str:
         if self.stride is None:
             return "varying"
@@ -52,14 +58,19 @@ UNIFORM, VARYING = Shape(0), Shape(None)
 class ShapeRules:
     """Finds the shapes in the bodies of one kernel, for gangs of one width.
 
-    With `splits`, the lanes of a gang may come to one statement at different times, and read different
-    things.
+    `resumes_apart` says that the lanes of a gang may be suspended and resumed separately. They may then come
+    to one load at different times, so even a load from a uniform address is varying.
     """
 
     def __init__(
-        self, function: ir.Function, ranges: Ranges, geometry: Geometry, lanes: int, splits: bool = False
+        self,
+        function: ir.Function,
+        ranges: Ranges,
+        geometry: Geometry,
+        lanes: int,
+        resumes_apart: bool = False,
     ) -> None:
-        self.ranges, self.geometry, self.lanes, self.splits = ranges, geometry, lanes, splits
+        self.ranges, self.geometry, self.lanes, self.resumes_apart = ranges, geometry, lanes, resumes_apart
         self.callees = walk.subroutines(function.body)
         self._globals = dict.fromkeys(
             (*function.parameters, *(each.pointer for each in function.allocations)), UNIFORM
@@ -91,7 +102,7 @@ class ShapeRules:
         operands = [shapes[value] for value in walk.operands(statement)]
         if self.lanes == 1:
             return [UNIFORM] * len(walk.results(statement))
-        is_steady = not self.splits and all(each.is_uniform for each in operands)
+        is_steady = not self.resumes_apart and all(each.is_uniform for each in operands)
         match statement:
             case ir.Operation():
                 return [self._operation(statement, operands)]
@@ -108,14 +119,14 @@ class ShapeRules:
                 return [UNIFORM]
             case ir.Warp(name="active") | ir.Instruction("peers") if is_steady:
                 return [UNIFORM]
-            case ir.Warp(name="ballot") if operands[0].is_uniform and not self.splits:
+            case ir.Warp(name="ballot") if operands[0].is_uniform and not self.resumes_apart:
                 return [UNIFORM]
         return [VARYING] * len(walk.results(statement))
 
     def _query(self, query: ir.Query) -> Shape:
         geometry, lanes = self.geometry, self.lanes
         if query.quantity == "gang_lane":
-            return Shape(1, _ROUNDEST)
+            return Shape(1, _LARGEST_MULTIPLE)
         if query.axis != geometry.axis:
             return UNIFORM
         if query.quantity in POSITIONS:
@@ -141,26 +152,25 @@ class ShapeRules:
 
     def sure_stride(self, operation: ir.Operation, operands: Sequence[Shape]) -> int | None:
         """Return the stride of a result, if the operands' strides fix it whatever their values."""
-        strides = [each.stride or 0 for each in operands]
+        strides = [each.known_stride for each in operands]
         if not any(strides):
             return 0
         stride = _linear_stride(operation, strides)
         if stride is None:
             stride = self._aligned_stride(operation, operands)
-        if stride is None and _widens(
-            operation
-        ):  # lanes that are off count too, since lane 0 stands for the gang
+        if stride is None and _widens(operation):
+            # No lane may overflow the narrower type. Lanes that are off count too, since lane 0 may be one.
             (interval,) = self.ranges.seen[operation]
             fits = interval.fits(operation.operands[0].type, margin=abs(strides[0]) * self.lanes)
             stride = strides[0] if fits else None
-        # A gang then wraps round its type at most once, which comparing its first and last lane shows.
+        # With a stride this small a gang overflows its type at most once, which its first and last lane show.
         width = max(operation.result.type.bitwidth, 2)
         return stride if stride is not None and abs(stride) * self.lanes < 1 << width - 2 else None
 
     def _aligned_stride(self, operation: ir.Operation, operands: Sequence[Shape]) -> int | None:
-        """Use it if the lanes of an operand differ only in its low bits, as in `threadIdx.x // 32`."""
+        """Return the stride of a result whose operand's lanes differ only in low bits, as in `t // 32`."""
         name, moving = operation.name, [each for each in operands if each.stride]
-        index, stride = moving[0], moving[0].stride or 0
+        index, stride = moving[0], moving[0].known_stride
         low_bits = 1 << (stride * (self.lanes - 1)).bit_length()
         if len(moving) > 1 or stride < 0 or index.multiple < low_bits or name == "select":
             return None
@@ -181,7 +191,7 @@ class ShapeRules:
 
 
 class Shapes(Uniformity[Shape]):
-    """The shape of every value in one body, and where its lanes part."""
+    """The shape of every value in one body, and the branches and loops at which its lanes diverge."""
 
     varying = VARYING
 
@@ -190,7 +200,7 @@ class Shapes(Uniformity[Shape]):
         super().__init__(body, given)
 
     def of_constant(self, value: Constant) -> Shape:
-        return Shape(0, math.gcd(int(value.value), _ROUNDEST)) if value.type.is_integer else UNIFORM
+        return Shape(0, math.gcd(int(value.value), _LARGEST_MULTIPLE)) if value.type.is_integer else UNIFORM
 
     def of_results(self, statement: ir.Statement) -> Sequence[Shape]:
         return self.rules.results(statement, self)
@@ -219,6 +229,7 @@ def _widens(operation: ir.Operation) -> bool:
 
 
 def _linear_stride(operation: ir.Operation, strides: Sequence[int]) -> int | None:
+    """Return the stride of a sum, a product with a constant, or the like."""
     type, known = operation.result.type, _known(operation.operands[-1])
     match operation.name if type.is_integer else None:
         case "add":
@@ -239,6 +250,7 @@ def _linear_stride(operation: ir.Operation, strides: Sequence[int]) -> int | Non
 
 
 def _multiple(operation: ir.Operation, operands: Sequence[Shape]) -> int:
+    """Return a power of two that divides lane 0 of an operation's result."""
     if not (operation.result.type.is_integer and operation.operands[-1].type.is_integer):
         return 1
     first, last, known = operands[0].multiple, operands[-1].multiple, _known(operation.operands[-1])
@@ -250,9 +262,9 @@ def _multiple(operation: ir.Operation, operands: Sequence[Shape]) -> int:
         case "and":
             return max(first, last)
         case "mul":
-            return min(first * last, _ROUNDEST)
+            return min(first * last, _LARGEST_MULTIPLE)
         case "shl" if known is not None and 0 <= known < 64:
-            return min(first << known, _ROUNDEST)
+            return min(first << known, _LARGEST_MULTIPLE)
     return 1
 
 

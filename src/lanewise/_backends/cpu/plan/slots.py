@@ -1,4 +1,8 @@
-"""Chooses the smallest slot that can keep each value across each suspension."""
+"""Chooses the spill slot that keeps each value while its thread is suspended.
+
+A value that the whole team shares needs one word, and a uniform or affine one needs a word for each gang. Any
+other needs a place for each thread.
+"""
 
 from __future__ import annotations
 
@@ -29,20 +33,20 @@ class Slots:
     ) -> None:
         self._ranges = Ranges(function, assumptions)
         self._team = team_dependence(function)
-        splits = any(each.reason in ("warp", "pause") for each in liveness.paths)
-        self._gang = ShapeRules(function, self._ranges, geometry, geometry.lanes, splits).of_body(
+        resumes_apart = any(each.reason in ("warp", "pause") for each in liveness.paths)
+        self._gang = ShapeRules(function, self._ranges, geometry, geometry.lanes, resumes_apart).of_body(
             function.body
         )
-        if self._gang.out_of_step and not splits:
+        if self._gang.out_of_step and not resumes_apart:
             self._gang = ShapeRules(function, self._ranges, geometry, geometry.lanes, True).of_body(
                 function.body
             )
         self._paths = liveness.paths
         self._slots: dict[tuple[Value, str], ir.Slot] = {}
-        self.in_lockstep = self._team.stay_together and not splits
+        self.in_lockstep = self._team.stay_together and not resumes_apart
 
     def of(self, value: Value, suspension: ir.Suspend) -> ir.Slot:
-        """Threads can share a slot only if they are sure to be on the same trip of every loop around them."""
+        """Return a value's slot. Threads can share one only if they are on the same trip of every loop."""
         around = [block.statements[position] for block, position in self._paths[suspension]]
         shape, is_barrier = self._gang[value], suspension.reason in ("block", "grid")
         owner: Literal["thread", "gang", "team"] = "thread"
@@ -54,6 +58,6 @@ class Slots:
             type, bounds = value.type, self._ranges.of(value) if value.type.is_integer else None
             if owner == "thread" and bounds and type.bitwidth == 64 and bounds.fits(int32):
                 type = int32
-            stride = (shape.stride or 0) if owner == "gang" else 0
+            stride = shape.known_stride if owner == "gang" else 0
             self._slots[value, owner] = ir.Slot(type, owner, stride, bounds)
         return self._slots[value, owner]

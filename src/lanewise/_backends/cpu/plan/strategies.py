@@ -1,8 +1,8 @@
 """Chooses how to run divergent code: under a mask, with no mask at first, or lane by lane as scalar code.
 
-A gang pays for all its lanes, however few are on, and for a gather it pays more than scalar code would. So
-sparse code that gathers is written both ways, and the count of the lanes that are on chooses between them.
-Costs are rough counts of cycles.
+A gang pays for all its lanes, however few are on, and a gather costs it more than scalar loads would. So
+divergent code with gathers is written both ways, and the count of the lanes that are on chooses between them
+at run time. Costs are rough counts of cycles.
 """
 
 from __future__ import annotations
@@ -20,14 +20,14 @@ from lanewise._limits import LIMITS
 _NEED_THE_GANG = (ir.Warp, ir.Suspend, ir.Spill, ir.Reload, ir.Call, ir.Fence)
 _SLOW = frozenset({"div", "sqrt", "floordiv", "mod"})
 _TRIPS = 6  # that an inner loop is taken to make
-_MISPREDICTED = 14
+_MISPREDICTED = 14  # cycles that a mispredicted jump costs
 _Access: TypeAlias = ir.Load | ir.Store | ir.Atomic
 
 
 class _Cost(NamedTuple):
-    gang: float = 0
+    gang: float = 0  # of the whole gang as vector code
     lane: float = 0  # of one lane as scalar code
-    is_scattered: bool = False
+    is_scattered: bool = False  # whether the code gathers or scatters
 
     def plus(self, other: _Cost, times: float = 1) -> _Cost:
         return _Cost(
@@ -45,7 +45,7 @@ class Strategies:
         self.registers = max(self.lanes * 4 / plan.target.register_bytes, 1)
 
     def side_by_side(self, loop: ir.Loop) -> Counter | None:
-        """Return the counter of a loop whose lanes count side by side, and so part only on its last trip."""
+        """Return the counter of a loop whose lanes count side by side, and diverge only at its end."""
         counter = counter_of(loop) if self.is_wanted and loop in self.shapes.divergent else None
         if (
             counter is None
@@ -58,17 +58,17 @@ class Strategies:
         return counter if is_plain and len(inside) <= LIMITS.copied_statements else None
 
     def fewest_in_loop(self, loop: ir.Loop) -> int:
-        """Return the fewest lanes for which a trip of a loop is better made by the gang, or 0.
+        """Return how many lanes must be on for a trip to be quicker as vector code than as scalar code.
 
-        If that is more lanes than the gang has, the loop is always scalar code.
+        With 0 the loop is always vector code, and with more lanes than the gang has it is always scalar code.
         """
-        parts, sums = loop in self.shapes.divergent, any(each.type.is_float for each in loop.carried)
-        overhead = _Cost(1 + (1 + self.registers) * parts, 0.5 + 8 * self._chased_loads(loop))
+        diverges, sums = loop in self.shapes.divergent, any(each.type.is_float for each in loop.carried)
+        overhead = _Cost(1 + (1 + self.registers) * diverges, 0.5 + 8 * self._chased_loads(loop))
         fewest = self._fewest(ir.Block([loop]), self._block(loop.body).plus(overhead), 3 * sums)
-        return fewest if parts or (fewest > self.lanes and counter_of(loop) and has_one_exit(loop)) else 0
+        return fewest if diverges or (fewest > self.lanes and counter_of(loop) and has_one_exit(loop)) else 0
 
     def fewest_in_arm(self, arm: ir.Block) -> int:
-        """Likewise for an arm of a divergent branch. Loops in it see to themselves."""
+        """As `fewest_in_loop`, for an arm of a divergent branch. If it has loops, each decides for itself."""
         if not self.is_wanted or any(isinstance(each, ir.Loop) for each in walk.statements(arm)):
             return 0
         return self._fewest(arm, self._block(arm).plus(_Cost(-_MISPREDICTED, 1.5)))
@@ -112,7 +112,7 @@ class Strategies:
         )
 
     def _chased_loads(self, loop: ir.Loop) -> int:
-        """Count the loads that the next trip's must wait for. A gang waits once for all its lanes."""
+        """Count the loads that give the next trip its addresses, as in a linked list. Lanes overlap those."""
         inside = list(walk.statements(loop.body))
         needs = walk.sources(ir.Block([loop])) | {
             each.result: list(each.operands) for each in inside if isinstance(each, ir.Operation)
@@ -143,7 +143,7 @@ class Strategies:
         return total
 
     def _statement(self, statement: ir.Statement) -> _Cost:
-        shapes, registers, parts = self.shapes, self.registers, statement in self.shapes.divergent
+        shapes, registers, diverges = self.shapes, self.registers, statement in self.shapes.divergent
         match statement:
             case ir.Operation(name, operands, result):
                 cycles = 4 if name in _SLOW and not isinstance(operands[-1], ir.Constant) else 0.3
@@ -168,7 +168,7 @@ class Strategies:
             case ir.If(_, then, otherwise):
                 is_exit = not (isinstance(then.end, ir.Yield) and isinstance(otherwise.end, ir.Yield))
                 arms = self._block(then).plus(self._block(otherwise))
-                if not parts:
+                if not diverges:
                     return _Cost(0.5, 0.5).plus(arms, 0.5)
                 return _Cost(
                     2 + 2 * registers + arms.gang,
@@ -178,8 +178,8 @@ class Strategies:
             case ir.Loop():
                 body = self._block(statement.body)
                 return _Cost(
-                    body.gang * _TRIPS * (1 + parts),
-                    body.lane * _TRIPS + _MISPREDICTED * parts,
+                    body.gang * _TRIPS * (1 + diverges),
+                    body.lane * _TRIPS + _MISPREDICTED * diverges,
                     body.is_scattered,
                 )
             case ir.Scope():

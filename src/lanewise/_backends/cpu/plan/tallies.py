@@ -1,7 +1,7 @@
-"""Finds the arrays that a kernel only tallies in, of which each core can keep a copy that needs no locks.
+"""Finds the *tallies*: arrays that a kernel only updates atomically, such as a histogram.
 
 A GPU fixes no order for atomics. So if no thread uses what they return, or reads the array in any other way,
-a core may combine its own updates first and apply them all when it has finished.
+each core can update a private copy with plain stores, and merge that into the array when it has finished.
 """
 
 from __future__ import annotations
@@ -88,9 +88,10 @@ def find_tallies(function: ir.Function, assumptions: Assumptions) -> dict[Value,
 
 
 def find_tally_rows(body: ir.Block, tallies: Mapping[Value, Tally]) -> dict[ir.Atomic, list[ir.Atomic]]:
-    """Find the sums into adjacent elements of a tally, which one vector addition can make for each thread.
+    """Find the atomic adds to adjacent elements of a tally, which one vector addition can make for a thread.
 
-    The last of a row is mapped to all of them, from the lowest address up, and the others to nothing.
+    The last add of such a row is mapped to all of them, from the lowest address up. The others are mapped to
+    an empty list.
     """
     rows: dict[ir.Atomic, list[ir.Atomic]] = {}
     for block in walk.all_blocks(body) if tallies else ():
@@ -100,10 +101,8 @@ def find_tally_rows(body: ir.Block, tallies: Mapping[Value, Tally]) -> dict[ir.A
                 open_rows.clear()
             if not (isinstance(each, ir.Atomic) and each.name == "add" and each.address.base in tallies):
                 continue
-            row, size = (
-                open_rows.get(key := (each.address.base, each.address.offset), []),
-                each.result.type.itemsize,
-            )
+            row = open_rows.get(key := (each.address.base, each.address.offset), [])
+            size = each.result.type.itemsize
             if (
                 not row
                 or each.address.displacement != row[-1].address.displacement + size

@@ -1,4 +1,4 @@
-"""Whether the lanes that are together at a warp operation are sure to agree on who meets whom."""
+"""Proves that the lanes at a warp operation give consistent masks, so that they can exchange at once."""
 
 from __future__ import annotations
 
@@ -37,11 +37,11 @@ def masks_agree(body: ir.Block, shapes: Shapes) -> bool:
 
     @cache
     def by_lane(value: Value, depth: int) -> list[Number]:
-        """Return the number in each lane if it depends on nothing else, and otherwise none."""
+        """Return a value's number in each lane, or an empty list if it depends on more than the lane."""
         if isinstance(value, Constant):
             return [value.value] * WARP
         match definitions.get(value) if depth else None:
-            case ir.Operation("and", (position, Constant(value=bits))) if 0 <= bits < WARP and counts(
+            case ir.Operation("and", (position, Constant(value=bits))) if 0 <= bits < WARP and is_lane_number(
                 position
             ):
                 return [lane & int(bits) for lane in range(WARP)]
@@ -50,7 +50,7 @@ def masks_agree(body: ir.Block, shapes: Shapes) -> bool:
                 return [evaluate(name, row, operands[-1].type, value.type) for row in rows]
         return []
 
-    def counts(position: Value) -> bool:
+    def is_lane_number(position: Value) -> bool:
         shape = shapes[position]
         return shape.is_exact and shape.stride == 1 and shape.multiple >= WARP
 

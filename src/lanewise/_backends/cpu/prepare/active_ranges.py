@@ -1,7 +1,8 @@
-"""Work out, for each row, the range of positions outside which a region's threads have nothing to do.
+"""Finds, for each row, the *active range* of positions outside which a region's threads have nothing to do.
 
-Those are the threads past `if i < n`, and most of the threads at each level of a tree reduction. The search
-follows the way that such a thread goes, and gives up at the first thing that it would do.
+The threads past `if i < n` are idle, as are most of those at each level of a tree reduction. Gangs outside
+the range are skipped. The search follows the path of an idle thread, and gives up at the first thing that it
+would do.
 """
 
 from __future__ import annotations
@@ -31,8 +32,8 @@ class _Range(NamedTuple):
 
 _ALL = _Range(Constant(int64, 0), Constant(int64, NOWHERE))
 _NONE = _Range(_ALL.high, _ALL.low)
-# What follows a block: for each label that it may break to, and under None for when it yields.
-_Ways: TypeAlias = Mapping[ir.Label | None, Callable[[Values], _Range]]
+# How the search goes on after a block: under each label for a break to it, and under None for a yield.
+_Continuations: TypeAlias = Mapping[ir.Label | None, Callable[[Values], _Range]]
 
 
 def add_active_ranges(function: ir.Function, assumptions: Assumptions, geometry: Geometry) -> ir.Function:
@@ -52,61 +53,59 @@ def add_active_ranges(function: ir.Function, assumptions: Assumptions, geometry:
 
 
 class _Search(Algebra):
-    """Copies the operations on each way that it tries, only so that their forms can be found."""
+    """Follows the paths through a region. It copies their operations only so that it can find their forms."""
 
     def __init__(
         self, function: ir.Function, assumptions: Assumptions, geometry: Geometry, body: ir.Block
     ) -> None:
         super().__init__(function)
         self.forms = LinearForms(function, assumptions, geometry, self.definitions)
-        self.row, self.predictions, self.steps = (
-            self.forms.row,
-            predict_conditions(body),
-            LIMITS.active_range_branches,
-        )
+        self.row = self.forms.row
+        self.predictions = predict_conditions(body)
+        self.steps = LIMITS.active_range_branches
 
-    def rest(self, block: ir.Block, start: int, ways: _Ways) -> _Range:
+    def rest(self, block: ir.Block, start: int, onward: _Continuations) -> _Range:
         """Return the positions that may do something from this statement of a block on."""
         for index in range(start, len(block.statements)):
             each = block.statements[index]
             if isinstance(each, ir.If | ir.Loop | ir.Scope):
-                return self._construct(each, partial(self._after, block, index, ways), ways)
+                return self._construct(each, partial(self._after, block, index, onward), onward)
             if isinstance(each, ir.Operation | ir.Query | ir.Reload):
                 self.statement(each)
                 self.forms.note(each, self.value(each.result))
             elif not (
                 isinstance(each, ir.Suspend) or (isinstance(each, ir.Spill) and each.slot.owner == "team")
             ):
-                return _ALL  # one gang does those two for the whole team
+                return _ALL  # a suspension or a team's spill is no work, since the first gang does it for all
         if isinstance(block.end, ir.Exit):
             return _NONE
         way = block.end.label if isinstance(block.end, ir.Break) else None
-        return ways[way](self.mapped(block.end.values))
+        return onward[way](self.mapped(block.end.values))
 
-    def _after(self, block: ir.Block, index: int, ways: _Ways, values: Values) -> _Range:
+    def _after(self, block: ir.Block, index: int, onward: _Continuations, values: Values) -> _Range:
         self.bind(walk.results(block.statements[index]), values)
-        return self.rest(block, index + 1, ways)
+        return self.rest(block, index + 1, onward)
 
     def _construct(
-        self, old: ir.If | ir.Loop | ir.Scope, after: Callable[[Values], _Range], ways: _Ways
+        self, old: ir.If | ir.Loop | ir.Scope, after: Callable[[Values], _Range], onward: _Continuations
     ) -> _Range:
         self.steps -= 1
         if self.steps < 0:
             return _ALL
         if isinstance(old, ir.Loop):
             self.bind(old.carried, self.mapped(old.initial))
-            return self.rest(old.body, 0, {**ways, old.label: after, None: lambda _: _ALL})
+            return self.rest(old.body, 0, {**onward, old.label: after, None: lambda _: _ALL})
         if isinstance(old, ir.Scope):
-            return self.rest(old.body, 0, {**ways, old.label: after, None: after})
-        condition, ways, op = self.value(old.condition), {**ways, None: after}, self.row.op
+            return self.rest(old.body, 0, {**onward, old.label: after, None: after})
+        condition, onward, op = self.value(old.condition), {**onward, None: after}, self.row.op
         if (fixed := self.forms.copied(condition)) is not None:
-            first, second = (self.rest(arm, 0, ways) for arm in walk.blocks(old))
+            first, second = (self.rest(arm, 0, onward) for arm in walk.blocks(old))
             return _Range(*(op("select", fixed, *pair) for pair in zip(first, second, strict=True)))
         predicted = self.predictions.get(old.condition, True)
         busy = _ALL
         for low, high in self._limits(condition, predicted):
             busy = _Range(op("max", busy.low, low), op("min", busy.high, high))
-        idle = _ALL if busy == _ALL else self.rest(old.else_block if predicted else old.then_block, 0, ways)
+        idle = _ALL if busy == _ALL else self.rest(old.else_block if predicted else old.then_block, 0, onward)
         if idle in (_ALL, _NONE):
             return busy if idle == _NONE else idle
         return _Range(op("min", busy.low, idle.low), op("max", busy.high, idle.high))
@@ -130,7 +129,10 @@ class _Search(Algebra):
                     yield self._at_least_zero(forms.difference(left, right))
 
     def _at_least_zero(self, margin: Linear) -> _Range:
-        """A form says nothing unless its conditions hold at both ends of the row, and so all along it."""
+        """Return the positions at which `margin >= 0` is possible.
+
+        The form is trusted only if its conditions hold at both ends of the row, and so all along it.
+        """
         op, axis, stride, is_exact = self.row.op, self.forms.geometry.axis, margin.stride, TRUE
         if not stride:
             return _ALL

@@ -1,7 +1,7 @@
-"""Leave each access with an array that is known while compiling, or else with a whole address as its offset.
+"""Gives each access either a base that is known while compiling, or its whole address as the offset.
 
-Pointers that are chosen at run time become integers. So do those to local arrays that are not interleaved,
-since each lane has its own.
+Lowering needs that, since it has no vectors of pointers. So a pointer that is chosen at run time becomes an
+integer. So does one to a local array that is not interleaved, since each lane has its own copy of that.
 """
 
 from __future__ import annotations
@@ -63,6 +63,7 @@ class _Resolver(Rewriter):
         return ir.Address(old.base, offset, old.displacement)
 
     def _in_own_lane(self, root: Value, address: Value) -> Value:
+        """Move the address of a local array on to this lane's copy of it."""
         if root not in self.lane_bytes:
             return address
         return self.op("add", address, self.op("mul", self.query("gang_lane"), self.lane_bytes[root]))

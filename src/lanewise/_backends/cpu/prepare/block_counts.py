@@ -1,4 +1,4 @@
-"""Count the threads of a block with a word of shared memory, since a CPU has no instruction for it."""
+"""Expands `syncthreads_count` and its like into barriers and an atomic add, since a CPU has no such thing."""
 
 from __future__ import annotations
 
@@ -29,5 +29,5 @@ class _Counter(Rewriter):
         self.atomic("add", cell, self.cast(predicate, int32))
         self.emit(ir.Barrier("block", self.span))
         count = self.load(cell, int32)
-        self.emit(ir.Barrier("block", self.span))  # or a thread that comes round again would clear it
+        self.emit(ir.Barrier("block", self.span))  # so that no thread clears the cell before all have read
         return count

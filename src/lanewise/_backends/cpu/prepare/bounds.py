@@ -1,4 +1,4 @@
-"""Collects what an interior takes for granted, and turns it into a range of positions along a row."""
+"""Collects what an interior assumes, and works out the range of positions in a row for which that is true."""
 
 from __future__ import annotations
 
@@ -16,19 +16,26 @@ from lanewise._types.scalars import int64
 
 
 class InteriorBounds:
-    """One assumption that never holds would leave the interior empty, so those in doubt are refused."""
+    """The assumptions so far, each of the form `stride * position + rest >= 0`.
+
+    One assumption that never holds would leave the interior empty, so those in doubt are refused. A *stretch*
+    is the part of a row for which the bounds are asked.
+    """
 
     def __init__(self, forms: LinearForms) -> None:
         self.forms, self.row = forms, forms.row
-        self.handed_over: dict[Value, Value] = {}  # the interior's parameters, and their values in the row
-        # For each guard, stride and rest, the least constant with which their sum must be at least zero.
+        # The interior's parameters, each with the value that the bounds subroutine computes for it.
+        self.handed_over: dict[Value, Value] = {}
+        # An entry `(guard, stride, rest): c` says `stride * position + rest + c >= 0` if `guard` is true.
         self._conditions: dict[tuple[Value, int, Value], int] = {}
         self._guard: Value = TRUE  # a condition of the row, without which the code here does not run
-        # Sources that do not take all their values here.
+        # What the branches around this code have tested. An assumption about those would cover values that
+        # never come here, and so might never hold.
         self._restricted: frozenset[str | Value] = frozenset()
 
     @contextmanager
     def scope(self) -> Iterator[None]:
+        """Forget, at the end of a nested block, the conditions that were noted inside it."""
         saved = self._guard, self._restricted
         yield
         self._guard, self._restricted = saved
@@ -49,10 +56,11 @@ class InteriorBounds:
                 self._restricted |= {each for each in sources if isinstance(each, Value) or each in moving}
 
     def assume(self, *orders: tuple[Linear, Linear, int]) -> bool:
-        """Take it that `a + gap <= b` for each `(a, b, gap)`, or else refuse them all and return False."""
+        """Assume `a + gap <= b` for each `(a, b, gap)`. If any is in doubt, assume none and return False."""
         forms = self.forms
         margins = [forms.difference(b, forms.sum(a, forms.constant(gap))) for a, b, gap in orders]
-        # What depends on the block fails only in the blocks at an edge, even for threads that are not here.
+        # A test that involves the block's index fails only in the blocks at an edge of the grid. So it can be
+        # assumed for all the threads of a block, even those that a branch keeps away from this code.
         excused = (
             {ALONG, ACROSS}
             if forms.geometry.by_block and any(BLOCK in each.sources for each in margins)
@@ -64,12 +72,8 @@ class InteriorBounds:
             self._require(self._guard, forms.within(margin, Interval(0, NOWHERE)))
         return True
 
-    def assume_exact(self, *forms: Linear) -> None:
-        for form in forms:
-            self._require(self._guard, form)
-
     def assume_unequal(self, a: Linear, b: Linear) -> bool:
-        """Take two forms to stay on the side of each other that they are on where the stretch starts."""
+        """Assume that two forms stay in the order that they have at the start of the stretch."""
         gap, row = self.forms.difference(a, b), self.row
         if gap.counters or gap.sources & self._restricted:
             return False
@@ -80,7 +84,7 @@ class InteriorBounds:
         return True
 
     def assume_one_quotient(self, index: Linear, divisor: Linear) -> Value | None:
-        """Take `index // divisor` to stay what it is where the stretch starts, and return it."""
+        """Assume that `index // divisor` is the same all along the stretch, and return a parameter for it."""
         forms, row = self.forms, self.row
         if not index.stride or index.low != index.high or index.sources & self._restricted:
             return None
@@ -98,7 +102,7 @@ class InteriorBounds:
         return parameter
 
     def counter(self, value: Value, start: Linear, stop: Linear, step: Linear, rises: bool) -> Linear | None:
-        """Return the form that a loop's counter has once it has passed its test."""
+        """Return the form of a loop's counter inside the loop, which covers its values on all the trips."""
         forms, op, sign = self.forms, self.row.op, 1 if rises else -1
         if (
             start.stride != stop.stride
@@ -147,11 +151,12 @@ class InteriorBounds:
         return ir.Block(self.row.block.statements, ir.Yield((low, high, *self.handed_over.values())))
 
     def _at_start(self, form: Linear) -> Value:
+        """Return the value of a form at the first position of the stretch."""
         first = self.row.query("first", self.forms.geometry.axis)
         return self.row.op("add", self.row.op("mul", first, form.stride), form.low)
 
     def _may_hold(self, margin: Linear) -> bool:
-        """Say whether the least that a form can be, at some position, might be zero or more."""
+        """Say whether `margin >= 0` could be true at any position."""
         known = Interval(*[int(margin.low.value)] * 2) if isinstance(margin.low, Constant) else margin.size
         return self.forms.extent(margin._replace(size=known)).high >= 0
 

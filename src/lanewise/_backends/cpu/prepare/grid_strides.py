@@ -1,12 +1,12 @@
-"""Let a team of gangs take each trip of a grid-stride loop together.
+"""Makes the gangs of a team take each trip of a grid-stride loop together.
 
-A gang that ran the whole loop alone would touch a line or two of memory and then leap far ahead. Gangs that
-take each trip together read memory in order, as a GPU's do. So
+A gang that ran the whole loop alone would touch a cache line or two and then leap far ahead. Gangs that take
+each trip together read memory in order, as a GPU's do. So
 
-    for i in range(start, stop, step):         for lap in range(0, stop, step):
+    for i in range(start, stop, step):         for done in range(0, stop, step):
         body(i)                       becomes      wait for the team
-                                                   if start + lap < stop:
-                                                       body(start + lap)
+                                                   if start + done < stop:
+                                                       body(start + done)
 """
 
 from __future__ import annotations
@@ -45,14 +45,14 @@ def synchronise_grid_strides(
         if isinstance(each, ir.Operation) and each.name in ("add", "mul")
     }
 
-    def asks(value: Value, *quantities: ir.Quantity) -> bool:
+    def is_made_from(value: Value, *quantities: ir.Quantity) -> bool:
         return any(queries.get(each) in quantities for each in walk.closure([value], terms))
 
     loops = {
         each: counter
         for each in takewhile(lambda each: not _may_wait(each), own)
         if isinstance(each, ir.Loop) and (counter := counter_of(each)) and counter.rises
-        if asks(counter.step, "grid_size") and asks(counter.start, "global", "thread")
+        if is_made_from(counter.step, "grid_size") and is_made_from(counter.start, "global", "thread")
         if _is_plain(each) and _keeps_results(each, counter)
     }
     if not loops:
@@ -72,7 +72,7 @@ def synchronise_grid_strides(
 
 
 def _may_wait(statement: ir.Statement) -> bool:
-    """Say whether a thread could wait here for one that has gone on. A later lap would then never start."""
+    """Say whether a statement can wait for other threads, which an added barrier could deadlock with."""
     inside = walk.statements(ir.Block([statement]))
     return not isinstance(statement, ir.Barrier) and any(
         isinstance(each, ir.Warp | ir.Barrier | ir.Sleep) for each in inside
@@ -80,7 +80,7 @@ def _may_wait(statement: ir.Statement) -> bool:
 
 
 def _is_plain(loop: ir.Loop) -> bool:
-    """Say whether a loop is short, waits for memory, and ends only when its counter does."""
+    """Say whether a loop is short and innermost, accesses memory, and ends only when its counter does."""
     inside = list(walk.statements(loop.body))
     return (
         len(inside) <= LIMITS.team_loop_statements
@@ -118,7 +118,7 @@ class _Synchroniser(Rewriter):
             is_near = self.op("lt", stop, _SAFE)
             last = self.op("select", is_near, stop, 0)
 
-        def lap(done: Value, *state: Value) -> Values:
+        def one_round(done: Value, *state: Value) -> Values:
             self.emit(ir.Barrier("block", old.span))
             index = self.op("add", start, done)
 
@@ -135,7 +135,7 @@ class _Synchroniser(Rewriter):
 
         initial = self.mapped(old.initial[:at] + old.initial[at + 1 :])
         _, *final = self.loop_while(
-            (Constant(int64, 0), *initial), lambda done, *_: self.op("lt", done, last), lap
+            (Constant(int64, 0), *initial), lambda done, *_: self.op("lt", done, last), one_round
         )
         if is_near is not None:  # the loop as it was written makes the trips if no laps have been taken
             final.insert(at, self.op("select", is_near, stop, start))

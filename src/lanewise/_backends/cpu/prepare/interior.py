@@ -1,9 +1,9 @@
-"""Give each region a copy for the *interior* of the launch, where guards and bounds checks are sure to pass.
+"""Gives each region a faster copy, its *interior*, in which tests such as `if i < n` are taken to pass.
 
 Most threads of most kernels pass `if i < n`, index within their arrays, and are not clamped or wrapped. The
-copy takes all that for granted, so it needs no masks and no tests. A small subroutine works out, once for
-each row of threads, the range of positions for which it is so. Gangs outside that range run the region as it
-was.
+copy assumes all that, so it needs no masks and no tests. A small *bounds* subroutine works out, once for each
+row of threads, the range of positions for which the assumptions are true. Gangs outside that range run the
+region as it was written.
 """
 
 from __future__ import annotations
@@ -35,7 +35,7 @@ from lanewise._passes.merge_accesses import merge_accesses
 from lanewise._passes.simplify import Simplifier
 from lanewise._types.scalars import int32, int64
 
-_LONG = 64  # threads; a constant that cuts off fewer marks an edge, and one that divides into fewer is no row
+_LONG = 64  # the fewest consecutive threads that are worth an interior
 _COMPARISONS = frozenset({"lt", "le", "eq", "ne"})
 _DIVIDING = frozenset({"floordiv", "mod", "shr", "and"})
 _INDEXING = frozenset({"in_range", "wrap_index", "min", "max", *_DIVIDING})
@@ -58,6 +58,7 @@ def add_interiors(function: ir.Function, assumptions: Assumptions, geometry: Geo
             body = _with_accesses_merged(replace(function, body=body), assumptions)
             name, parameters = f"{general.name} interior", tuple(copier.bounds.handed_over)
             interior = ir.Subroutine(ir.Label(), name, parameters, body, general.span)
+            # The copy is worth keeping if it assumes anything, or if the region itself needs a mask.
             if (
                 bounds
                 or has_guards(body)
@@ -73,7 +74,7 @@ def add_interiors(function: ir.Function, assumptions: Assumptions, geometry: Geo
 
 
 def _with_accesses_merged(interior: ir.Function, assumptions: Assumptions) -> ir.Block:
-    """Checks that kept neighbouring accesses apart may have gone."""
+    """Merge neighbouring accesses again, since the bounds checks that kept them apart may have gone."""
     for block in walk.all_blocks(interior.body):
         rows = [
             (type(each), row_of(each)) for each in block.statements if isinstance(each, ir.Load | ir.Store)
@@ -101,10 +102,10 @@ class _InteriorCopier(Simplifier):
         self.geometry, self.ranges, self.predictions = geometry, ranges, predict_conditions(body)
         self.forms = LinearForms(function, assumptions, geometry, self.definitions)
         self.bounds = InteriorBounds(self.forms)
-        self.counters: dict[
-            ir.Statement, tuple[Value, Linear]
-        ] = {}  # by the test after which each has its form
-        self.level_tests: set[Value] = set()  # of counters that move from lane to lane just as their stops do
+        # For the exit test of each counted loop, the counter and the form that it has after that test.
+        self.counters: dict[ir.Statement, tuple[Value, Linear]] = {}
+        # Exit tests whose two sides have the same stride. Written as `a - b < 0`, such a test is uniform.
+        self.uniform_tests: set[Value] = set()
 
     def statement(self, old: ir.Statement) -> ir.Terminator | None:
         end = super().statement(old)
@@ -114,28 +115,28 @@ class _InteriorCopier(Simplifier):
 
     def operation(self, old: ir.Operation) -> Value:
         operands = self.mapped(old.operands)
-        if old.result in self.level_tests:
+        if old.result in self.uniform_tests:
             return self.op("lt", self.op("sub", *operands), 0)
         if old.name in _INDEXING or (old.name in _COMPARISONS and old.result in self.predictions):
             left, right = map(self.forms.exact, operands)
             if (
                 left
                 and right
-                and not self._is_even(old)
+                and not self._splits_evenly(old)
                 and (simpler := self._assumed(old, operands, left, right))
             ):
                 if old.name in _DIVIDING and self.ranges and self.ranges.of(old.result).fits(int32):
                     hint_range(self, simpler, *self.ranges.of(old.result))
                 return simpler
         before, result = len(self.block.statements), super().operation(old)
-        # Else it is used elsewhere too.
+        # The range found for `old` may not hold for a value that was computed before, under other conditions.
         is_new = self.definitions.get(result) in self.block.statements[before:]
         if self.ranges and self.geometry.by_block and result.type.is_integer and is_new:
             self.forms.sizes[result] = self.ranges.of(old.result)
         return result
 
-    def _is_even(self, old: ir.Operation) -> bool:
-        """Say whether a number is compared with a constant near the middle of its long range."""
+    def _splits_evenly(self, old: ir.Operation) -> bool:
+        """Say whether a comparison with a constant sends many threads each way, so that neither is usual."""
         seen = self.ranges.seen.get(old) if self.ranges and old.name in ("min", "max", "lt", "le") else None
         if not seen or self.geometry.by_block:
             return False
@@ -147,6 +148,7 @@ class _InteriorCopier(Simplifier):
         )
 
     def _assumed(self, old: ir.Operation, operands: Values, left: Linear, right: Linear) -> Value | None:
+        """Return the simpler value that an operation has in the interior, if that can be assumed."""
         bounds, name, zero = self.bounds, old.name, self.forms.constant(0)
         if name == "in_range":
             return (
@@ -160,7 +162,7 @@ class _InteriorCopier(Simplifier):
                 if (BLOCK in left.sources or not left.is_fixed) and bounds.assume((zero, left, 0))
                 else None
             )
-        if not self._marks_edge(left, right):
+        if not self._singles_out_edge(left, right):
             return None
         if name in ("lt", "le"):
             return self._ordered(left, right, int(name == "lt"), self.predictions[old.result])
@@ -178,7 +180,7 @@ class _InteriorCopier(Simplifier):
             return None if is_kept is None else operands[left.is_fixed == (is_kept == TRUE)]
         return self._within_row(name, operands[0], operands[1], left) if right.is_fixed else None
 
-    def _marks_edge(self, left: Linear, right: Linear) -> bool:
+    def _singles_out_edge(self, left: Linear, right: Linear) -> bool:
         """Say whether comparing two forms tells the few threads at an edge from all the others."""
         sources = left.sources | right.sources
         is_row = BLOCK in sources and not self.geometry.by_block and not (left.counters or right.counters)
@@ -190,7 +192,10 @@ class _InteriorCopier(Simplifier):
         return not any(each.counters and each.sources.isdisjoint((ALONG, ACROSS)) for each in (left, right))
 
     def _ordered(self, left: Linear, right: Linear, gap: int, predicted: bool) -> Value | None:
-        """Take `left + gap <= right` to be as wished, unless that would leave only the first few threads."""
+        """Assume that `left + gap <= right` comes out as predicted, and return that outcome, or else None.
+
+        If the prediction would leave only the first few threads in the interior, the opposite is assumed.
+        """
         lower, upper = (left, right) if predicted else (right, left)
         if lower.stride > 0 and ARGUMENT not in lower.sources and upper.size.high < _LONG * lower.stride:
             predicted = not predicted
@@ -198,7 +203,7 @@ class _InteriorCopier(Simplifier):
         return (TRUE if predicted else FALSE) if holds else None
 
     def _within_row(self, name: str, value: Value, divisor: Value, index: Linear) -> Value | None:
-        """Take a stretch of threads to have one quotient, as `i // width` has within a row of an image."""
+        """Assume that consecutive threads share one quotient, as `i // width` does in a row of an image."""
         if name in ("shr", "and"):
             size = int(divisor.value) if isinstance(divisor, Constant) else -1
             size = size + 1 if name == "and" else 1 << size if 0 <= size < 31 else 0
@@ -247,5 +252,5 @@ class _InteriorCopier(Simplifier):
                 if form:
                     self.counters[counter.test] = counter.value, form
                 if form and form.stride and counter.value.type is int64:
-                    self.level_tests.add(counter.test.condition)
+                    self.uniform_tests.add(counter.test.condition)
             return super().copy_loop(old, initial)

@@ -1,7 +1,7 @@
-"""Load once, before a loop, what each of its trips would gather from the same places.
+"""Moves a gather out of a loop if it reads the same elements on every trip.
 
-The early load is safe only if the first trip gets as far as the real one. So it is made in a copy of the
-start of that trip, which gives up wherever the trip would leave the loop or fail a check.
+The early load is safe only if the first trip would reach the real one. So it is made in a copy of the start
+of that trip, which gives up wherever the trip would leave the loop or fail a check.
 """
 
 from __future__ import annotations
@@ -19,6 +19,7 @@ from lanewise._ir.evaluate import constant
 from lanewise._ir.nodes import Value
 from lanewise._ir.rewrite import Rewriter
 
+# After any of these, a load may find what another thread has written.
 _MAY_SEE_OTHERS = (ir.Suspend, ir.Warp, ir.Fence, ir.Call, ir.Atomic)
 
 
@@ -51,6 +52,7 @@ def _is_exit(statement: ir.Statement) -> bool:
 
 
 def _invariant_loads(loop: ir.Loop) -> list[ir.Load]:
+    """Return the loads at the start of a loop's body whose addresses are the same on every trip."""
     changing, loads = set(loop.carried), []
     for each in loop.body.statements:
         if not (isinstance(each, ir.Operation | ir.Query | ir.Load | ir.Check) or _is_exit(each)):

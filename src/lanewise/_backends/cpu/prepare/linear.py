@@ -1,4 +1,8 @@
-"""Describes integers as linear in the thread's position, with bounds that are known before a row runs."""
+"""Writes integers as `stride * position + rest`, so that a test on them becomes a range of positions.
+
+Such a description is a *form*. Its `rest` may differ from thread to thread and from trip to trip, but lies
+between two bounds that can be computed once, before a row of threads runs.
+"""
 
 from __future__ import annotations
 
@@ -18,14 +22,16 @@ from lanewise._passes.algebra import Algebra
 from lanewise._types.scalars import int64, integer_type, uint64
 
 NOWHERE = 2**62  # a position past every row
-_LARGEST = 2**59  # of any bound, so that computing with them never overflows
+# These limits keep all arithmetic on the bounds from overflowing.
+_LARGEST = 2**59
 _LARGEST_INPUT = 2**44
 _LARGEST_FACTOR = 2**29
 _LARGEST_STRIDE = 2**12
-_SMALL = 2**12  # as an index into a block's tile is
+_SMALL = 2**12  # an unknown integer within this limit, such as an index into a tile, still gets a form
 _MOST_CONDITIONS = 16
 
-# The things besides loop counters that a value may depend on.
+# The *sources* of a value are the loop counters that it depends on, and any of these: the position along the
+# lane axis, the position on another axis, the block's index, and the kernel's arguments.
 ALONG, ACROSS, BLOCK, ARGUMENT = "along", "across", "block", "argument"
 
 
@@ -39,8 +45,8 @@ class AtLeastZero(NamedTuple):
 class Linear(NamedTuple):
     """The integer `stride * position + rest`, where the position is that along the lane axis.
 
-    `rest` lies from `low` to `high`, two values of the row, and is known to lie in `size`. All of that holds
-    if the `conditions` do. An integer of the IR equals its form only after wrapping to its type.
+    `rest` lies between `low` and `high`, which are computed once for each row. `size` is what is known of it
+    while compiling. All of that is true only if the `conditions` hold.
     """
 
     stride: int
@@ -61,7 +67,10 @@ class Linear(NamedTuple):
 
 
 class LinearForms:
-    """Finds the forms of a region's values when they are asked for. What they need is computed in `row`."""
+    """Finds the forms of a region's values on demand.
+
+    `row` builds the code that runs once for each row, and computes the forms' bounds.
+    """
 
     def __init__(
         self,
@@ -74,7 +83,7 @@ class LinearForms:
         self.assumptions, self.geometry, self.definitions = assumptions, geometry, definitions
         self.positions = query_interval(geometry.position, geometry.axis, assumptions)
         self.forms: dict[Value, Linear | None] = {}
-        # As values of `row`.
+        # For each value that is the same all along a row, its copy in `row`. For the others, None.
         self.fixed: dict[Value, Value | None] = {each: each for each in function.parameters}
         self.sources: dict[Value, frozenset[str | Value]] = dict.fromkeys(
             function.parameters, frozenset({ARGUMENT})
@@ -82,7 +91,7 @@ class LinearForms:
         self.sizes = extent_intervals(function, assumptions)
 
     def note(self, statement: ir.Statement, value: Value) -> None:
-        """Learn what a query or a reload gives. `value` is the copy of its result."""
+        """Record the form of a query's or a reload's result, of which `value` is the copy."""
         if isinstance(statement, ir.Query):
             self._note_query(statement.quantity, statement.axis, value)
         elif isinstance(statement, ir.Reload):
@@ -134,12 +143,12 @@ class LinearForms:
         return self.sum(a, self.scaled(b, -1))
 
     def extent(self, a: Linear) -> Interval:
-        """Return what is known of a form at any position."""
+        """Return the interval that holds a form's values at all positions."""
         ends = sorted(a.stride * each for each in self.positions)
         return Interval(a.size.low + ends[0], a.size.high + ends[1])
 
     def exact(self, value: Value, depth: int = 0) -> Linear | None:
-        """Return a form that a value equals without wrapping."""
+        """Return a form that equals a value, with the conditions under which the value does not overflow."""
         if isinstance(value, Constant):
             return (
                 self.constant(int(value.value))
@@ -161,6 +170,7 @@ class LinearForms:
         return a._replace(conditions=tuple(conditions), size=size if size.low <= size.high else a.size)
 
     def _modular(self, value: Value, depth: int) -> Linear | None:
+        """Return a form that equals a value once it is wrapped to the value's type."""
         if not value.type.is_integer:
             return None
         if isinstance(value, Constant):
@@ -212,7 +222,7 @@ class LinearForms:
         return Linear(0, low, high, size, a.sources | b.sources, _both(a, b))
 
     def _input(self, value: Value, depth: int) -> Linear | None:
-        """Take a value as it comes: one that is fixed, or one that is computed and known to be small."""
+        """Return the form of a value that cannot be taken apart, if it is fixed for a row or is small."""
         held, sources = self.copied(value, depth), self.sources_of(value)
         size = self.sizes.get(value) or whole(value.type)
         if held is None:
@@ -230,7 +240,7 @@ class LinearForms:
         return self.within(Linear(0, held, held, size, sources), Interval(-_LARGEST_INPUT, _LARGEST_INPUT))
 
     def copied(self, value: Value, depth: int = 0) -> Value | None:
-        """Return a value as `row` computes it, if it is the same for the whole row and involves no float."""
+        """Compute a value again in `row`, if it is the same all along a row and involves no float."""
         if isinstance(value, Constant):
             return value
         if value not in self.fixed:
@@ -254,6 +264,7 @@ class LinearForms:
 
 
 def _both(a: Linear, b: Linear) -> tuple[AtLeastZero, ...]:
+    """Return the conditions of two forms, without repeats."""
     return tuple(dict.fromkeys((*a.conditions, *b.conditions)))
 
 

@@ -1,4 +1,7 @@
-"""Narrow the integers that fill vectors. One that a scalar stands for is best left as wide as an address."""
+"""Computes varying integers in 32 bits where they fit, which doubles the lanes in a register.
+
+Uniform and affine integers stay 64 bits wide: they are scalars, and mostly end up in addresses.
+"""
 
 from __future__ import annotations
 

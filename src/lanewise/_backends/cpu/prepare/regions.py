@@ -1,4 +1,4 @@
-"""Cut a kernel wherever its threads are suspended, into regions that a gang runs from start to end.
+"""Cuts a kernel wherever its threads are suspended, into regions that a gang runs from start to end.
 
 Region 0 starts with the kernel, and region `k` just after the suspension whose point is `k`. Each holds all
 the code that a thread can reach from there before it is suspended again. A value that lives across a
@@ -44,6 +44,8 @@ def split_regions(function: ir.Function, assumptions: Assumptions, geometry: Geo
 
 
 class _RegionBuilder(Rewriter):
+    """Copies the region that starts `after` a suspension, or if that is None, at the start of the kernel."""
+
     def __init__(
         self, function: ir.Function, liveness: LiveValues, slots: Slots, after: ir.Suspend | None
     ) -> None:
@@ -84,7 +86,8 @@ class _RegionBuilder(Rewriter):
             and self.after
             and self.after.reason in ("warp", "pause")
         ):
-            # Threads that have been apart go on meeting the slow way, or each region would copy all the rest.
+            # After one such suspension, every later warp operation suspends too. Otherwise each region would
+            # hold a copy of all the rest of the kernel.
             self.values[old.results[0]] = Constant(old.results[0].type, 1)
             return None
         if not isinstance(old, ir.Suspend):

@@ -1,8 +1,8 @@
-"""Let an interior take it that the integers which come from data are small, and the indices not negative.
+"""Lets an interior assume that integers read from memory are small, and that such indices are not negative.
 
-They can then be computed in 32 bits and need no wrapping. A *guard* tests each. If one fails, the gang
-starts again in the region as it was written. So guards stand only where the gang has done nothing yet, or
-where doing it again does no harm.
+They can then be computed in 32 bits, and need no wrapping round. A *guard* tests each assumption. If one
+fails, the gang starts again in the region as it was written. So guards stand only where the gang has had no
+effect yet, or where running it again does no harm.
 """
 
 from __future__ import annotations
@@ -27,15 +27,15 @@ _CARRIES_INDICES = frozenset({"add", "sub", "min", "max", "select", "wrap_index"
 
 
 class GuardFailed(Exception):
-    """The error of a check that is a guard. It is never raised."""
+    """Marks a `Check` as a guard, whose failure restarts the gang as an edge. It is never raised."""
 
 
 class RangeHint(Exception):
-    """The error of a check that is sure to pass, and only tells the analysis of ranges something."""
+    """Marks a `Check` that is sure to pass. It informs the analysis of ranges, and no code is made for it."""
 
 
 def hint_range(build: Builder, value: Value, low: int, high: int) -> None:
-    """Tell the analysis of ranges what is known."""
+    """Tell the analysis of ranges that `low <= value <= high`."""
     holds = build.op("and", build.op("le", low, value), build.op("le", value, high))
     build.emit(ir.Check(holds, RangeHint, _NO_TEXT, build.span))
 
@@ -45,7 +45,11 @@ def has_guards(body: ir.Block) -> bool:
 
 
 def speculate(interior: ir.Function, can_rerun: bool, is_narrow: bool) -> ir.Block:
-    """`is_narrow` says that no array is longer than the integers that are taken to be small."""
+    """Return the body of an interior, with guards wherever they allow faster code.
+
+    `can_rerun` says that running a thread twice does no harm. `is_narrow` says that all the arrays are short,
+    so that an index which is not small is out of range anyway.
+    """
     statements = list(walk.statements(interior.body))
     operations = {each.result: each for each in statements if isinstance(each, ir.Operation)}
     data = [value for each in statements if isinstance(each, ir.Load) for value in each.results]
@@ -61,10 +65,8 @@ def speculate(interior: ir.Function, can_rerun: bool, is_narrow: bool) -> ir.Blo
     for value, among in (*sources.items(), *((value, each.operands) for value, each in operations.items())):
         for each in among:
             users[each].append(value)
-    from_data, allowed = (
-        walk.closure(data, users),
-        set(statements if can_rerun else _before_effects(interior.body)),
-    )
+    from_data = walk.closure(data, users)
+    allowed = set(statements if can_rerun else _before_effects(interior.body))
     checks = {
         each: test
         for each in statements
@@ -85,7 +87,7 @@ def speculate(interior: ir.Function, can_rerun: bool, is_narrow: bool) -> ir.Blo
 
 
 def _compared_terms(operations: dict[Value, ir.Operation], sources: dict[Value, list[Value]]) -> set[Value]:
-    """Return the int32 values in sums that are compared, which would otherwise take 64 bits for a 33rd."""
+    """Return the int32 terms of sums that are compared. Unless they are small, such a sum needs 64 bits."""
     wide = {value: each for value, each in operations.items() if each.operands[-1].type is int64}
     needs = {value: among for value, among in sources.items() if value.type is int32}
     needs |= {value: list(each.operands) for value, each in wide.items() if each.name in _CARRIES_INDICES}
@@ -107,6 +109,7 @@ def _carries_index(operation: ir.Operation) -> bool:
 
 
 def _before_effects(body: ir.Block) -> list[ir.Statement]:
+    """Return the statements that run before the first that could have an effect."""
     found: list[ir.Statement] = []
     for statement in body.statements:
         inside = list(walk.statements(ir.Block([statement])))
@@ -117,6 +120,8 @@ def _before_effects(body: ir.Block) -> list[ir.Statement]:
 
 
 class _Speculator(Simplifier):
+    """Adds guards at the `allowed` statements: for the size of each value in `limits`, and for indices."""
+
     def __init__(
         self,
         function: ir.Function,
@@ -161,7 +166,7 @@ class _Speculator(Simplifier):
 
 
 def checks_first(block: ir.Block) -> ir.Block:
-    """Let each load wait for the checks that follow it and do not need it, so that neighbours can merge."""
+    """Move each load down past the checks that do not need it, so that neighbouring loads can merge."""
     statements: list[ir.Statement] = []
     waiting: dict[Value, ir.Statement] = {}
 

@@ -1,6 +1,7 @@
-"""Make a `Suspend` of each place where a thread must let the others of its core run.
+"""Puts a `Suspend` at each place where a thread must let the other threads of its core run.
 
-That is each barrier, each sleep in a wait, and each warp operation that some of its threads may reach late.
+Those are each barrier, each sleep in a waiting loop, and each warp operation that some of its threads may
+reach later than others. `lower/meetings.py` brings such threads together.
 """
 
 from __future__ import annotations
@@ -22,10 +23,10 @@ from lanewise._ir.rewrite import Rewriter
 from lanewise._ir.terms import Term
 from lanewise._types.scalars import uint32, uint64
 
-# What a thread leaves for the others of its warp while it waits for them, and what it gets back.
-# The place of the operation in `KINDS`, over the mask. Threads meet if theirs are equal.
+# A thread that waits at a warp operation fills in the first three slots, and later finds its result in the
+# fourth. A key is the operation's index in `KINDS`, with the mask in its low 32 bits. Equal keys meet.
 KEY = ir.Slot(uint64)
-GIVEN = ir.Slot(uint64)
+GIVEN = ir.Slot(uint64)  # the value that the thread offers
 WANTED = ir.Slot(uint64)  # the lane that a shuffle reads, or the value that a vote looks for
 ANSWER = ir.Slot(uint64)
 KINDS = ("ballot", "match", "sync", "shuffle", "shuffle_up", "shuffle_down", "shuffle_xor")
@@ -37,40 +38,41 @@ def insert_suspensions(function: ir.Function, assumptions: Assumptions, geometry
     uses_warps = any(isinstance(each, ir.Warp) for each in statements)
     if not (waits or uses_warps or any(isinstance(each, ir.Barrier) for each in statements)):
         return function
-    meets, is_alone = waits and uses_warps, False
+    may_be_late, is_one_gang = waits and uses_warps, False
     if not waits and (uses_warps or geometry.one_gang):
         rules = ShapeRules(function, Ranges(function, assumptions), geometry, geometry.lanes)
         shapes = rules.of_body(function.body)
-        meets = uses_warps and (may_be_apart(function.body, shapes) or not masks_agree(function.body, shapes))
-        is_alone = geometry.one_gang and shapes.stay_together and not meets
-    return _Suspender(function, meets, is_alone).run()
+        may_be_late = uses_warps and (
+            may_be_apart(function.body, shapes) or not masks_agree(function.body, shapes)
+        )
+        is_one_gang = geometry.one_gang and shapes.stay_together and not may_be_late
+    return _Suspender(function, may_be_late, is_one_gang).run()
 
 
 class _Suspender(Rewriter):
-    """With `meets`, warp operations wait for late threads.
+    """If threads `may_be_late`, warp operations wait. A block that `is_one_gang` needs no barrier."""
 
-    A block that `is_alone` in one gang needs no barrier.
-    """
-
-    def __init__(self, function: ir.Function, meets: bool, is_alone: bool) -> None:
+    def __init__(self, function: ir.Function, may_be_late: bool, is_one_gang: bool) -> None:
         super().__init__(function)
-        self.meets, self.is_alone = meets, is_alone
+        self.may_be_late, self.is_one_gang = may_be_late, is_one_gang
         self.points = itertools.count(1)
 
     def statement(self, old: ir.Statement) -> ir.Terminator | None:
         if isinstance(old, ir.Barrier):
-            if not (self.is_alone and old.scope == "block"):
+            if not (self.is_one_gang and old.scope == "block"):
                 self.emit(ir.Suspend(old.scope, next(self.points), old.span))
             return None
         if isinstance(old, ir.Sleep):
             self.emit(ir.Suspend("pause", next(self.points), old.span))
             return None
-        if isinstance(old, ir.Warp) and old.name != "active" and self.meets:
+        if isinstance(old, ir.Warp) and old.name != "active" and self.may_be_late:
             self.bind(old.results, self._exchange(replace(old, operands=self.mapped(old.operands))))
             return None
         return super().statement(old)
 
     def _exchange(self, warp: ir.Warp) -> Values:
+        """Do a warp operation at once if all its threads are here, and otherwise wait for them."""
+
         def on_the_spot() -> Values:
             self.emit(new := replace(warp, results=fresh(warp.results)))
             return new.results

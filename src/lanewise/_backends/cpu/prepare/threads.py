@@ -1,4 +1,4 @@
-"""Express each query about a thread in the few that a geometry answers directly."""
+"""Rewrites each query, such as `threadIdx.y` or `laneid`, in terms of those that a geometry can answer."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from lanewise._types.scalars import int64, uint32, uint64
 
 
 def place_threads(function: ir.Function, assumptions: Assumptions, geometry: Geometry) -> ir.Function:
-    """Afterwards the `POSITIONS` rise by one from lane to lane on the lane axis, and all else is uniform."""
+    """Afterwards, the `POSITIONS` along the lane axis rise by one from lane to lane."""
     return _Placer(function, assumptions, geometry).run()
 
 

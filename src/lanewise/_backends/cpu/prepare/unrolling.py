@@ -1,4 +1,4 @@
-"""Unrolls two kinds of loop that a block's threads share, so that their indices become plain."""
+"""Unrolls two kinds of loop that are common in kernels with shared memory, which simplifies their indices."""
 
 from __future__ import annotations
 
@@ -72,17 +72,19 @@ def unroll_stages(function: ir.Function, assumptions: Assumptions) -> ir.Functio
     team = team_dependence(function)
 
     def scales_by_stage(loop: ir.Loop) -> bool:
-        staged, following = {each for each in loop.carried if each.type.is_integer and not team[each]}, False
+        """Say whether a thread's index is multiplied, divided or masked by a number that changes."""
+        staged = {each for each in loop.carried if each.type.is_integer and not team[each]}
+        scales = False
         for each in walk.statements(loop.body):
             if (
                 isinstance(each, ir.Operation)
                 and each.result.type.is_integer
                 and not staged.isdisjoint(each.operands)
             ):
-                following |= team[each.result] and each.name in _SCALING
+                scales |= team[each.result] and each.name in _SCALING
                 if not team[each.result]:
                     staged.add(each.result)
-        return following
+        return scales
 
     chosen = set(filter(scales_by_stage, loops))
     return _StageUnroller(function, chosen).run() if chosen else function

@@ -1,4 +1,7 @@
-"""Move small elements four bytes at a time: shifts are cheaper than shuffles, and words can be gathered."""
+"""Loads and stores adjacent 8- and 16-bit elements as 32-bit words, such as the four bytes of a pixel.
+
+Taking a word apart with shifts is cheaper than shuffling bytes, and words can be gathered.
+"""
 
 from __future__ import annotations
 
