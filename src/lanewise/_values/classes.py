@@ -85,6 +85,13 @@ class _CommonMethods(HostValue):
             return cls._lanewise_type(*arguments)  # a signature
         return run(operator.call, cls, *arguments, **keywords)
 
+    def __init_subclass__(cls) -> None:
+        if hasattr(cls, "_lanewise_type") and "_lanewise_type" not in vars(cls):
+            raise TypeError(  # every operation returns the plain type, so the methods would never be called
+                f"`{cls._lanewise_type}` cannot be subclassed\n"
+                "  hint: define the methods on a named tuple that has a field of this type"
+            )
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):  # NumPy and pickle probe for protocols
             raise AttributeError(f"`{type(self).__name__}` has no attribute `{name}`")
