@@ -37,6 +37,13 @@ class NeedsACopy(Holder):
         return self.data.copy().__dlpack__()
 
 
+class NeedsACopyAndSaysSoOddly(Holder):
+    def __dlpack__(self, *, copy=None, **options):
+        if copy is False:
+            raise RuntimeError("this needs a copy")
+        return self.data.copy().__dlpack__(**options)
+
+
 class FlagsItsCopy(Holder):
     def __dlpack__(self, *, copy=None, **options):
         return self.data.__dlpack__(copy=True, **options) if options else self.data.__dlpack__()

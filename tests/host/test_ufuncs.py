@@ -79,6 +79,7 @@ def test_reduce():
     assert result[0] == 45
     vectors = cuda.as_vectors(np.arange(90, dtype=np.float32).reshape(30, 3))
     assert cuda.float32x3(total(vectors)) == cuda.float32x3(1305, 1335, 1365)
+    assert cuda.float32x3(total(vectors, init=[1, 2, 3])) == cuda.float32x3(1306, 1337, 1368)
 
 
 def test_a_ufunc_without_signatures_takes_any_types_and_kernels_call_ufuncs():
@@ -125,6 +126,15 @@ def test_host_inputs_stay_whole(either_memory, target):
     assert (a == 1).all() and (records["count"] == 1).all()
 
 
+def test_a_device_input_that_cannot_be_changed_serves_as_scratch(cpu):
+    total = guvectorize(["void(i8[:], i8[:])"], "(n)->()")(running_total)
+    shared, frozen = cuda.to_device(np.ones(4, np.int64)), np.ones((3, 4), np.int64)
+    frozen.flags.writeable = False
+    assert total(shared, out=np.zeros(3, np.int64)).tolist() == [4] * 3
+    assert total(cuda.as_cuda_array(frozen)).copy_to_host().tolist() == [4] * 3
+    assert (frozen == 1).all() and (shared.copy_to_host() == 1).all()
+
+
 def test_inputs_that_are_changed_in_place(either_memory):
     def total(x, out):
         out[0] = 0
@@ -136,6 +146,8 @@ def test_inputs_that_are_changed_in_place(either_memory):
     without_outputs = guvectorize(signature, "(n),()->")(total)
     for call, a in (
         (plain, cuda.to_device(np.ones((2, 3), np.int64))),
+        (plain, cuda.to_device(np.ones((2, 3), np.int16))),
+        (lambda a: plain(a, out=np.zeros((1, 2), np.int64)), cuda.to_device(np.ones((2, 3), np.int64))),
         (declared, np.ones((2, 3), np.int64)),
         (declared, np.ones((2, 3), np.int16)),
         (lambda a: without_outputs(a, np.zeros(2, np.int64)), np.ones((2, 3), np.int64)),

@@ -1,12 +1,13 @@
 """Host values as indices and as arguments of NumPy's functions, and arrays of vectors filled from numbers."""
 
+import functools
 import operator
 
 import numpy as np
 import pytest
 from vectors.three_ways import BASES, dtype_of
 
-from lanewise import cuda
+from lanewise import cuda, vectorize
 from lanewise.cuda import boolx3, float32x2x2, float32x3, float32x3x3, int32x2
 from lanewise.errors import TypingError
 
@@ -31,6 +32,26 @@ def test_a_mask_indexes_as_a_boolean_array(shape, kind):
     np.testing.assert_array_equal(a, [first + 100, -second, third + 100])
     with pytest.raises(IndexError):
         a[MASK.xy]
+
+
+def test_a_mask_indexes_through_a_function_with_any_name():
+    a = np.arange(3)
+    pick, store, picker = a.__getitem__, functools.partial(operator.setitem, a), operator.itemgetter(MASK)
+
+    def apply(function, *arguments):
+        return function(*arguments)
+
+    store(MASK, 7)
+    assert a.tolist() == [7, 1, 7]
+    for picked in (pick(MASK), picker(a), operator.itemgetter(MASK)(a), apply(operator.getitem, a, MASK)):
+        assert picked.tolist() == [7, 7]
+    assert apply(tuple, MASK) == (True, False, True)
+
+
+@pytest.mark.parametrize("kind", [float32x3, boolx3, float32x2x2])
+def test_a_subclass_whose_methods_would_be_lost_is_refused(kind):
+    with pytest.raises(TypeError, match="named tuple"):
+        type(kind)("Own", (kind,), {"__add__": lambda self, other: 0})
 
 
 def test_a_mask_is_a_tuple_everywhere_else():
@@ -151,6 +172,19 @@ def test_matrices_and_fields_are_filled_from_components():
 def test_numbers_of_another_shape_are_refused(kind, value):
     with pytest.raises((TypeError, ValueError, TypingError), match=kind.__name__):
         cuda.device_array(3, kind)[:] = value
+
+
+def test_errors_name_the_type_of_a_vector():
+    def twice(x):
+        return x + x
+
+    vectors, numbers = cuda.device_array(3, float32x3), np.ones(3, np.float32)
+    with pytest.raises(TypeError, match=r"float32x3 vs\. float32; .*as_scalars"):
+        vectors.copy_to_device(numbers)
+    with pytest.raises(TypingError, match="`float32x3` results in an array of `float32`"):
+        vectorize(twice)(vectors, out=numbers)
+    with pytest.raises(TypingError, match=r"was given \(float32x3\)"):
+        vectorize(["float32(float32)"])(twice)(vectors)
 
 
 def test_a_kernel_fills_an_array_of_vectors_from_components():

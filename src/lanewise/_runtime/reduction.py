@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from lanewise._builtins.cuda.threads import grid
 from lanewise._frontend.function import declaration_of
 from lanewise._runtime import pickling  # noqa: F401 (lets the function's kernel be pickled)
@@ -16,6 +14,7 @@ from lanewise._runtime.launch.dispatcher import Dispatcher
 from lanewise._runtime.launch.jit import jit
 from lanewise._runtime.memory.allocation import device_array
 from lanewise._runtime.memory.arrays import DeviceNDArray, as_array, fetched
+from lanewise._values.elements import as_elements
 
 _FAN_IN = 16  # the elements that a thread combines in one round
 
@@ -74,7 +73,7 @@ class Reduce:
             )
         values = values[:size]
         last = device_array(2 if len(values) else 1, values.dtype, stream=stream)
-        last[-1] = np.asarray(init, values.dtype)
+        last[-1] = as_elements(init, values.dtype)
         if len(values):
             last[:1] = self._tree.reduced(values, stream)
         result = self._tree.reduced(last, stream)

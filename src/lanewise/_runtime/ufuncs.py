@@ -30,6 +30,7 @@ from lanewise._types.compounds import WeakType, none
 from lanewise._types.dtypes import from_dtype
 from lanewise._types.ranking import ufunc_loop
 from lanewise._types.signatures import read_signatures
+from lanewise._values.elements import dtype_name
 from lanewise.errors import TypingError
 
 Array: TypeAlias = HostArray | DeviceNDArray
@@ -175,7 +176,7 @@ class UniversalFunction:
             return self._loops[place]
         offered = " or ".join(f"({', '.join(map(str, loop[: self.nin]))})" for loop in self._loops)
         raise TypingError(
-            f"`{self.__name__}` takes {offered}, and was given ({', '.join(str(a.dtype) for a in arrays)})",
+            f"`{self.__name__}` takes {offered}, and was given ({', '.join(map(str, elements))})",
             hint="convert the arguments with `astype`, or add a signature",
         )
 
@@ -191,9 +192,8 @@ class UniversalFunction:
             if target is not None and target.shape != loop + core:
                 raise ValueError(f"the output has the shape {target.shape}, where {loop + core} is needed")
             if target is not None and not np.can_cast(_dtype(declared), target.dtype, "same_kind"):
-                raise TypingError(
-                    f"cannot store `{_dtype(declared)}` results in an array of `{target.dtype}`"
-                )
+                made, held = dtype_name(_dtype(declared)), dtype_name(target.dtype)
+                raise TypingError(f"cannot store `{made}` results in an array of `{held}`")
             if target is None:
                 results.append(self._new_output(loop + core, _dtype(declared), on_device, stream))
             else:
@@ -209,7 +209,9 @@ class UniversalFunction:
             if number in written and number in self._in_place:
                 self._require_changeable(number, value, shape)
                 changed.append((array, operand))
-            elif number in written and not (_is_on_device(value, array) and array.shape == shape):
+            elif number in written and _is_on_device(value, array) and _can_change(array, shape):
+                changed.append((array, operand))
+            elif number in written:
                 operand = _copied(operand, shape, stream)  # each thread changes a copy of its own
             operands.append(operand)
         self._launch([*operands, *results], types, loop, cores, stream)
@@ -232,7 +234,7 @@ class UniversalFunction:
 
     def _require_changeable(self, number: int, value: Any, shape: Shape) -> None:
         array = find_array(value)
-        if array is None or not array.flags["WRITEABLE"] or array.size != math.prod(shape):
+        if array is None or not _can_change(array, shape):
             raise TypingError(
                 f"`{self.__name__}` changes operand {number + 1}, which is read-only, broadcast or no array",
                 hint=f"pass a writable array of the shape {shape}",
@@ -324,6 +326,11 @@ def _as_output(value: object) -> Array:
     if not array.flags["WRITEABLE"]:
         raise TypingError("the output is read-only", hint="pass a writable array, or leave the output out")
     return array
+
+
+def _can_change(array: Array, shape: Shape) -> bool:
+    """Say whether each thread has a part of its own in an array that is broadcast to a shape."""
+    return array.flags["WRITEABLE"] and array.size == math.prod(shape)
 
 
 def _is_on_device(value: object, array: Array) -> bool:

@@ -23,6 +23,11 @@ def shaped_element(dtype: np.dtype[Any]) -> VectorType | MatrixType | None:
     return element if isinstance(element, VectorType | MatrixType) else None
 
 
+def dtype_name(dtype: np.dtype[Any]) -> str:
+    """Return the name for a message. NumPy would spell out each field of a vector."""
+    return str(shaped_element(dtype) or dtype)
+
+
 def as_elements(value: Any, dtype: np.dtype[Any]) -> NumpyArray:
     """Return `value` as an array of `dtype`. The last axes of an array of numbers are the components."""
     element = shaped_element(dtype)

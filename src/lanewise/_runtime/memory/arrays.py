@@ -23,7 +23,7 @@ from lanewise._types.base import ArrayType
 from lanewise._types.compounds import RecordType
 from lanewise._types.constructors import from_dtype
 from lanewise._types.typeof import refuse_unusable, typeof
-from lanewise._values.elements import as_elements, shaped_element
+from lanewise._values.elements import as_elements, dtype_name, shaped_element
 from lanewise._values.views import scalar_layout, view_layout
 from lanewise.errors import UnsupportedError
 
@@ -340,8 +340,10 @@ class DeviceNDArray:
     def _matched(self, other: Any) -> Any:
         """Return `other` with this array's shape, from which it may differ only by axes of length one."""
         if other.dtype != self.dtype:
+            differ = bool(shaped_element(self.dtype)) != bool(shaped_element(other.dtype))
+            fix = "view the vectors with `cuda.as_scalars`" if differ else "convert with `astype`"
             raise TypeError(
-                f"incompatible dtype: {self.dtype} vs. {other.dtype}; convert with `astype` first"
+                f"incompatible dtype: {dtype_name(self.dtype)} vs. {dtype_name(other.dtype)}; {fix} first"
             )
         if [extent for extent in other.shape if extent != 1] != [
             extent for extent in self.shape if extent != 1

@@ -101,7 +101,7 @@ def _borrowed(source: Any) -> tuple[object, _Tensor, bool]:
     """
     try:
         capsule, is_copy = _requested(source, copy=False), False
-    except (BufferError, ValueError):
+    except (BufferError, RuntimeError, ValueError):
         capsule, is_copy = _requested(source), True
     tensor, writable = _opened(capsule)
     if _is_pytorch(source):  # PyTorch never copies, and its older releases cannot say "writable"
