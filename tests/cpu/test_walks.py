@@ -78,3 +78,13 @@ def test_lanes_that_count_in_one_shared_bin_all_count(rng, threads):
     a, out = rng.integers(0, 4, threads), np.zeros(4, np.int32)
     kernel[1, threads](a, out)
     assert out.tolist() == np.bincount(a, minlength=4).tolist()
+
+
+def test_atomics_carry_in_a_view_of_bytes_that_start_at_an_odd_address():
+    @cuda.jit
+    def count(raw):
+        cuda.atomic.add(raw[3:7].view(np.uint32), 0, 1)
+
+    words = np.array([0, 200, 0, 0], np.uint32)
+    count[1, 100](words.view(np.uint8)[1:])
+    assert words.tolist() == [0, 300, 0, 0]

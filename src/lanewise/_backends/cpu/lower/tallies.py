@@ -64,6 +64,8 @@ class _Copy:
         )
         for extent, stride in zip(tally.array.shape, tally.array.strides, strict=True):
             pays &= (self._parameter(extent) > 0) & (self._parameter(stride) >= 0)
+        # `merge` steps from the array's start, so a view at an odd offset would have its elements cut in two.
+        pays &= (self._parameter(tally.array.pointer) & tally.type.itemsize - 1).equals(0)
         place.set(0)
         with code.when(pays):
             copy = code.value("allocate", pointer, 0, size.value)
