@@ -8,14 +8,19 @@ array with plain loads is no wait: nothing that it reads is expected to change.
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterable, Set
 from typing import NamedTuple
 
 from lanewise._analysis import pointers
 from lanewise._analysis.aliases import Aliases
+from lanewise._analysis.phases import Phases, find_phases
+from lanewise._analysis.stalls import always_written, may_stall, place_of
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.nodes import Value
+from lanewise._lazy import cached_property
+from lanewise._types.scalars import boolean
 
 PAST_THE_CACHE = ("cg", "cv", "volatile")  # reads that see what other blocks write
 _Read = ir.Load | ir.Atomic | ir.Call
@@ -34,18 +39,18 @@ def find_waits(function: ir.Function, assumptions: Assumptions) -> dict[ir.Loop,
     return {loop: wait for loop in loops if (wait := _Trip(loop, memory).wait())}
 
 
-def _place(access: ir.Load | ir.Store | ir.Atomic) -> tuple[Value, Value, int]:
-    return access.address.base, access.address.offset, access.address.displacement
-
-
 class _Memory:
     """What the whole kernel does with its arrays."""
 
     def __init__(self, function: ir.Function, assumptions: Assumptions) -> None:
         self.aliases, self._roots = Aliases(function, assumptions), pointers.roots(function)
         self._spaces = {each.pointer: each.space for each in function.allocations}
-        writes = (each for each in walk.statements(function.body) if isinstance(each, ir.Store | ir.Atomic))
-        self._written = {each.address.base for each in writes}
+        self._body = body = function.body
+        self._writes = [each for each in walk.statements(body) if isinstance(each, ir.Store | ir.Atomic)]
+
+    @cached_property
+    def _phases(self) -> dict[ir.Statement, Phases]:
+        return find_phases(self._body)
 
     def spaces(self, read: _Read) -> set[ir.Space]:
         if isinstance(read, ir.Call):
@@ -53,9 +58,15 @@ class _Memory:
         return {self._spaces.get(root, "global") for root in self._roots.get(read.address.base, ())}
 
     def is_written(self, read: _Read) -> bool:
-        return isinstance(read, ir.Call) or any(
-            self.aliases.may_share(read.address.base, base) for base in self._written
-        )
+        """Say whether a thread of this kernel may write to the same array, with no barrier between."""
+        if isinstance(read, ir.Call):
+            return True
+        writes = [
+            each for each in self._writes if self.aliases.may_share(read.address.base, each.address.base)
+        ]
+        if "global" in self.spaces(read) or read not in self._phases:
+            return bool(writes)
+        return any(each not in self._phases or self._phases[each] & self._phases[read] for each in writes)
 
 
 class _Trip:
@@ -121,9 +132,12 @@ class _Trip:
             isinstance(each, ir.Atomic) or (isinstance(each, ir.Load) and each.caching in PAST_THE_CACHE)
             for each in reads
         )
-        if not is_meant:
-            reads = self._awaited(reads, moving)
-        return Wait(reads, not moving) if reads else None
+        if is_meant:
+            return Wait(reads, not moving)
+        if awaited := self._awaited(reads, moving, deciding):
+            return Wait(awaited, not moving)
+        awaited = self._stalled_by(reads, deciding)
+        return Wait(awaited, False) if awaited else None
 
     def _through_memory(self, start: list[Value]) -> set[Value]:
         """Return all that decides some values, also by way of what the loop writes and reads back."""
@@ -152,41 +166,77 @@ class _Trip:
         may_stay = carried in walk.closure(following, self.flows)
         return not may_stay and carried in walk.closure(following, self.needs)
 
-    def _awaited(self, reads: list[_Read], moving: set[Value]) -> list[_Read]:
-        """Choose among plain reads.
+    def _depends_on(self, values: Iterable[Value], sources: Set[Value]) -> bool:
+        return not sources.isdisjoint(walk.closure(values, self.needs))
+
+    def _counters(self, deciding: set[Value]) -> list[Value]:
+        """Return the carried values that help to end the loop, and follow from their old values."""
+        return [
+            each
+            for each in self.loop.carried
+            if each in deciding and self._depends_on(self.flows[each][1:], {each})
+        ]
+
+    def _awaited(self, reads: list[_Read], moving: set[Value], deciding: set[Value]) -> list[_Read]:
+        """Choose among plain reads of places that the loop does not write to.
 
         With no fence they are races, but `while flag[0] == 0` can mean nothing else.
         """
-        own = {_place(each) for each, _ in self.writes}
-        reads = [each for each in reads if isinstance(each, ir.Call) or _place(each) not in own]
+        own = {place_of(each) for each, _ in self.writes}
+        reads = [each for each in reads if isinstance(each, ir.Call) or place_of(each) not in own]
         changing = moving | {
-            value for value, read in self.reads.items() if isinstance(read, ir.Load) and _place(read) in own
+            value for value, read in self.reads.items() if isinstance(read, ir.Load) and place_of(read) in own
         }
-        repeated = [
-            each for each in reads if changing.isdisjoint(walk.closure(walk.operands(each), self.needs))
-        ]
-        if not moving:
+        repeated = [each for each in reads if not self._depends_on(walk.operands(each), changing)]
+        if not moving and may_stall(self.loop, self._counters(deciding)):
             return repeated
-        if not self._indexes_by(moving):  # it may be counting its tries
+        if not self._indexes_by(moving):  # it may be counting its tries, or merging two lists
+            if self._only_counts(moving, deciding):
+                return repeated
             return [each for each in repeated if self.memory.is_written(each)]
-        counts = not moving.isdisjoint(
-            walk.closure(self.exits, {v: n for v, n in self.needs.items() if v not in self.reads})
-        )
+        computed = {value: needs for value, needs in self.needs.items() if value not in self.reads}
+        if not moving.isdisjoint(walk.closure(self.exits, computed)):
+            return []
         # Without a count, it goes from place to place until it finds what it is after, or another thread puts
-        # it there.
-        return (
-            []
-            if counts
-            else [
-                each
-                for each in reads
-                if self.memory.is_written(each) and "global" in self.memory.spaces(each)
-            ]
+        # it there. In shared memory, one that follows links is a search.
+        follows_links = self._depends_on(moving, self.reads.keys())
+        return [
+            each
+            for each in reads
+            if self.memory.is_written(each) and ("global" in self.memory.spaces(each) or not follows_links)
+        ]
+
+    def _only_counts(self, moving: set[Value], deciding: set[Value]) -> bool:
+        """Say whether the loop does nothing but count its tries, while it tests something else."""
+        if self.writes or not moving or any(each.type.is_float for each in self.loop.carried):
+            return False
+        tests = ([each] for each in deciding if each.type is boolean)
+        return not self._depends_on(moving, self.reads.keys()) and any(
+            self._depends_on(each, self.reads.keys()) and not self._depends_on(each, moving) for each in tests
         )
+
+    def _stalled_by(self, reads: list[_Read], deciding: set[Value]) -> list[_Read]:
+        """Choose the plain reads that may keep the loop from getting on, as in `j += is_ready[j]`.
+
+        They may be of a place that the loop writes to at other times, as when threads take turns.
+        """
+        reads = [each for each in reads if self.memory.is_written(each)]
+        if not reads:
+            return []
+        written = always_written(self.loop)
+        if any(isinstance(each, ir.Load) and place_of(each) in written for each in reads):
+            return []
+        sweeping = {value for each in self.inside if isinstance(each, ir.Loop) for value in each.carried}
+        reads = [each for each in reads if not self._depends_on(walk.operands(each), sweeping)]
+        results = {value for each in reads for value in walk.results(each)}
+        stalls = may_stall(
+            self.loop, self._counters(deciding), lambda term: self._depends_on([term], results)
+        )
+        return reads if stalls else []
 
     def _indexes_by(self, values: set[Value]) -> bool:
         offsets = [
             each.address.offset for each in self.inside if isinstance(each, ir.Load | ir.Store | ir.Atomic)
         ]
         offsets += [value for each in self.inside if isinstance(each, ir.Call) for value in each.arguments]
-        return not values.isdisjoint(walk.closure(offsets, self.needs))
+        return self._depends_on(offsets, values)

@@ -6,10 +6,10 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TypeAlias
 
 from lanewise._analysis import pointers
 from lanewise._analysis.alignment import Alignments
+from lanewise._analysis.phases import Phases, find_phases
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.assumptions import Assumptions
@@ -17,8 +17,6 @@ from lanewise._ir.nodes import Value
 from lanewise._passes.checking.interface import ArrayFacts
 from lanewise._passes.checking.roles import CONFLICTS, Access, Role, Roles, is_barrier
 
-# A *phase* is the time from one barrier to the next, and goes by the first. None is the start of the kernel.
-_Phases: TypeAlias = frozenset[ir.Statement | None]
 _SITES = Access | ir.Warp | ir.Print | ir.Barrier | ir.BlockCount | ir.Check | ir.If
 
 
@@ -53,9 +51,7 @@ class Survey:
         reported = (each for each in statements if isinstance(each, _SITES))
         self.sites: dict[ir.Statement, int] = {each: number for number, each in enumerate(reported, 1)}
         self.memories = _memories(function, facts)
-        self._phases: dict[ir.Statement, _Phases] = {}
-        self._exits: dict[ir.Label, _Phases] = defaultdict(frozenset)
-        self._follow(function.body, frozenset({None}))
+        self._phases = find_phases(function.body)
 
         alignments = Alignments(function, _multiples(function, assumptions))
         for access, role in self.roles.of.items():
@@ -96,28 +92,9 @@ class Survey:
         """Return those of the `concurrent` roles that an access could race with."""
         return self.concurrent(access, memory) & CONFLICTS[self.roles.of[access]]
 
-    def _phases_of(self, access: Access, memory: WatchedMemory) -> _Phases:
+    def _phases_of(self, access: Access, memory: WatchedMemory) -> Phases:
         """A barrier does nothing for global memory, where other blocks may be in any phase."""
         return self._phases.get(access, frozenset()) if memory.space == "shared" else frozenset({None})
-
-    def _follow(self, block: ir.Block, current: _Phases) -> _Phases:
-        """Note the phases of each statement, and return those in which the block yields."""
-        for statement in block.statements:
-            self._phases[statement] = current = current | self._phases.get(statement, frozenset())
-            if is_barrier(statement):
-                current = frozenset({statement})
-            elif isinstance(statement, ir.If):
-                then, otherwise = (self._follow(arm, current) for arm in walk.blocks(statement))
-                current = then | otherwise
-            elif isinstance(statement, ir.Scope):
-                current = self._follow(statement.body, current) | self._exits[statement.label]
-            elif isinstance(statement, ir.Loop):
-                while not (again := self._follow(statement.body, current)) <= current:
-                    self._phases[statement] = current = current | again
-                current = self._exits[statement.label]
-        if isinstance(block.end, ir.Break):
-            self._exits[block.end.label] |= current
-        return current if isinstance(block.end, ir.Yield) else frozenset()
 
 
 def _multiples(function: ir.Function, assumptions: Assumptions) -> dict[Value, int]:
