@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 
 import lanewise._builtins.catalogue  # noqa: F401 (declares the rules)
 from lanewise._forks import COMPILING, IMPORTING
-from lanewise._frontend.function import SourceFunction
+from lanewise._frontend.function import SourceFunction, declaration_of
 from lanewise._frontend.parameters import Parameters
 from lanewise._frontend.source.finding import source_of
 from lanewise._frontend.source.syntax import Source
@@ -108,7 +108,7 @@ def _too_large(message: str, translation: Translation) -> TypingError:
 
 
 def _kernel(function: SourceFunction, types: Sequence[Type], translation: Translation) -> ir.Function:
-    source = source_of(function.py_func, function._lines)
+    source = source_of(function.py_func, declaration_of(function).lines)
     frame = Frame(translation, source, function.py_func, f"kernel `{source.name}`")
     build = frame.at(source.node)
     span, parameters = build.span, Parameters(build)
@@ -123,7 +123,7 @@ def _kernel(function: SourceFunction, types: Sequence[Type], translation: Transl
 def _device_function(
     function: SourceFunction, types: Sequence[Type], result_type: Type | None, translation: Translation
 ) -> TranslatedFunction:
-    source, build = source_of(function.py_func, function._lines), translation.build
+    source, build = source_of(function.py_func, declaration_of(function).lines), translation.build
     span = source.span(source.node, f"function `{source.name}`", None)
     parameters, result = Parameters(build), None
     place = parameters.add_array(unknown_array(build, RESULT_POINTER, "result"))

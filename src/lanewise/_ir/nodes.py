@@ -401,6 +401,8 @@ class Slot:
 
 @_node
 class Spill:
+    """Store a value in a slot, before a `Suspend`."""
+
     slot: Slot
     value: Value
     span: Span | None
@@ -408,6 +410,8 @@ class Spill:
 
 @_node
 class Reload:
+    """Read a slot, after a `Suspend`."""
+
     slot: Slot
     result: Value
     span: Span | None
@@ -504,7 +508,7 @@ class Region:
     The labels name subroutines. `interior` is a faster copy of `body`, for whole gangs. It is right only
     between the two positions along the lane axis that `bounds` yields, the second excluded, and it takes
     whatever else that yields. Without `bounds`, it is right everywhere. Outside the two positions that
-    `active_range` yields, threads do nothing that another gang does not do for them.
+    `active_range` yields, threads have nothing to do, so their gangs can be skipped.
     """
 
     after: Suspend | None

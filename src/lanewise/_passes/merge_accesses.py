@@ -1,8 +1,8 @@
 """Join accesses to adjacent elements into wide ones, within each run of straight-line code.
 
 A load moves up to its first neighbour, and a store moves down to its last. Neither passes an access that it
-may conflict with, nor any other statement but an operation or a tally: a check, for one, may be what guards
-it.
+may conflict with, nor any other statement but an operation or an atomic whose result is unused: a check,
+for one, may be what guards it.
 """
 
 from __future__ import annotations
@@ -107,9 +107,8 @@ def _merged(block: ir.Block, aliases: Aliases, used: Container[ir.Value]) -> ir.
                 grouping.add_store(statement, position)
             case ir.Operation() | ir.Query():
                 places[position].append(statement)
-            case ir.Atomic(address=address, result=result) if (
-                result not in used
-            ):  # so it is no signal to wait for
+            case ir.Atomic(address=address, result=result) if result not in used:
+                # With its result unused, it cannot be a wait that guards a later load.
                 places[position].append(statement)
                 grouping.pass_over(address.base)
             case _:

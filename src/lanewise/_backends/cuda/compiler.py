@@ -86,6 +86,8 @@ def compile_kernel(
     _require(function, "arguments", parameter_bytes, _PARAMETER_BYTES, "pass the data in an array")
 
     text = emitter.module(name)
+    if dump:
+        dump.write("emitted.ll", text)
     with COMPILING:
         machine = toolchain.target_machine(
             "nvptx64-nvidia-cuda", target.processor, target.features(parameter_bytes)

@@ -32,12 +32,10 @@ class Emitter(FunctionEmitter):
         target: GpuTarget,
         callee: Callee | None,
     ) -> None:
-        self._function, self._assumptions, self._options, self._target = (
-            function,
-            assumptions,
-            options,
-            target,
-        )
+        self._function = function
+        self._assumptions = assumptions
+        self._options = options
+        self._target = target
         self._callee = callee
         super().__init__(Writer())
         self._statements = list(walk.statements(function.body))

@@ -193,10 +193,8 @@ class Memory:
             return from_bits(writer, public(), type)
         if roots <= self._locals:
             return from_bits(writer, private(), type)
-        result, is_local = (
-            writer.variable(bits),
-            writer.call("i1", "llvm.nvvm.isspacep.local", ("ptr", pointer)),
-        )
+        result = writer.variable(bits)
+        is_local = writer.call("i1", "llvm.nvvm.isspacep.local", ("ptr", pointer))
         for condition, emit in ((is_local, private), (writer.value(f"xor i1 {is_local}, true"), public)):
             with writer.only_if(condition):
                 result.set(emit())

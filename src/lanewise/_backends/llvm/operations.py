@@ -33,8 +33,7 @@ def emit_operation(writer: Writer, operation: ir.Operation, operands: Sequence[s
     if name == "bitcast":
         return writer.value(f"bitcast {form} {operands[0]} to {writer.form(operation.result.type, lanes)}")
     if name == "address":
-        whole = form.of("i64")  # which the CPU's pointers are already
-        return operands[0] if form == whole else writer.value(f"ptrtoint {form} {operands[0]} to {whole}")
+        return writer.value(f"ptrtoint {form} {operands[0]} to {form.of('i64')}")
     if type.is_float:
         return _float_operation(writer, name, form, operands)
     if name in ("floordiv", "mod"):

@@ -112,8 +112,6 @@ class Writer:
         return self.value(f"select {form.of('i1')} {condition}, {form} {if_true}, {form} {if_false}")
 
     def splat(self, form: Form, scalar: str) -> str:
-        if not scalar.startswith("%"):
-            return form.all(scalar)
         first = self.value(f"insertelement {form} poison, {form.element} {scalar}, i32 0")
         return self.value(f"shufflevector {form} {first}, {form} poison, {form.of('i32')} zeroinitializer")
 

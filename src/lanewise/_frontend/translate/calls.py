@@ -10,7 +10,7 @@ from types import FunctionType, MethodType
 
 from lanewise._builtins.containers.iteration import literal_unroll
 from lanewise._builtins.numbers.conversions import named_type
-from lanewise._frontend.function import SourceFunction
+from lanewise._frontend.function import SourceFunction, declaration_of
 from lanewise._frontend.source.finding import source_of
 from lanewise._frontend.source.operators import IN_PLACE
 from lanewise._frontend.source.syntax import Located, Source
@@ -110,8 +110,9 @@ def call_jitted(
     is_ufunc: bool = False,
 ) -> Item:
     """Call a function that has options and signatures of its own."""
-    source = _source(translation, callee.py_func, callee._lines)
-    options, signatures = _inherited(translation.build.options, callee._options), callee._declared_signatures
+    declared = declaration_of(callee)
+    source = _source(translation, callee.py_func, declared.lines)
+    options, signatures = _inherited(translation.build.options, declared.options), declared.signatures
     return _function(translation, source, callee.py_func, arguments, keywords, options, signatures, is_ufunc)
 
 

@@ -40,7 +40,7 @@ _NUMBERS: dict[type, Callable[[Any], Number]] = {
     **{np.dtype(code).type: int for code in "bBhHiIlLqQ"},
 }
 _COMPLEX = frozenset({complex, np.complex64, np.complex128})
-# The instances of these need no adopting.
+# `adopted` returns the instances of these as they are.
 _USUAL = frozenset({DeviceNDArray, DeviceRecord, ndarray, np.void, int, str, type(None), FunctionType}).union(
     _NUMBERS, _COMPLEX, CLASSES.values()
 )
@@ -51,7 +51,10 @@ _INT64_END = 2**63
 
 @dataclass(eq=False, repr=False)
 class Bound(Arguments):
-    """Arguments with equal keys have the same types, and their arrays have the same traits."""
+    """A launch's arguments, taken apart.
+
+    Arguments with equal keys have the same types, and their arrays have the same traits.
+    """
 
     traits: list[ArrayTraits]  # one for each array, as in `ranges`
     key: tuple[object, ...]

@@ -21,13 +21,13 @@ from lanewise._runtime.devices.streams import StreamLike, device_of, handle_of
 from lanewise._runtime.launch.arguments import Bound, bind
 from lanewise._runtime.launch.configuration import MAX_THREADS, USAGE, checked_launch
 from lanewise._runtime.launch.kernel import Kernel
-from lanewise._runtime.launch.matching import Types
 from lanewise._runtime.launch.overloads import Overload, overload_of
 from lanewise._runtime.launch.staging import keep_streams_in_order, stage
 from lanewise._runtime.launch.variants import Variant
 from lanewise._runtime.memory.allocation import as_cuda_array
 from lanewise._types.base import Signature
 from lanewise._types.compounds import none
+from lanewise._types.ranking import Types
 from lanewise._types.signatures import read_signature
 from lanewise.errors import TypingError, UnsupportedError
 

@@ -11,10 +11,11 @@ from typing import Any
 from lanewise._forks import COMPILING
 from lanewise._frontend.function import SourceFunction, declaration_of
 from lanewise._runtime.launch.arguments import Bound
-from lanewise._runtime.launch.matching import Types, best_match
+from lanewise._runtime.launch.matching import best_match
 from lanewise._runtime.launch.variants import TypedKernel
 from lanewise._types.base import Type
 from lanewise._types.compounds import InstanceType, StaticType, TupleType
+from lanewise._types.ranking import Types
 from lanewise._types.typeof import typeof, weak_typeof
 from lanewise.errors import TypingError
 

@@ -12,11 +12,10 @@ from lanewise._runtime.memory.traits import ArrayTraits
 from lanewise._types.base import ArrayType, Type
 from lanewise._types.compounds import RecordType, StaticType
 from lanewise._types.parameters import flattened, parameter_places
-from lanewise._types.ranking import Harshness, harshness, paired, ranked
+from lanewise._types.ranking import Harshness, Types, harshness, paired, ranked
 from lanewise._types.scalars import ComplexType, ScalarType
 from lanewise.errors import TypingError
 
-Types: TypeAlias = tuple[Type, ...]
 # The parameters that one argument gave, and what turns them into those of the declared type.
 Conversion: TypeAlias = tuple[slice, Callable[[list[Number]], list[Number]]]
 

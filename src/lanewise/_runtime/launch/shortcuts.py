@@ -78,8 +78,11 @@ _KINDS: dict[type, int] = {
 
 
 class _Shortcut(NamedTuple):
-    run: Callable[[bytes], None]  # given the words
-    # Where a job needs nothing from Python unless it fails, the native code fills it in and starts it.
+    """All that is needed to repeat one launch with other arguments of the same kinds."""
+
+    run: Callable[[bytes], None]  # takes the words of the parameters
+    # If a job needs nothing from Python unless it fails, this is a copy for the native code to fill in and
+    # start. Otherwise it is empty, and the native code calls `run`.
     blank: bytes
     fail: Callable[[int, bytearray], None]
     # To take the shortcut, the native code sets `latest[device] = launched`, as `Variant.run` does.
@@ -113,9 +116,8 @@ def with_shortcuts(kernel: Kernel, latest: Variant, launch: Launch, long_way: Lo
     `latest` is the variant of the launch that has just been made.
     """
     table: dict[bytes, _Shortcut] = {}
-    refused: tuple[
-        object, ...
-    ] = ()  # the binding's key for the latest arguments that the native code refused
+    # The binding's key for the latest arguments that the native code could not take apart.
+    refused: tuple[object, ...] = ()
 
     def missed(key: bytes, words: bytes, arguments: tuple[Any, ...], keywords: Any = None) -> None:
         nonlocal refused

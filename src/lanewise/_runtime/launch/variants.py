@@ -18,7 +18,7 @@ from lanewise._runtime.devices.protocol import Device, Launch, Program
 from lanewise._runtime.devices.selection import CPU, require_same
 from lanewise._runtime.launch.arguments import Bound, bind
 from lanewise._runtime.launch.configuration import MAX_STATIC_SHARED_BYTES, typical_launch
-from lanewise._runtime.launch.matching import Conversion, Types, conversions
+from lanewise._runtime.launch.matching import Conversion, conversions
 from lanewise._runtime.launch.specialisation import (
     are_disjoint,
     assumptions_for,
@@ -28,6 +28,7 @@ from lanewise._runtime.launch.specialisation import (
 )
 from lanewise._runtime.memory.traits import ArrayTraits
 from lanewise._types.parameters import array_types
+from lanewise._types.ranking import Types
 from lanewise._types.typeof import typeof
 from lanewise.errors import TypingError
 
@@ -38,7 +39,7 @@ _STATIC_LIMITS: dict[ir.Space, tuple[int, str]] = {
     "local": (32 * 2**20, "pass in an array with a row for each thread"),
 }
 
-# Each is told of the first launch of a kernel with each kind of arguments.
+# Each is told of the first launch of a kernel with each kind of arguments. `lanewise explain` adds one.
 watchers: list[Callable[[TypedKernel, Bound, Launch], None]] = []
 
 

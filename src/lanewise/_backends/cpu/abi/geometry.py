@@ -1,4 +1,4 @@
-"""How the threads of a launch are laid onto lanes."""
+"""A *geometry* says how the threads of a launch are laid onto lanes, and in what order the gangs run."""
 
 from __future__ import annotations
 
@@ -26,13 +26,13 @@ class Order(Enum):
 
 
 class Geometry(NamedTuple):
-    """A thread's *position* is its index in its block, or in the grid if the order goes by that."""
+    """A thread's *position* is its index in its block if the order goes `by_block`, and else in the grid."""
 
     order: Order
     axis: int  # along which the lanes lie
     lanes: int
     full_rows: bool  # whether the threads along that axis always make whole gangs
-    band: int = 1  # rows of the grid that are walked together
+    band: int = 1  # how many rows of the grid are walked together, column by column, as suits a transpose
     edge_lanes: int = 0  # if the gangs outside a region's interior may be narrower, their width
     one_gang: bool = False  # whether a gang holds a whole block
     in_step: bool = False  # whether the kernel may count on a warp's threads running in step
@@ -40,10 +40,12 @@ class Geometry(NamedTuple):
 
     @property
     def by_block(self) -> bool:
+        """Whether each block runs as a unit, on one core."""
         return self.order in (Order.ROWS, Order.FLAT)
 
     @property
     def position(self) -> ir.Quantity:
+        """The query that gives a thread's position."""
         return "rank" if self.order is Order.FLAT else "thread" if self.by_block else "global"
 
     @property
@@ -61,7 +63,7 @@ class Geometry(NamedTuple):
 
 
 class Geometries(NamedTuple):
-    """Chooses the geometry of one kernel for each shape of launch."""
+    """The facts about one kernel from which `choose` picks a geometry for each shape of launch."""
 
     uses_warps: bool
     cooperates: bool
@@ -69,9 +71,9 @@ class Geometries(NamedTuple):
     sees_blocks: set[int]  # the axes on which it asks about its block, and not only about the grid
     splits_positions: bool  # whether it takes the low bits of an index apart from the others
     best_axes: list[int]  # for the lanes, the best first
-    bands: list[int]  # for each lane axis
-    widest: int
-    narrowest: int
+    bands: list[int]  # the `Geometry.band` for each lane axis
+    widest: int  # the most lanes that a gang should have
+    narrowest: int  # and the fewest
 
     def choose(self, grid: Sequence[int], block: Sequence[int]) -> Geometry:
         threads = math.prod(block)

@@ -1,10 +1,14 @@
-"""The 64-bit words through which Python, the worker pool and a kernel talk during one launch."""
+"""The layouts of the 64-bit words through which Python, the worker pool and a kernel talk.
+
+Most of these enums give each field's index in one array of words. `Outcome` and `Status` are values of
+fields.
+"""
 
 from __future__ import annotations
 
 from enum import IntEnum
 
-ENTRY = "lanewise_kernel"  # void(context, job, arena, first item, end of items)
+ENTRY = "lanewise_kernel"  # void(core, job, arena, first item, end of items)
 PADDING = 1024  # bytes on each side of the shared arrays in an arena
 ALIGNMENT = 64
 
@@ -14,18 +18,18 @@ def aligned(size: int, alignment: int = ALIGNMENT) -> int:
 
 
 class Job(IntEnum):
-    """One launch. An item is a block, or a gang where gangs span blocks."""
+    """One launch, which the cores share out as *items*: blocks, or gangs where gangs may span blocks."""
 
     NEXT = 0  # the first item that nobody has claimed; alone on its cache line
-    ENTRY = 8
+    ENTRY = 8  # the kernel's function
     ITEMS = 9
-    LEAST_CLAIM = 10
-    THREADS = 11
+    LEAST_CLAIM = 10  # the fewest items that a core takes at a time
+    THREADS = 11  # how many cores may take part
     ARENA_BYTES = 12
     FRAMES = 13  # the offset of the first frame in the arena
     ARENAS = 14  # with grid-wide barriers, an arena for each block; else null
     PRINT = 15  # void(job, report), which calls the `LISTENER`
-    GRID = 16
+    GRID = 16  # three words, as is the next
     BLOCK = 19
     SHARED_BYTES = 22
     OUTCOME = 23
@@ -39,6 +43,8 @@ class Job(IntEnum):
 
 
 class Outcome(IntEnum):
+    """Whether a launch is still running, or else why it has stopped early."""
+
     RUNNING = 0
     CHECK_FAILED = 1
     BARRIERS_DIFFER = 2
@@ -50,7 +56,7 @@ class Outcome(IntEnum):
 class Report(IntEnum):
     """What the first thread to fail leaves behind."""
 
-    SITE = 0
+    SITE = 0  # the number of the check, in `Plan.sites`
     BLOCK = 1  # its three indices, where blocks are walked one by one
     POSITION = 4
     VALUES = 7  # of the message, or two points of suspension; then a copy of `Header.CALLERS`
@@ -78,7 +84,7 @@ class Header(IntEnum):
     MEMORY = 3
     BARRIER = 4  # the point at which the team's threads wait for each other, or 0
     PENDING = 5  # whether any of them has paused, or waits for others of its warp
-    HAS_COPIES = 6  # of arrays to tally in, which the kernel must be called once more to add up
+    HAS_COPIES = 6  # whether it has copies of tallies, which one more call of the kernel must merge
     CALLERS = 7  # for each subroutine, the site of its latest call
 
 
@@ -92,6 +98,8 @@ class Status(IntEnum):
 
 
 class Pool(IntEnum):
+    """The state that all the workers share."""
+
     OWNED = 0  # by a launch
     JOB = 1
     GENERATION = 2  # counts the jobs
@@ -103,6 +111,8 @@ class Pool(IntEnum):
 
 
 class Worker(IntEnum):
+    """One thread of the pool."""
+
     POOL = 0
     NUMBER = 1
     ASLEEP = 2

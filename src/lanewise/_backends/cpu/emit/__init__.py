@@ -1,1 +1,4 @@
-"""From the program of one core to LLVM IR. Nothing is decided here but how to spell it."""
+"""Spells the program of one core as LLVM IR. Lowering has made every decision but how a mask is held.
+
+`module.py` is the place to start.
+"""

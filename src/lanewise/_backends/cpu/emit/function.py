@@ -29,16 +29,16 @@ class ModuleState:
     memories: dict[str, int] = field(default_factory=dict)  # the number of each one's tag
 
     def metadata(self) -> Iterator[str]:
-        """Tell LLVM that the memories are apart, as if each names a C type of its own."""
+        """Tell LLVM that the named memories never overlap, through its metadata for type-based aliasing."""
         for number in self.memories.values():
             kind = f'!{{!"memory {number}", !{{!"lanewise"}}}}'
             yield f"!{number} = !{{{kind}, {kind}, i64 0}}"
 
 
 class CpuEmitter(FunctionEmitter):
-    """A subroutine returns whether the launch goes on, and then its results.
+    """Emits one function. A subroutine returns whether the launch goes on, and then its results.
 
-    Halves are held as their bits.
+    float16 and bfloat16 values are held as their bits, in `i16`.
     """
 
     def __init__(self, shared: ModuleState) -> None:
@@ -110,10 +110,8 @@ class CpuEmitter(FunctionEmitter):
         writer, names, name, result = self.writer, self.values, operation.name, operation.result
         lanes, source = result.lanes, operation.operands[-1].type
         if lanes and source is boolean and (name in _BITWISE or name == "not"):
-            form, (left, *rest) = (
-                names.form(result),
-                (names.spread(each, lanes) for each in operation.operands),
-            )
+            form = names.form(result)
+            left, *rest = (names.spread(each, lanes) for each in operation.operands)
             return writer.value(
                 f"{_BITWISE.get(name, 'xor')} {form} {left}, {rest[0] if rest else form.all(-1)}"
             )

@@ -22,7 +22,10 @@ def emit_instruction(names: ValueNames, instruction: ir.Instruction) -> str:
 
 
 def _emits(function: Callable[..., str | None]) -> None:
-    """Each takes the operands' names, the result or None, the details, and then the operands."""
+    """Register the emitter of the instruction that has this function's name.
+
+    It takes the `ValueNames`, the result or None, the instruction's details, and then its operands.
+    """
     _EMITTERS[function.__name__.removeprefix("_")] = function
 
 
@@ -88,7 +91,7 @@ def _shuffle(names: ValueNames, result: Value, details: tuple[int, ...], *vector
 
 @_emits
 def _permute(names: ValueNames, result: Value, details: tuple[()], vector: Value, picks: Value) -> str:
-    """LLVM makes one instruction of this."""
+    """Write this lane by lane, which LLVM recognises and turns into one instruction."""
     writer, form, whole = names.writer, names.form(vector), "poison"
     for lane in range(vector.lanes):
         pick = writer.value(f"extractelement {names.typed(picks)}, i32 {lane}")
@@ -178,7 +181,7 @@ def _gather(
 def _look_up(
     names: ValueNames, result: Value, details: tuple[int, ScalarType, str], start: Value, table: Value
 ) -> str:
-    """The indices are read a word at a time.
+    """Gather with a scalar load for each lane. The indices are read from memory, a word at a time.
 
     Unless the loads are volatile, LLVM takes the vector of indices apart, or reads them all first and spills.
     """
@@ -271,4 +274,4 @@ def _free(names: ValueNames, result: None, details: tuple[()], place: Value) -> 
 
 @_emits
 def _remark(names: ValueNames, result: None, details: tuple[str]) -> None:
-    """It is only for `explain`."""
+    """A remark is only for `explain`, and makes no code."""

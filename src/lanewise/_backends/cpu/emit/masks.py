@@ -1,4 +1,4 @@
-"""How a target holds a bool for each lane."""
+"""The two ways to hold a mask. Which is used depends on whether the processor has mask registers."""
 
 from __future__ import annotations
 
@@ -19,6 +19,10 @@ class BoolMasks:
     def to_bools(self, mask: str, lanes: int) -> str:
         return mask
 
+    def from_bool(self, scalar: str) -> str:
+        """Return the element for one lane."""
+        return scalar
+
     def bits(self, mask: str, lanes: int) -> str:
         """Return an integer of `lanes` bits."""
         return self.writer.value(f"bitcast <{lanes} x i1> {self.to_bools(mask, lanes)} to i{lanes}")
@@ -32,9 +36,9 @@ class BoolMasks:
 
 
 class IntegerMasks(BoolMasks):
-    """Without them, comparisons give 32 bits for a lane, and blends take that.
+    """Without mask registers, a mask is an int32 of all ones or all zeros for each lane.
 
-    LLVM would pack them to bytes.
+    Comparisons give that form and blends take it. Left to itself, LLVM would pack it into bytes in between.
     """
 
     element = "i32"
@@ -45,6 +49,9 @@ class IntegerMasks(BoolMasks):
 
     def from_bools(self, bools: str, lanes: int) -> str:
         return self.writer.value(f"sext <{lanes} x i1> {bools} to <{lanes} x i32>")
+
+    def from_bool(self, scalar: str) -> str:
+        return self.writer.value(f"sext i1 {scalar} to i32")
 
     def to_bools(self, mask: str, lanes: int) -> str:
         return self.writer.value(f"icmp slt <{lanes} x i32> {mask}, zeroinitializer")

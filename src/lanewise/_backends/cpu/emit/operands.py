@@ -12,6 +12,8 @@ from lanewise._types.scalars import boolean
 
 
 class ValueNames:
+    """The LLVM name and type of each value in one function."""
+
     def __init__(
         self, writer: Writer, target: Target, name: Callable[[Value], str], memories: dict[str, int]
     ) -> None:
@@ -35,12 +37,12 @@ class ValueNames:
         """Return a value with this many lanes, as `form` has it. A scalar goes into them all."""
         if value.lanes == lanes:
             return self.name(value)
-        if value.type is not boolean or self.masks.element == "i1":
-            return self.writer.splat(self.writer.form(value.type, lanes), self.name(value))
-        form = Form(self.masks.element, lanes)
+        is_mask = value.type is boolean
+        form = Form(self.masks.element, lanes) if is_mask else self.writer.form(value.type, lanes)
         if isinstance(value, Constant):
-            return form.all(-value.value)
-        return self.writer.splat(form, self.writer.value(f"sext i1 {self.name(value)} to {form.element}"))
+            return form.all(-value.value if is_mask else self.name(value))
+        name = self.name(value)
+        return self.writer.splat(form, self.masks.from_bool(name) if is_mask else name)
 
     def plain(self, value: Value, lanes: int) -> str:
         """As `spread`, but a mask is a vector of bools."""
@@ -53,7 +55,7 @@ class ValueNames:
         return self._variables[name]
 
     def tag(self, memory: object) -> str:
-        """Return what ends an instruction that touches only this memory."""
+        """Return the metadata that says that an access touches only the memory with this name."""
         if not isinstance(memory, str):
             return ""
         return f", !tbaa !{self._memories.setdefault(memory, len(self._memories))}"

@@ -1,4 +1,4 @@
-"""Where the lanes of a gang find what an address names."""
+"""Turns an address of the thread into pointers of the core: one for lane 0, or an index for each lane."""
 
 from __future__ import annotations
 
@@ -19,11 +19,11 @@ class Root(NamedTuple):
     """The memory behind a parameter or an allocation."""
 
     start: Value
-    memory: str | None  # as in `instructions.py`
+    memory: str | None  # its name: accesses with different names never overlap, and None may be anywhere
     narrow: bool = False  # offsets into it fit 32 bits
     private: bool = False  # no other core touches it
-    padded: bool = False
-    interleaved: bool = False
+    padded: bool = False  # there is room to spare on both sides, so a wide access may pass its ends
+    interleaved: bool = False  # see `plan.arena.interleaved_locals`
 
 
 class Scattered(NamedTuple):
@@ -123,7 +123,7 @@ def split_offset(gang: Gang, offset: Value) -> tuple[Value, Value, int]:
 
 
 def _low_half(gang: Gang, value: Value, depth: int = 0) -> Term:
-    """Return a value as an int32. Sums and products are done again in 32 bits, and the wide ones then go."""
+    """Return the low 32 bits of a value. Sums and products are done again in 32 bits, in place of 64."""
     code, operation = gang.code, gang.operations.get(value)
     if (
         operation

@@ -1,4 +1,4 @@
-"""Operations for a gang: on one scalar where that stands for all the lanes, and otherwise on vectors."""
+"""Lowers operations: to one scalar where that stands for all the lanes, and otherwise to vectors."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ def _guess(gang: Gang, operation: ir.Operation, first: Term) -> tuple[Value, Val
     """Return lane 0 of a result if it has its likely stride, and the test of whether it has."""
     code, name = gang.code, operation.name
     index = next(each for each in operation.operands if gang.shapes[each].stride)
-    span = (gang.shapes[index].stride or 0) * (gang.lanes - 1)
+    span = gang.shapes[index].known_stride * (gang.lanes - 1)
     start = Term(code, gang.held(index))
     end = start + span
     lowest = start if span >= 0 else end
@@ -44,20 +44,21 @@ def _guess(gang: Gang, operation: ir.Operation, first: Term) -> tuple[Value, Val
     if name == "in_range":
         extent = Term(code, gang.held(operation.operands[1]))
         return TRUE, lowest.apply("in_range", (extent - abs(span)).apply("max", 0)).value
-    # What is left never moves faster than its operand, so the two ends of the gang vouch for the middle.
+    # The other operations never grow faster than their operand. So if the first and the last lane differ as
+    # the guess says, the lanes in between do too.
     operands = tuple(end.value if each is index else gang.held(each) for each in operation.operands)
     last = Term(code, code.apply(name, operands, first.type))
     in_step = last.equals(first + span if gang.shapes[operation.result].stride else first)
-    if name == "and" and not isinstance(
-        mask := operation.operands[operation.operands[0] is index], ir.Constant
-    ):
-        in_step &= (Term(code, gang.held(mask)) & gang.lanes - 1).equals(gang.lanes - 1)
-    return first.value, (
-        in_step if name == "cast" else in_step & (start <= end if span >= 0 else end <= start)
-    ).value
+    other = operation.operands[operation.operands[0] is index] if name == "and" else None
+    if other and not isinstance(other, ir.Constant):  # it must keep the bits in which the lanes differ
+        in_step &= (Term(code, gang.held(other)) & gang.lanes - 1).equals(gang.lanes - 1)
+    if name != "cast":
+        in_step &= start <= end if span >= 0 else end <= start
+    return first.value, in_step.value
 
 
 def _call_library(gang: Gang, operation: ir.Operation) -> Value:
+    """Call a function of C's math library for each lane that is on."""
     gang.remark("library call")
     type = operation.result.type
     results = VectorBuilder(gang, type, len(operation.operands))

@@ -1,4 +1,4 @@
-"""Atomic operations for a gang. Lanes take their turns in order, so those that hit one address all count."""
+"""Lowers atomic operations. Lanes take their turns in order, so those that hit one address all count."""
 
 from __future__ import annotations
 
@@ -23,30 +23,26 @@ _INSTRUCTIONS = ("add", "and", "or", "xor", "min", "max", "exch")  # that every 
 
 
 def lower_atomic(gang: Gang, atomic: ir.Atomic, wanted: bool) -> Value:
-    """Unless the result is `wanted`, what is returned means nothing."""
+    """Return the old value in each lane. Unless that is `wanted`, what is returned means nothing."""
     root, tally = root_of(gang, atomic.address.base), gang.launch.plan.tallies.get(atomic.address.base)
     if not tally:
         return _Atomic(gang, atomic, root).lower(wanted)
     copy, exists = own_copy(gang.launch, tally)
-    in_copy, with_locks = (
-        _Atomic(gang, atomic, copy._replace(narrow=root.narrow)),
-        _Atomic(gang, atomic, root, is_slow=False),
-    )
-    gang.code.either(exists, partial(in_copy.lower, False), partial(with_locks.lower, False), odds=4)
+    in_copy = _Atomic(gang, atomic, copy._replace(narrow=root.narrow))
+    in_array = _Atomic(gang, atomic, root, is_remarked=False)
+    gang.code.either(exists, partial(in_copy.lower, False), partial(in_array.lower, False), odds=4)
     return constant(atomic.result.type, 0)
 
 
 def lower_tally_row(gang: Gang, row: Sequence[ir.Atomic]) -> None:
-    """Add to adjacent elements of a tally."""
+    """Add to adjacent elements of a tally, with one vector addition for each lane."""
     if not row or (gang.shapes[row[0].address.offset].is_uniform and gang.width):
         for each in row:
             lower_atomic(gang, each, False)
         return
     code, address, type = gang.code, row[0].address, row[0].result.type
-    root, (copy, exists) = (
-        root_of(gang, address.base),
-        own_copy(gang.launch, gang.launch.plan.tallies[address.base]),
-    )
+    root = root_of(gang, address.base)
+    copy, exists = own_copy(gang.launch, gang.launch.plan.tallies[address.base])
 
     def add(place: Value, addend: Value) -> None:
         code.write(place, code.op("add", code.read(place, type, copy.memory, len(row)), addend), copy.memory)
@@ -58,10 +54,8 @@ def lower_tally_row(gang: Gang, row: Sequence[ir.Atomic]) -> None:
                 first_place(gang, copy, address, type.itemsize), code.value("pack", type, len(row), *operands)
             )
             return
-        places, rows = (
-            scattered(gang, copy._replace(narrow=root.narrow), address, type.itemsize),
-            TransposedRows(gang, operands),
-        )
+        places = scattered(gang, copy._replace(narrow=root.narrow), address, type.itemsize)
+        rows = TransposedRows(gang, operands)
         gang.each_lane_quickly(
             gang.mask,
             [places.indices],
@@ -71,7 +65,7 @@ def lower_tally_row(gang: Gang, row: Sequence[ir.Atomic]) -> None:
     code.either(
         exists,
         in_copy,
-        lambda: [_Atomic(gang, each, root, is_slow=False).lower(False) for each in row],
+        lambda: [_Atomic(gang, each, root, is_remarked=False).lower(False) for each in row],
         odds=4,
     )
 
@@ -86,8 +80,10 @@ def own_copy(launch: LaunchView, tally: Tally) -> tuple[Root, Term]:
 
 
 class _Atomic:
-    def __init__(self, gang: Gang, atomic: ir.Atomic, root: Root, is_slow: bool = True) -> None:
-        self.gang, self.code, self.root, self.is_slow = gang, gang.code, root, is_slow
+    """One atomic on the memory at `root`. If it `is_remarked`, `explain` says when it is slow."""
+
+    def __init__(self, gang: Gang, atomic: ir.Atomic, root: Root, is_remarked: bool = True) -> None:
+        self.gang, self.code, self.root, self.is_remarked = gang, gang.code, root, is_remarked
         self.name, self.address, self.type = atomic.name, atomic.address, atomic.result.type
         self.operands = [gang.operand(each) for each in atomic.operands]
         self.results: VectorBuilder | None = None
@@ -107,20 +103,18 @@ class _Atomic:
             self._at_many_places()
             return self.results.vector() if self.results else constant(self.type, 0)
         # The other cores see one change for the whole gang.
-        place, blank = (
-            first_place(gang, root, self.address, self.type.itemsize),
-            neutral(self.name, self.type),
-        )
-        if blank and not self.results:
-            return update(code, self.name, root, place, [self._combined(blank)])
-        if blank and self.results and self.name == "add" and self.type.is_integer:
-            before = update(code, "add", root, place, [self._in_turn(blank)])
+        place = first_place(gang, root, self.address, self.type.itemsize)
+        identity = neutral(self.name, self.type)
+        if identity and not self.results:
+            return update(code, self.name, root, place, [self._combined(identity)])
+        if identity and self.results and self.name == "add" and self.type.is_integer:
+            before = update(code, "add", root, place, [self._in_turn(identity)])
             return code.op("add", self.results.vector(), before)
         _modify(code, root, place, self.type, self._in_turn)
         return self.results.vector() if self.results else constant(self.type, 0)
 
     def _in_turn(self, first: Value) -> Value:
-        """Return what the lanes make of a value, one after the other."""
+        """Apply each lane's update in turn to a scalar, note what each saw, and return the final value."""
         current = self.code.variable(self.type, initial=first)
         with self.gang.each_lane(self.gang.mask, *self.operands) as (lane, scalars):
             before = current.get()
@@ -129,14 +123,16 @@ class _Atomic:
             current.set(updated(self.code, self.name, before, tuple(scalars)))
         return current.get()
 
-    def _combined(self, blank: Value) -> Value:
-        """Return one operand that does what all the lanes' do, by folding the vector in halves."""
+    def _combined(self, identity: Value) -> Value:
+        """Combine the operands of all the lanes that are on into one, by folding the vector in halves."""
         gang, code, (operand,) = self.gang, self.code, self.operands
         if self.name == "add" and self.type.is_integer and not operand.lanes:
             return (gang.bits(gang.mask).apply("popcount").cast(self.type) * code.term(operand)).value
         if self.type.is_float and self.name in ("min", "max"):  # a NaN operand changes nothing
-            operand = updated(code, self.name, blank, (operand,))
-        vector = gang.spread(operand if gang.mask == TRUE else code.op("select", gang.mask, operand, blank))
+            operand = updated(code, self.name, identity, (operand,))
+        vector = gang.spread(
+            operand if gang.mask == TRUE else code.op("select", gang.mask, operand, identity)
+        )
         while vector.lanes > 2:
             half = vector.lanes // 2
             low, high = (
@@ -159,7 +155,7 @@ class _Atomic:
         if root.private and gang.context.is_usual:
             gang.each_lane_quickly(gang.mask, [places.indices, *self.operands], turn)
             return
-        if self.is_slow and not root.private:
+        if self.is_remarked and not root.private:
             gang.remark("atomic")
         with gang.each_lane(gang.mask, places.indices, *self.operands) as (lane, scalars):
             turn(lane, scalars)

@@ -44,7 +44,7 @@ class Variable(NamedTuple):
 
 
 class Routine(NamedTuple):
-    """A function of the core's program. Each call also passes the values from outside that it uses."""
+    """A function of the core's program. Each call also passes the `captured` values, which it uses."""
 
     label: ir.Label
     captured: Values
@@ -52,6 +52,11 @@ class Routine(NamedTuple):
 
 
 class Code(Builder):
+    """Writes the program of one core. It folds constants, and reuses and hoists pure computations.
+
+    The `odds` of a branch say how many times likelier it is to be taken, or if negative, not to be.
+    """
+
     def __init__(self, target: Target) -> None:
         super().__init__()
         self.target = target
@@ -99,11 +104,13 @@ class Code(Builder):
         return self._numbers.setdefault((type, numbers), ir.SimdConstant(type, numbers))
 
     def do(self, name: str, *operands: Value, details: tuple[object, ...] = ()) -> None:
+        """Add an instruction that has no result."""
         self.emit(ir.Instruction(name, operands, (), self.span, details))
 
     def value(
         self, name: str, type: ScalarType, lanes: int, *operands: Value, details: tuple[object, ...] = ()
     ) -> Value:
+        """Add an instruction, and return its result. With `lanes` of 0 that is a scalar."""
         result = new_value(type, lanes)
         self.emit(ir.Instruction(name, operands, (result,), self.span, details))
         return result
@@ -136,6 +143,7 @@ class Code(Builder):
         return variable
 
     def advance(self, start: Value, distance: Value | Term | int) -> Value:
+        """Return the pointer that is `distance` bytes on from `start`."""
         distance = self.typed(distance, int64)
         stays = distance == Constant(int64, 0) and not isinstance(start, Constant)
         return start if stays else self.pure("advance", pointer, 0, start, distance)
@@ -151,10 +159,10 @@ class Code(Builder):
     def blend(
         self, place: Value, vector: Value, mask: Value, memory: str | None, is_fixed: bool = False
     ) -> None:
-        """Store the lanes of a mask where no other core looks. The others write back what is there.
+        """Store the lanes of a mask by reading, selecting and writing back. No other core may use the place.
 
         The read is volatile, or LLVM would make a masked store of this, which is slow without mask registers.
-        A place that `is_fixed` may instead become a register.
+        If the place `is_fixed`, the read stays plain, so that LLVM can keep the place in a register.
         """
         if mask != TRUE:
             is_slow = not (is_fixed or self.target.has_mask_registers)
@@ -181,6 +189,7 @@ class Code(Builder):
 
     @contextmanager
     def when(self, condition: Value | Term, odds: int = 0) -> Iterator[None]:
+        """Run the code inside only if a condition holds."""
         with self._nested(is_rare=odds <= -USUALLY) as block:
             yield
         if (test := self.typed(condition, boolean)) != FALSE:
@@ -206,6 +215,7 @@ class Code(Builder):
 
     @contextmanager
     def forever(self) -> Iterator[ir.Label]:
+        """Repeat the code inside until it leaves by the label that this gives."""
         with self._nested(is_loop=True) as block:
             yield (label := ir.Label())
         self.emit(ir.Loop(label, (), (), block, (), self.span))
@@ -234,6 +244,7 @@ class Code(Builder):
     def function(
         self, name: str, parameters: Sequence[Value], write: Callable[[], Sequence[Value] | None]
     ) -> Routine:
+        """Define a function, whose body `write` writes, and whose results it returns."""
         body = self.body(write)
         captured = tuple(each for each in walk.free_values(body) if each not in parameters)
         self.subroutines.append(

@@ -1,4 +1,4 @@
-"""Control flow for a gang: jumps where the lanes agree, and masks where they may not."""
+"""Lowers control flow: to jumps where the lanes agree, and to masks where they may not."""
 
 from __future__ import annotations
 
@@ -25,12 +25,17 @@ class _Junction(NamedTuple):
 
     values: Values
     variables: list[Variable]
-    mask: Variable | None  # the lanes that have arrived, if they may be other than those that set out
+    mask: Variable | None  # the lanes that have arrived, if some that set out may never do so
     collects: bool  # lanes arrive at different times, so each writes only its own values
 
 
 class Control:
-    """Lowers blocks. `idle` is always the scope to leave when no lane is left on."""
+    """Lowers the blocks of one body.
+
+    `lower` takes each statement that has no blocks. `end_trip` is called at the end of each trip of a loop,
+    and `for_one_lane` makes the `Control` for code that a lane runs alone. In the methods, `idle` is always
+    the scope to leave when no lane is left on.
+    """
 
     def __init__(
         self,
@@ -42,8 +47,10 @@ class Control:
     ) -> None:
         self.gang, self.code, self.shapes, self.strategies = gang, gang.code, gang.shapes, strategies
         self.lower, self.end_trip, self.for_one_lane = lower, end_trip, for_one_lane
+        # For each loop or scope of the thread: where its breaks arrive, and the core's label for it.
         self.ends: dict[ir.Label, tuple[_Junction, ir.Label]] = {}
-        self.ways_out: dict[ir.Label, Callable[[Values], None]] = {}  # from scalar code, to the gang's own
+        # In code that a lane runs alone, how to note a break to a label outside that code.
+        self.ways_out: dict[ir.Label, Callable[[Values], None]] = {}
 
     def body(self, block: ir.Block, on_yield: Callable[[Values], None]) -> None:
         with self.code.scope() as done:
@@ -86,10 +93,11 @@ class Control:
         )
 
     def _arrive(self, junction: _Junction, values: Sequence[Value], keeps_others: bool = True) -> None:
+        """Hand the values of the lanes that are on to a junction."""
         gang, code = self.gang, self.code
         for receiver, variable, value in zip(junction.values, junction.variables, values, strict=True):
             if not variable.name.lanes:
-                variable.set(gang.as_shape(value, self.shapes[receiver].stride or 0))
+                variable.set(gang.as_shape(value, self.shapes[receiver].known_stride))
             elif junction.collects and keeps_others:
                 variable.set(code.op("select", gang.mask, gang.operand(value), variable.get()))
             else:
@@ -129,6 +137,7 @@ class Control:
             code.leave_if(code.op("not", gang.any(gang.mask)), idle, odds=-4)
 
     def _both_arms(self, statement: ir.If, end: _Junction) -> None:
+        """Run the arms of a divergent branch one after the other, each under its own mask."""
         gang, code, condition = self.gang, self.code, self.gang.operand(statement.condition)
         varying, uniform = self._factors(statement.condition)
         masks = gang.both(gang.mask, varying), gang.both(gang.mask, code.op("not", condition))
@@ -148,7 +157,7 @@ class Control:
                     self._block(arm, mask, following, arrive)
 
     def _factors(self, condition: Value) -> tuple[Value, Value]:
-        """Return a mask and a scalar that must both hold for a condition to."""
+        """Split a condition into a mask and a scalar that must both hold. The scalar is cheaper to test."""
         gang, pending, factors = self.gang, [condition], {False: TRUE, True: TRUE}
         for each in pending:
             operation, is_uniform = gang.operations.get(each), self.shapes[each].is_uniform
@@ -159,7 +168,7 @@ class Control:
         return factors[False], factors[True]
 
     def _loop(self, loop: ir.Loop, thins_out: bool, idle: ir.Label) -> None:
-        """Lanes that have left keep computing carried values, which nothing reads."""
+        """Lower a loop. Lanes that have left it keep computing its carried values, which nothing reads."""
         gang, mask = self.gang, self.gang.mask
         if loop in self.shapes.divergent and not any(self.shapes[each].stride for each in loop.carried):
             gang.remark("divergent loop")  # lanes that count side by side part only on the last trip
@@ -190,12 +199,9 @@ class Control:
     def _while_together(
         self, loop: ir.Loop, counter: Counter, head: _Junction, go_round: Callable[[Values], None]
     ) -> None:
-        """Make the trips in which every lane passes its test, which one scalar shows.
-
-        The mask stays as it is.
-        """
+        """Make the first trips of a loop with no change to the mask, for as long as all the lanes go on."""
         gang, code, mask = self.gang, self.code, self.gang.mask
-        span = (self.shapes[counter.value].stride or 0) * (gang.lanes - 1)
+        span = self.shapes[counter.value].known_stride * (gang.lanes - 1)
         body = ir.Block([each for each in loop.body.statements if each is not counter.test], loop.body.end)
         with code.forever() as parted:
             self._open(head._replace(mask=None), mask)
@@ -209,9 +215,9 @@ class Control:
     def _as_gang_if_many(
         self, fewest: int, block: ir.Block, mask: Value, idle: ir.Label, on_yield: Callable[[Values], None]
     ) -> bool:
-        """With fewer lanes on, run a block as scalar code for each in turn, and then leave for `idle`.
+        """If fewer than `fewest` lanes are on, run a block as scalar code for each, and leave for `idle`.
 
-        Return whether there can be enough lanes for the gang to run it.
+        Return whether there can be enough lanes, in which case the caller must write the vector code too.
         """
         gang, code = self.gang, self.code
         if fewest > gang.lanes:

@@ -1,4 +1,4 @@
-"""The function that a core calls for a range of items. It makes teams of them, and runs each in turn."""
+"""The function that the pool calls with a range of items. It makes teams of them, and runs each in turn."""
 
 from __future__ import annotations
 
@@ -70,6 +70,7 @@ class _Odometer:
 
 @contextmanager
 def _each_block(launch: LaunchView, first: Term, last: Term) -> Iterator[Team]:
+    """Loop over the items, each of which is a block and so a team."""
     code, zero = launch.code, launch.code.term(0)
     odometer = _Odometer(launch, first, (launch.grid_size(0), launch.grid_size(1)))
     extents = [launch.block_size(axis) for axis in range(3)]
@@ -87,7 +88,7 @@ def _each_block(launch: LaunchView, first: Term, last: Term) -> Iterator[Team]:
 
 @contextmanager
 def _each_stretch(launch: LaunchView, first: Term, last: Term) -> Iterator[Team]:
-    """A team is a stretch of one row of the grid, or of one band of rows. It ends before the fuel would."""
+    """Loop over teams that are stretches of a row, or of a band of rows. None delays a poll for long."""
     code, plan, geometry = launch.code, launch.plan, launch.plan.geometry
     (along, inner, outer), lanes, band = geometry.axes, geometry.lanes, geometry.band
     extents = [launch.grid_size(axis) * launch.block_size(axis) for axis in range(3)]

@@ -17,23 +17,23 @@ from lanewise._ir.nodes import Constant, Number, Value
 from lanewise._ir.terms import Term
 from lanewise._types.scalars import ScalarType, boolean, int64, uint32
 
-# The slow things that a kernel's usual path can hold.
+# The slow things that `explain` points out.
 Remark: TypeAlias = Literal["gather", "scatter", "divergent loop", "library call", "atomic", "scalar code"]
-SCRATCH = "scratch"
+SCRATCH = "scratch"  # the name of the stack space through which vectors are taken apart and put together
 
 
 class SingleLane(NamedTuple):
     """Says that one lane of a wider gang is running by itself, as scalar code."""
 
     lane: Term
-    among: int
+    among: int  # the width of that gang
 
 
 class GangContext(NamedTuple):
-    """Where a gang is in the launch."""
+    """Where a gang is in the launch, and what the code around its region has set up for it."""
 
     position: Sequence[Term]  # of its lane 0
-    frame: Value
+    frame: Value  # its part of the arena
     is_usual: bool  # whether most gangs run this code, so that its speed matters more than its size
     team_slots: Mapping[ir.Slot, Value] = MappingProxyType({})  # what they held when the region began
     alive: Value | None = None  # the lanes that may not have ended, if threads have states
@@ -43,9 +43,9 @@ class GangContext(NamedTuple):
 
 
 class LoadSource(NamedTuple):
-    """Where a vector was loaded from, in memory that never changes.
+    """Where a vector was loaded from, if that memory never changes.
 
-    A lane's scalar can be read there again.
+    Reading one lane from there again is quicker than taking the vector apart.
     """
 
     start: Value
@@ -58,9 +58,9 @@ class LoadSource(NamedTuple):
 
 
 class Lanes:
-    """Vectors and masks of one width.
+    """Operations on vectors and masks of one width.
 
-    A mask is `TRUE` if all lanes are on. With one lane, a vector is a scalar.
+    A mask is `TRUE` if all lanes are known to be on. With one lane, a vector is a scalar and `width` is 0.
     """
 
     def __init__(self, launch: LaunchView, lanes: int) -> None:
@@ -79,6 +79,7 @@ class Lanes:
         return self.code.numbers(type, held) if len(held) > 1 else Constant(type, held[0])
 
     def steps(self, type: ScalarType, stride: int = 1) -> Value:
+        """Return the vector `0, stride, 2 * stride, ...`."""
         return self.numbers(type, [lane * stride for lane in range(self.lanes)])
 
     def bits(self, mask: Value) -> Term:
@@ -136,9 +137,9 @@ class Lanes:
             yield (lane, self._picked(values, lane, volatile=True))
 
     def taken_apart(self, indices: Value) -> Iterator[Value]:
-        """Yield the lanes of the indices of a store, by way of registers.
+        """Yield each lane of a vector of indices to store at, without going through the stack.
 
-        Read back from the stack, each would have to wait until all the earlier stores knew their addresses.
+        A read from the stack would have to wait until all the earlier stores knew their addresses.
         """
         for lane in map(self.code.term, range(self.lanes)):
             yield (
@@ -150,7 +151,7 @@ class Lanes:
     def each_lane_quickly(
         self, mask: Value, values: Sequence[Value], turn: Callable[[Term, list[Value]], None]
     ) -> None:
-        """Give each lane a `turn` so short that a loop would cost as much: a whole gang goes unrolled.
+        """As `each_lane`, but unrolled if all the lanes are on. It suits a `turn` that is very short.
 
         The first of the values is an index to store at.
         """
@@ -168,6 +169,7 @@ class Lanes:
         self.code.either(self.all(mask), unrolled, looped, odds=4)
 
     def _lay_out(self, values: Sequence[Value]) -> None:
+        """Write vectors to the stack, so that `_picked` can read single lanes of them."""
         for index, value in enumerate(values):
             if value.lanes and value not in self.load_sources:
                 self.code.write(self.scratch(index), value, SCRATCH)
@@ -197,7 +199,7 @@ class VectorBuilder:
 
 
 class Gang(Lanes):
-    """Takes the values of a thread to those of the core.
+    """Maps the values of a thread to those of the core, and keeps the current mask.
 
     Code is only ever reached with at least one lane on.
     """
@@ -221,7 +223,7 @@ class Gang(Lanes):
         return self._held[value]
 
     def holds(self, value: Value) -> Value:
-        """Return whether a value that is not varying has its stride in this gang."""
+        """Return the run-time test of whether a guess is right in this gang, or `TRUE` for no guess."""
         return self.guesses.get(value, TRUE)
 
     def operand(self, value: Value) -> Value:
@@ -232,10 +234,12 @@ class Gang(Lanes):
         if shape.guesses:
             return code.once((self, value), lambda: self.on_vectors(self.operations[value]))
         return code.once(
-            (self, value), lambda: code.op("add", self.steps(value.type, shape.stride or 0), self.held(value))
+            (self, value),
+            lambda: code.op("add", self.steps(value.type, shape.known_stride), self.held(value)),
         )
 
     def vector(self, value: Value) -> Value:
+        """Return a value as a vector, whatever its shape."""
         return self.spread(self.operand(value))
 
     def on_vectors(self, operation: ir.Operation) -> Value:
@@ -244,18 +248,19 @@ class Gang(Lanes):
         )
 
     def in_lane(self, value: Value, lane: Term) -> Value:
+        """Return the scalar that a value has in one lane."""
         shape = self.shapes[value]
         if not shape.is_exact:
             return self.extract(self.operand(value), lane)
         first = self.held(value)
         return (
-            self.code.op("add", first, (lane * (shape.stride or 0)).cast(value.type).value)
+            self.code.op("add", first, (lane * shape.known_stride).cast(value.type).value)
             if shape.stride
             else first
         )
 
     def computed_again(self, value: Value, lane: Term) -> Value:
-        """As `in_lane` but all on scalars, for a value that operations alone have made from affine ones."""
+        """As `in_lane`, but repeat the value's operations on scalars. They must start from exact shapes."""
         if self.shapes[value].is_exact:
             return self.in_lane(value, lane)
         operation = self.operations[value]
@@ -281,5 +286,6 @@ class Gang(Lanes):
         return self.code.op("and", left, right)
 
     def remark(self, remark: Remark) -> None:
+        """Note something slow for `explain`, if most gangs run this code."""
         if self.context.is_usual and self.width:
             self.code.do("remark", details=(remark,))

@@ -1,4 +1,7 @@
-"""Loads and stores that go lane by lane. Those off the usual path are loops, or calls of a shared loop."""
+"""Gathers and scatters: the loads and stores that go lane by lane.
+
+Where speed matters they are unrolled. Elsewhere they are loops, or calls of a loop that all of them share.
+"""
 
 from __future__ import annotations
 
@@ -139,9 +142,8 @@ def _store_row(lanes: Lanes, place: Value, scalars: Sequence[Value], memory: str
 def _gather_unrolled(
     gang: Gang, places: Scattered, memory: str | None, type: ScalarType, count: int
 ) -> list[Value]:
-    """Lanes that are off read the array's first element, or copy one that is on.
-
-    That saves a jump for each.
+    """Gather with no branch for each lane. A lane that is off reads from some address that is known to be
+    safe.
     """
     code, indices = gang.code, places.indices
     # Across a negative stride, a word that was merged from bytes may pass the first element.
@@ -169,10 +171,10 @@ def _gather_unrolled(
 def load_rows(
     gang: Gang, rows: Iterable[Value], memory: str | None, type: ScalarType, count: int
 ) -> list[Value]:
-    """Load adjacent scalars from a place for each lane.
+    """Load `count` adjacent scalars from a place for each lane, and return them as `count` vectors.
 
-    Two or four come as one vector, and are transposed. The reads are volatile, which keeps each beside the
-    making of its address.
+    Two or four scalars are read as one short vector, and those are then transposed. The reads are volatile,
+    so that LLVM keeps each next to the computing of its address.
     """
     code, held, lanes, parts = gang.code, stored(type), gang.lanes, list[tuple[int, int]]()
     while (at := sum(width for _, width in parts)) < count:
@@ -198,17 +200,15 @@ def load_rows(
 
 
 class TransposedRows:
-    """Lets each lane's scalars of some vectors be read as one vector.
+    """Given a vector for each column, lets the row of one lane be read as a vector.
 
-    Unless they were loaded side by side, they are transposed on the stack.
+    If the columns were loaded from such rows, it reads those again. Otherwise it transposes them on the
+    stack.
     """
 
     def __init__(self, gang: Gang, vectors: Sequence[Value]) -> None:
-        self.code, self.type, self.count = code, type, count = (
-            gang.code,
-            stored(vectors[0].type),
-            len(vectors),
-        )
+        code, type, count = gang.code, stored(vectors[0].type), len(vectors)
+        self.code, self.type, self.count = code, type, count
         source = gang.load_sources.get(vectors[0])
         if (
             not source
@@ -230,7 +230,7 @@ class TransposedRows:
         self.source = source
 
     def of(self, lane: Term) -> Value:
-        """The read is volatile, or LLVM would take the vectors apart."""
+        """Return one lane's row. The read is volatile, or LLVM would take the vectors apart."""
         place, lanes = self.source.place(self.code, lane), self.count * (self.count > 1)
         return self.code.read(place, self.type, self.source.memory, lanes, volatile=True)
 

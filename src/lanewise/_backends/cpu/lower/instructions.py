@@ -32,7 +32,7 @@ INSTRUCTIONS: dict[str, int | None] = {
     "masked_load": 2,  # pointer, mask -> vector, with zeros in the lanes that are off
     "masked_store": 3,  # pointer, vector, mask
     "gather": 3,  # <scale> pointer, indices, mask -> vector
-    "look_up": 2,  # <scale, type of index, memory> pointer, pointer to an index for each lane -> vector
+    "look_up": 2,  # <scale, type of index, memory> pointer, pointer to indices -> vector; an unrolled gather
     "scatter": 4,  # <scale> pointer, indices, vector, mask
     "prefetch": 1,  # <level of cache> pointer
     "atomic": 2,  # <atomic> pointer, integer -> the old one
@@ -41,7 +41,7 @@ INSTRUCTIONS: dict[str, int | None] = {
     "call_pointer": None,  # function, pointers -> an int64, or nothing
     "allocate": 1,  # bytes -> a pointer to that much new memory, or null
     "free": 1,  # pointer
-    "permute": 2,  # vector, int32 lanes -> the picked lanes, each from the same register as it goes to
+    "permute": 2,  # vector, an int32 for each lane -> the lanes that those pick, within one register
     "remark": 0,  # <what is slow here>
 }
 

@@ -21,7 +21,7 @@ from lanewise._types.scalars import ScalarType, boolean
 
 
 class LatticeAccess:
-    """`count` adjacent scalars in each lane. Where they are dense, whole registers move and are shuffled."""
+    """`count` adjacent scalars in each lane. If they are dense, whole registers are moved and shuffled."""
 
     def __init__(
         self, gang: Gang, root: Root, address: ir.Address, lattice: Lattice, type: ScalarType, count: int
@@ -36,6 +36,7 @@ class LatticeAccess:
         length, is_whole = max(self.elements) + 1, not any(row % size for row in self.rows)
         # The last register ends with the last element, so that none passes the end of the array.
         last = max(length - self.width, 0)
+        # For each element, where the register that holds it starts.
         self.register_of = [min(each - each % self.width, last) for each in self.elements]
         self.registers = sorted(set(self.register_of))
         is_inside = root.padded or length >= self.width
@@ -63,7 +64,7 @@ class LatticeAccess:
         ]
 
     def can_store(self) -> bool:
-        """With a mask, lanes that are off write back what is there, so no two lanes may share a place."""
+        """Under a mask, lanes that are off write back what is there, so no two lanes may share a place."""
         is_apart = len(set(self.elements)) == len(self.elements)
         return self.gang.mask == TRUE or (self.is_dense and is_apart)
 

@@ -1,4 +1,4 @@
-"""A core's dealings with the launch around it: reading the job, polling, printing and reporting failure."""
+"""Writes the code with which a core reads its job, polls, prints and reports a failure."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from lanewise._ir.nodes import Constant, Number, Value
 from lanewise._ir.terms import Term
 from lanewise._types.scalars import ScalarType, int64, integer_type, pointer, uint64
 
-OWN = "own"  # the memory of the context, the job, the arena's header and the slots
+OWN = "own"  # the name of the memory that holds the core's words, the job, the arena's header and the slots
 
 
 class Team(NamedTuple):
@@ -26,6 +26,8 @@ class Team(NamedTuple):
 
 
 class MemoryWord(NamedTuple):
+    """A 64-bit word in that memory."""
+
     code: Code
     place: Value
 
@@ -37,6 +39,10 @@ class MemoryWord(NamedTuple):
 
 
 class LaunchView:
+    """The launch as one core's code sees it. All of lowering shares one, and finds the plan and the builder
+    here.
+    """
+
     team: Team  # set by the loop over the items, around all else
 
     def __init__(self, plan: Plan) -> None:
@@ -73,7 +79,10 @@ class LaunchView:
         return self.word(self.core_words, Core.FUEL)
 
     def spend(self, work: Term | int, local_fuel: Variable | None = None) -> None:
-        """Count work done, and poll when the fuel is gone. A loop keeps its count in `local_fuel`."""
+        """Take work done from the core's *fuel*, and poll when none is left.
+
+        A loop counts in `local_fuel`, which can stay in a register.
+        """
         code, fuel = self.code, local_fuel or self.fuel
         left = (local_fuel.term() if local_fuel else self.fuel.get()) - work
         fuel.set(left)

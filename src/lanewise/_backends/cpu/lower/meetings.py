@@ -26,6 +26,7 @@ class Meeting:
         self.lanes, self.code, self.launch, self.frame = lanes, lanes.code, lanes.launch, frame
 
     def hold(self) -> None:
+        """Give their answers to all the groups that are complete. Fail if no thread can ever go on."""
         code, lanes, states = self.code, self.lanes, self._all(STATES)
         waiting, alive = self._bits((states & MEETING).differs(0)), self._bits(states.differs(0))
         with code.when(waiting.differs(0)):

@@ -1,4 +1,13 @@
-"""Loads and stores for a gang: scalar at one address, wide if the lanes are near, else lane by lane."""
+"""Lowers loads and stores. It picks the first way that suits the addresses of the lanes:
+
+    one address        a scalar access
+    a lattice          whole registers and shuffles, or a known place for each lane
+    a small stride     one wide access to a *window* that covers all the lanes, and shuffles
+    runs, a butterfly  a few wide accesses
+    anything else      a gather or a scatter
+
+A guess is tested at run time, and falls back to the last way. No way may fault for a lane that is off.
+"""
 
 from __future__ import annotations
 
@@ -49,10 +58,9 @@ class Access:
         return None if misfit or abs(spacing) > LIMITS.sparseness * self.count else spacing
 
     def _parts(self) -> list[Access] | None:
-        """Return an access for each scalar, if the lanes' scalars overlap or lie apart."""
-        if self.count == 1 or not (
-            self.root.interleaved or 0 < abs(self.shape.stride or 0) < self.size * self.count
-        ):
+        """Split the access into one for each scalar, if the lanes' rows overlap or are interleaved."""
+        overlaps = self.shape.stride and abs(self.shape.stride) < self.size * self.count
+        if self.count == 1 or not (self.root.interleaved or overlaps):
             return None
         places = (self.address.displacement + self.size * k for k in range(self.count))
         return [
@@ -62,9 +70,9 @@ class Access:
 
     @property
     def _is_padded(self) -> bool:
-        """Whether the lanes that are off are sure to point into the core's own memory."""
+        """Whether the lanes that are off point into the core's own memory, and so need no mask."""
         return self.root.interleaved or (
-            self.root.padded and abs(self.shape.stride or 0) * self.gang.lanes <= PADDING
+            self.root.padded and abs(self.shape.known_stride) * self.gang.lanes <= PADDING
         )
 
     @property
@@ -99,18 +107,18 @@ class Access:
             return self._or_gather(TRUE, partial(self._load_window, start, picks))
         if self.spacing == 1 and code.target.masks_accesses(self.size):
             return self._or_gather(TRUE, partial(self._load_window, start, picks, gang.mask))
-        # Lanes that are off may point outside the array, but not outside the page of one that is on.
+        # Lanes that are off may point outside the array. That is harmless in the page of a lane that is on.
         in_page = is_within_page(code, start, (max(picks) + self.count) * self.size)
         is_safe = code.op("or", in_page, gang.all(gang.mask))
         return self._or_gather(is_safe, partial(self._load_window, start, picks))
 
     def store(self, values: Sequence[Value]) -> None:
-        """Store values of the thread."""
+        """Store values of the thread. Where lanes collide one of them wins, as on a GPU."""
         gang, code = self.gang, self.code
         if parts := self._parts():
             for part, value in zip(parts, values, strict=True):
                 part.store([value])
-        elif not gang.width or (self.spacing == 0 and self.shape.is_exact):  # one lane wins, as on a GPU
+        elif not gang.width or (self.spacing == 0 and self.shape.is_exact):
             place, lane = first_place(gang, self.root, self.address, self.size), gang.first_lane()
             for k, value in enumerate(values):
                 code.write(code.advance(place, k * self.size), gang.in_lane(value, lane), self.root.memory)
@@ -127,6 +135,7 @@ class Access:
             code.either(fits, wide, partial(self._scatter, values, self._may_miss), USUALLY)
 
     def _load_apart(self) -> list[Value]:
+        """Load from addresses that no one window covers."""
         gang, is_usual = self.gang, self.gang.context.is_usual
         if self.count == 1 and (butterfly := Butterfly.of(gang, self.root, self.address, self.type)):
             return butterfly.load()
@@ -178,10 +187,8 @@ class Access:
     def prefetch(self, prefetch: Prefetch) -> None:
         if self.root.private or self.root.memory is None:
             return
-        place, gang_bytes = (
-            first_place(self.gang, self.root, self.address, self.size),
-            (self.shape.stride or 0) * self.gang.lanes,
-        )
+        place = first_place(self.gang, self.root, self.address, self.size)
+        gang_bytes = self.shape.known_stride * self.gang.lanes
         for line in range(0, gang_bytes, _LINE):
             target = self.code.advance(place, max(prefetch.ahead, 2 * gang_bytes) + line)
             self.code.do("prefetch", target, details=(prefetch.level,))

@@ -1,4 +1,4 @@
-"""Gathers and scatters that a few wide accesses can stand for, since their lanes follow a pattern."""
+"""Replaces a gather or a scatter by a few wide accesses, where its lanes follow a pattern."""
 
 from __future__ import annotations
 
@@ -23,9 +23,10 @@ def _ends(gang: Gang) -> tuple[Term, Term]:
 
 
 class TwoRuns:
-    """Lanes that lie in one or two runs of adjacent elements, if `holds`.
+    """An access whose lanes lie in one or two runs of adjacent elements, as a wrapped index does.
 
-    `in_first` are the lanes of the first run, and `starts` say where each run would have its lane 0.
+    `holds` tests that at run time. `in_first` is the mask of the first run, and `starts` say where each run
+    would have its lane 0.
     """
 
     def __init__(
@@ -37,6 +38,7 @@ class TwoRuns:
 
     @staticmethod
     def tested(gang: Gang, root: Root, places: Scattered, type: ScalarType) -> TwoRuns:
+        """Find the runs at run time, by comparing each lane's index with those of the first and the last."""
         code, ends, size = gang.code, _ends(gang), type.itemsize
         origins = code.term(places.indices) - code.term(gang.steps(places.indices.type, size // places.scale))
         in_first, in_last = (
@@ -51,6 +53,7 @@ class TwoRuns:
 
     @staticmethod
     def known(gang: Gang, root: Root, address: ir.Address, split: RowSplit, type: ScalarType) -> TwoRuns:
+        """Find the runs from the division that splits the lanes into two rows."""
         code, ends, (number, count) = gang.code, _ends(gang), split.division.operands
         offsets = (
             code.term(gang.computed_again(address.offset, lane)) - lane * type.itemsize for lane in ends
@@ -61,6 +64,7 @@ class TwoRuns:
         return TwoRuns(gang, root, type, starts, in_first.value, TRUE)
 
     def can_load(self) -> Value:
+        """Return whether the lanes are in two runs, and loading those whole cannot fault."""
         holds = self.holds
         for start in () if self.takes_masks or self.root.padded else self.starts:
             holds = self.gang.both(
@@ -92,9 +96,9 @@ class TwoRuns:
 
 
 class Butterfly:
-    """The elements `t ^ j`, where `t` counts the lanes.
+    """An access to the elements `t ^ j`, where `t` has stride 1 and `j` is uniform, as in a bitonic sort.
 
-    Each register of them is a shuffle of adjacent ones.
+    Each register of those is a shuffle of one register of adjacent elements.
     """
 
     def __init__(
@@ -146,7 +150,7 @@ class Butterfly:
         ]
 
     def store(self, vector: Value) -> None:
-        """The same shuffle takes the lanes back, and so their mask too."""
+        """The shuffle is its own inverse, so it also puts the values and their mask in memory's order."""
         code, mask = self.code, self.gang.mask
         flags = code.op("select", mask, Constant(int32, -1), 0)
         for number, start in enumerate(self.starts):

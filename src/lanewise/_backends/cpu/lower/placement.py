@@ -1,4 +1,4 @@
-"""Puts each pure computation where it costs least: not twice, and outside the loops that do not change it."""
+"""Chooses the block for each pure computation, so that it is done once, and outside loops if it can be."""
 
 from __future__ import annotations
 

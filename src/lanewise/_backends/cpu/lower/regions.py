@@ -1,4 +1,8 @@
-"""Runs one region for all the gangs of a team: row by row, with a tight loop over each row's interior."""
+"""Writes the loops that run one region for all the gangs of a team.
+
+They go row by row. Within a row's active range, the gangs for which the interior's bounds hold run that copy
+in a tight loop. The others call the *edge* function, which has the region as it was written.
+"""
 
 from __future__ import annotations
 
@@ -49,6 +53,8 @@ class _Row(NamedTuple):
 
 
 class RegionRun:
+    """The loops for one region, which `lower` writes."""
+
     def __init__(self, launch: LaunchView, region: ir.Region) -> None:
         self.launch, self.code, self.plan, self.region = launch, launch.code, launch.plan, region
         self.geometry, self.team = launch.plan.geometry, launch.team
@@ -79,17 +85,15 @@ class RegionRun:
 
     def _active_range(self, row: _Row) -> tuple[Term, Term]:
         """Return the stretch of a row that has anything to do."""
-        first, stop, lanes = (
-            self.team.first[self.geometry.axis],
-            self.team.stop[self.geometry.axis],
-            self.lanes.lanes,
-        )
+        first = self.team.first[self.geometry.axis]
+        stop = self.team.stop[self.geometry.axis]
+        lanes = self.lanes.lanes
         if not self.region.active_range or self._is_one_gang(first, stop):
             return first, stop
         low, high = map(
             self.code.term, self._run(self.region.active_range, self._context(row, first, False), TRUE)
         )
-        if len(self.plan.function.regions) > 1:  # the first gang speaks for those that are left out
+        if len(self.plan.function.regions) > 1:  # the first gang must run, to suspend the team
             return first, ((high.apply("max", first + 1) + (lanes - 1)) & -lanes).apply("min", stop)
         if not self._slides:
             low, high = low & -lanes, (high + (lanes - 1)) & -lanes
@@ -136,7 +140,7 @@ class RegionRun:
     def _each_gang(
         self, row: _Row, first: Term, stop: Term, lanes: int, is_usual: bool
     ) -> Iterator[GangContext]:
-        """In a band, gangs go down a column before the next."""
+        """Loop over the gangs of a stretch. In a band of rows, finish each column before the next."""
         code, (_, inner, _) = self.code, self.geometry.axes
         with code.counting(first, stop, lanes) as along:
             if self.geometry.band == 1:
@@ -149,18 +153,17 @@ class RegionRun:
         code = self.code
         first, stop, inner, outer = (Value(int64) for _ in range(4))
         row = _Row(code.term(inner), code.term(outer), Value(pointer))
-        name, parameters = (
-            self.plan.subroutines[self.region.body].name,
-            (first, stop, inner, outer, row.frames),
-        )
+        name = self.plan.subroutines[self.region.body].name
+        parameters = (first, stop, inner, outer, row.frames)
         return code.function(
             f"{name} edge", parameters, lambda: self._general(row, code.term(first), code.term(stop), False)
         )
 
     def _row(self, row: _Row, first: Term, stop: Term, edge: Routine) -> None:
-        """The bounds may depend on where the stretch starts.
+        """Run a row, switching between the interior and the edge function as the bounds say.
 
-        Where they fail, they are tried ever more seldom.
+        The bounds may depend on where they are asked from, as with `i // width`, so they are asked again
+        after each stretch. Each time that they fail, the edge function gets a stretch twice as long.
         """
         code, lanes = self.code, self.geometry.lanes
 
@@ -177,13 +180,13 @@ class RegionRun:
                 USUALLY,
             )
             return
-        # Bounds that are the same from every start will not hold later if they have ended.
+        # Unless the bounds depend on the start, all the rest of the row is an edge once they have ended.
         bounds = self.plan.subroutines[self.region.bounds].body.statements if self.region.bounds else ()
-        looks = any(
+        depend_on_start = any(
             isinstance(each, ir.Query) and (each.quantity, each.axis) == ("first", self.geometry.axis)
             for each in bounds
         )
-        cursor, patience = code.variable(int64, initial=first), code.variable(int64, initial=lanes)
+        cursor, edge_length = code.variable(int64, initial=first), code.variable(int64, initial=lanes)
         with code.forever() as done:
             start = cursor.term()
             low, high, *given = self._bounds(row, start, stop)
@@ -193,16 +196,16 @@ class RegionRun:
             def inside() -> None:
                 (self._overlapping if self.plan.overlap else self._interior)(row, start, end, given, on_edge)
                 cursor.set(end)
-                patience.set(lanes)
+                edge_length.set(lanes)
 
             def outside() -> None:
                 ahead = low.apply("min", stop) - start
                 distance = (start < low).choose(
                     ahead if self._slides else (ahead + (lanes - 1)) & -lanes,
-                    patience.term() if looks else stop - start,
+                    edge_length.term() if depend_on_start else stop - start,
                 )
                 cursor.set(until := (start + distance).apply("min", stop))
-                patience.set(patience.term() * 2)
+                edge_length.set(edge_length.term() * 2)
                 on_edge(start, until)
 
             fits = (low <= start) & (start < end)
@@ -212,6 +215,7 @@ class RegionRun:
             code.leave_if(cursor.term() >= stop, done)
 
     def _bounds(self, row: _Row, start: Term, stop: Term) -> list[Term]:
+        """Return the first and the end position of the interior, and then the interior's arguments."""
         if not self.region.bounds:
             return [self.code.term(0), stop]
         return list(
@@ -219,7 +223,7 @@ class RegionRun:
         )
 
     def _overlapping(self, row: _Row, first: Term, stop: Term, given: Sequence[Term], on_edge: _Edge) -> None:
-        """Run the whole gangs, and then one that ends at `stop`, through the same code."""
+        """Run the whole gangs of a stretch, and then one more that overlaps them and ends at `stop`."""
         code, lanes, cursor = self.code, self.lanes.lanes, self.code.variable(int64, initial=first)
         with code.forever() as done:
             start = (fresh := cursor.term()).apply("min", stop - lanes)
@@ -239,6 +243,7 @@ class RegionRun:
         on_edge: _Edge,
         stale: Term | None = None,
     ) -> None:
+        """Run full gangs in the interior. One that fails a guard, or lacks some threads, runs as an edge."""
         code, lanes, label = self.code, self.lanes, self.region.interior
         assert label
         with self._each_gang(row, first, stop, lanes.lanes, True) as context:
@@ -259,6 +264,7 @@ class RegionRun:
             code.either(is_whole, run, lambda: on_edge(along, along + lanes.lanes), USUALLY)
 
     def _general(self, row: _Row, first: Term, stop: Term, is_usual: bool) -> None:
+        """Run the gangs of a stretch in the region as it was written, under a mask if they need one."""
         code, lanes = self.code, Lanes(self.launch, self.plan.shapes.edge_lanes)
         with self._each_gang(row, first, stop, lanes.lanes, is_usual) as context, code.scope() as skip:
             mask = TRUE
@@ -271,13 +277,14 @@ class RegionRun:
             self._run(self.region.body, self._started(context, mask), mask if lanes.width else TRUE)
 
     def _resuming(self, context: GangContext) -> Value:
+        """Return the mask of the threads that are ready to run this region."""
         assert self.region.after
         return self.code.op(
             "eq", read_lanes(self.lanes, context.frame, STATES), resumable_state(self.region.after)
         )
 
     def _started(self, context: GangContext, mask: Value) -> GangContext:
-        """Mark the threads of a mask as running, which is how they stay if they end."""
+        """Set the states of the threads in a mask to 0, which is how they stay unless they are suspended."""
         if not self.has_states:
             return context
         alive = (

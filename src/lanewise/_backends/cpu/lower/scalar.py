@@ -1,4 +1,4 @@
-"""Takes the lanes of a gang through a block one at a time, and brings back what each of them hands on."""
+"""Runs a block as scalar code for each lane in turn, and collects the lanes' results into vectors."""
 
 from __future__ import annotations
 
@@ -62,6 +62,7 @@ class LaneByLane:
             yield alone
 
     def note(self, alone: Gang, way: ir.Label | None, values: Values) -> None:
+        """Record that a lane has left the block by one way, with these values."""
         assert alone.context.alone
         lane = alone.context.alone.lane
         self.taken[way].set(self.taken[way].term() | self.code.term(Constant(uint32, 1)) << lane.cast(uint32))

@@ -1,7 +1,7 @@
 """Runs the regions of one team in turn, until its threads have ended or it gives up the core.
 
-Threads that have paused or wait for their warp go first. When none is left, all that have not ended wait at
-one barrier, which then opens.
+Threads that have paused, or that wait for their warp, go first. When none of those is left, all that have not
+ended wait at one barrier, which then opens.
 """
 
 from __future__ import annotations
@@ -42,6 +42,7 @@ class _Scheduler:
         return self.code.function(name, (), lambda: RegionRun(self.launch, region).lower())
 
     def _points(self, *reasons: str) -> list[int]:
+        """Return the numbers of the regions that follow a suspension for one of these reasons."""
         return [
             point for point, each in enumerate(self.regions) if each.after and each.after.reason in reasons
         ]
@@ -51,14 +52,14 @@ class _Scheduler:
         point, rounds = code.variable(int64, initial=0), code.variable(int64, initial=LIMITS.unparked_rounds)
         with code.scope() as finished:
             if self.reasons & {"pause", "grid"}:
-                self._take_up(point, rounds, finished)
+                self._resume_block(point, rounds, finished)
             with code.forever():
                 with code.when(point.term().differs(_NO_REGION)):
                     launch.header(Header.BARRIER).set(0)
                     launch.header(Header.PENDING).set(0)
                     self._dispatch(point.term(), [0, *self._points("block", "grid")])
                 if self.reasons & {"pause", "warp"}:
-                    self._drain(rounds, finished)
+                    self._run_pending(rounds, finished)
                 point.set(barrier := launch.header(Header.BARRIER).get())
                 with code.when(barrier.equals(0)):
                     self._leave(Status.ENDED if "grid" in self.reasons else Status.NEW, finished)
@@ -66,7 +67,7 @@ class _Scheduler:
                     with code.when(barrier.equals(each)):
                         self._leave(Status.AT_GRID_BARRIER, finished)
 
-    def _take_up(self, point: Variable, rounds: Variable, finished: ir.Label) -> None:
+    def _resume_block(self, point: Variable, rounds: Variable, finished: ir.Label) -> None:
         """Go on from where the block gave up the core, if it has."""
         code, launch = self.code, self.launch
         status = launch.header(Header.STATUS).get()
@@ -81,6 +82,7 @@ class _Scheduler:
                 point.set(launch.header(Header.BARRIER).get())
 
     def _leave(self, status: Status, finished: ir.Label) -> None:
+        """Give the core back to the pool, and note in the arena how far the block has got."""
         code, launch = self.code, self.launch
         launch.header(Header.STATUS).set(int(status))
         if "grid" in self.reasons and status is not Status.ENDED:
@@ -90,6 +92,7 @@ class _Scheduler:
         code.goto(finished)
 
     def _dispatch(self, point: Term, points: Sequence[int]) -> None:
+        """Call the region with this number, which is among `points`, by a binary search."""
         if len(points) == 1:
             self.code.call(self.routines[points[0]])
             return
@@ -98,7 +101,7 @@ class _Scheduler:
             point < upper[0], lambda: self._dispatch(point, lower), lambda: self._dispatch(point, upper)
         )
 
-    def _drain(self, rounds: Variable, finished: ir.Label) -> None:
+    def _run_pending(self, rounds: Variable, finished: ir.Label) -> None:
         """Run the threads that wait at no barrier. After many `rounds` of pauses, let other blocks run."""
         code, launch, pending = self.code, self.launch, self.launch.header(Header.PENDING)
         with code.forever() as drained:

@@ -1,4 +1,4 @@
-"""Lowers one body for one gang: a region, or a subroutine that it calls."""
+"""Lowers one body for one gang, statement by statement. A body is a region, or a subroutine that it calls."""
 
 from __future__ import annotations
 
@@ -42,22 +42,19 @@ def lower_body(gang: Gang, subroutine: ir.Subroutine, arguments: Sequence[Value]
 
 class _Body:
     def __init__(self, gang: Gang, body: ir.Block) -> None:
-        self.gang, self.code, self.launch, self.plan, self.body = (
-            gang,
-            gang.code,
-            gang.launch,
-            gang.launch.plan,
-            body,
-        )
+        self.gang = gang
+        self.code = gang.code
+        self.launch = gang.launch
+        self.plan = gang.launch.plan
+        self.body = body
         self.used = walk.used_values(body)
         self.patterns = AccessPatterns(self.plan, body, gang.shapes, gang.context.is_usual)
         self.local_fuel: Variable | None = None  # the fuel, while loops may spend it
 
     def lower(self) -> list[Value]:
         gang, code, yielded = self.gang, self.code, walk.operands(self.body.end)
-        if yielded and not any(
-            map(walk.blocks, self.body.statements)
-        ):  # then its results can leave loops too
+        if yielded and not any(map(walk.blocks, self.body.statements)):
+            # Straight code, as a region's bounds are, needs no variables. It can then be hoisted from loops.
             for statement in self.body.statements:
                 code.span = statement.span
                 self._statement(statement)
@@ -153,6 +150,7 @@ class _Body:
         return ()
 
     def _store(self, access: Access, values: Values) -> None:
+        """Store, but not from the lanes of an overlapping gang that have run already."""
         gang, stale, mask = self.gang, self.gang.context.stale, self.gang.mask
         if stale is None or access.root.private:
             access.store(values)
@@ -244,7 +242,7 @@ class _Body:
         )
 
     def _call(self, call: ir.Call, values: Values, guesses_hold: bool | None = None) -> Values:
-        """A subroutine is lowered once for each shape of its arguments, with and without a mask."""
+        """Call a subroutine. It is lowered once for each shape of its arguments, with and without a mask."""
         gang, code, launch = self.gang, self.code, self.launch
         given = tuple(
             Shape(gang.shapes[each].stride) if guesses_hold else across_call(gang.shapes[each])

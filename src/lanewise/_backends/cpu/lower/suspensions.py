@@ -1,7 +1,8 @@
-"""How a gang suspends its threads, and what it keeps for them meanwhile.
+"""Lowers `Suspend`, `Spill` and `Reload`.
 
-Unless a team is in lockstep, each thread has a *state*: 0 if it has ended or is running, and otherwise the
-point at which it is suspended, with a flag if that is no barrier.
+A team is in *lockstep* if all its threads go from region to region together. Otherwise each thread has a
+*state*: 0 if it has ended or is running, and else the point at which it is suspended, with one of the flags
+below if that is no barrier.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Makes a core's own copies of the arrays that it tallies in, and adds them to the real ones at the end."""
+"""Makes a core's own copy of each tally, and merges it into the real array at the end of the launch."""
 
 from __future__ import annotations
 
@@ -16,7 +16,10 @@ _LANES = 16  # in which a copy is filled and searched
 
 
 def keep_tallies(launch: LaunchView, first: Value, last: Value) -> None:
-    """Begin the kernel's function. The pool calls it once more with no items, if the core has made copies."""
+    """Write the start of the kernel's function, which makes the copies on a core's first call.
+
+    When the launch is over the pool calls the function once more with no items, and it then merges them.
+    """
     code, tallies = launch.code, launch.plan.tallies.values()
     if not tallies:
         return
@@ -34,9 +37,9 @@ def keep_tallies(launch: LaunchView, first: Value, last: Value) -> None:
 class _Copy:
     def __init__(self, launch: LaunchView, tally: Tally) -> None:
         self.launch, self.code, self.tally = launch, launch.code, tally
-        blank = neutral(tally.name, tally.type)
-        assert blank
-        self.blank, self.step = blank, _LANES * tally.type.itemsize
+        identity = neutral(tally.name, tally.type)
+        assert identity
+        self.identity, self.step = identity, _LANES * tally.type.itemsize
 
     def _parameter(self, position: int) -> Term:
         return self.code.term(self.launch.setting(Job.PARAMETERS + position))
@@ -49,7 +52,7 @@ class _Copy:
         return (size + (self.step - 1)) & -self.step
 
     def make(self) -> None:
-        """A copy must be small, and worth the time to clear and search it. Otherwise the core uses locks."""
+        """Make the copy if it is small, and worth the time to clear and search. Else atomics are used."""
         code, launch, tally, size = self.code, self.launch, self.tally, self._bytes()
         place = launch.word(launch.arena, launch.plan.arena.copies + tally.number)
         updates = code.term(tally.updates).cast(float64) / code.term(launch.setting(Job.THREADS)).cast(
@@ -74,23 +77,24 @@ class _Copy:
                 code.when(code.term(code.apply("address", (copy,), int64)).differs(0)),
                 code.counting(code.term(0), size, self.step) as at,
             ):
-                code.write(code.advance(copy, at), code.pure("splat", tally.type, _LANES, self.blank), None)
+                code.write(
+                    code.advance(copy, at), code.pure("splat", tally.type, _LANES, self.identity), None
+                )
 
     def merge(self) -> None:
+        """Apply each element that has changed to the real array, atomically, and free the copy."""
         code, launch, tally = self.code, self.launch, self.tally
         copy, exists = own_copy(launch, tally)
-        real, blank = (
-            Root(launch.setting(Job.PARAMETERS + tally.array.pointer, pointer), None),
-            code.term(self.blank).bits,
-        )
+        real = Root(launch.setting(Job.PARAMETERS + tally.array.pointer, pointer), None)
+        identity = code.term(self.identity).bits
         with code.when(exists):
             with code.counting(code.term(0), self._bytes(), self.step) as start:
                 held = code.term(code.read(code.advance(copy.start, start), tally.type, None, _LANES))
                 with (
-                    code.when(code.pure("any", boolean, 0, held.bits.differs(blank).value)),
+                    code.when(code.pure("any", boolean, 0, held.bits.differs(identity).value)),
                     code.counting(start, start + self.step, tally.type.itemsize) as at,
                 ):
                     value = code.read(code.advance(copy.start, at), tally.type, None)
-                    with code.when(code.term(value).bits.differs(blank)):
+                    with code.when(code.term(value).bits.differs(identity)):
                         update(code, tally.name, real, code.advance(real.start, at), [value])
             code.do("free", copy.start)

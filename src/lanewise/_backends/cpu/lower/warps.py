@@ -1,4 +1,4 @@
-"""Warp operations among the lanes that are on, for a gang that is one whole warp."""
+"""Lowers warp operations among the lanes that are on. In a kernel that has any, a gang is one whole warp."""
 
 from __future__ import annotations
 
@@ -42,10 +42,8 @@ def _peers(gang: Gang, value: Value) -> Term:
     if not value.lanes:
         return gang.bits(gang.mask)
     code = gang.code
-    peers, remaining = (
-        code.variable(uint32, gang.width, 0),
-        code.variable(uint32, initial=gang.bits(gang.mask)),
-    )
+    peers = code.variable(uint32, gang.width, 0)
+    remaining = code.variable(uint32, initial=gang.bits(gang.mask))
     code.write(space := gang.scratch(0), value, SCRATCH)
     with code.forever() as done:  # a trip for each different value
         place = code.advance(space, gang.lowest_lane(remaining.term()) * value.type.itemsize)
@@ -58,7 +56,7 @@ def _peers(gang: Gang, value: Value) -> Term:
 
 
 def _absent(gang: Gang, members: Term) -> Value:
-    """A lane that is here with another mask is at another operation, so it counts as absent."""
+    """Return nonzero if a lane's mask names a live thread that is not here with the same mask."""
     assert gang.context.alive
     missing = members & gang.bits(gang.context.alive) & ~_peers(gang, members.value)
     return (
@@ -69,6 +67,7 @@ def _absent(gang: Gang, members: Term) -> Value:
 
 
 def _shuffle(gang: Gang, warp: ir.Warp, own: Value, taking_part: Term) -> Value:
+    """Return each lane's source's value, or its `own` if the source is not `taking_part`."""
     code, amount, step = gang.code, warp.operands[2], ir.SHUFFLE_STEPS.get(warp.name)
     if not own.lanes:
         return own
@@ -79,10 +78,8 @@ def _shuffle(gang: Gang, warp: ir.Warp, own: Value, taking_part: Term) -> Value:
             int(evaluate(step, [lane, number], int64, int64) if step else number) for lane in range(WARP)
         ]
         picks = [pick if 0 <= pick < WARP else lane for lane, pick in enumerate(picks)]
-        source, others = (
-            code.term(gang.numbers(uint32, picks)),
-            code.value("shuffle", own.type, WARP, own, details=tuple(picks)),
-        )
+        source = code.term(gang.numbers(uint32, picks))
+        others = code.value("shuffle", own.type, WARP, own, details=tuple(picks))
     elif not step and not distance.value.lanes:
         source, others = distance, gang.extract(own, distance.cast(int64))
     else:
