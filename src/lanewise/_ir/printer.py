@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import assert_never
 
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 
 
-def show(function: ir.Function) -> str:
-    """Return the text of a function, which need not be valid."""
-    return "".join(f"{line}\n" for line in _Printer().function(function))
+def show(function: ir.Function, notes: Mapping[ir.Value, object] | None = None) -> str:
+    """Return the text of a function, which need not be valid. `notes` on results follow their statements."""
+    return "".join(f"{line}\n" for line in _Printer(notes or {}).function(function))
 
 
 def _caching(access: ir.Load | ir.Store) -> str:
@@ -19,7 +19,8 @@ def _caching(access: ir.Load | ir.Store) -> str:
 
 
 class _Printer:
-    def __init__(self) -> None:
+    def __init__(self, notes: Mapping[ir.Value, object]) -> None:
+        self.notes = notes
         self.values: dict[ir.Value, int] = {}
         self.labels: dict[ir.Label, int] = {}
         self.slots: dict[ir.Slot, int] = {}
@@ -50,7 +51,9 @@ class _Printer:
     def block(self, block: ir.Block, indent: str) -> Iterator[str]:
         for statement in block.statements:
             results = self.defined(walk.results(statement))
-            yield f"{indent}{results}{' = ' if results else ''}{self.heading(statement)}"
+            line = f"{indent}{results}{' = ' if results else ''}{self.heading(statement)}"
+            notes = [str(self.notes[each]) for each in walk.results(statement) if each in self.notes]
+            yield f"{line}  # {', '.join(notes)}" if notes else line
             for position, inner in enumerate(walk.blocks(statement)):
                 if position:
                     yield f"{indent}else:"

@@ -53,9 +53,8 @@ class _Finder(MetaPathFinder):
                 finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec")
             )
             real = next(filter(None, (finder.find_spec(name, path) for finder in others)), None)
-            self._stands_in = (
-                real is None or real.origin is None
-            )  # an empty folder named `numba` does not count
+            # An empty folder named `numba` does not count.
+            self._stands_in = real is None or real.origin is None
             if real is not None and real.loader is not None and not self._stands_in:
                 own_packages.discard("numba")
                 real.loader = _AdaptingLoader(real.loader)

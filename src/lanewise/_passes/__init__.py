@@ -1,1 +1,1 @@
-"""Transformations of the IR, one to a file, and the analyses that they rest on."""
+"""Transformations of the IR, one to a file. `pipeline.py` has the table of those that every target runs."""

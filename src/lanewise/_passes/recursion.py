@@ -50,9 +50,8 @@ class _Routine:
     name: str
     use: ir.StackUse
     parameters: Values  # those that may differ from frame to frame
-    label: ir.Label = field(
-        default_factory=ir.Label
-    )  # its calls pass the top of the stack, then the arguments
+    # A call of this label passes the top of the stack, and then the arguments.
+    label: ir.Label = field(default_factory=ir.Label)
     arrays: Value = field(default_factory=lambda: Value(int64))  # the offset in bytes of the current frame
     top: Value = field(default_factory=lambda: Value(int32))  # where that frame ends
 

@@ -60,14 +60,12 @@ def parse(text: str, machine: Any, context: Any = None) -> Any:
     return module
 
 
-def optimise(
-    module: Any, machine: Any, level: int = 2, *, vectorise: bool = False, unroll: bool = False
-) -> None:
+def optimise(module: Any, machine: Any, level: int, *, vectorise: bool) -> None:
     """Run LLVM's standard pipeline. `vectorise` lets it join neighbouring scalar operations."""
     llvm = binding()
     tuning = llvm.create_pipeline_tuning_options(speed_level=level)
-    tuning.loop_vectorization = tuning.loop_interleaving = False
-    tuning.slp_vectorization, tuning.loop_unrolling = vectorise, unroll
+    tuning.loop_vectorization = tuning.loop_interleaving = tuning.loop_unrolling = False
+    tuning.slp_vectorization = vectorise
     with llvm.create_pass_builder(machine, tuning) as builder:
         _run_once(builder.getModulePassManager(), module, builder)
 

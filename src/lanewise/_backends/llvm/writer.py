@@ -55,7 +55,6 @@ class Writer:
         self.declarations: dict[str, str] = {}
         self.entry: list[str] = []  # runs first, and holds the allocas
         self.lines: list[str] = ["start:"]
-        self.current = "start"
         self.suffix = ""  # appended to each instruction, for a debug location
         self._numbers = itertools.count()
 
@@ -124,7 +123,6 @@ class Writer:
 
     def start(self, label: str) -> None:
         self.lines.append(f"{label}:")
-        self.current = label
 
     def jump(self, label: str) -> None:
         self.do(f"br label %{label}")

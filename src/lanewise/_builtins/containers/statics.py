@@ -62,9 +62,8 @@ def _is(build: Builder, left: Item, right: Item) -> Item:
         return DECLINED
     if isinstance(left, EnumMember) and isinstance(right, EnumMember) and left.tag is not right.tag:
         return _answer(False)
-    if isinstance(left, EnumMember) != isinstance(
-        right, EnumMember
-    ):  # an `IntEnum` joined with an integer is one
+    if isinstance(left, EnumMember) != isinstance(right, EnumMember):
+        # An `IntEnum` that has been joined with an integer is an integer.
         left, right = plain(build, left), plain(build, right)
     if isinstance(left, Instance) and isinstance(right, Instance) and left.tag is right.tag:
         left, right = underlying(left), underlying(right)

@@ -103,9 +103,8 @@ class Frame:
     assigned: list[str] = field(default_factory=list)  # the name in each assignment so far, on any path
     literals: frozenset[str] = frozenset()  # the parameters that were given constant numbers
     returns: JumpTarget | None = None  # a kernel has none
-    loops: list[tuple[JumpTarget, JumpTarget]] = field(
-        default_factory=list
-    )  # for `break`, and for `continue`
+    # For each loop around the current statement, where `break` goes and where `continue` goes.
+    loops: list[tuple[JumpTarget, JumpTarget]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.build = self.translation.build

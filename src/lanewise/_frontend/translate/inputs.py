@@ -50,10 +50,8 @@ class Inputs:
             holder = enclosing
             while holder is not None and name not in holder.source.locals:
                 holder = holder.enclosing
-            if (
-                holder is None or holder not in holder.translation.frames
-            ):  # a global, or its call has returned
-                continue
+            if holder is None or holder not in holder.translation.frames:
+                continue  # it is a global, or its call has returned
             if name in holder.variables and (holder, name) not in self.captured:
                 self.captured[holder, name] = holder.variables[name]
                 self._follow_closures(holder.variables[name])

@@ -61,9 +61,8 @@ class Recursion:
     def __init__(self) -> None:
         self._rounds: dict[Hashable, _Round] = {}  # those under way
         self._results: dict[Hashable, Item] = {}  # a model of what each instance was last found to return
-        self._origins: dict[
-            Value, Value
-        ] = {}  # for a parameter that is a pointer, what the first call passed
+        # For each parameter that is a pointer, what the first call passed.
+        self._origins: dict[Value, Value] = {}
 
     def call(self, frame: Frame, options: Options, inline: Callable[[Frame], Item]) -> Item:
         """Translate a call. One that passes other arrays than those around it gets a new subroutine."""

@@ -145,9 +145,8 @@ def external_stream(ptr: int) -> Stream:
 def synchronize() -> None:
     """Wait until all the work on the current device is done."""
     device = chosen.get() or default_device()
-    if (
-        device is not CPU or QUEUES.is_active
-    ):  # programs call this after each small launch, so it is kept short
+    # Programs call this after each small launch, so an idle CPU is not even asked.
+    if device is not CPU or QUEUES.is_active:
         device.synchronize()
 
 

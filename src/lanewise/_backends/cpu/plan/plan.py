@@ -17,6 +17,7 @@ from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.nodes import Value
+from lanewise._ir.printer import show
 from lanewise._types.scalars import int32
 
 STATES = ir.Slot(int32)  # for each thread, the point at which it is suspended, or 0 if it has ended
@@ -89,7 +90,9 @@ class Plan:
         return self.costs.work(self.subroutines[region.interior or region.body].body)
 
     def __str__(self) -> str:
-        return "".join(f"{line}\n" for line in self._lines())
+        """Return the decisions, and then the kernel with the shape of each value in its regions."""
+        shapes = {value: shape for body in self.shapes.of.values() for value, shape in body.shapes.items()}
+        return "".join(f"{line}\n" for line in self._lines()) + show(self.function, shapes)
 
     def _lines(self) -> Iterator[str]:
         arena = self.arena

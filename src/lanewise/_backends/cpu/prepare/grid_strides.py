@@ -137,7 +137,7 @@ class _Synchroniser(Rewriter):
         _, *final = self.loop_while(
             (Constant(int64, 0), *initial), lambda done, *_: self.op("lt", done, last), one_round
         )
-        if is_near is not None:  # the loop as it was written makes the trips if no laps have been taken
+        if is_near is not None:  # for a `stop` that is too far, the loop runs as it was written
             final.insert(at, self.op("select", is_near, stop, start))
             return self.copy_loop(old, tuple(final))
         self.bind(others, final)

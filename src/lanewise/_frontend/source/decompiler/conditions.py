@@ -25,9 +25,8 @@ class FlowNode:
     start: Step
     kind: Literal["statement", "test", "value", "iterable", "for"] = "value"
     tree: Any = None
-    exits: list[Any] = field(
-        default_factory=list
-    )  # steps and `KeptValue`s, until `graph` has made them nodes
+    # These are steps and `KeptValue`s, until `graph` has made them nodes.
+    exits: list[Any] = field(default_factory=list)
     below: list[Any] = field(default_factory=list)  # the stack under a test or a value
     index: int = -1
 

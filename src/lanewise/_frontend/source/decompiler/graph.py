@@ -67,12 +67,8 @@ class _PathFollower:
             try:
                 for stack, node in self._paths(step):
                     self._advance(stack, node or self.graph.nodes.setdefault(step, FlowNode(step)), step)
-            except (
-                AttributeError,
-                IndexError,
-                KeyError,
-                TypeError,
-            ):  # the stack is not as statements leave it
+            except (AttributeError, IndexError, KeyError, TypeError):
+                # The stack is not as statements leave it.
                 raise Unreadable(step.position.lineno) from None
 
     def _paths(self, step: Step) -> list[_Path]:
