@@ -1,10 +1,12 @@
 """Compile time against the length of a kernel, and against Numba's `njit` on the same body.
 
-    python benchmarks/compile_time.py [--statements 3000] [--no-numba] [shapes...]
+    python benchmarks/compile_time.py [--statements 3000] [--no-numba] [--run-time] [shapes...]
 
 Each shape is compiled at a tenth of the length and at the full length, with an empty disk cache. A time is the
 processor time of the first launch, in a process that has compiled a kernel before. Only lanewise checks bounds.
 Both must give the same answer. Numba has no barriers, so its twin of that shape leaves them out.
+
+With `--run-time`, it compares the time that each statement takes to run on one core, at the same two lengths.
 """
 
 import argparse
@@ -14,11 +16,13 @@ import runpy
 import tempfile
 import textwrap
 import time
+import timeit
 from pathlib import Path
 
 import numpy as np
 
 THREADS = 64
+ROWS = 1000  # blocks that all do the same, where the run is timed
 
 # Each shape repeats a piece, in which `{k}` counts the repeats. The number is of its statements once inlined.
 SHAPES = {
@@ -68,7 +72,7 @@ LANEWISE = {
 @cuda.jit(fma=False)
 def kernel(a, places, scratch, n, out):
     body(cuda.grid(1), a, places, scratch, n, out)
-run = kernel[1, {THREADS}]
+run, run_many = kernel[1, {THREADS}], kernel[(1, {ROWS}), {THREADS}]
 """,
 }
 NUMBA = {
@@ -83,8 +87,8 @@ def run(*arguments):
 }
 
 
-def first_launch(tool, shape, statements):
-    """Return the seconds that the first launch takes, and its answer."""
+def loaded(tool, shape, statements, folder):
+    """Return the names that the program defines, and the arguments for its kernel."""
     size, piece = SHAPES[shape]
     count = max(statements // size, 1)
     repeats = (part.format(k=k) for part in (piece, ENDINGS.get(shape)) if part for k in range(count))
@@ -95,14 +99,34 @@ def first_launch(tool, shape, statements):
     rng = np.random.default_rng(0)
     a, places = rng.random(count + 2 * THREADS, np.float32), rng.integers(0, THREADS, 2 * THREADS)
     scratch, out = np.zeros((count, THREADS), np.float32), np.zeros(THREADS, np.float32)
+    os.environ["LANEWISE_CACHE_DIR"] = folder
+    path = Path(folder, "long_kernel.py")
+    path.write_text(PROGRAM.format(pieces=textwrap.indent(pieces, "    "), **parts))
+    return runpy.run_path(str(path)), (a, places, scratch, 5, out)
+
+
+def first_launch(tool, shape, statements):
+    """Return the seconds that the first launch takes, and its answer."""
     with tempfile.TemporaryDirectory() as folder:
-        os.environ["LANEWISE_CACHE_DIR"] = folder
-        path = Path(folder, "long_kernel.py")
-        path.write_text(PROGRAM.format(pieces=textwrap.indent(pieces, "    "), **parts))
-        run = runpy.run_path(str(path))["run"]
+        names, arguments = loaded(tool, shape, statements, folder)
         start = time.process_time()
-        run(a, places, scratch, 5, out)
-        return time.process_time() - start, out
+        names["run"](*arguments)
+        return time.process_time() - start, arguments[-1]
+
+
+def nanoseconds_a_statement(shape, statements):
+    with tempfile.TemporaryDirectory() as folder:
+        names, arguments = loaded(LANEWISE, shape, statements, folder)
+        times = timeit.repeat(lambda: names["run_many"](*arguments), timer=time.process_time, number=1, repeat=20)
+        return min(times) / (ROWS * THREADS * statements) * 1e9
+
+
+def print_run_times(shapes, short, long):
+    os.environ["LANEWISE_NUM_THREADS"] = "1"
+    print(f"| Shape | {short:,} statements, ns each | {long:,}, ns each | Ratio |\n|---|--:|--:|--:|")
+    for shape in shapes:
+        small, large = (nanoseconds_a_statement(shape, count) for count in (short, long))
+        print(f"| {shape} | {small:.3f} | {large:.3f} | {large / small:.2f} |", flush=True)
 
 
 def main():
@@ -110,7 +134,10 @@ def main():
     parser.add_argument("shapes", nargs="*", default=list(SHAPES), help=", ".join(SHAPES))
     parser.add_argument("--statements", type=int, default=3000)
     parser.add_argument("--no-numba", action="store_true")
+    parser.add_argument("--run-time", action="store_true")
     options = parser.parse_args()
+    if options.run_time:
+        return print_run_times(options.shapes, options.statements // 10, options.statements)
     with_numba = not options.no_numba and importlib.util.find_spec("numba") is not None
     for tool in (LANEWISE, NUMBA)[: 1 + with_numba]:
         first_launch(tool, "calls", 1)

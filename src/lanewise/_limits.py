@@ -57,8 +57,8 @@ class Limits:
     unpolled_trips: int = 1024  # of a loop that does not look for Ctrl-C
     unpaused_trips: int = 64  # of a loop that may be a wait, but that may also get somewhere by itself
     unparked_rounds: int = 64  # of a block's waiting threads, before other blocks get the core
-    wide_gang_statements: int = 1200  # in a kernel with two registers to a value; more would spill
-    widest_gang_statements: int = 400  # in one with four
+    widest_gang_statements: int = 400  # in a kernel with four registers to a value,
+    widest_gang_values: int = 8  # unless its threads hold no more than this many values at once
     prefetched_streams: int = 4  # in one array
     band_rows: int = 16  # of a transpose that are walked together; a cache line holds 16 float32
     team_gangs: int = 512  # that take each trip of a grid-stride loop together

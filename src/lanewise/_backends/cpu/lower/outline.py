@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from lanewise._backends.cpu.lower.code import new_value
+from lanewise._backends.cpu.lower.handover import Handover
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.assumptions import Assumptions
@@ -75,7 +76,7 @@ class _Splitter:
         last_use.update(dict.fromkeys(walk.operands(block.end), len(sized)))
         share = total / -(-total // LIMITS.function_statements)
         statements: list[ir.Statement] = []
-        start = size = 0
+        start, size, handover = 0, 0, Handover()
         for end, (_, more) in enumerate(sized, 1):
             size += more
             if end == len(sized) or size >= share:
@@ -83,10 +84,10 @@ class _Splitter:
                 needed = [
                     value for each in run for value in walk.results(each) if last_use.get(value, 0) >= end
                 ]
-                statements += self._outlined(run, needed)
+                statements += self._outlined(*handover.through_memory(run, needed))
                 start, size = end, 0
-        block.statements = statements
-        return len(statements)
+        block.statements = [*handover.opening(), *statements, *handover.loads(walk.operands(block.end))]
+        return len(block.statements)
 
     def _outlined(self, run: list[ir.Statement], needed: list[Value]) -> list[ir.Statement]:
         """Make a function of a run of statements, and return those that stand for it."""

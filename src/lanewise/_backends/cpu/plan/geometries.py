@@ -5,6 +5,7 @@ from __future__ import annotations
 from lanewise._analysis.in_step import relies_on_step
 from lanewise._backends.cpu.abi.geometry import POSITIONS, WARP, Geometries, cooperates
 from lanewise._backends.cpu.plan.lane_axis import AccessSteps
+from lanewise._backends.cpu.plan.pressure import most_live_values
 from lanewise._backends.cpu.target import Target
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
@@ -15,7 +16,7 @@ def find_geometries(function: ir.Function, target: Target, lanes: int | None) ->
     """`lanes` fixes the width of a gang, which is otherwise chosen to suit the kernel and the processor."""
     statements, steps = list(walk.statements(function.body)), AccessSteps(function)
     queries = [each for each in statements if isinstance(each, ir.Query)]
-    widest, together = lanes or _widest_gang(statements, target), cooperates(function)
+    widest, together = lanes or _widest_gang(function, statements, target), cooperates(function)
     return Geometries(
         uses_warps=any(isinstance(each, ir.Warp) for each in statements),
         cooperates=together,
@@ -48,22 +49,16 @@ def _splits_positions(statements: list[ir.Statement]) -> bool:
     return False
 
 
-def _widest_gang(statements: list[ir.Statement], target: Target) -> int:
-    """Return how many lanes a gang should have at most.
-
-    Two registers to a value hide the latency of dependent operations. Short kernels with loops, and kernels
-    on bytes, gain from four. A very long kernel gets one, since more would spill.
-    """
+def _widest_gang(function: ir.Function, statements: list[ir.Statement], target: Target) -> int:
+    """Two registers to a value hide the latency of dependent operations. A loop's take four, as do bytes."""
     floats = [value.type for each in statements for value in walk.results(each) if value.type.is_float]
     doubles = sum(type.bitwidth == 64 for type in floats) * 2 > len(floats)
-    loops = (
-        any(isinstance(each, ir.Loop) for each in statements)
-        and len(statements) <= LIMITS.widest_gang_statements
+    loops = any(isinstance(each, ir.Loop) for each in statements) and (
+        len(statements) <= LIMITS.widest_gang_statements
+        or most_live_values(function) <= LIMITS.widest_gang_values
     )
     moved = [walk.moved(each) for each in statements if isinstance(each, ir.Load | ir.Store)]
     is_small = not floats and all(
         each[0].type.itemsize * len(each) < 4 or each[0].type.itemsize == 1 for each in moved
     )
-    if len(statements) > LIMITS.wide_gang_statements:
-        return target.register_bytes // 4
     return min(target.register_bytes // (4 if doubles else 2) * (2 if loops or is_small else 1), WARP)
