@@ -21,12 +21,15 @@ from lanewise._limits import LIMITS
 from lanewise._types.scalars import int64
 
 _NO_REGION = -1
+_SHORT_SWEEP = 8
 
 
 def run_team(launch: LaunchView) -> None:
     regions = launch.plan.function.regions
     if len(regions) == 1:
         RegionRun(launch, regions[0]).lower()
+    elif launch.plan.reasons == {"block"}:
+        _Scheduler(launch).lower_barriers_alone()
     else:
         _Scheduler(launch).lower()
 
@@ -46,6 +49,30 @@ class _Scheduler:
         return [
             point for point, each in enumerate(self.regions) if each.after and each.after.reason in reasons
         ]
+
+    def lower_barriers_alone(self) -> None:
+        """Where threads wait only at the block's barriers, one region mostly leads to the next."""
+        point = self.code.variable(int64, initial=0)
+        self._run_to_barrier(0, point)
+        with self.code.forever() as finished:
+            self.code.leave_if(point.term().equals(0), finished)
+            self._sweep(point, range(1, len(self.regions)))
+
+    def _run_to_barrier(self, region: int, point: Variable) -> None:
+        self.launch.header(Header.BARRIER).set(0)
+        self.code.call(self.routines[region])
+        point.set(self.launch.header(Header.BARRIER).get())
+
+    def _sweep(self, point: Variable, regions: range) -> None:
+        """Run, in order, each of these regions whose turn comes. Long stretches are skipped with one test."""
+        if len(regions) <= _SHORT_SWEEP:
+            for region in regions:
+                with self.code.when(point.term().equals(region)):
+                    self._run_to_barrier(region, point)
+            return
+        for half in (regions[: len(regions) // 2], regions[len(regions) // 2 :]):
+            with self.code.when((point.term() >= half.start) & (point.term() < half.stop)):
+                self._sweep(point, half)
 
     def lower(self) -> None:
         code, launch = self.code, self.launch

@@ -50,7 +50,11 @@ def _splits_positions(statements: list[ir.Statement]) -> bool:
 
 
 def _widest_gang(function: ir.Function, statements: list[ir.Statement], target: Target) -> int:
-    """Two registers to a value hide the latency of dependent operations. A loop's take four, as do bytes."""
+    """Return how many lanes a gang should have at most.
+
+    Two registers to a value hide the latency of dependent operations. Kernels on bytes gain from four, and so
+    do kernels with loops, unless so many values are held at once that they would not stay in registers.
+    """
     floats = [value.type for each in statements for value in walk.results(each) if value.type.is_float]
     doubles = sum(type.bitwidth == 64 for type in floats) * 2 > len(floats)
     loops = any(isinstance(each, ir.Loop) for each in statements) and (
