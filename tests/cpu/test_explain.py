@@ -6,8 +6,16 @@ import numpy as np
 import pytest
 
 from lanewise import cuda, float32, float64
+from lanewise._backends.cpu import settings
 
 SINGLES, INDICES = np.ones(64, np.float32), np.arange(64)
+
+
+@pytest.fixture
+def for_haswell():
+    """Which strategy is chosen depends on the processor."""
+    with settings.overridden("haswell"):
+        yield
 
 
 def marks(text):
@@ -117,3 +125,90 @@ def test_the_stack_of_a_recursive_function_is_no_gather():
     found = marks(cuda.jit(kernel).explain(INDICES, INDICES.copy()))
     assert ("chain(links, out[cuda.grid(1)])", "recursion") in found
     assert {mark for mark in found if mark[1] in ("gather", "scatter")} <= {("links[at]", "gather")}
+
+
+def count(places, bins):
+    i = cuda.grid(1)
+    if i < len(places):
+        cuda.atomic.add(bins, i * 7 % 61, places[i])
+
+
+@pytest.mark.parametrize(
+    ("bins", "blocks", "is_slow"),
+    [
+        (np.zeros(64, np.int32), None, False),
+        (np.zeros(10**5, np.int32), 10**6, False),
+        (np.zeros(10**5, np.int32), 1, True),
+        (np.zeros(10**7, np.int32), None, True),
+        (np.zeros(64, np.int32)[::-1], None, True),
+    ],
+    ids=["small", "many updates", "few updates", "large", "backwards"],
+)
+def test_atomics_are_marked_unless_each_core_gets_a_copy(bins, blocks, is_slow):
+    kernel = cuda.jit(count)
+    text = (kernel[blocks, 256] if blocks else kernel).explain(INDICES, bins)
+    assert [kind for _, kind in marks(text)] == ["atomic"] * is_slow
+
+
+def test_the_size_of_a_captured_array_counts_too():
+    small, large = cuda.device_array(64, np.int32), cuda.device_array(10**7, np.int32)
+
+    @cuda.jit
+    def kernel(places):
+        cuda.atomic.add(small, places[cuda.grid(1)], 1)
+        cuda.atomic.add(large, places[cuda.grid(1)], 1)
+
+    assert marks(kernel.explain(INDICES)) == [("cuda.atomic.add(large, places[cuda.grid(1)], 1)", "atomic")]
+
+
+def test_scalar_code_is_marked_at_its_branch(for_haswell):
+    @cuda.jit
+    def kernel(a, places, out):
+        i = cuda.grid(1)
+        if a[i] > 0:
+            out[i] = 0
+        else:
+            j = places[places[i]]
+            out[j] = a[j] + a[places[j]]
+
+    found = marks(kernel.explain(SINGLES, INDICES, SINGLES.copy()))
+    assert [text for text, kind in found if kind == "scalar code"] == ["a[i] > 0"]
+
+
+def test_lanes_do_not_idle_in_a_loop_that_is_always_scalar_code():
+    @cuda.jit
+    def kernel(starts, a):
+        i = cuda.grid(1)
+        for j in range(starts[i], starts[i + 1]):
+            a[j] = i
+
+    with settings.overridden("x86-64"):
+        found = marks(kernel.explain(INDICES, INDICES.copy()))
+    assert found == [("for j in range(starts[i], starts[i + 1]):", "scalar code")]
+
+
+def test_lanes_that_count_side_by_side_diverge_only_if_data_stops_them():
+    @cuda.jit
+    def kernel(a, out):
+        i = j = k = cuda.grid(1)
+        while j <= len(a) - 1:
+            j += 64
+        while a[k] > 0:
+            k += 64
+        out[i] = j + k
+
+    assert marks(kernel.explain(SINGLES, INDICES)) == [("while a[k] > 0:", "divergent loop")]
+
+
+def test_indices_that_take_a_few_wide_accesses_are_no_gathers(for_haswell):
+    @cuda.jit
+    def kernel(a, out, flip):
+        tile, t = cuda.shared.array(512, float32), cuda.threadIdx.x
+        tile[t] = a[t // 34, t % 34] + a[0, (t + flip) % a.shape[1]] + a[1, max(t - 1, 0)]
+        cuda.syncthreads()
+        tile[(t >> 2) * 8 + (t & 3)] = tile[t ^ (flip & 127)] + tile[t // 2]
+        cuda.syncthreads()
+        out[t] = tile[t] + tile[t * 37 % 128]
+
+    text = kernel[1, 128].explain(np.ones((99, 99), np.float32), SINGLES, 1)
+    assert marks(text) == [("tile[t * 37 % 128]", "gather")]

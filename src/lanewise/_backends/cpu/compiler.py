@@ -6,7 +6,7 @@ prepares, plans, lowers and emits that program for one geometry.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -127,12 +127,19 @@ class Module(NamedTuple):
             else None,
         )
 
-    def remarks(self) -> list[tuple[str, Span | None]]:
-        """Return each slow thing that most gangs do, such as a gather, with its place in the source."""
+    def remarks(self, copied: Container[int] = ()) -> list[tuple[str, Span | None]]:
+        """Return each slow thing that most gangs do, such as a gather, with its place in the source.
+
+        `copied` has the numbers of the tallies of which the cores keep their own copies.
+        """
         instructions = (
             each for each in walk.statements(self.lowered.body) if isinstance(each, ir.Instruction)
         )
-        return [(str(each.details[0]), each.span) for each in instructions if each.name == "remark"]
+        return [
+            (str(each.details[0]), each.span)
+            for each in instructions
+            if each.name == "remark" and each.details[1] not in copied
+        ]
 
 
 class Optimised:

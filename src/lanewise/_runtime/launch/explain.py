@@ -2,26 +2,33 @@
 
 from __future__ import annotations
 
+import math
 import textwrap
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from lanewise._backends.cpu.plan.tallies import Tally
 from lanewise._frontend.function import Declaration
 from lanewise._frontend.source.finding import source_of
 from lanewise._frontend.source.syntax import Source
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
+from lanewise._ir.builder import TRUE, Builder
+from lanewise._ir.evaluate import constant
+from lanewise._ir.terms import Term
 from lanewise._passes.dead_code import remove_dead_code
 from lanewise._passes.specialise import drop_checker_notes
 from lanewise._passes.stray_doubles import stray_doubles
 from lanewise._runtime.devices.cpu.program import CpuProgram
+from lanewise._runtime.devices.cpu.threads import thread_count
 from lanewise._runtime.devices.protocol import Launch
 from lanewise._runtime.devices.selection import CPU
 from lanewise._runtime.launch.arguments import Bound
 from lanewise._runtime.launch.configuration import typical_launch
 from lanewise._runtime.launch.variants import TypedKernel
 from lanewise._span import Span
+from lanewise._types.scalars import float64, int64
 
 _ADJACENT = "let neighbouring threads take neighbouring elements, as in `a[k, i]` in place of `a[i, k]`"
 _ADVICE = {
@@ -29,14 +36,15 @@ _ADVICE = {
     "scatter": f"Each lane stores on its own. If you can, {_ADJACENT}.",
     "divergent loop": "Lanes that finish early idle until the last has. Give neighbouring threads similar "
     "work, say by sorting, or give the loop a fixed count.",
-    "scalar code": "The lanes would load or store far apart, so when few are on they run one at a time. If "
-    "you can, give neighbouring threads neighbouring elements and similar work.",
+    "scalar code": "The lanes would load or store far apart, so they run one at a time unless enough are on. "
+    "If you can, give neighbouring threads neighbouring elements and similar work.",
     "float64": "Half as many lanes fit a register, and most GPUs are far slower at it. Write "
     "`cuda.jit(weak_literals=True)`, or wrap the Python numbers and integers, as in `float32(0.5)`.",
     "library call": "This function runs one lane at a time. Move it out of loops, or use `exp`, `log`, `pow` "
     "and the trigonometric functions, which run on all lanes.",
-    "atomic": "Lanes take turns, and cores fight for the memory. Gather each block's updates in a shared "
-    "array, and add that once.",
+    "atomic": "Lanes take turns, and cores fight for the memory. Each core gets its own copy of a small "
+    "array if the kernel has no fence, ignores what the atomics return and does nothing else with the array. "
+    "Otherwise gather each block's updates in a shared array, and add that once.",
     "recursion": "Each call saves its variables on a stack, and lanes at different depths do so one by one. "
     "Write a loop if you can.",
 }
@@ -53,14 +61,17 @@ class Explanation(str):
 
 def explanation(typed: TypedKernel, bound: Bound, launch: Launch | None) -> Explanation:
     """Explain the variant that a launch with these arguments gets on the CPU. None is a typical launch."""
+    threads = math.prod((*launch.grid, *launch.block)) / thread_count() if launch else math.inf
     kernel, launch = typed.declaration, launch or typical_launch(typed.function)
     assumptions = typed.assumptions(bound, launch, CPU)
     function = remove_dead_code(drop_checker_notes(typed.function), assumptions)
     program = CpuProgram(function, assumptions, replace(kernel.options, check=False))
     module = program.module(launch)
+    parameters = [*bound.parameters, *typed.captured.parameters]
+    copied = {each.number for each in module.plan.tallies.values() if _is_copied(each, parameters, threads)}
     remarks: dict[Span, list[str]] = defaultdict(list)
     for kind, span in (
-        *_without_stack(function, module.remarks()),
+        *_without_stack(function, module.remarks(copied)),
         *(("float64", each.span) for each in stray_doubles(function)),
     ):
         if span is not None:
@@ -77,6 +88,15 @@ def explanation(typed: TypedKernel, bound: Bound, launch: Launch | None) -> Expl
     for kind in filter(found.__contains__, advice):
         lines.append(textwrap.fill(f"{kind}: {advice[kind]}", _WIDTH, subsequent_indent="  "))
     return Explanation("\n".join(lines if found else [*lines, "Nothing here is known to be slow."]))
+
+
+def _is_copied(tally: Tally, parameters: Sequence[ir.Number], threads: float) -> bool:
+    """Say whether a core that runs so many threads would keep its own copy of an array to update."""
+    folder = Builder()
+    verdict = tally.is_worth_copying(
+        lambda at: Term(folder, constant(int64, parameters[at])), Term(folder, constant(float64, threads))
+    )
+    return verdict.value == TRUE
 
 
 def _without_stack(

@@ -273,5 +273,5 @@ def _free(names: ValueNames, result: None, details: tuple[()], place: Value) -> 
 
 
 @_emits
-def _remark(names: ValueNames, result: None, details: tuple[str]) -> None:
+def _remark(names: ValueNames, result: None, details: tuple[str, int | None]) -> None:
     """A remark is only for `explain`, and makes no code."""

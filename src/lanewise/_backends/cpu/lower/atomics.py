@@ -29,7 +29,7 @@ def lower_atomic(gang: Gang, atomic: ir.Atomic, wanted: bool) -> Value:
         return _Atomic(gang, atomic, root).lower(wanted)
     copy, exists = own_copy(gang.launch, tally)
     in_copy = _Atomic(gang, atomic, copy._replace(narrow=root.narrow))
-    in_array = _Atomic(gang, atomic, root, is_remarked=False)
+    in_array = _Atomic(gang, atomic, root)
     gang.code.either(exists, partial(in_copy.lower, False), partial(in_array.lower, False), odds=4)
     return constant(atomic.result.type, 0)
 
@@ -65,7 +65,7 @@ def lower_tally_row(gang: Gang, row: Sequence[ir.Atomic]) -> None:
     code.either(
         exists,
         in_copy,
-        lambda: [_Atomic(gang, each, root, is_remarked=False).lower(False) for each in row],
+        lambda: [_Atomic(gang, each, root).lower(False) for each in row],
         odds=4,
     )
 
@@ -80,10 +80,10 @@ def own_copy(launch: LaunchView, tally: Tally) -> tuple[Root, Term]:
 
 
 class _Atomic:
-    """One atomic on the memory at `root`. If it `is_remarked`, `explain` says when it is slow."""
+    """One atomic on the memory at `root`."""
 
-    def __init__(self, gang: Gang, atomic: ir.Atomic, root: Root, is_remarked: bool = True) -> None:
-        self.gang, self.code, self.root, self.is_remarked = gang, gang.code, root, is_remarked
+    def __init__(self, gang: Gang, atomic: ir.Atomic, root: Root) -> None:
+        self.gang, self.code, self.root = gang, gang.code, root
         self.name, self.address, self.type = atomic.name, atomic.address, atomic.result.type
         self.operands = [gang.operand(each) for each in atomic.operands]
         self.results: VectorBuilder | None = None
@@ -155,8 +155,9 @@ class _Atomic:
         if root.private and gang.context.is_usual:
             gang.each_lane_quickly(gang.mask, [places.indices, *self.operands], turn)
             return
-        if self.is_remarked and not root.private:
-            gang.remark("atomic")
+        if not root.private:
+            tally = gang.launch.plan.tallies.get(self.address.base)
+            gang.remark("atomic", unless_copied=tally.number if tally else None)
         with gang.each_lane(gang.mask, places.indices, *self.operands) as (lane, scalars):
             turn(lane, scalars)
 

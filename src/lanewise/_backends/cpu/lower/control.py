@@ -148,6 +148,7 @@ class Control:
         for position, (arm, mask) in enumerate(arms):
             keeps_others = position > 0 and isinstance(arms[0][0].end, ir.Yield)
             arrive = partial(self._arrive, end, keeps_others=keeps_others)
+            code.span = statement.span
             with code.scope() as following:
                 if arm is statement.then_block:
                     code.leave_if(code.op("not", uniform), following)
@@ -170,8 +171,6 @@ class Control:
     def _loop(self, loop: ir.Loop, thins_out: bool, idle: ir.Label) -> None:
         """Lower a loop. Lanes that have left it keep computing its carried values, which nothing reads."""
         gang, mask = self.gang, self.gang.mask
-        if loop in self.shapes.divergent and not any(self.shapes[each].stride for each in loop.carried):
-            gang.remark("divergent loop")  # lanes that count side by side part only on the last trip
         head = self._junction(loop.carried, thins_out, collects=False)
 
         def go_round(values: Values) -> None:
@@ -187,6 +186,9 @@ class Control:
             self._open(head, mask)
             rest = ir.Block([replace(loop, initial=loop.carried)], ir.Yield(loop.results))
             if self._as_gang_if_many(fewest, rest, gang.mask, idle, partial(self._leave, loop.label)):
+                if self.strategies.is_uneven(loop):
+                    self.code.span = loop.span
+                    gang.remark("divergent loop")
                 self._block(loop.body, gang.mask, idle, go_round)
 
     def _leave(self, label: ir.Label, values: Values) -> None:

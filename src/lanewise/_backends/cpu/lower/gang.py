@@ -285,7 +285,10 @@ class Gang(Lanes):
     def both(self, left: Value, right: Value) -> Value:
         return self.code.op("and", left, right)
 
-    def remark(self, remark: Remark) -> None:
-        """Note something slow for `explain`, if most gangs run this code."""
+    def remark(self, remark: Remark, unless_copied: int | None = None) -> None:
+        """Note something slow for `explain`, if most gangs run this code.
+
+        `unless_copied` is the number of a tally. The remark is void if the cores keep their own copies of it.
+        """
         if self.context.is_usual and self.width:
-            self.code.do("remark", details=(remark,))
+            self.code.do("remark", details=(remark, unless_copied))

@@ -42,7 +42,7 @@ INSTRUCTIONS: dict[str, int | None] = {
     "allocate": 1,  # bytes -> a pointer to that much new memory, or null
     "free": 1,  # pointer
     "permute": 2,  # vector, an int32 for each lane -> the lanes that those pick, within one register
-    "remark": 0,  # <what is slow here>
+    "remark": 0,  # <what is slow here, the number of a tally whose copy avoids that or None>
 }
 
 

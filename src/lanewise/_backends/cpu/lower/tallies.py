@@ -6,13 +6,10 @@ from lanewise._backends.cpu.abi.job import Header, Job
 from lanewise._backends.cpu.lower.addressing import Root
 from lanewise._backends.cpu.lower.atomics import own_copy, update
 from lanewise._backends.cpu.lower.launch import OWN, LaunchView
-from lanewise._backends.cpu.plan.tallies import Tally, neutral
+from lanewise._backends.cpu.plan.tallies import COPY_LANES, Tally, neutral
 from lanewise._ir.nodes import Value
 from lanewise._ir.terms import Term
-from lanewise._limits import LIMITS
 from lanewise._types.scalars import boolean, float64, int64, pointer
-
-_LANES = 16  # in which a copy is filled and searched
 
 
 def keep_tallies(launch: LaunchView, first: Value, last: Value) -> None:
@@ -39,38 +36,20 @@ class _Copy:
         self.launch, self.code, self.tally = launch, launch.code, tally
         identity = neutral(tally.name, tally.type)
         assert identity
-        self.identity, self.step = identity, _LANES * tally.type.itemsize
+        self.identity, self.step = identity, tally.vector_bytes
 
     def _parameter(self, position: int) -> Term:
         return self.code.term(self.launch.setting(Job.PARAMETERS + position))
 
-    def _bytes(self) -> Term:
-        """Return the bytes from the first element to the end of the last, rounded up to whole vectors."""
-        array, size = self.tally.array, self.code.term(self.tally.array.itemsize)
-        for extent, stride in zip(array.shape, array.strides, strict=True):
-            size += (self._parameter(extent) - 1) * self._parameter(stride)
-        return (size + (self.step - 1)) & -self.step
-
     def make(self) -> None:
-        """Make the copy if it is small, and worth the time to clear and search. Else atomics are used."""
-        code, launch, tally, size = self.code, self.launch, self.tally, self._bytes()
+        """Make the copy if that is worth it. Otherwise atomics are used."""
+        code, launch, tally = self.code, self.launch, self.tally
+        size = tally.copy_bytes(code, self._parameter)
         place = launch.word(launch.arena, launch.plan.arena.copies + tally.number)
-        updates = code.term(tally.updates).cast(float64) / code.term(launch.setting(Job.THREADS)).cast(
-            float64
-        )
-        for axis in range(3):
-            updates *= (launch.grid_size(axis) * launch.block_size(axis)).cast(float64)
-        pays = (
-            (size > 0)
-            & (size <= LIMITS.tally_bytes)
-            & (size.cast(float64) <= updates * (2 * tally.type.itemsize) + self.step)
-        )
-        for extent, stride in zip(tally.array.shape, tally.array.strides, strict=True):
-            pays &= (self._parameter(extent) > 0) & (self._parameter(stride) >= 0)
-        # `merge` steps from the array's start, so a view at an odd offset would have its elements cut in two.
-        pays &= (self._parameter(tally.array.pointer) & tally.type.itemsize - 1).equals(0)
+        x, y, z = ((launch.grid_size(axis) * launch.block_size(axis)).cast(float64) for axis in range(3))
+        cores = code.term(launch.setting(Job.THREADS)).cast(float64)
         place.set(0)
-        with code.when(pays):
+        with code.when(tally.is_worth_copying(self._parameter, x * y * z / cores)):
             copy = code.value("allocate", pointer, 0, size.value)
             code.write(place.place, copy, OWN)
             with (
@@ -78,7 +57,7 @@ class _Copy:
                 code.counting(code.term(0), size, self.step) as at,
             ):
                 code.write(
-                    code.advance(copy, at), code.pure("splat", tally.type, _LANES, self.identity), None
+                    code.advance(copy, at), code.pure("splat", tally.type, COPY_LANES, self.identity), None
                 )
 
     def merge(self) -> None:
@@ -88,8 +67,8 @@ class _Copy:
         real = Root(launch.setting(Job.PARAMETERS + tally.array.pointer, pointer), None)
         identity = code.term(self.identity).bits
         with code.when(exists):
-            with code.counting(code.term(0), self._bytes(), self.step) as start:
-                held = code.term(code.read(code.advance(copy.start, start), tally.type, None, _LANES))
+            with code.counting(code.term(0), tally.copy_bytes(code, self._parameter), self.step) as start:
+                held = code.term(code.read(code.advance(copy.start, start), tally.type, None, COPY_LANES))
                 with (
                     code.when(code.pure("any", boolean, 0, held.bits.differs(identity).value)),
                     code.counting(start, start + self.step, tally.type.itemsize) as at,

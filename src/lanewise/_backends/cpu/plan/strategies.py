@@ -37,6 +37,16 @@ class _Cost(NamedTuple):
         )
 
 
+def side_by_side_counter(loop: ir.Loop, shapes: Shapes) -> Counter | None:
+    """Return the counter of a loop whose lanes count side by side, and diverge only at its end."""
+    counter = counter_of(loop) if loop in shapes.divergent else None
+    if counter is None or not shapes[counter.stop].is_uniform or not shapes[counter.value].is_exact:
+        return None
+    inside = list(walk.statements(loop.body))
+    is_plain = has_one_exit(loop) and not any(isinstance(each, ir.Loop) for each in inside)
+    return counter if is_plain and len(inside) <= LIMITS.copied_statements else None
+
+
 class Strategies:
     def __init__(self, plan: Plan, shapes: Shapes, patterns: AccessPatterns, is_usual: bool) -> None:
         self.patterns = patterns
@@ -45,17 +55,21 @@ class Strategies:
         self.registers = max(self.lanes * 4 / plan.target.register_bytes, 1)
 
     def side_by_side(self, loop: ir.Loop) -> Counter | None:
-        """Return the counter of a loop whose lanes count side by side, and diverge only at its end."""
-        counter = counter_of(loop) if self.is_wanted and loop in self.shapes.divergent else None
-        if (
-            counter is None
-            or not self.shapes[counter.stop].is_uniform
-            or not self.shapes[counter.value].is_exact
-        ):
-            return None
-        inside = list(walk.statements(loop.body))
-        is_plain = has_one_exit(loop) and not any(isinstance(each, ir.Loop) for each in inside)
-        return counter if is_plain and len(inside) <= LIMITS.copied_statements else None
+        """Return the counter of a loop that is to make its first trips with no mask."""
+        return side_by_side_counter(loop, self.shapes) if self.is_wanted else None
+
+    def is_uneven(self, loop: ir.Loop) -> bool:
+        """Say whether lanes may leave a loop many trips apart, as those that count side by side do not."""
+        shapes, body = self.shapes, loop.body.statements
+        by_position = {
+            each.result
+            for each in body
+            if isinstance(each, ir.Operation) and all(shapes[value].is_exact for value in each.operands)
+        }
+        only_counts = any(shapes[each].stride for each in loop.carried) and all(
+            isinstance(each, ir.If) and each.condition in by_position for each in body if each in shapes.leaky
+        )
+        return loop in shapes.divergent and not only_counts
 
     def fewest_in_loop(self, loop: ir.Loop) -> int:
         """Return how many lanes must be on for a trip to be quicker as vector code than as scalar code.

@@ -8,16 +8,20 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.assumptions import Assumptions
+from lanewise._ir.builder import Builder
 from lanewise._ir.evaluate import constant
 from lanewise._ir.nodes import Constant, Value
-from lanewise._types.scalars import ScalarType
+from lanewise._ir.terms import Term
+from lanewise._limits import LIMITS
+from lanewise._types.scalars import ScalarType, float64, int64
 
+COPY_LANES = 16  # in which a copy is filled and searched
 _ROW_BYTES = 32
 _TRIPS = 16  # that a loop is taken to make
 
@@ -28,6 +32,32 @@ class Tally(NamedTuple):
     name: ir.AtomicName
     type: ScalarType
     updates: int  # that one thread makes, at a guess
+
+    @property
+    def vector_bytes(self) -> int:
+        return COPY_LANES * self.type.itemsize
+
+    def copy_bytes(self, build: Builder, parameter: Callable[[int], Term]) -> Term:
+        """Return the bytes from the first element to the end of the last, rounded up to whole vectors."""
+        size = Term(build, constant(int64, self.array.itemsize))
+        for extent, stride in zip(self.array.shape, self.array.strides, strict=True):
+            size += (parameter(extent) - 1) * parameter(stride)
+        return (size + (self.vector_bytes - 1)) & -self.vector_bytes
+
+    def is_worth_copying(self, parameter: Callable[[int], Term], threads: Term) -> Term:
+        """A copy must be small, and worth the time to clear and search it. Otherwise the core uses locks.
+
+        `parameter` reads an int64 of the launch, and `threads` is a float64: how many one core runs.
+        """
+        size, most = (
+            self.copy_bytes(threads.build, parameter),
+            threads * (2 * self.updates * self.type.itemsize),
+        )
+        pays = (size > 0) & (size <= LIMITS.tally_bytes) & (size.cast(float64) <= most + self.vector_bytes)
+        for extent, stride in zip(self.array.shape, self.array.strides, strict=True):
+            pays &= (parameter(extent) > 0) & (parameter(stride) >= 0)
+        # A copy is searched in steps from its start, which would cut in two the elements at odd offsets.
+        return pays & (parameter(self.array.pointer) & self.type.itemsize - 1).equals(0)
 
 
 def neutral(name: ir.AtomicName, type: ScalarType) -> Constant | None:
