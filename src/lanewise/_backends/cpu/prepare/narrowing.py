@@ -8,6 +8,7 @@ from __future__ import annotations
 from lanewise._analysis.ranges import Ranges
 from lanewise._backends.cpu.abi.geometry import Geometry
 from lanewise._backends.cpu.plan.plan import RegionShapes
+from lanewise._backends.cpu.plan.strategies import side_by_side_counter
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.assumptions import Assumptions
@@ -25,4 +26,11 @@ def narrow_vectors(function: ir.Function, assumptions: Assumptions, geometry: Ge
     }
     operations = (each for each in walk.statements(function.body) if isinstance(each, ir.Operation))
     divisions = {each.result for each in operations if each.name in ("floordiv", "mod")}  # quicker in 32 bits
-    return narrowed(function, ranges, scalars - divisions)
+    # One scalar makes the test of such a loop, and casts would hide that it counts.
+    tests = {
+        counter.test.condition
+        for each in bodies
+        for loop in each.divergent
+        if isinstance(loop, ir.Loop) and (counter := side_by_side_counter(loop, each))
+    }
+    return narrowed(function, ranges, (scalars - divisions) | tests)
