@@ -1,0 +1,165 @@
+"""Away from the edges of a launch, gangs run without masks or tests, and idle threads do not run at all."""
+
+import numpy as np
+import pytest
+from compiling import compiled_for, found
+from numpy.testing import assert_array_equal
+
+from lanewise import cuda, int32
+from lanewise._ir import nodes as ir
+
+ROW, PICTURE = np.zeros(500, np.int32), np.zeros((50, 70), np.int32)
+SIZES = [1, 7, 16, 17, 31, 33, 64, 95, 301]
+
+
+def smooth(a, out):
+    i = cuda.grid(1)
+    if i < len(out):
+        out[i] = a[max(i - 1, 0)] + 2 * a[i] + 3 * a[(i + 1) % len(a)]
+
+
+def test_an_interior_has_no_guard_check_clamp_or_wrap():
+    compiled = compiled_for("haswell", smooth, ROW, ROW.copy())
+    assert not any(compiled.usual(kind) for kind in (ir.If, "in_range", "max", "mod"))
+    assert not compiled.lowered("masked_store")
+
+
+def test_the_edges_are_still_clamped_and_wrapped(instruction_set, rng):
+    kernel = cuda.jit(smooth)
+    for size in SIZES:
+        a, out = rng.integers(0, 99, size, np.int32), np.full(size + 1, -1, np.int32)
+        kernel[3, 101](a, out[:-1])
+        assert_array_equal(out, [*(np.append(a[0], a[:-1]) + 2 * a + 3 * np.roll(a, -1)), -1])
+
+
+def numbered(out):
+    i = cuda.grid(1)
+    if i < out.size:
+        out[i // out.shape[1], i % out.shape[1]] = i
+
+
+def test_an_interior_divides_once_for_each_row_of_a_picture():
+    compiled = compiled_for("haswell", numbered, PICTURE)
+    assert not compiled.usual("floordiv") and not compiled.usual("mod")
+
+
+def test_rows_of_any_length_are_found_by_division():
+    kernel = cuda.jit(numbered)
+    for width in SIZES[3:]:
+        out = np.full((5, width + 1), -1)
+        kernel[20, 100](out[:, :-1])
+        assert_array_equal(out, np.c_[np.arange(5 * width).reshape(5, width), [-1] * 5])
+
+
+def test_accesses_merge_once_the_checks_between_them_have_gone():
+    def pairs(a, out):
+        i = cuda.grid(1)
+        out[i] = a[2 * i] + a[2 * i + 1]
+
+    loads = compiled_for("haswell", pairs, ROW, ROW.copy()).usual(ir.Load)
+    assert [len(each.results) for each in loads] == [2]
+
+
+def window(out, low, high):
+    i = cuda.grid(1)
+    if low <= 3 * i - 5 and not high - i <= 0:
+        out[i] += 1 + i % 7 * 2
+    elif i == high + 40:
+        out[i] = 2
+
+
+def tree_sum(a, out):
+    part, t = cuda.shared.array(256, int32), cuda.threadIdx.x
+    part[t] = a[cuda.grid(1)]
+    half = 128
+    while half:
+        cuda.syncthreads()
+        if t < half and t + half < cuda.blockDim.x:
+            part[t] += part[t + half]
+        half //= 2
+    if t == 0:
+        out[cuda.blockIdx.x] = part[0]
+
+
+def test_threads_with_nothing_to_do_are_left_out():
+    assert compiled_for("haswell", window, ROW, 0, 9).regions[0].active_range
+    assert compiled_for("haswell", tree_sum, ROW, ROW.copy(), block=256).regions[1].active_range
+
+
+def test_no_thread_is_left_out_if_it_stores_either_way():
+    def kernel(out, n):
+        i = cuda.grid(1)
+        if i < n:
+            out[i] = 1
+        else:
+            out[0] = 2
+
+    assert not compiled_for("haswell", kernel, ROW, 9).regions[0].active_range
+
+
+def test_every_thread_with_something_to_do_runs_once():
+    kernel, i = cuda.jit(window), np.arange(300)
+    limits = [-(2**63), -(2**44) - 1, -41, -6, 0, 1, 31, 43, 44, 200, 259, 260, 2**44 + 1, 2**63 - 1]
+    for low in limits:
+        for high in limits:
+            kernel[3, 100](out := np.zeros(300, np.int32), low, high)
+            inside = (low <= 3 * i - 5) & (high - i > 0)  # which wraps, as the kernel's does
+            assert_array_equal(out, inside * (1 + i % 7 * 2) + 2 * (~inside & (i - 40 == high)))
+
+
+@pytest.mark.parametrize("threads", [17, 200])
+def test_a_tree_leaves_out_none_of_its_leaves(threads, rng):
+    a, out = rng.integers(0, 99, (3, threads), np.int32), np.zeros(3, np.int32)
+    cuda.jit(tree_sum)[3, threads](a.ravel(), out)
+    assert_array_equal(out, a.sum(axis=1))
+
+
+def copy(a, out):
+    x, y = cuda.grid(2)
+    if y < out.shape[0] and 2 <= x < out.shape[1]:
+        out[y, x] = a[y, x] + 1
+
+
+def add(a, out):
+    x, y = cuda.grid(2)
+    if y < out.shape[0] and 2 <= x < out.shape[1]:
+        out[y, x] += a[y, x] + 1
+
+
+def add_atomically(a, out):
+    x, y = cuda.grid(2)
+    if y < out.shape[0] and 2 <= x < out.shape[1]:
+        cuda.atomic.add(out, (y, x), a[y, x] + 1)
+
+
+def add_by_table(a, out):
+    x, y = cuda.grid(2)
+    if y < out.shape[0] and 2 <= x < out.shape[1]:
+        out[y, x] += a[y, x + out[y, x]] + 1  # a second run would read far past the end
+
+
+OVERLAPS = {copy: "repeats", add: "discards", add_atomically: None, add_by_table: None}
+
+
+@pytest.mark.parametrize("kernel", OVERLAPS)
+def test_the_last_gang_of_a_row_slides_back_where_that_is_harmless(kernel):
+    compiled = compiled_for("haswell", kernel, PICTURE, PICTURE.copy(), grid=(5, 5), block=(16, 16))
+    assert compiled.plan.overlap == OVERLAPS[kernel]
+
+
+@pytest.mark.parametrize("kernel", OVERLAPS)
+def test_threads_that_a_gang_slides_over_count_once(kernel, rng):
+    kernel = cuda.jit(kernel)
+    for width in SIZES[3:]:
+        a, out = rng.integers(999, 9999, (3, width), np.int32), np.zeros((3, width), np.int32)
+        kernel[(20, 1), (16, 4)](a, out)
+        assert_array_equal(out, (a + 1) * (np.arange(width) >= 2))
+
+
+def test_a_guard_leaves_no_check_even_at_the_edges():
+    def kernel(a):
+        i = cuda.grid(1)
+        if i < len(a):
+            a[i] = 1
+
+    assert not found(compiled_for("haswell", kernel, ROW).plan.function, ir.Check)
