@@ -339,6 +339,6 @@ class _Generator(StraightRuns, Teamwork):
         )
         if (self.has_tallies or world.has_atomics) and rng.random() < 0.3:
             first.append(node(_DAWDLING))
-        if re.search(r"\b(tile|bins)\b", str(main)):
+        if re.search(r"\b(tile|bins)\b", " ".join(map(str, (*first, main)))):
             lines = [*self.shared_arrays(), *lines]
         return node("\n".join([*lines, "{}", "{}"]), tuple(first), (main, *records))
