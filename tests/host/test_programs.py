@@ -180,6 +180,19 @@ def test_mapped_and_managed_arrays_from_the_first_release_open():
     assert cuda.to_device(mapped).copy_to_host().tolist() == [1, 2, 3]
 
 
+def test_references_to_host_functions_from_the_first_release_open(python):
+    path = Path(__file__).with_name("stored") / "0.1-references.pickle"
+    program = f"""
+        import pickle
+        stored = pickle.loads(open({str(path)!r}, "rb").read())
+        import lanewise
+        assert all(pickle.loads(each) is eval(name) for name, each in stored["names"].items())
+        make, stream, memory, listing = stored["others"]
+        print(len(stored["names"]), make().shape, stream, memory.free <= memory.total, listing[:8])
+        """
+    assert python("main.py", files={"main.py": program}) == "47 (8,) <Default CUDA stream> True kernel `\n"
+
+
 def test_a_pickle_from_another_python_is_rebuilt_from_its_source():
     amount = 5
 
