@@ -12,6 +12,7 @@ import statistics
 import sys
 import tempfile
 import time
+from functools import partial
 
 from ..processor import cpu_model
 
@@ -37,11 +38,13 @@ def parse():
     parser.add_argument("names", nargs="*", metavar="NAME", help="kernels, families or groups (default: all)")
     parser.add_argument("--tiny", action="store_true", help="only check the answers, at small sizes")
     parser.add_argument("--one-core", action="store_true", help="processor time on one core, not wall time on all")
+    parser.add_argument("--checked", action="store_true", help="time checking mode against one core, without njit")
     parser.add_argument("--avx2", action="store_true", help="keep both sides to AVX2, on a processor with AVX-512")
     parser.add_argument("--rounds", type=int, default=9, help="timed runs of each side (default: 9)")
     options = parser.parse_args()
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
+    options.one_core |= options.checked
     return options
 
 
@@ -86,6 +89,27 @@ def print_kernels(workloads, options):
     return speeds, wrong
 
 
+def print_checked(workloads, options):
+    """Print what checking mode costs, and return the names of the workloads whose answers it changes."""
+    from lanewise.errors import BarrierError, RaceError, UninitializedError
+
+    from .timing import WrongAnswer, measure_checking
+
+    wrong = []
+    print("| Kernel | Normal, ms | Checked, ms | Ratio |", "|---|--:|--:|--:|", sep="\n")
+    for name, workload in workloads.items():
+        try:
+            normal, checked = measure_checking(partial(workload.make, options.tiny), options.rounds) * 1e3
+            cells = f"{normal:.2f} | {checked:.2f} | {checked / normal:.1f}"
+        except (BarrierError, RaceError, UninitializedError) as finding:
+            cells = f"| | {type(finding).__name__}"
+        except WrongAnswer as problem:
+            wrong.append(name)
+            cells = f"| | WRONG: {problem}"
+        print(f"| {name} | {cells} |", flush=True)
+    return wrong
+
+
 def print_groups(workloads, speeds):
     """Summarise each group that was timed in full. A mean that left some of a group's kernels out would mislead."""
     rows = []
@@ -112,6 +136,8 @@ def report(options):
     machine = cpu_model() + (", kept to AVX2" if options.avx2 else "")
     print(f"{machine}; {cores}; lanewise {lanewise.__version__}; numba {numba.__version__}\n")
     with instruction_set(options):
+        if options.checked:
+            return 1 if print_checked(workloads, options) else 0
         speeds, wrong = print_kernels(workloads, options)
     print_groups(WORKLOADS, speeds)
     print(f"\n{len(workloads) - len(wrong)} of {len(workloads)} agree")

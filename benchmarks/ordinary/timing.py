@@ -1,7 +1,9 @@
 """Runs the two sides of a case, checks that they agree, and times them in turns."""
 
+import os
 import time
 from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
 from lanewise import cuda
@@ -78,3 +80,26 @@ def measure(case, rounds, clock):
     ours, theirs = np.min([run_both() for _ in range(rounds)], axis=0)
     check_both()  # repeated launches take a shorter way than the first
     return Times(first, ours, theirs)
+
+
+def measure_checking(make, rounds):
+    """Return the least processor time of a normal run, and of one in checking mode. `make` returns the case."""
+
+    def runner(check):
+        case = make()  # with kernels of its own, since each reads the setting when it is first launched
+        inputs, outputs = place(case, cuda.to_device)
+
+        def restore():
+            for output, initial in zip(outputs, case.outputs, strict=True):
+                output.copy_to_device(initial)
+
+        def run():
+            with mock.patch.dict(os.environ, LANEWISE_CHECK=check):
+                return seconds(case.gpu, inputs + outputs, time.process_time, restore)
+
+        return case, outputs, run
+
+    (case, expected, normal), (_, found, checked) = runner("0"), runner("1")
+    times = np.min([(normal(), checked()) for _ in range(1 + rounds)], axis=0)
+    check(case, *([each.copy_to_host() for each in outputs] for outputs in (found, expected)))
+    return times

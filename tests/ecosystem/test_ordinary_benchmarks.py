@@ -24,6 +24,15 @@ def test_a_few_kernels_agree_with_their_twins():
     assert agreeing == ["gemv", "hash_join", "copy", "grid_stride"]
 
 
+def test_checking_mode_is_timed_against_a_normal_launch():
+    pytest.importorskip("numba")
+    command = [sys.executable, "-m", "benchmarks.ordinary", "--checked", "--tiny", "--rounds=1", "gemv"]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stdout + done.stderr
+    name, *figures = done.stdout.splitlines()[-1].strip("| ").split(" | ")
+    assert (name, len([float(each) for each in figures])) == ("gemv", 3)
+
+
 @pytest.mark.parametrize(
     ("ours", "theirs", "problem"),
     [(1.01, 1, "differs in 4 of 4"), (np.nan, 1, "differs in 4 of 4"), (0, 0, "never changed")],
