@@ -340,9 +340,10 @@ class StackUse:
     array_bytes: int
 
 
-# How the CPU calls a subroutine. A "hot" one is worth a further copy for the likeliest arguments, and for a
-# "rare" one size matters more than speed. A "serial" one takes one thread at a time, and gives results only
-# to another such.
+# How the CPU calls a subroutine. A "hot" one is worth a further copy for the likeliest arguments. Its first
+# argument is an offset in bytes, and if those lie far apart, the threads may take turns. For a "rare" one
+# size matters more than speed. A "serial" one always takes one thread at a time, and gives results only to
+# another such.
 CallStyle: TypeAlias = Literal["plain", "hot", "rare", "serial"]
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from lanewise._ir import nodes as ir
 from lanewise._ir.terms import Term
-from lanewise._passes.checking.interface import RANK_BITS, Finding, Input
+from lanewise._passes.checking.interface import RANK_BITS, Finding, Input, State
 from lanewise._passes.checking.probe import WARP, Integer, Probe
 from lanewise._passes.checking.survey import Survey
 
@@ -19,19 +19,23 @@ _BLOCK = 1 << RANK_BITS  # ranks
 class Clocks:
     def __init__(self, probe: Probe, survey: Survey) -> None:
         self.probe, self.survey = probe, survey
-        self.clock = probe.block_word() if survey.has_barriers or survey.has_events else None
+        self.start = probe.input(Input.START)
+        self.clock = (
+            probe.block_word(initial=self.start) if survey.has_barriers or survey.has_events else None
+        )
+        self.latest_of_all = probe.state(State.LATEST_TIME)
         # The times of the latest barrier, and of the latest `syncwarp` that named the whole warp.
-        self.barrier_time = probe.block_word() if survey.has_barriers else None
+        self.barrier_time = probe.block_word(initial=1) if survey.has_barriers else None
         self.warp_time = probe.thread_words(sharing=WARP) if survey.syncs_warps else None
         if survey.syncs_parts_of_warps:  # a thread's latest `syncwarp` with any other mask
             self.group_time, self.group_lanes = probe.thread_words(), probe.thread_words()
         if survey.has_grid_barriers:
-            self.grid_time, self.latest_of_all = probe.launch_word(), probe.launch_word()
+            self.grid_time = probe.launch_word()
             self.grid_barriers_opened, self.grid_barriers_passed = probe.launch_word(), probe.block_word()
 
     def stamp(self, site: Integer) -> Term:
         stamp = self.probe.identity() + self.probe.term(site) * 2
-        return stamp + self.clock.get() if self.clock else stamp
+        return stamp + (self.clock.get() if self.clock else self.start)
 
     def advance(self) -> Term:
         """Return a time after all the block's accesses so far, which is that of the next ones."""
@@ -39,8 +43,7 @@ class Clocks:
         probe, time = self.probe, self.clock.get() + self.probe.input(Input.TICK)
         probe.stop_if(time < 0, Finding.OUT_OF_TIME)
         self.clock.set(time)
-        if self.survey.has_grid_barriers:
-            self.latest_of_all.set(time.apply("max", self.latest_of_all.get()))
+        self.latest_of_all.set(time.apply("max", self.latest_of_all.get()))
         return time
 
     def open_barrier(self, is_grid_wide: bool) -> None:
@@ -74,13 +77,17 @@ class Clocks:
     def _distance(self, first: Term, second: Term, threads: int) -> Term:
         return (first ^ second) & (self.probe.input(Input.TICK) - (threads << self.probe.rank_shift))
 
+    def differ_only_in_lane(self, first: Term, second: Term) -> Term:
+        return ((first ^ second) & ~(WARP - 1 << self.probe.rank_shift)).equals(0)
+
     def in_one_warp(self, first: Term, second: Term) -> Term:
         return self._distance(first, second, WARP).equals(0)
 
     def in_one_block(self, first: Term, second: Term) -> Term:
         return self._distance(first, second, _BLOCK).equals(0)
 
-    # Whether an earlier access is ordered before this thread's next. The stamp 0, for no access, is.
+    # Whether an earlier access is ordered before this thread's next. The stamp 0, for no access, is,
+    # and so are those of earlier launches.
     # Until the end, each answer is the sign bit of an int64: SIMD units are slow to make masks from those.
 
     def is_before(self, stamp: Term, space: ir.Space) -> Term:
@@ -117,9 +124,10 @@ class Clocks:
 
     def _sign_if_before_all(self, stamp: Term, space: ir.Space) -> Term:
         if space == "shared":  # a stamp of another block is about other memory
-            latest = self.barrier_time.get().apply("max", 1) if self.barrier_time else 1
+            latest = self.barrier_time.get() if self.barrier_time else 1
             return ~self._sign_if_near(stamp, _BLOCK) | (stamp - latest)
-        return stamp - (self.grid_time.get() + 1 if self.survey.has_grid_barriers else 1)
+        start = self.start.apply("max", self.grid_time.get()) if self.survey.has_grid_barriers else self.start
+        return stamp - (start + 1)
 
     def _sign_if_before_warp(self, stamp: Term, space: ir.Space) -> Term:
         sign = self._sign_if_before_all(stamp, space)

@@ -59,6 +59,14 @@ class Histories:
         return (signs & ~(reduce(operator.or_, words) << 63)) < 0
 
     def add(self, history: History, stamp: Term, space: ir.Space) -> None:
+        """Add an access. If nothing at all orders threads, the first two to come stand for the rest."""
+        if self.clocks.clock or space != "global":
+            self._add(history, stamp, space)
+            return
+        with self.probe.when(self.clocks.is_before_all(history.second.get(), space)):
+            self._add(history, stamp, space)
+
+    def _add(self, history: History, stamp: Term, space: ir.Space) -> None:
         """An access takes the place of one that is before it. Lanes read back to learn which of them did."""
         probe, clocks = self.probe, self.clocks
         with probe.when(clocks.is_before(history.first.get(), space)):
@@ -78,7 +86,12 @@ class Histories:
         probe, clocks, word = self.probe, self.clocks, self.probe.at(location)
         with probe.when(~is_pointer(held := word.get())):
             word.set(self.new_record(held, clocks.lane_bit(held), 0) + POINTER)
-        with probe.each_link(word.get() - POINTER, Record.NEXT) as record:
+        latest = word.get() - POINTER
+        with probe.when(clocks.differ_only_in_lane(probe.at(latest, Record.STAMP).get(), stamp)):
+            probe.at(latest, Record.LANES).set(probe.at(latest, Record.LANES).get() | lanes)
+            probe.at(latest, Record.VIEWPOINT).set(0)
+            probe.leave()
+        with probe.each_link(latest, Record.NEXT) as record:
             earlier = probe.at(record, Record.STAMP).get()
             unordered = clocks.unordered_lanes(earlier, probe.at(record, Record.LANES).get(), space)
             with probe.when((unordered & ~clocks.in_one_warp(earlier, stamp).choose(lanes, 0)).differs(0)):

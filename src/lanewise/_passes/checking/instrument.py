@@ -23,6 +23,7 @@ from lanewise._passes.checking.histories import Histories
 from lanewise._passes.checking.interface import ArrayFacts, Finding
 from lanewise._passes.checking.probe import RARELY, WARP, Probe
 from lanewise._passes.checking.races import Races
+from lanewise._passes.checking.repeats import Repeats
 from lanewise._passes.checking.roles import Access, is_barrier
 from lanewise._passes.checking.shadows import Shadows
 from lanewise._passes.checking.survey import Survey
@@ -69,10 +70,15 @@ class _Checker(Rewriter):
         super().__init__(survey.function)
         self.survey, self.probe = survey, Probe(self, len(survey.sites), assumptions.block, survey.has_blocks)
         probe = self.probe
-        self.shadows, self.clocks, heap = Shadows(probe), Clocks(probe, survey), Heap(probe)
+        self.shadows, self.clocks, heap = (
+            Shadows(probe, survey.has_signals),
+            Clocks(probe, survey),
+            Heap(probe),
+        )
         self.events = Events(probe, self.clocks, heap) if survey.has_events else None
-        self.races = Races(self.shadows, Histories(probe, self.clocks, heap, self.events))
-        self.unwritten, self.bypasses = Unwritten(self.shadows, survey, facts), Bypasses(probe, survey)
+        repeats = Repeats(survey)
+        self.races = Races(self.shadows, Histories(probe, self.clocks, heap, self.events), repeats)
+        self.unwritten, self.bypasses = Unwritten(self.shadows, repeats, facts), Bypasses(probe, survey)
         self.undefined = Undefined(self.shadows, survey, self.value)
         self.wraps: dict[Span, int] = {}
         self.loops = {each.body: each for each in survey.statements if isinstance(each, ir.Loop)}
@@ -141,6 +147,7 @@ class _Checker(Rewriter):
     def _open_barrier(self, is_grid_wide: bool) -> None:
         self.barriers_opened.set(self.barriers_opened.get() + 1)
         self.clocks.open_barrier(is_grid_wide)
+        self.unwritten.open_barrier()
         if self.events and self.survey.has_signals:
             self.events.open_barrier()
 
@@ -183,12 +190,15 @@ class _Checker(Rewriter):
         self.undefined.access(old, address)
         if isinstance(old, ir.Store):
             self.unwritten.write(old, address)
-            self.races.write(old, address, self.probe.term(self.value(old.values[0])))
-            self.emit(replace(old, address=address, values=self.mapped(old.values)))
+            with self.races.unless_settled(old, address):
+                self.races.write(old, address, self.probe.term(self.value(old.values[0])))
+            if not self.races.makes_store(old, self.survey.memories[address.base]):
+                self.emit(replace(old, address=address, values=self.mapped(old.values)))
             return ()
         if isinstance(old, ir.Atomic):
             return (self._atomic(old, address),)
-        self.races.read(old, address)
+        with self.races.unless_settled(old, address):
+            self.races.read(old, address)
         is_junk, result = self.unwritten.read(old, address), Value(old.results[0].type)
         self.emit(replace(old, address=address, results=(result,)))
         return (is_junk.choose(0, self.probe.term(result)).value,)
@@ -201,7 +211,8 @@ class _Checker(Rewriter):
             changes = self.probe.term(updated(self, old.name, before.value, operands)).bits.differs(
                 before.bits
             )
-        self.races.update(old, address, changes)
+        with self.races.unless_settled(old, address):
+            self.races.update(old, address, changes)
         if old.name == "exch" and not listens:
             self.unwritten.write(old, address)
         else:

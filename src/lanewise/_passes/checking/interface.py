@@ -22,15 +22,18 @@ class ArrayFacts(NamedTuple):
 
 
 class Input(Enum):
-    """A parameter that the launcher adds to the kernel's own. Tables start as zeros."""
+    """A parameter that the launcher adds to the kernel's own. Tables start as zeros, but for `STAMPS`."""
 
     STATE = auto()  # the words of `State`, and then those that the checks have asked for
     TICK = auto()  # the lowest bit of a stamp's time
+    START = auto()  # the time at which the launch starts
     CALLOC = auto()  # the address of C's function
     LATEST_SIGNALS = auto()  # a table with a word for each block
+    COVERED_BLOCKS = auto()  # a table with the words of `Cover` for each block
     DYNAMIC_BYTES = auto()  # the size of dynamic shared memory, rounded up to whole cache lines
     # For each group of arrays:
     SHADOW = auto()  # a table with a word for each cell; there are several, which have names
+    STAMPS = auto()  # likewise, but it may hold stamps from before the start
     LINES = auto()  # the keys of a sparse group's hash table
     LINE_BITS = auto()  # a key is an address without this many low bits
     SLOT_BITS = auto()  # the hash table has 2 to this power slots
@@ -49,6 +52,15 @@ class State(IntEnum):
     MEMORY = 3  # the number of the `WatchedMemory`
     PLACE = 4  # the offset in that
     CHUNKS = 5  # the latest block from `calloc`, whose first word points to the one before
+    LATEST_TIME = 6  # of any block's clock; the launcher sets it to the start
+
+
+class Cover(IntEnum):
+    """What a search has found out about one block: who knows of all that it did before a barrier."""
+
+    NEWS = 0  # threads of other blocks do, if they have this node and the next
+    HEARD = 1
+    TIME = 2  # of the barrier
 
 
 class Finding(IntEnum):

@@ -145,11 +145,11 @@ class Probe:
         self.state_words += 1
         return self.state_words - 1
 
-    def block_word(self, type: ScalarType = int64) -> Word:
-        """Return a new word for each block. The first thread to run clears it."""
+    def block_word(self, type: ScalarType = int64, initial: Integer = 0) -> Word:
+        """Return a new word for each block. The first thread to run sets it."""
         word = self.entry(self.build.allocate("shared", 8, 8, "checker"), 0, type)
         with self.build.into(self.prologue), self.when(self.rank.equals(0)):
-            word.set(0)
+            word.set(initial)
         return word
 
     def thread_words(self, sharing: int = 1) -> Callable[[Term], Word]:

@@ -6,9 +6,12 @@ do not race. The writer's word then points to a record of them all, which `_Writ
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import reduce
 
 from lanewise._ir import nodes as ir
 from lanewise._ir.builder import TRUE
@@ -16,6 +19,7 @@ from lanewise._ir.terms import Term
 from lanewise._passes.checking.histories import POINTER, Histories, History, Record, is_pointer
 from lanewise._passes.checking.interface import Finding
 from lanewise._passes.checking.probe import Word
+from lanewise._passes.checking.repeats import Repeats
 from lanewise._passes.checking.roles import LOCKING, Access, Role
 from lanewise._passes.checking.shadows import Shadows
 from lanewise._passes.checking.survey import WatchedMemory, scalar_of
@@ -33,49 +37,65 @@ class _Writers(IntEnum):
 
 
 class Races:
-    def __init__(self, shadows: Shadows, histories: Histories) -> None:
+    def __init__(self, shadows: Shadows, histories: Histories, repeats: Repeats) -> None:
         self.shadows, self.histories, self.probe = shadows, histories, histories.probe
         self.survey = histories.clocks.survey
         self.is_needed = False  # by any access so far
+        self.repeats = repeats
+        # Set once threads have stored one value in a shared cell. In another block their values may differ.
+        self.values_matter = self.probe.launch_word()
 
     def read(self, load: ir.Load, address: ir.Address) -> None:
-        for check, site, place, _ in self._cells(load, address):
+        for check, place, site, _ in self._cells(load, address):
             if check.role is Role.POLL and check.memory.has_signals:
-                self.probe.call(_Check.poll, check, site, place)
+                self.probe.call(_Check.poll, check, place, site)
             elif check.rivals:
-                self.probe.call(_Check.note, check, site, place)
+                self.probe.call(_Check.note, check, place, site)
 
     def update(self, atomic: ir.Atomic, address: ir.Address, changes: Term) -> None:
         """Follow an atomic operation. Serial calls take the lanes in the same order as that did."""
-        for check, site, place, _ in self._cells(atomic, address):
+        for check, place, site, _ in self._cells(atomic, address):
             if check.memory.has_signals:
                 listens, takes_lock = atomic in self.survey.roles.listening, atomic.name in LOCKING
                 self.probe.call_serially(
-                    _Check.update_signal, check, site, place, changes, listens, takes_lock
+                    _Check.update_signal, check, place, site, changes, listens, takes_lock
                 )
             elif check.rivals:
-                self.probe.call(_Check.note, check, site, place)
+                self.probe.call(_Check.note, check, place, site)
 
     def write(self, store: ir.Store, address: ir.Address, value: Term) -> None:
         """Come before a store. To compare the values of threads, the checks make the store too."""
         bits = value.bits if value.type.is_float else value.cast(integer_type(8 * value.type.itemsize, False))
-        for check, site, place, skipped in self._cells(store, address):
+        for check, place, site, skipped in self._cells(store, address):
             part = (bits >> 8 * skipped).cast(integer_type(8 * check.memory.cell_bytes, signed=False))
             if check.memory.has_signals:
-                self.probe.call_serially(_Check.write_signal, check, site, place, part)
+                self.probe.call_serially(_Check.write_signal, check, place, site, part)
             elif check.rivals:
-                self.probe.call(_Check.write, check, site, place, part)
+                self.probe.call(_Check.write, check, place, site, part)
+
+    def unless_settled(self, access: Access, address: ir.Address) -> AbstractContextManager[None]:
+        """Surround the checks of an access, to skip them if the first block has shown it to be no race."""
+        if not self.repeats.has_same_rivals(access, self.survey.memories[address.base]):
+            return nullcontext()
+        return self.probe.when(self.probe.block.equals(0) | self.values_matter.get().differs(0))
+
+    def makes_store(self, store: ir.Store, memory: WatchedMemory) -> bool:
+        """Say whether `write` is sure to make a store, through the pointer that the kernel would use."""
+        is_checked = bool(self.survey.rivals(store, memory)) and not self.repeats.has_same_rivals(
+            store, memory
+        )
+        return is_checked and len(memory.roots) == 1
 
     def _cells(self, access: Access, address: ir.Address) -> Iterator[tuple[_Check, Term, Term, int]]:
-        """For each cell of an access, yield the check, the site, the place and the bytes skipped."""
+        """For each cell of an access, yield the check, the place, the site and the bytes skipped."""
         survey, memory = self.survey, self.survey.memories[address.base]
         role, rivals = survey.roles.of[access], survey.rivals(access, memory)
         check = _Check(self, memory, role, rivals, may_repeat=access not in survey.roles.rewriting)
         if rivals or memory.has_signals:
             self.is_needed = True
-            site, place = self.probe.term(survey.sites[access]), self.shadows.place(memory, address)
+            place, site = self.shadows.place(memory, address), self.probe.term(survey.sites[access])
             for skipped in range(0, scalar_of(access).type.itemsize, memory.cell_bytes):
-                yield check, site, place + skipped, skipped
+                yield check, place + skipped, site, skipped
 
 
 @dataclass(frozen=True)
@@ -88,38 +108,38 @@ class _Check:
     rivals: frozenset[Role]
     may_repeat: bool  # false for `a[k] += x`, where only a lost update makes two threads store one value
 
-    def _cell(self, site: Term, place: Term) -> _Cell:
-        return _Cell(self, site, place)
+    def _cell(self, place: Term, site: Term) -> _Cell:
+        return _Cell(self, place, site)
 
-    def note(self, site: Term, place: Term) -> None:
+    def note(self, place: Term, site: Term) -> None:
         """Check anything but a store."""
-        probe, cell = self.races.probe, self._cell(site, place)
+        probe, cell = self.races.probe, self._cell(place, site)
         with probe.when(~cell.is_clear()):
-            probe.call_serially(_Check.compare, self, site, place)
+            probe.call_serially(_Check.compare, self, place, site)
         cell.add_to_history()
 
-    def compare(self, site: Term, place: Term) -> None:
-        self._cell(site, place).require_after(self.rivals)
+    def compare(self, place: Term, site: Term) -> None:
+        self._cell(place, site).require_after(self.rivals)
 
-    def write(self, site: Term, place: Term, value: Term) -> None:
-        probe, cell = self.races.probe, self._cell(site, place)
+    def write(self, place: Term, site: Term, value: Term) -> None:
+        probe, cell = self.races.probe, self._cell(place, site)
         with probe.when(is_clear := cell.is_clear()):
             cell.writer.set(cell.stamp)
         with probe.when(is_only := is_clear & cell.writer.get().equals(cell.stamp)):
             cell.contents.set(value)
         cell.note_progress()
         with probe.when(~is_only):
-            probe.call(_Check.write_with_others, self, site, place, value, style="rare")
+            probe.call(_Check.write_with_others, self, place, site, value, style="rare")
 
-    def write_with_others(self, site: Term, place: Term, value: Term) -> None:
-        probe, cell = self.races.probe, self._cell(site, place)
+    def write_with_others(self, place: Term, site: Term, value: Term) -> None:
+        probe, cell = self.races.probe, self._cell(place, site)
         if self.may_repeat and self.rivals == {Role.WRITE}:  # as when many threads raise one flag
             with probe.when(cell.contents.get().equals(value)):
                 cell.leave_if_among_writers()
-        probe.call_serially(_Check.write_slowly, self, site, place, value)
+        probe.call_serially(_Check.write_slowly, self, place, site, value)
 
-    def write_slowly(self, site: Term, place: Term, value: Term) -> None:
-        probe, cell = self.races.probe, self._cell(site, place)
+    def write_slowly(self, place: Term, site: Term, value: Term) -> None:
+        probe, cell = self.races.probe, self._cell(place, site)
         if self.may_repeat:
             with probe.when(cell.contents.get().equals(value)):
                 cell.admit_more_writers()
@@ -129,25 +149,25 @@ class _Check:
         cell.writer.set(cell.stamp)
         cell.contents.set(value)
 
-    def write_signal(self, site: Term, place: Term, value: Term) -> None:
-        self.races.probe.call(_Check.write_slowly, self, site, place, value)
-        cell = self._cell(site, place)
+    def write_signal(self, place: Term, site: Term, value: Term) -> None:
+        self.races.probe.call(_Check.write_slowly, self, place, site, value)
+        cell = self._cell(place, site)
         cell.note_progress()
         cell.note_first_write()
         cell.send()
 
-    def poll(self, site: Term, place: Term) -> None:
-        cell = self._cell(site, place)
+    def poll(self, place: Term, site: Term) -> None:
+        cell = self._cell(place, site)
         cell.require_after_first_write()
         cell.hear()
 
-    def require_after_first_write(self, site: Term, place: Term, first: Term) -> None:
-        cell = self._cell(site, place)
+    def require_after_first_write(self, place: Term, site: Term, first: Term) -> None:
+        cell = self._cell(place, site)
         cell.report_if(self.races.histories.unordered(first, "shared", None, False))
 
-    def update_signal(self, site: Term, place: Term, changes: Term, listens: bool, takes_lock: bool) -> None:
+    def update_signal(self, place: Term, site: Term, changes: Term, listens: bool, takes_lock: bool) -> None:
         """A plain store may open a lock, but must be ordered with the updates of a counter."""
-        probe, cell = self.races.probe, self._cell(site, place)
+        probe, cell = self.races.probe, self._cell(place, site)
         if listens:
             cell.require_after_first_write()
             with probe.when(probe.term(TRUE) if takes_lock else ~changes):
@@ -170,8 +190,8 @@ class _Check:
 class _Cell:
     """One access to one cell, within a subroutine."""
 
-    def __init__(self, check: _Check, site: Term, place: Term) -> None:
-        self.check, self.site, self.place = check, site, place
+    def __init__(self, check: _Check, place: Term, site: Term) -> None:
+        self.check, self.place, self.site = check, place, site
         self.probe, self.shadows, self.histories = (
             check.races.probe,
             check.races.shadows,
@@ -200,10 +220,18 @@ class _Cell:
 
     def is_clear(self) -> Term:
         """Say whether the clocks alone show that there is no race."""
-        words = [self.writer] * (Role.WRITE in self.check.rivals)
-        for history in (self.history(role) for role in _HISTORIES if role in self.check.rivals):
-            words += history.first, history.second
-        return self.histories.is_clear([each.get() for each in words], self.space)
+        histories = [self.history(role) for role in _HISTORIES if role in self.check.rivals]
+        words = [self.writer] * (Role.WRITE in self.check.rivals) + [each.first for each in histories]
+        is_clear = self.histories.is_clear([each.get() for each in words], self.space)
+        if not histories:
+            return is_clear
+        seconds = [each.second.get() for each in histories]  # which most cells never need
+        (are_clear,) = self.probe.build.branch(
+            reduce(operator.or_, seconds).differs(0).value,
+            lambda: (self.histories.is_clear(seconds, self.space).value,),
+            lambda: (TRUE,),
+        )
+        return is_clear & self.probe.term(are_clear)
 
     def add_to_history(self) -> None:
         self.histories.add(self.history(self.check.role), self.stamp, self.space)
@@ -235,7 +263,7 @@ class _Cell:
             first = self._entry("first write").get()
             with self.probe.when(~self.clocks.is_before(first, "shared")):
                 self.probe.call_serially(
-                    _Check.require_after_first_write, self.check, self.site, self.place, first
+                    _Check.require_after_first_write, self.check, self.place, self.site, first
                 )
 
     # The rest is for serial subroutines, if it allocates or searches.
@@ -262,7 +290,7 @@ class _Cell:
             with probe.when(is_pointer(writer)):
                 if self.check.role in (Role.READ, Role.GUARD):
                     self.report_if(
-                        probe.call(_Cell._after_no_writer, self.check, self.site, self.place, writer)
+                        probe.call(_Cell._after_no_writer, self.check, self.place, self.site, writer)
                     )
                 else:
                     self._require_after_history(self._writers(writer), is_writer=True)
@@ -271,9 +299,9 @@ class _Cell:
                 self._require_after_history(self.history(role))
 
     @staticmethod
-    def _after_no_writer(check: _Check, site: Term, place: Term, writer: Term) -> Term:
+    def _after_no_writer(check: _Check, place: Term, site: Term, writer: Term) -> Term:
         """Return 0 if a read is after any one of several writers, or else the stamp of one."""
-        cell, probe = _Cell(check, site, place), check.races.probe
+        cell, probe = _Cell(check, place, site), check.races.probe
         first, every = cell._writers(writer).first.get(), probe.at(writer - POINTER, _Writers.EVERY).get()
         probe.leave_if(cell.clocks.is_before(first, cell.space), 0)
         with probe.each_link(every, Record.NEXT) as record:
@@ -305,6 +333,8 @@ class _Cell:
             with probe.when(~is_after):
                 self.require_after(self.check.rivals & {Role.UPDATE})
                 histories.add(writers, self.stamp, space)
+                if space == "shared":
+                    self.check.races.values_matter.set(1)
                 if self._keeps_every_writer:
                     head = probe.at(word - POINTER, _Writers.EVERY)
                     head.set(histories.new_record(self.stamp, 0, head.get()))

@@ -8,7 +8,9 @@ from __future__ import annotations
 
 from lanewise._ir.terms import Term
 from lanewise._passes.checking.events import Events, Kind, Node, Signal
-from lanewise._passes.checking.interface import Input
+from lanewise._passes.checking.interface import Cover, Input
+from lanewise._passes.checking.probe import Word
+from lanewise._types.scalars import pointer
 
 _END = 1
 _NEAR_SIGNALS = 4  # that a search follows before it looks for a shorter way
@@ -41,13 +43,17 @@ class Search:
 
     def _search(self, stamp: Term, lanes: Term, element: Term, needs_news: Term) -> Term:
         probe, clocks = self.probe, self.clocks
+        cover, is_foreign = self._cover(stamp), ~clocks.in_one_block(stamp, probe.identity())
+        news, heard = self.events.news(probe.rank).get(), self.events.heard(probe.rank).get()
+        is_known = cover[Cover.NEWS].get().equals(news) & cover[Cover.HEARD].get().equals(heard)
+        probe.leave_if(is_foreign & is_known & (stamp < cover[Cover.TIME].get()), 0)
         remaining, signals_met = probe.launch_word(), probe.launch_word()
         remaining.set(lanes)
         signals_met.set(0)
         self.searches.set(search := self.searches.get() + 2)
         self.queue_head.set(_END)
         # A block fence counts within its block, and outside once a thread of the block has a wider fence.
-        start = clocks.in_one_block(stamp, probe.identity()).choose(search + 1, search)
+        start = is_foreign.choose(search, search + 1)
         for table in (self.events.heard, self.events.news, self.events.met):
             probe.call(self._enqueue, table(probe.rank).get(), start)
         with probe.while_(lambda: self.queue_head.get().differs(_END) & remaining.get().differs(0)):
@@ -62,6 +68,9 @@ class Search:
             in_block = clocks.in_one_block(stamp, origin)
             with probe.when((kind > Kind.SIGNAL.value) & in_block & counts):
                 remaining.set(remaining.get() & ~self._covered(node, origin, stamp))
+                with probe.when(is_foreign & (stamp < (time := probe.at(node, Node.BARRIER_TIME).get()))):
+                    for word, value in zip(cover, (news, heard, time), strict=True):
+                        word.set(value)
             with probe.when(kind.equals(Kind.SIGNAL.value)):
                 is_own = probe.at(node, Signal.ELEMENT).get().equals(element)
                 is_own &= clocks.in_one_warp(stamp, origin) & (stamp < clocks.time_of(origin))
@@ -73,12 +82,16 @@ class Search:
             onward = (kind.equals(Kind.DEVICE_FENCE.value) & in_block).choose(search + 1, visit)
             probe.call(self._enqueue, counts.choose(second, 0), onward)
             probe.call(self._enqueue, first, onward)
-        is_general = element.equals(0) & start.equals(
-            search
-        )  # so it holds for all that hear from this thread
+        is_general = element.equals(0) & is_foreign  # so it holds for all that hear from this thread
         with probe.when(remaining.get().equals(0) & is_general & (signals_met.get() >= _FAR_SIGNALS)):
             self._remember(stamp, lanes)
         return remaining.get()
+
+    def _cover(self, stamp: Term) -> list[Word]:
+        """After a barrier, the threads of a block know the same, so one of them can search for all."""
+        table = self.probe.input(Input.COVERED_BLOCKS, type=pointer).value
+        start = self.clocks.block_of(stamp) * (8 * len(Cover))
+        return [self.probe.entry(table, start + 8 * field) for field in Cover]
 
     def _remember(self, stamp: Term, lanes: Term) -> None:
         """Add to the thread's news that an access is covered, which shortens the searches of others."""

@@ -18,8 +18,9 @@ _GOLDEN_RATIO = 0x9E3779B97F4A7C15  # times 2**64; multiplying by it spreads eve
 
 
 class Shadows:
-    def __init__(self, probe: Probe) -> None:
-        self.probe = probe
+    def __init__(self, probe: Probe, has_signals: bool) -> None:
+        # Signals leave pointers in the tables, which would lead nowhere in a later launch.
+        self.probe, self._global_tables = probe, Input.SHADOW if has_signals else Input.STAMPS
         self.dynamic_copies = 1  # how many times its own size dynamic shared memory takes, with its tables
         self._tables: dict[tuple[WatchedMemory, str], tuple[Value, int]] = {}
 
@@ -65,7 +66,7 @@ class Shadows:
 
     def _new_table(self, memory: WatchedMemory, name: str, scale: int) -> tuple[Value, int]:
         if memory.space == "global":
-            return self.probe.input(Input.SHADOW, memory, name, type=pointer).value, 0
+            return self.probe.input(self._global_tables, memory, name, type=pointer).value, 0
         if memory.size is not None:
             return self.probe.build.allocate(memory.space, memory.size * scale, 8, name), 0
         self.dynamic_copies += scale

@@ -58,7 +58,7 @@ class Survey:
             for memory in self.memories_of(access):
                 size = scalar_of(access).type.itemsize
                 memory.cell_bytes = min(memory.cell_bytes, size, alignments.at(access.address))
-                for phase in self._phases_of(access, memory):
+                for phase in self.phases_of(access, memory):
                     memory.roles[phase].add(role)
 
         self.has_barriers = any(map(is_barrier, statements))
@@ -85,14 +85,14 @@ class Survey:
 
     def concurrent(self, access: Access, memory: WatchedMemory) -> frozenset[Role]:
         """Return the roles in which other threads may use a memory with no barrier between."""
-        phases = () if memory.is_private else self._phases_of(access, memory)
+        phases = () if memory.is_private else self.phases_of(access, memory)
         return frozenset().union(*(memory.roles[phase] for phase in phases))
 
     def rivals(self, access: Access, memory: WatchedMemory) -> frozenset[Role]:
         """Return those of the `concurrent` roles that an access could race with."""
         return self.concurrent(access, memory) & CONFLICTS[self.roles.of[access]]
 
-    def _phases_of(self, access: Access, memory: WatchedMemory) -> Phases:
+    def phases_of(self, access: Access, memory: WatchedMemory) -> Phases:
         """A barrier does nothing for global memory, where other blocks may be in any phase."""
         return self._phases.get(access, frozenset()) if memory.space == "shared" else frozenset({None})
 

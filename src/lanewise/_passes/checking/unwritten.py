@@ -15,16 +15,18 @@ from lanewise._ir.nodes import Values
 from lanewise._ir.terms import Term
 from lanewise._passes.checking.interface import ArrayFacts, Finding, Input, State
 from lanewise._passes.checking.probe import RARELY, Integer, Word
+from lanewise._passes.checking.repeats import Repeats
 from lanewise._passes.checking.roles import Access, Role
 from lanewise._passes.checking.shadows import Shadows
-from lanewise._passes.checking.survey import Survey, WatchedMemory, scalar_of
+from lanewise._passes.checking.survey import WatchedMemory, scalar_of
 from lanewise._types.scalars import boolean, integer_type, pointer
 
 _LAST_TRIPS = 2**22  # that loops may make after such a read, since the 0 may have made one endless
 
 
 class Unwritten:
-    def __init__(self, shadows: Shadows, survey: Survey, facts: Sequence[ArrayFacts]) -> None:
+    def __init__(self, shadows: Shadows, repeats: Repeats, facts: Sequence[ArrayFacts]) -> None:
+        self.repeats, survey = repeats, repeats.survey
         self.shadows, self.probe, self.survey, function = shadows, shadows.probe, survey, survey.function
         # The pointers of the arrays that may hold junk.
         self.watched = {each.pointer for each in function.allocations if each.space == "shared"}
@@ -39,6 +41,12 @@ class Unwritten:
             for root in survey.roots[access.address.base] & self.watched
         )
         self.trips = self.probe.launch_word()
+        # How many bytes at the start of each shared array had been written at the latest barrier.
+        self.filled = {
+            memory: self.probe.block_word()
+            for memory in dict.fromkeys(survey.memories.values())
+            if survey.has_barriers and memory.space == "shared" and memory.size and not repeats.covers(memory)
+        }
 
     def may_go_on(self, access: Access, memory: WatchedMemory) -> bool:
         """Say whether an access goes on after it has read junk, to see whether a race shows."""
@@ -64,9 +72,30 @@ class Unwritten:
             yield self.shadows.entry(memory, "written", offset + skipped, type), mark
 
     def _has_record(self, address: ir.Address) -> Term:
-        if address.base in self.watched and self.survey.memories[address.base].space == "global":
+        memory = self.survey.memories[address.base]
+        if self.repeats.covers(memory):
+            return self.probe.block.equals(0)
+        if memory in self.filled:
+            return self.filled[memory].get() < (memory.size or 0)
+        if address.base in self.watched and memory.space == "global":
             return self.probe.input(Input.HAS_RECORD, address.base, type=boolean)
         return self.probe.term(TRUE if address.base in self.watched else FALSE)
+
+    def open_barrier(self) -> None:
+        """A shared array that has been written from end to end needs no more watching in this block."""
+        for memory, filled in self.filled.items():
+            self._advance(filled, memory)
+
+    def _advance(self, filled: Word, memory: WatchedMemory) -> None:
+        step, size = memory.cell_bytes, memory.size or 0
+
+        def is_written(place: Term) -> Term:
+            address = ir.Address(memory.roots[0], place.apply("min", size - step).value)
+            ((entry, mark),) = self._entries(step, address)
+            return (place < size) & entry.get().equals(mark)
+
+        with self.probe.loop(filled.get(), is_written, lambda place: place + step) as place:
+            filled.set(place + step)
 
     def new_array(self, address: ir.Address, size: int) -> None:
         probe, step = self.probe, self.survey.memories[address.base].cell_bytes

@@ -124,6 +124,14 @@ class Butterfly:
             return None
         common, index, scale = split_offset(gang, address.offset)
         operation = gang.operations.get(index)
+        if (
+            root.padded
+            and operation
+            and operation.name == "mul"
+            and operation.operands[1] == Constant(int32, 4)
+        ):
+            index, scale = operation.operands[0], 4 * scale  # an offset in a small array does not overflow
+            operation = gang.operations.get(index)
         if scale != 4 or operation is None or operation.name != "xor" or index.type.bitwidth < 32:
             return None
         flip, counting = sorted(operation.operands, key=lambda each: not gang.shapes[each].is_uniform)

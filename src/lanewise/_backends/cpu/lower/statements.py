@@ -29,6 +29,8 @@ from lanewise._ir.nodes import Value, Values
 from lanewise._ir.terms import Term
 from lanewise._types.scalars import boolean, int32, int64, pointer
 
+_WIDEST_STEP = 8  # in bytes, between the places of lanes that run a hot subroutine together
+
 
 def lower_body(gang: Gang, subroutine: ir.Subroutine, arguments: Sequence[Value] = ()) -> list[Value]:
     """Run a subroutine on the lanes of the gang's mask.
@@ -38,6 +40,33 @@ def lower_body(gang: Gang, subroutine: ir.Subroutine, arguments: Sequence[Value]
     for parameter, argument in zip(subroutine.parameters, arguments, strict=True):
         gang.define(parameter, argument)
     return _Body(gang, subroutine.body).lower()
+
+
+def _one_lane(gang: Gang, lane: Term, callee: ir.Subroutine) -> Gang:
+    """Return a gang in which one lane of another runs a subroutine."""
+    plan, position = gang.launch.plan, list(gang.context.position)
+    position[plan.geometry.axis] += lane
+    shapes = plan.shapes.one_lane.of_subroutine(callee.label, (UNIFORM,) * len(callee.parameters))
+    return Gang(gang.launch, shapes, GangContext(position, gang.context.frame, False), TRUE)
+
+
+def _lower_in_turns(gang: Gang, subroutine: ir.Subroutine, arguments: Sequence[Value]) -> None:
+    """As `lower_body`, in a loop over the lanes. That is faster than several gathers and scatters."""
+    vectors = [each for each in arguments if each.lanes]
+    for parameter, argument in zip(subroutine.parameters, arguments, strict=True):
+        gang.define(parameter, argument)
+    with gang.each_lane(gang.mask, *vectors) as (lane, scalars):
+        picked = dict(zip(vectors, scalars, strict=True))
+        pairs = zip(subroutine.parameters, arguments, strict=True)
+        own = [picked.get(argument) or gang.in_lane(parameter, lane) for parameter, argument in pairs]
+        lower_body(_one_lane(gang, lane, subroutine), subroutine, own)
+
+
+def _takes_turns(gang: Gang, subroutine: ir.Subroutine) -> bool:
+    if subroutine.style != "hot" or not subroutine.parameters or walk.operands(subroutine.body.end):
+        return False
+    stride = gang.shapes[subroutine.parameters[0]].stride
+    return stride is None or abs(stride) > _WIDEST_STEP
 
 
 class _Body:
@@ -220,11 +249,8 @@ class _Body:
     def _call_for_each_lane(self, call: ir.Call) -> None:
         """Each lane makes the call as a gang of one."""
         gang, callee = self.gang, self.plan.subroutines[call.callee]
-        shapes = self.plan.shapes.one_lane.of_subroutine(call.callee, (UNIFORM,) * len(call.arguments))
         with gang.each_lane(gang.mask, *map(gang.operand, call.arguments)) as (lane, scalars):
-            position = list(gang.context.position)
-            position[self.plan.geometry.axis] += lane
-            single = Gang(self.launch, shapes, GangContext(position, gang.context.frame, False), TRUE)
+            single = _one_lane(gang, lane, callee)
             for parameter, scalar in zip(callee.parameters, scalars, strict=True):
                 single.define(parameter, scalar)
             body = _Body(single, ir.Block())
@@ -284,6 +310,7 @@ class _Body:
             mask,
         )
         span, every = code.span, (frame, *position, *[mask] * is_masked, *parameters)
-        routine = code.function(callee.name, every, lambda: lower_body(gang, callee, parameters))
+        lower = _lower_in_turns if _takes_turns(gang, callee) else lower_body
+        routine = code.function(callee.name, every, lambda: lower(gang, callee, parameters))
         code.span = span
         return routine

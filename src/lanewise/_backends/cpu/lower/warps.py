@@ -32,6 +32,9 @@ def lower_warp(gang: Gang, warp: ir.Warp) -> list[Value]:
 
 def peers_of(gang: Gang, key: Value) -> Value:
     """As `_peers`, for a value of the thread. Lanes that differ by a stride are each alone."""
+    if not gang.width:  # one lane of the warp is taking its turn
+        lane = gang.context.position[0].cast(uint32) & WARP - 1
+        return (lane.like(1) << lane).value
     if gang.shapes[key].is_exact and gang.shapes[key].stride:
         return gang.numbers(uint32, [1 << lane for lane in range(WARP)])
     return _peers(gang, gang.operand(key)).value

@@ -4,30 +4,40 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 from lanewise._analysis.pointers import written_parameters
 from lanewise._backends.cpu import settings
 from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.nodes import Function
 from lanewise._options import Options
+from lanewise._passes.checking.instrument import Checks
 from lanewise._passes.checking.interface import ArrayFacts, State
 from lanewise._passes.checking.ownership import owning_axes
 from lanewise._runtime.devices.cpu.findings import Findings, wrap_warning
 from lanewise._runtime.devices.cpu.jobs import JobTemplate
 from lanewise._runtime.devices.cpu.program import CpuProgram
 from lanewise._runtime.devices.cpu.queues import Task
-from lanewise._runtime.devices.cpu.shadows import ArrayArgument, ShadowMemory, array_arguments, is_sparse
+from lanewise._runtime.devices.cpu.shadows import (
+    ArrayArgument,
+    ShadowMemory,
+    Tables,
+    array_arguments,
+    is_sparse,
+)
 from lanewise._runtime.devices.protocol import Arguments, Launch
+from lanewise._runtime.layout import ArrayLayout
 from lanewise.errors import LanewiseWarning
+
+_Places: TypeAlias = list[tuple[int, ArrayLayout]]  # the address and the layout of each array
 
 
 class _WithArrays(Arguments):
-    def __init__(self, plain: Arguments, arrays: Sequence[ArrayArgument]) -> None:
+    def __init__(self, plain: Arguments, arrays: Sequence[ArrayArgument], places: _Places) -> None:
         super().__init__(
             plain.parameters, plain.ranges, plain.values, plain.has_host_arrays, plain.has_mapped_arrays
         )
-        self.arrays = arrays
+        self.arrays, self.places = arrays, places
 
 
 class CheckedProgram:
@@ -42,11 +52,23 @@ class CheckedProgram:
         self.recorded: set[int] = set()  # the arrays that have ever come with a record of their written bytes
         self.programs: dict[tuple[ArrayFacts, ...], _Instrumented] = {}
         self.latest = tuple(ArrayFacts(number) for number in range(len(function.arrays)))
+        self._known: tuple[object, tuple[ArrayFacts, ...]] = (
+            None,
+            (),
+        )  # facts, after all that they follow from
 
     def run(self, launch: Launch, arguments: Arguments) -> None:
         arrays = array_arguments(self.function, arguments)
-        self.latest = facts = self._facts(launch, arrays)
-        self._program(facts).run(launch, _WithArrays(arguments, arrays))
+        places = [(each.address, each.layout) for each in arrays]
+        long_axes = {axis for axis in range(3) if launch.grid[axis] * launch.block[axis] > 1}
+        for number, array in enumerate(arrays):
+            if array.written and array.written.has_gaps():
+                self.recorded.add(number)
+        (known, facts), given = self._known, (places, long_axes, len(self.recorded))
+        if given != known:
+            self._known = given, (facts := self._facts(long_axes, arrays))
+        self.latest = facts
+        self._program(facts).run(launch, _WithArrays(arguments, arrays, places))
 
     def assembly(self, launch: Launch) -> str:
         return self._program(self.latest).assembly(launch)
@@ -59,8 +81,7 @@ class CheckedProgram:
             self.programs.setdefault(facts, _Instrumented(self, facts))
         return self.programs[facts]
 
-    def _facts(self, launch: Launch, arrays: Sequence[ArrayArgument]) -> tuple[ArrayFacts, ...]:
-        long_axes = {axis for axis in range(3) if launch.grid[axis] * launch.block[axis] > 1}
+    def _facts(self, long_axes: set[int], arrays: Sequence[ArrayArgument]) -> tuple[ArrayFacts, ...]:
         facts: dict[int, ArrayFacts] = {}
         for group in _overlapping(arrays):
             first, *others = group
@@ -74,9 +95,6 @@ class CheckedProgram:
                 facts[first] = ArrayFacts(first, is_private=True)
             else:
                 facts |= dict.fromkeys(group, ArrayFacts(first, is_sparse([arrays[each] for each in group])))
-        self.recorded.update(
-            number for number, array in enumerate(arrays) if array.written and array.written.has_gaps()
-        )
         return tuple(
             facts[number]._replace(has_record=True) if number in self.recorded else facts[number]
             for number in sorted(facts)
@@ -102,12 +120,16 @@ class _Instrumented(CpuProgram):
         super().__init__(owner.function, owner.assumptions, owner.options)
         self.settings, self.target, self.facts = owner.settings, owner.settings.target, facts
         self.warned: dict[str, dict[Any, Any]] = {}  # for each file, what Python's filters have let through
+        self._latest: tuple[Checks, _Places, Tables] | None = None
 
     def execute(self, template: JobTemplate, arguments: Arguments, task: Task | None) -> None:
         launch, checks = template.launch, self.build_for(template.launch.block).kernel.checks
         assert checks
         assert isinstance(arguments, _WithArrays)
-        memory = ShadowMemory(checks, launch, arguments.arrays)
+        latest = self._latest
+        if not (latest and latest[0] is checks and latest[1] == arguments.places):
+            latest = self._latest = checks, arguments.places, Tables(checks, arguments.arrays)
+        memory = ShadowMemory(checks, launch, arguments.arrays, latest[2])
         try:
             template.run(template.executable.words(arguments.parameters + memory.inputs), task)
         except Exception:

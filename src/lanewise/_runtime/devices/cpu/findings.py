@@ -117,8 +117,9 @@ class Findings:
                 if each.strides is None:  # it holds the arrays of all the calls of a recursive function
                     return "an element of a local array", each.space
                 return _indexed(each.name, place, [1] * len(each.strides), each.strides), each.space
+        tables = self.memory.tables
         for root in filter(roots.__contains__, watched.roots):
-            array, offset = self.memory.arrays[root], place - self.memory.origin(root)
+            array, offset = self.memory.arrays[tables.roots.index(root)], place - tables.origins[root]
             if array.low <= array.address + offset < array.high:
                 break
         shape, strides, _ = array.layout

@@ -12,11 +12,12 @@ import numpy as np
 
 from lanewise._backends.cpu.abi.job import aligned
 from lanewise._backends.cpu.abi.loader import c_library
-from lanewise._ir.nodes import Function, Number, Value
+from lanewise._ir.nodes import Function, Number
 from lanewise._passes.checking.instrument import Checks
-from lanewise._passes.checking.interface import RANK_BITS, Input, State
+from lanewise._passes.checking.interface import RANK_BITS, Cover, Input, State
 from lanewise._passes.checking.survey import WatchedMemory
 from lanewise._runtime.addresses import HostArray, address_of
+from lanewise._runtime.devices.cpu.stamp_store import StampStore, hand_on, take_store
 from lanewise._runtime.devices.protocol import Arguments, Launch
 from lanewise._runtime.devices.written_bytes import WrittenBytes
 from lanewise._runtime.layout import ArrayLayout
@@ -90,68 +91,103 @@ def _calloc_address() -> int:
     return ctypes.cast(c_library().calloc, ctypes.c_void_p).value or 0
 
 
+class Tables:
+    """Where the notes on some arrays go. That is the same in each launch with arrays at these addresses."""
+
+    def __init__(self, checks: Checks, arrays: Sequence[ArrayArgument]) -> None:
+        function, self.memories = checks.survey.function, checks.survey.memories
+        self.roots = [function.parameters[each.pointer] for each in function.arrays]
+        by_root = dict(zip(self.roots, arrays, strict=True))
+        extents = {
+            memory: _measure(memory, [by_root[root] for root in memory.roots])
+            for memory in map(self.memories.__getitem__, self.roots)
+        }
+        # The place of each array's first element.
+        self.origins = {root: by_root[root].address - extents[self.memories[root]].start for root in by_root}
+        self.stamp_words = 0
+        # For each input, its kind, and its value or else the size, offset or array that it follows from.
+        self.inputs = [(each[0], self._describe(extents, *each)) for each in checks.inputs]
+
+    def _describe(
+        self, extents: dict[WatchedMemory, _Extent], kind: Any, subject: Any = None, name: Any = None
+    ) -> int:
+        match kind:
+            case Input.SHADOW:
+                return extents[subject].size // int(subject.cell_bytes) + 1
+            case Input.STAMPS:
+                offset = 8 * self.stamp_words
+                self.stamp_words += aligned(8 * self._describe(extents, Input.SHADOW, subject)) // 8
+                return offset
+            case Input.LINES:
+                return 1 << extents[subject].slot_bits
+            case Input.LINE_BITS:
+                return extents[subject].line_bits
+            case Input.SLOT_BITS:
+                return extents[subject].slot_bits
+            case Input.ORIGIN:
+                return self.origins[subject]
+            case Input.RECORD | Input.HAS_RECORD:
+                return self.roots.index(subject)
+            case Input.CALLOC:
+                return _calloc_address()
+        return 0
+
+
 class ShadowMemory:
     """`inputs` are the kernel's further parameters. Pages that it never touches cost nothing."""
 
-    def __init__(self, checks: Checks, launch: Launch, arrays: Sequence[ArrayArgument]) -> None:
-        self.launch, self.blocks, function = launch, math.prod(launch.grid), checks.survey.function
-        self.time_shift = checks.rank_shift + RANK_BITS + (self.blocks - 1).bit_length()
-        if self.time_shift > 63 - _LEAST_TIME_BITS or self.blocks >= 2**32:
-            raise ValueError(
-                f"checking mode cannot tell {self.blocks:,} blocks apart; check a smaller launch"
-            )
-        roots = (function.parameters[each.pointer] for each in function.arrays)
-        self.arrays, self.memories = dict(zip(roots, arrays, strict=True)), checks.survey.memories
-        self._extents: dict[WatchedMemory, _Extent] = {}
-        self.state = np.zeros(checks.state_words, np.int64)
-        self._kept: list[HostArray] = []
-        self.inputs: list[Number] = [self._input(*each) for each in checks.inputs]
-
-    def _extent(self, memory: WatchedMemory) -> _Extent:
-        if memory not in self._extents:
-            self._extents[memory] = _measure(memory, [self.arrays[root] for root in memory.roots])
-        return self._extents[memory]
-
-    def origin(self, root: Value) -> int:
-        """Return the place of an array's first element."""
-        return (
-            self.arrays[root].address - self._extent(self.memories[root]).start if root in self.arrays else 0
-        )
+    def __init__(
+        self, checks: Checks, launch: Launch, arrays: Sequence[ArrayArgument], tables: Tables
+    ) -> None:
+        self.arrays, self.tables, blocks = arrays, tables, math.prod(launch.grid)
+        self.time_shift = checks.rank_shift + RANK_BITS + (blocks - 1).bit_length()
+        if self.time_shift > 63 - _LEAST_TIME_BITS or blocks >= 2**32:
+            raise ValueError(f"checking mode cannot tell {blocks:,} blocks apart; check a smaller launch")
+        self.state, self._kept = np.zeros(checks.state_words, np.int64), list[HostArray]()
+        self._store = store = take_store(tables.stamp_words + 8) if tables.stamp_words else None
+        tick, stamps = 1 << self.time_shift, aligned(address_of(store.words)) if store else 0
+        start = self.state[State.LATEST_TIME] = -(-store.end // tick) * tick if store else 0
+        self.inputs: list[Number] = []
+        for kind, number in tables.inputs:
+            match kind:
+                case Input.STAMPS:
+                    number += stamps
+                case Input.STATE:
+                    number = address_of(self.state)
+                case Input.TICK:
+                    number = tick
+                case Input.START:
+                    number = start
+                case Input.SHADOW | Input.LINES:
+                    number = self._words(number)
+                case Input.LATEST_SIGNALS:
+                    number = self._words(blocks)
+                case Input.COVERED_BLOCKS:
+                    number = self._words(blocks * len(Cover))
+                case Input.DYNAMIC_BYTES:
+                    number = aligned(launch.shared_bytes)
+                case Input.RECORD:
+                    number = self._record(arrays[number])
+                case Input.HAS_RECORD:
+                    number = int(self._record(arrays[number]) != 0)
+            self.inputs.append(number)
 
     def free(self) -> None:
-        """Free what the kernel has allocated."""
-        chunk = int(self.state[State.CHUNKS])
+        """Free what the kernel has allocated. If that is nothing, no table can point to it."""
+        chunk = self.state.item(State.CHUNKS)
+        if self._store and not chunk:
+            hand_on(
+                StampStore(self._store.words, self.state.item(State.LATEST_TIME) + (1 << self.time_shift))
+            )
         while chunk:
             freed, chunk = chunk, ctypes.c_int64.from_address(chunk).value
             c_library().free(ctypes.c_void_p(freed))
 
-    def _input(self, kind: Any, subject: Any = None, name: Any = None) -> int:
-        match kind:
-            case Input.STATE:
-                return address_of(self.state)
-            case Input.TICK:
-                return 1 << self.time_shift
-            case Input.CALLOC:
-                return _calloc_address()
-            case Input.LATEST_SIGNALS:
-                return self._words(self.blocks)
-            case Input.DYNAMIC_BYTES:
-                return aligned(self.launch.shared_bytes)
-            case Input.SHADOW:
-                return self._words(self._extent(subject).size // subject.cell_bytes + 1)
-            case Input.LINES:
-                return self._words(1 << self._extent(subject).slot_bits)
-            case Input.LINE_BITS:
-                return self._extent(subject).line_bits
-            case Input.SLOT_BITS:
-                return self._extent(subject).slot_bits
-            case Input.ORIGIN:
-                return self.origin(subject)
-        array = self.arrays[subject]
+    def _record(self, array: ArrayArgument) -> int:
         if array.written is None or array.written.is_whole:
             return 0
         self._kept.append(record := array.written.record())
-        return 1 if kind is Input.HAS_RECORD else address_of(record) + array.address - array.written.start
+        return address_of(record) + array.address - array.written.start
 
     def _words(self, count: int) -> int:
         """Return the address of so many zeros, at the start of a cache line."""
