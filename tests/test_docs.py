@@ -12,7 +12,7 @@ import pytest
 import lanewise
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 FENCE = re.compile(r"(?ms)^( *)```(\w*)\n(.*?)^ *```")
 # Code that adds to the compiler, or redirects Numba, needs a process of its own.
 LASTING = re.compile(r"lanewise\._|install\(|os\.environ")
