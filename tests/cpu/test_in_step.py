@@ -75,6 +75,20 @@ def test_a_read_that_is_repeated_sees_what_a_neighbour_has_stored_meanwhile():
     assert out.tolist() == [2 * t + 203 for t in range(30)] + [231, 100]
 
 
+def test_a_warp_clears_an_array_and_then_fills_other_lanes_elements():
+    @cuda.jit
+    def kernel(out):
+        row, t = cuda.shared.array(48, np.float64), cuda.threadIdx.x
+        row[t] = 0
+        row[t + 16] = t + 1
+        cuda.syncthreads()
+        out[t] = row[t + 15]
+
+    with settings.overridden(lanes=8):
+        kernel[1, 32](out := np.zeros(32))
+    assert out.tolist() == list(range(32))
+
+
 def test_checking_mode_calls_it_a_race(rng):
     with pytest.raises(RaceError):
         check_sums("i4", 128, rng, check=True)

@@ -1,7 +1,8 @@
 """Whether a kernel may count on the threads of a warp running in step.
 
 Textbook reductions let one warp read and write shared memory with no barrier in between. Any kernel in which
-one thread might read what another writes before the next barrier is taken to be of that kind.
+one thread might read what another writes before the next barrier is taken to be of that kind. So is one
+that clears an array, and goes on to store to other threads' elements.
 """
 
 from __future__ import annotations
@@ -23,6 +24,7 @@ class _Touch(NamedTuple):
     offset: Value | None
     start: int
     end: int
+    clears: bool  # it stores a constant, on every path from there to here
 
 
 class _Found(Exception):
@@ -62,7 +64,8 @@ class _Search:
             if isinstance(statement, ir.Barrier | ir.BlockCount):
                 since = frozenset()
             elif isinstance(statement, ir.If):
-                since = self.block(statement.then_block, since) | self.block(statement.else_block, since)
+                either = self.block(statement.then_block, since) | self.block(statement.else_block, since)
+                since = frozenset(each if each in since else each._replace(clears=False) for each in either)
             elif isinstance(statement, ir.Scope):
                 since = self.block(statement.body, since) | self.breaks.get(statement.label, frozenset())
             elif isinstance(statement, ir.Loop):
@@ -98,10 +101,12 @@ class _Search:
         arrays = (
             self.arrays[root] for root in self.roots.get(access.address.base, ()) if root in self.arrays
         )
-        return [_Touch(type(access), array, access.address.offset, start, end) for array in arrays]
+        clears = isinstance(access, ir.Store) and all(isinstance(each, ir.Constant) for each in scalars)
+        return [_Touch(type(access), array, access.address.offset, start, end, clears) for array in arrays]
 
     def _conflict(self, a: _Touch, b: _Touch) -> bool:
-        if a.kind is b.kind or a.array is not b.array:
+        """`b` is the earlier."""
+        if (a.kind is b.kind and (a.clears or not b.clears)) or a.array is not b.array:
             return False
         if a.offset is None or a.offset != b.offset:
             return True
