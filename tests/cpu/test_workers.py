@@ -160,3 +160,24 @@ def test_ctrl_c_ends_a_kernel_that_prints(tmp_path):
     """
     done = run(tmp_path, script, "2")
     assert (done.stdout, done.stderr) == ("stopped\n" * 5, "")
+
+
+@pytest.mark.parametrize("threads", ["3", "11"])
+def test_every_thread_runs_once_however_the_job_is_shared_out(tmp_path, threads):
+    script = """
+        @cuda.jit
+        def visit(visits, tally, trips):
+            i, x = cuda.grid(1), 1.0
+            for _ in range(trips):
+                x = x * 0.5 + 0.5
+            cuda.syncthreads()
+            visits[i] += int(x)
+            cuda.atomic.add(tally, i % len(tally), x)
+
+        for blocks in (1, 2, 3, 7, 9, 17, 23, 100, 1001):
+            visits, tally = np.zeros(blocks * 37, np.int32), np.zeros(37)
+            visit[blocks, 37](visits, tally, 3000)
+            assert (visits == 1).all() and (tally == blocks).all(), blocks
+        print("done")
+    """
+    assert run(tmp_path, script, threads).stdout == "done\n"

@@ -11,6 +11,7 @@ from enum import IntEnum
 ENTRY = "lanewise_kernel"  # void(core, job, arena, first item, end of items)
 PADDING = 1024  # bytes on each side of the shared arrays in an arena
 ALIGNMENT = 64
+MOST_SHARES = 8  # of a job
 
 
 def aligned(size: int, alignment: int = ALIGNMENT) -> int:
@@ -18,9 +19,13 @@ def aligned(size: int, alignment: int = ALIGNMENT) -> int:
 
 
 class Job(IntEnum):
-    """One launch, which the cores share out as *items*: blocks, or gangs where gangs may span blocks."""
+    """One launch, which the cores share out as *items*: blocks, or gangs where gangs may span blocks.
 
-    NEXT = 0  # the first item that nobody has claimed; alone on its cache line
+    The items are cut into *shares*. A core starts with its own share, so that from one launch to the next it
+    meets the data that is in its cache. Then it helps with the others.
+    """
+
+    CLAIMED = 0  # for each share, how many of its items have been claimed; alone on their cache line
     ENTRY = 8  # the kernel's function
     ITEMS = 9
     LEAST_CLAIM = 10  # the fewest items that a core takes at a time
@@ -39,7 +44,9 @@ class Job(IntEnum):
     LISTENER = 27  # a Python function of the address of a `Report`
     ERROR = 28  # the type, value and traceback of what Python raised meanwhile
     CLEARED_BYTES = 31  # how much of a new arena must be zero
-    PARAMETERS = 32  # then the pointers to constant arrays, then a `Report`
+    SHARES = 32
+    SHARE_ITEMS = 33  # in each share; the last ones may have fewer
+    PARAMETERS = 34  # then the pointers to constant arrays, then a `Report`
 
 
 class Outcome(IntEnum):
@@ -72,7 +79,8 @@ class Core(IntEnum):
     PYTHON_THREAD = 4  # null in a worker
     POLLS = 5
     OWNS_POOL = 6
-    SIZE = 7
+    RANK = 7  # 0 in the launching thread, and counting from 1 in the workers
+    SIZE = 8
 
 
 class Header(IntEnum):

@@ -79,36 +79,55 @@ define internal void @free_arena(ptr %arena) alwaysinline {
   ret void
 }
 
-; Claim some items and run them, or return false if none is left. Claims shrink as the job nears its end.
+; Claim some items and run them, or return false if none is left. They come from the core's own share, or else
+; from the next share that has any. Claims shrink as a share nears its end.
 ; If the kernel may wait, a claim is one block, whose number goes into the arena.
 define internal i1 @claim(ptr %context, ptr %job, ptr %arena) alwaysinline {
 entry:
   %items = call i64 @get(ptr %job, i64 $job_items)
-  %next = call ptr @word(ptr %job, i64 $job_next)
+  %shares = call i64 @get(ptr %job, i64 $job_shares)
+  %share_items = call i64 @get(ptr %job, i64 $job_share_items)
+  %rank = call i64 @get(ptr %context, i64 $core_rank)
   %state = call i64 @get(ptr %job, i64 $job_outcome)
-  %taken = load atomic i64, ptr %next monotonic, align 8
   %running = icmp eq i64 %state, 0
-  %more = icmp ult i64 %taken, %items
-  %go = and i1 %running, %more
-  br i1 %go, label %take, label %none
+  br i1 %running, label %look, label %none
+look:
+  %tried = phi i64 [ 0, %entry ], [ %one_more, %elsewhere ]
+  %turn = add i64 %rank, %tried
+  %share = urem i64 %turn, %shares
+  %start = mul i64 %share, %share_items
+  %whole = add i64 %start, %share_items
+  %stop = call i64 @llvm.umin.i64(i64 %whole, i64 %items)
+  %counts = call ptr @word(ptr %job, i64 $job_claimed)
+  %claimed = call ptr @word(ptr %counts, i64 %share)
+  %taken = load atomic i64, ptr %claimed monotonic, align 8
+  %next = add i64 %start, %taken
+  %more = icmp ult i64 %next, %stop
+  br i1 %more, label %take, label %elsewhere
 take:
   %threads = call i64 @get(ptr %job, i64 $job_threads)
   %least = call i64 @get(ptr %job, i64 $job_least_claim)
   %resident = call i64 @get(ptr %job, i64 $job_resident)
-  %shares = mul i64 %threads, 8
-  %left = sub i64 %items, %taken
-  %share = udiv i64 %left, %shares
-  %many = call i64 @llvm.umax.i64(i64 %share, i64 %least)
+  %all_pieces = mul i64 %threads, 8
+  %pieces = udiv i64 %all_pieces, %shares
+  %left = sub i64 %stop, %next
+  %piece = udiv i64 %left, %pieces
+  %many = call i64 @llvm.umax.i64(i64 %piece, i64 %least)
   %waits = icmp ne i64 %resident, 0
   %count = select i1 %waits, i64 1, i64 %many
-  %first = atomicrmw add ptr %next, i64 %count monotonic
-  %got = icmp ult i64 %first, %items
-  br i1 %got, label %run, label %none
+  %before = atomicrmw add ptr %claimed, i64 %count monotonic
+  %first = add i64 %start, %before
+  %got = icmp ult i64 %first, %stop
+  br i1 %got, label %run, label %elsewhere
+elsewhere:
+  %one_more = add i64 %tried, 1
+  %others = icmp ult i64 %one_more, %shares
+  br i1 %others, label %look, label %none
 run:
   %item = call ptr @word(ptr %arena, i64 $header_item)
   store i64 %first, ptr %item
   %end = add i64 %first, %count
-  %last = call i64 @llvm.umin.i64(i64 %end, i64 %items)
+  %last = call i64 @llvm.umin.i64(i64 %end, i64 %stop)
   %kernel = call ptr @follow(ptr %job, i64 $job_entry)
   call void %kernel(ptr %context, ptr %job, ptr %arena, i64 %first, i64 %last)
   ret i1 true
@@ -474,6 +493,8 @@ ask:
   br i1 %wanted, label %help, label %leave
 help:
   call void @begin(ptr %context, ptr %job, ptr %pool, ptr null, i64 $refill)
+  %own_rank = call ptr @word(ptr %context, i64 $core_rank)
+  store i64 %rank, ptr %own_rank
   call void @work(ptr %context, ptr %job)
   br label %leave
 leave:

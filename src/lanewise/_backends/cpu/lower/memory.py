@@ -97,6 +97,8 @@ class Access:
             return lattice.load()
         if self.split:
             runs = TwoRuns.known(gang, self.root, self.address, self.split, self.type)
+            if not self.root.private:  # the blocks that come next load the tiles beside this one
+                code.do("prefetch", code.advance(runs.starts[1], 4 * _LINE), details=(1,))
             return self._either(runs.can_load(), runs.load, partial(self._gather, False), USUALLY)
         if self.spacing is None:
             return self._load_apart()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from lanewise._backends.cpu.abi.job import Header, Job
+from lanewise._backends.cpu.abi.job import Core, Header, Job
 from lanewise._backends.cpu.lower.addressing import Root
 from lanewise._backends.cpu.lower.atomics import own_copy, update
 from lanewise._backends.cpu.lower.launch import OWN, LaunchView
@@ -67,7 +67,14 @@ class _Copy:
         real = Root(launch.setting(Job.PARAMETERS + tally.array.pointer, pointer), None)
         identity = code.term(self.identity).bits
         with code.when(exists):
-            with code.counting(code.term(0), tally.copy_bytes(code, self._parameter), self.step) as start:
+            # Each core starts at a place of its own, so that they do not fight over cache lines.
+            size, rank = (
+                tally.copy_bytes(code, self._parameter),
+                launch.word(launch.core_words, Core.RANK).get(),
+            )
+            own = size.apply("floordiv", code.term(launch.setting(Job.THREADS))) * rank & -self.step
+            with code.counting(own, own + size, self.step) as turn:
+                start = (turn < size).choose(turn, turn - size)
                 held = code.term(code.read(code.advance(copy.start, start), tally.type, None, COPY_LANES))
                 with (
                     code.when(code.pure("any", boolean, 0, held.bits.differs(identity).value)),

@@ -20,7 +20,7 @@ class Prefetch(NamedTuple):
     level: int  # of the cache to fill
 
 
-_NEXT_GANGS = Prefetch(1536, 1)
+_NEXT_GANGS = Prefetch(512, 1)
 _IN_LOOPS = Prefetch(256, 2)  # each trip is a stream of its own, and all must fit the cache
 _MAX_STRIDE = 32  # bytes from lane to lane
 _APART, _LARGEST_TILE = 512, 8192  # bytes

@@ -13,7 +13,16 @@ import numpy as np
 
 from lanewise._backends.cpu.abi import loader
 from lanewise._backends.cpu.abi.image import Image
-from lanewise._backends.cpu.abi.job import ALIGNMENT, ENTRY, PADDING, Job, Outcome, Status, aligned
+from lanewise._backends.cpu.abi.job import (
+    ALIGNMENT,
+    ENTRY,
+    MOST_SHARES,
+    PADDING,
+    Job,
+    Outcome,
+    Status,
+    aligned,
+)
 from lanewise._backends.cpu.abi.pool import FIRST_FUEL
 from lanewise._ir.evaluate import to_bits
 from lanewise._ir.nodes import Number
@@ -94,6 +103,10 @@ class JobTemplate:
             job[Job.LEAST_CLAIM] = max(min(LIMITS.team_gangs // 2, items // (4 * job[Job.THREADS])), 1)
         if image.may_wait and not image.grid_wide:
             job[Job.RESIDENT] = max(_LEAST_RESIDENT, _RESIDENT_PER_CORE * thread_count())
+        # Blocks that may wait start in order, since they mostly wait for earlier ones.
+        is_shared = not image.may_wait and items > job[Job.LEAST_CLAIM] * 2
+        job[Job.SHARES] = min(job[Job.THREADS], MOST_SHARES) if is_shared else 1
+        job[Job.SHARE_ITEMS] = -(-items // job[Job.SHARES])
         dynamic_bytes = aligned(launch.shared_bytes) * (checks.dynamic_copies if checks else 1)
         job[Job.FRAMES] = aligned(image.shared_end + dynamic_bytes) + PADDING
         job[Job.CLEARED_BYTES] = job[Job.FRAMES] if checks else 0  # the shadows of shared memory
@@ -126,7 +139,7 @@ class JobTemplate:
         try:
             while not (state := workers.launch(memory)) and job[Job.PARKED]:
                 job[Job.OPEN] = not job[Job.PARKED] & Status.WAITING  # all are at the barrier, or have ended
-                job[Job.NEXT] = job[Job.PARKED] = 0
+                job[Job.CLAIMED : Job.CLAIMED + MOST_SHARES], job[Job.PARKED] = [0] * MOST_SHARES, 0
         finally:
             if output:
                 output.flush()
