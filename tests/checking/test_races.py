@@ -323,3 +323,19 @@ def test_a_block_fence_counts_outside_the_block_after_a_wider_one():
         cuda.atomic.exch(flags, i, 1)
 
     assert twins(kernel, 2, 2, zeros(4, 4), r"`data\[0\]`")[1].tolist() == [1, 0, 2, 0]
+
+
+@pytest.mark.parametrize("opt", [True, False])
+def test_a_wait_that_counts_its_tries_may_read_its_flag_plainly(opt):
+    @cuda.jit(check=True, opt=opt)
+    def kernel(flags, out):
+        b = cuda.blockIdx.x
+        cuda.atomic.add(flags, b, 1)
+        for _ in range(2**62):
+            if flags[1 - b] > 0:
+                break
+        out[b] = 1
+
+    out = np.zeros(2)
+    kernel[2, 1](np.zeros(2, np.int32), out)
+    assert out.tolist() == [1, 1]

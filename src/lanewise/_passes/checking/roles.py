@@ -73,7 +73,7 @@ def _polls(waits: dict[ir.Loop, Wait]) -> Iterator[ir.Load]:
         loads = [each for each in wait.reads if isinstance(each, ir.Load)]
         is_meant = any(isinstance(each, ir.Fence) or _is_users_sleep(each) for each in inside)
         is_idle = any(isinstance(each, ir.Sleep) for each in loop.body.statements)
-        inner = {*loop.carried, *(value for each in inside for value in walk.results(each))}
+        inner = _changing(loop)
         if any(map(is_barrier, loop.body.statements)):  # which orders the block's own threads
             yield from (each for each in loads if each.caching in ("cg", "cv") or (is_meant and is_idle))
             continue
@@ -82,6 +82,17 @@ def _polls(waits: dict[ir.Loop, Wait]) -> Iterator[ir.Load]:
             is_search = load.address.offset in inner and load.caching == "volatile"
             if load.caching and (is_meant or is_idle or not is_search):
                 yield load
+
+
+def _changing(loop: ir.Loop) -> set[Value]:
+    """Return the values that may differ from one trip to the next."""
+    found = set(loop.carried)
+    for each in walk.statements(loop.body):
+        if isinstance(each, ir.Loop):
+            found.update(each.carried)
+        if not (isinstance(each, ir.Operation | ir.Query) and found.isdisjoint(walk.operands(each))):
+            found.update(walk.results(each))
+    return found
 
 
 def _is_users_sleep(statement: ir.Statement) -> bool:
