@@ -339,3 +339,17 @@ def test_a_wait_that_counts_its_tries_may_read_its_flag_plainly(opt):
     out = np.zeros(2)
     kernel[2, 1](np.zeros(2, np.int32), out)
     assert out.tolist() == [1, 1]
+
+
+def test_a_whole_block_may_wait_on_a_plain_read():
+    @cuda.jit(check=True)
+    def kernel(flags, out):
+        b = cuda.blockIdx.x
+        cuda.atomic.add(flags, b, 1)
+        while cuda.syncthreads_or(flags[1 - b] < 4):
+            pass
+        out[cuda.grid(1)] = 1
+
+    out = np.zeros(8)
+    kernel[2, 4](np.zeros(2, np.int32), out)
+    assert out.all()

@@ -52,7 +52,7 @@ class Roles:
         self.of |= dict.fromkeys(rewrites, Role.REWRITTEN)
         self.of |= dict(_Guesses(function.body, statements).found(used))
         waits = find_waits(function, assumptions)
-        self.of |= dict.fromkeys(_polls(waits), Role.POLL)
+        self.of |= dict.fromkeys(_polls(waits, {each.pointer for each in function.allocations}), Role.POLL)
         self.rewriting = {store for load, store in rewrites.items() if self.of[load] is Role.REWRITTEN}
         # The accesses by which a thread can learn how far another has got.
         self.listening = {
@@ -63,8 +63,11 @@ class Roles:
         self.awaited = self.listening & {read for wait in waits.values() for read in wait.reads}
 
 
-def _polls(waits: dict[ir.Loop, Wait]) -> Iterator[ir.Load]:
-    """Find the plain reads of flags. Other reads may end a wait too, such as those made under a lock."""
+def _polls(waits: dict[ir.Loop, Wait], own: Container[Value]) -> Iterator[ir.Load]:
+    """Find the plain reads of flags. Other reads may end a wait too, such as those made under a lock.
+
+    `own` are the kernel's shared and local arrays.
+    """
     for loop, wait in waits.items():
         inside = list(walk.statements(loop.body))
         in_inner_waits = {read for each in inside if each in waits for read in waits[each].reads}
@@ -75,7 +78,15 @@ def _polls(waits: dict[ir.Loop, Wait]) -> Iterator[ir.Load]:
         is_idle = any(isinstance(each, ir.Sleep) for each in loop.body.statements)
         inner = _changing(loop)
         if any(map(is_barrier, loop.body.statements)):  # which orders the block's own threads
-            yield from (each for each in loads if each.caching in ("cg", "cv") or (is_meant and is_idle))
+            # With no write of its own outside the block, the loop can only be watching for another block's.
+            watches = all(each.address.base in own for each in inside if isinstance(each, ir.Store | ir.Atomic))
+            yield from (
+                each
+                for each in loads
+                if each.caching in ("cg", "cv")
+                or (is_meant and is_idle)
+                or (watches and each.address.offset not in inner)
+            )
             continue
         for load in loads:
             # A search goes from place to place, and does not expect anything to change.
