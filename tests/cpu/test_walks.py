@@ -88,3 +88,17 @@ def test_atomics_carry_in_a_view_of_bytes_that_start_at_an_odd_address():
     words = np.array([0, 200, 0, 0], np.uint32)
     count[1, 100](words.view(np.uint8)[1:])
     assert words.tolist() == [0, 300, 0, 0]
+
+
+def test_a_loop_that_makes_no_trip_still_reads_what_its_test_needs():
+    @cuda.jit
+    def kernel(rows, counts, values, out):
+        i, k = cuda.grid(1), 0
+        row = rows[i]
+        while k < 2 - counts[row]:
+            out[i] += values[row] + 1
+            k += 1
+
+    rows, counts, values = np.arange(64) * 5 % 7, np.arange(7) % 4, np.arange(1, 8)
+    kernel[1, 64](rows, counts, values, out := np.zeros(64, np.int64))
+    assert out.tolist() == (np.maximum(2 - counts, 0) * (values + 1))[rows].tolist()

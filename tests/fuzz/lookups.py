@@ -64,6 +64,12 @@ class Lookups(Idioms):
             points = world.array("out", type, (world.threads, 3))
             change = f"\n    {points}[g, 0] += {type}(1)"
         count = rng.choice([self.size(trips), f"g % {self.size(trips + 1)}"])
+        if rng.random() < 0.4:  # the row is read before the loop's test too
+            test = f"{k} < ({count}) - int64({points}[g, 1] > 0)"
+            step = f"{best} = {type}({points}[g, 2] - {best})"
+            heading = f"{best}, {k} = {type}(9), 0\nwhile {test}:"
+            target = world.array("out", type, (world.threads,))
+            return f"{heading}\n    {step}{change}\n    {k} += 1\n{target}[g] = {best}"
         gap = f"{type}({points}[g, 0] - {centres}[{k}, 0]) + {type}({points}[g, 2] - {centres}[{k}, 1])"
         return (
             f"{best} = {type}(9)\nfor {k} in range({count}):\n    {best} = {type}({gap} - {best}){change}\n"

@@ -79,7 +79,9 @@ def _polls(waits: dict[ir.Loop, Wait], own: Container[Value]) -> Iterator[ir.Loa
         inner = _changing(loop)
         if any(map(is_barrier, loop.body.statements)):  # which orders the block's own threads
             # With no write of its own outside the block, the loop can only be watching for another block's.
-            watches = all(each.address.base in own for each in inside if isinstance(each, ir.Store | ir.Atomic))
+            watches = all(
+                each.address.base in own for each in inside if isinstance(each, ir.Store | ir.Atomic)
+            )
             yield from (
                 each
                 for each in loads

@@ -77,16 +77,19 @@ class _Hoister(Rewriter):
         if not (loads := self.loads.get(old)):
             return super().loop(old)
         loaded, statements = tuple(value for each in loads for value in each.results), old.body.statements
-        giving_up = ir.Break(label := ir.Label(), tuple(constant(each.type, 0) for each in loaded))
+        label, so_far = ir.Label(), dict[Value, Value]((each, constant(each.type, 0)) for each in loaded)
         self.bind(old.carried, self.mapped(old.initial))
         with self.into(ir.Block()) as trial:
             for each in statements[: statements.index(loads[-1]) + 1]:
                 if isinstance(each, ir.Check | ir.If):
+                    # The real trip uses what was loaded before this point, on its way here.
+                    giving_up = ir.Break(label, tuple(so_far.values()))
                     goes_on = [isinstance(arm.end, ir.Yield) for arm in walk.blocks(each)] or [True, False]
                     first, second = (ir.Block([], ir.Yield() if way else giving_up) for way in goes_on)
                     self.emit(ir.If(self.value(each.condition), first, second, (), each.span))
                 else:
                     self.statement(each)
+                    so_far |= {value: self.value(value) for value in walk.results(each) if value in so_far}
             trial.end = ir.Yield(self.mapped(loaded))
         early = tuple(Value(each.type) for each in loaded)
         self.emit(ir.Scope(label, trial, early, old.span))
