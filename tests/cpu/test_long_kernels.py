@@ -1,5 +1,7 @@
 """Kernels of hundreds of lines, which are cut into several functions."""
 
+import gc
+
 import numpy as np
 import pytest
 from compiling import compiled_for
@@ -64,3 +66,13 @@ def test_many_barriers_are_passed_in_order_and_in_a_loop():
     for _ in range(5 + 6 * 40 + 1):
         expected = (expected + 3 * np.roll(expected, 1)) % 1001
     assert out.tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize("switch", [gc.disable, gc.enable])
+def test_compiling_leaves_the_collector_as_it_was(switch):
+    switch()
+    try:
+        cuda.jit(kernel_of(["out[i] = x + 1"]))[1, 1](np.zeros(1), out := np.zeros(1))
+        assert (out[0], gc.isenabled()) == (1, switch is gc.enable)
+    finally:
+        gc.enable()

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import gc
 import pickle
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar, cast
 
@@ -11,7 +13,7 @@ from lanewise._backends.cpu.abi.geometry import Geometries, Geometry
 from lanewise._backends.cpu.abi.image import Image
 from lanewise._backends.cpu.settings import Settings
 from lanewise._dump import dump_for
-from lanewise._forks import IMPORTING
+from lanewise._forks import COMPILING, IMPORTING
 from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.digest import digest
 from lanewise._ir.nodes import Function
@@ -28,6 +30,19 @@ if TYPE_CHECKING:
     from lanewise._passes.checking.interface import ArrayFacts
 
 _T = TypeVar("_T")
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Python's garbage collector would search a long kernel's IR again and again, and find little."""
+    with COMPILING:
+        was_on = gc.isenabled()
+        gc.disable()
+        try:
+            yield
+        finally:
+            if was_on:
+                gc.enable()
 
 
 class Build:
@@ -47,6 +62,7 @@ class Build:
         self._plans: dict[Geometry, Plan] = {}
 
     @cached_property
+    @_collector_paused()
     def kernel(self) -> Optimised:
         with IMPORTING:
             from lanewise._backends.cpu.compiler import Optimised
@@ -74,6 +90,7 @@ class Build:
             self._plans[geometry] = self.kernel.plan(geometry)
         return self._plans[geometry]
 
+    @_collector_paused()
     def _compiled(self, geometry: Geometry) -> Image:
         module, target = self.kernel.module(geometry), self.settings.target
         self._plans[geometry] = module.plan
