@@ -34,19 +34,20 @@ torch: .venv/installed
 check-packages:
 	$(PYTHON) tools/check_packages.py
 
-# Every table in docs/performance.md but that of compile time, which takes half an hour.
+# Every table in docs/performance.md but that of long kernels, which is from benchmarks/compile_time.py.
 bench: .venv/installed-minimal
 	$(INSTALL) --editable ".[bench]"
 	$(BIN)/python -m benchmarks.ordinary
 	$(BIN)/python -m benchmarks.ordinary --avx2
 	$(BIN)/python -m benchmarks.ordinary --one-core hot-cells
+	$(BIN)/python -m benchmarks.ordinary --checked
 	mkdir -p build
 	$(BIN)/python benchmarks/run.py --json build/performance.json
 	$(BIN)/python benchmarks/chart.py build/performance.json build/performance.svg
 	for mode in avx2 one-core vectors checked latency; do $(BIN)/python benchmarks/run.py --$$mode || exit; done
 	$(BIN)/python benchmarks/bandwidth.py
 
-# Takes about three hours. docs/testing.md explains it; FUZZ passes other options.
+# Takes about five hours of one core. docs/testing.md explains it; FUZZ passes other options.
 FUZZ ?= --kernels 20000
 
 fuzz: .venv/installed
