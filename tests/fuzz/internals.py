@@ -52,7 +52,9 @@ def compiler(cpu, lanes, verify, limits, quick):
             stack.callback(traits.describe.cache_clear)
         if quick:
             host = target_named(None)
-            machine = toolchain.target_machine(host.triple, host.cpu, host.features, 0, *host.code_model)
+            # LLVM's unoptimised code generator aborts on AVX-512's mask registers. Users never run it.
+            features = host.features + ",-avx512f" * ("avx512f" in host.enabled)
+            machine = toolchain.target_machine(host.triple, host.cpu, features, 0, *host.code_model)
             stack.enter_context(mock.patch.object(toolchain, "target_machine", lambda *_, **__: machine))
             stack.enter_context(mock.patch.object(toolchain, "tidy", lambda *_, **__: None))
         yield
