@@ -38,7 +38,7 @@ LAYERS = (
     ("_runtime.host_memory",),
     ("_runtime.launch",),
     ("_runtime.pickling",),
-    ("_runtime.reduction", "_runtime.ufunc_kernels", "_runtime.ufunc_shapes"),
+    ("_runtime.reduction", "_runtime.sequences", "_runtime.ufunc_kernels", "_runtime.ufunc_shapes"),
     ("_runtime.ufuncs",),
     ("types",),
     ("cuda",),

@@ -8,7 +8,7 @@ import textwrap
 from pathlib import Path
 
 from lanewise._builtins.vectors.swizzles import ALPHABETS
-from lanewise._types.compounds import MATRICES, VECTORS, MatrixType, VectorType
+from lanewise._types.compounds import SHAPED_NAMES, MatrixType, QuaternionType, VectorType, shaped_named
 from lanewise._types.scalars import ScalarType
 from lanewise._values.names import C_NAMES
 
@@ -44,6 +44,9 @@ _Whole: TypeAlias = int | np.integer[Any]
 def vector_type(base: object, n: int) -> type[Any]:
     """Return the type of vectors with `n` components. `base` is a scalar type, a dtype or its name."""
 
+def matrix_type(base: object, rows: int, columns: int) -> type[Any]:
+    """Return the type of matrices with this shape. `base` is a scalar type, a dtype or its name."""
+
 class _F(Generic[_T]):
     """A field or swizzle. Kernels can assign to it."""
     def __get__(self, owner: object, kind: object = ...) -> _T: ...
@@ -70,23 +73,51 @@ class _Value(tuple[_T, ...]):
     def __setitem__(self, index: object, value: _Operand) -> None: ...
     def __array__(self, dtype: Any = ..., copy: bool | None = ...) -> np.ndarray[Any, Any]: ...
     def __array_ufunc__(self, ufunc: np.ufunc, method: Any, /, *inputs: Any, **keywords: Any) -> Any: ...
-
-class _Vector(_Value[_S], Generic[_S, _Mask], metaclass=_VectorType):
     @classmethod
     def splat(cls, value: _Scalar) -> Self:
-        """Return the vector whose components are all `value`."""
-    def replace(self, **changes: _Operand) -> Self:
-        """Return a copy with the named fields or swizzles changed."""
-    @overload
-    def __getitem__(self, index: _Whole) -> _S: ...
-    @overload
-    def __getitem__(self, index: slice) -> Any: ...
+        """Return the value whose components are all `value`."""
+
+class _Reduces(Generic[_S]):
     def min(self) -> _S: ...
     def max(self) -> _S: ...
     def argmin(self) -> np.int64: ...
     def argmax(self) -> np.int64: ...
     def any(self) -> np.bool: ...
     def all(self) -> np.bool: ...
+
+class _Plane(tuple[_S, ...]):
+    """A vector of two floats, whose cross product is a scalar."""
+
+class _Quaternion(_Value[_S], Generic[_S, _V3, _T], metaclass=_VectorType):
+    @classmethod
+    def identity(cls) -> Self: ...
+    @classmethod
+    def from_axis_angle(cls, axis: _Row, angle: _Scalar) -> Self: ...
+    @classmethod
+    def from_rotvec(cls, v: _Row) -> Self: ...
+    @classmethod
+    def from_matrix(cls, m: _Row) -> Self: ...
+    @classmethod
+    def from_euler(cls, order: str, angles: _Operand, degrees: bool = ...) -> Self: ...
+    def replace(self, **changes: _Operand) -> Self: ...
+    def conjugate(self) -> Self: ...
+    def to_matrix(self) -> _T: ...
+    def to_rotvec(self) -> _V3: ...
+    def __add__(self, other: Self) -> Self: ...
+    def __sub__(self, other: Self) -> Self: ...
+    def __neg__(self) -> Self: ...
+    def __mul__(self, other: Self | _Scalar) -> Self: ...
+    def __rmul__(self, other: _Scalar) -> Self: ...
+    def __truediv__(self, other: _Scalar) -> Self: ...
+    def __matmul__(self, other: _Row) -> _V3: ...
+
+class _Vector(_Reduces[_S], _Value[_S], Generic[_S, _Mask], metaclass=_VectorType):
+    def replace(self, **changes: _Operand) -> Self:
+        """Return a copy with the named fields or swizzles changed."""
+    @overload
+    def __getitem__(self, index: _Whole) -> _S: ...
+    @overload
+    def __getitem__(self, index: slice) -> Any: ...
 '''
 
 MATRIX = """\
@@ -98,7 +129,7 @@ MATRIX = """\
     @overload
     def __getitem__(self, index: tuple[_Whole, _Whole]) -> _S: ...
     @overload
-    def __getitem__(self, index: tuple[_Whole | slice, ...]) -> Any: ...
+    def __getitem__(self, index: slice | tuple[_Whole | slice, ...]) -> Any: ...
     @overload
     def __matmul__(self, other: _Across) -> _Down: ...
     @overload
@@ -145,9 +176,12 @@ def families() -> list[str]:
         "\nclass _Masks(_Bits, _Vector[_S, _Mask]):",
         *nullary("np.int64", "sum"),
         "\nclass _Matrix(",
-        "    _Real, _Value[_Across], Generic[_S, _Across, _Down, _Transposed], metaclass=_MatrixType",
+        "    _Real, _Reduces[_S], _Value[_Across], Generic[_S, _Across, _Down, _Transposed],",
+        "    metaclass=_MatrixType,",
         "):",
         MATRIX,
+        *nullary("Any", "sum", "prod"),
+        *(f"    def __{name}__(self, other: _Operand) -> Any: ..." for name in ("lt", "le", "gt", "ge")),
     ]
 
 
@@ -171,8 +205,9 @@ def fields() -> list[str]:
         ]
         parent = f"_Fields{length - 1}" if length > 1 else "Generic"
         lines += [f"\nclass _Fields{length}({parent}[_S, _V2, _V3, _V4]):", wrapped(names, ";")]
-    for length, parent in ((8, "Generic"), (16, "_Fields8")):
-        names = [f"s{index}: _F[_S]" for index in range(length - 8, length)]
+    for length in range(5, 17):
+        names = [f"s{index}: _F[_S]" for index in range(length - 1 if length > 5 else 0, length)]
+        parent = f"_Fields{length - 1}" if length > 5 else "Generic"
         lines += [f"\nclass _Fields{length}({parent}[_S]):", wrapped(names, ";")]
     return lines
 
@@ -185,22 +220,29 @@ def vector_class(type: VectorType) -> str:
     family = {"float": "_Floats", "bool": "_Masks"}.get(type.base.kind, "_Integers")
     swizzles = "".join(f", {type.base}x{count}" for count in (2, 3, 4) if type.length <= 4)
     parents = f"_Fields{type.length}[{scalar(type.base)}{swizzles}]"
+    if isinstance(type, QuaternionType):
+        return f"class {type}({parents}, _Quaternion[np.{type.base}, {type.base}x3, {type.base}x3x3]): ..."
+    parents += f", _Plane[{scalar(type.base)}]" * (type.length == 2 and type.base.is_float)
     return f"class {type}({parents}, {family}[{scalar(type.base)}, boolx{type.length}]): ..."
 
 
 def matrix_class(type: MatrixType) -> str:
     column, transposed = VectorType(type.base, type.rows), MatrixType(type.base, type.columns, type.rows)
-    return f"class {type}(_Matrix[{scalar(type.base)}, {type.row}, {column}, {transposed}]): ..."
+    bits = "_Bits, " * (not type.base.is_float)
+    return f"class {type}({bits}_Matrix[{scalar(type.base)}, {type.row}, {column}, {transposed}]): ..."
 
 
 def stub() -> str:
-    names = ["vector_type", *map(str, (*VECTORS, *MATRICES)), *C_NAMES]
+    names, types = (
+        ["matrix_type", "vector_type", *SHAPED_NAMES, *C_NAMES],
+        list(map(shaped_named, SHAPED_NAMES)),
+    )
     lines = [
         *families(),
         *fields(),
         "",
-        *map(vector_class, VECTORS),
-        *map(matrix_class, MATRICES),
+        *(vector_class(type) for type in types if isinstance(type, VectorType)),
+        *(matrix_class(type) for type in types if isinstance(type, MatrixType)),
         "",
         *(f"{name} = {type}" for name, type in C_NAMES.items()),
         "\n__all__ = [",

@@ -13,12 +13,14 @@ if _TYPE_CHECKING:
     from lanewise import cuda, vec
     from lanewise._numba.redirect import install
     from lanewise._runtime.devices.selection import device
+    from lanewise._runtime.launch.jit import configure
     from lanewise._runtime.ufuncs import guvectorize, vectorize
 
 _LAZY = {
     "cuda": "lanewise.cuda",
     "vec": "lanewise.vec",
     "device": "lanewise._runtime.devices.selection:device",
+    "configure": "lanewise._runtime.launch.jit:configure",
     "install": "lanewise._numba.redirect:install",
     "vectorize": "lanewise._runtime.ufuncs:vectorize",
     "guvectorize": "lanewise._runtime.ufuncs:guvectorize",
@@ -29,6 +31,7 @@ if not _TYPE_CHECKING:
 __all__ = [
     "__version__",
     "as_dtype",
+    "configure",
     "cuda",
     "device",
     "errors",

@@ -12,17 +12,19 @@ from typing import Any as _Any
 from typing import TypeVar as _TypeVar
 from typing import overload as _overload
 
+from lanewise._builtins.linear_algebra import functions as _linear_algebra
+from lanewise._builtins.linear_algebra import inverses as _inverses
 from lanewise._builtins.vectors import blending as _blending
 from lanewise._builtins.vectors import conversions as _conversions
 from lanewise._builtins.vectors import geometry as _geometry
-from lanewise._builtins.vectors import linear_algebra as _linear_algebra
+from lanewise._builtins.vectors import quaternions as _quaternions
 from lanewise._language.registry import Rule as _Rule
 from lanewise._language.registry import rule as _rule
 from lanewise._language.weak_typing import MIXED as _MIXED
 from lanewise._values.classes import run as _run
 
 if _TYPE_CHECKING:
-    from lanewise.cuda._vector_types import _Floats, _Matrix, _Operand, _Row, _Scalar
+    from lanewise.cuda._vector_types import _Floats, _Matrix, _Operand, _Plane, _Quaternion, _Row, _Scalar
 
 __all__ = [
     "bitcast",
@@ -39,10 +41,13 @@ __all__ = [
     "lerp",
     "normalize",
     "outer",
+    "polar",
     "reflect",
     "refract",
     "saturate",
     "select",
+    "signed_svd",
+    "slerp",
     "smoothstep",
     "step",
 ]
@@ -50,7 +55,9 @@ __all__ = [
 _F = _TypeVar("_F", bound=_Callable[..., _Any])
 _S = _TypeVar("_S")
 _T = _TypeVar("_T")
-_V = _TypeVar("_V", bound="_Floats[_Any, _Any]")
+_V = _TypeVar("_V", bound="_Floats[_Any, _Any] | _Quaternion[_Any, _Any, _Any]")
+_Q = _TypeVar("_Q", bound="_Quaternion[_Any, _Any, _Any]")
+_I = _TypeVar("_I", bound="_Matrix[_Any, _Any, _Any, _Any] | _Quaternion[_Any, _Any, _Any]")
 _M = _TypeVar("_M", bound="_Matrix[_Any, _Any, _Any, _Any]")
 
 
@@ -75,12 +82,14 @@ def dot(a: _Row, b: _Row) -> _Any:
 
 
 @_overload
+def cross(a: _Plane[_S], b: _Row) -> _S: ...
+@_overload
 def cross(a: _V, b: _Row) -> _V: ...
 @_overload
 def cross(a: _Row, b: _Row) -> _Any: ...
 @_defined_by(_geometry.cross)
 def cross(a: _Row, b: _Row) -> _Any:
-    """Return the right-handed cross product of two vectors of length 3."""
+    """Return the right-handed cross product of two vectors of 3, or the signed area between two of 2."""
     return _run(cross, a, b)
 
 
@@ -241,17 +250,17 @@ def bitcast(v: _Operand, to_type: object) -> _Any:
     return _run(bitcast, v, to_type)
 
 
-@_defined_by(_linear_algebra.det)
+@_defined_by(lambda build, m: _inverses.det(build, m, "vec.det"))
 def det(m: _Matrix[_S, _Any, _Any, _Any]) -> _S:
     """Return the determinant of a square matrix."""
     result: _S = _run(det, m)
     return result
 
 
-@_defined_by(_linear_algebra.inverse)
-def inverse(m: _M) -> _M:
-    """Return the inverse of a square matrix. One whose `det` is zero gives infinities or NaN."""
-    result: _M = _run(inverse, m)
+@_defined_by(lambda build, m: _inverses.inverse(build, m, "vec.inverse"))
+def inverse(m: _I) -> _I:
+    """Return the inverse of a square matrix or a quaternion. If it has none, that is infinite or NaN."""
+    result: _I = _run(inverse, m)
     return result
 
 
@@ -259,4 +268,25 @@ def inverse(m: _M) -> _M:
 def outer(a: _Row, b: _Row) -> _Matrix[_Any, _Any, _Any, _Any]:
     """Return the matrix whose entry `[i, j]` is `a[i] * b[j]`."""
     result: _Matrix[_Any, _Any, _Any, _Any] = _run(outer, a, b)
+    return result
+
+
+@_defined_by(_linear_algebra.polar)
+def polar(m: _M) -> tuple[_M, _M]:
+    """Return a rotation and a symmetric matrix whose product is the square matrix `m`."""
+    result: tuple[_M, _M] = _run(polar, m)
+    return result
+
+
+@_defined_by(_linear_algebra.signed_svd)
+def signed_svd(m: _M) -> tuple[_M, _Any, _M]:
+    """Return `u, s, vh` as `np.linalg.svd` does, but with two rotations, and a sign on the last of `s`."""
+    result: tuple[_M, _Any, _M] = _run(signed_svd, m)
+    return result
+
+
+@_defined_by(_quaternions.slerp)
+def slerp(a: _Q, b: _Q, t: _Scalar) -> _Q:
+    """Return the unit quaternion that has turned the share `t` of the short way from `a` to `b`."""
+    result: _Q = _run(slerp, a, b, t)
     return result

@@ -59,9 +59,9 @@ MISTAKES = [
     (lambda a: a.lenght, "no attribute `lenght`"),
     (lambda a: math.sine(1), "no attribute 'sine'"),
     (lambda a: valeus, "`valeus` is not defined"),  # noqa: F821
-    (lambda a: VALUES[0], "make it a tuple"),
-    (lambda a: [1, 2][0], "cannot use lists"),
-    (lambda a: sum(x for x in a), "generators"),
+    (lambda a: math.__dict__["pi"], "make it a tuple"),
+    (lambda a: {1, 2}, "cannot use sets"),
+    (lambda a: sum(x for x in a), "length must be known"),
     (lambda a: np.zeros(3)[0], r"cuda\.local\.array"),
     (lambda a: np.linalg.norm(a), "`norm` cannot take"),
     (lambda a: np.sqrt(a), "allocate"),

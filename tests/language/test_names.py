@@ -88,7 +88,7 @@ def test_private_names_are_mangled(tmp_path, has_file):
 
 def test_latin_1_source_in_a_zip(tmp_path):
     text = "# coding: latin-1\ndef good(x):\n    return ord('\xe9') + x\n"
-    text += "def bad(x):\n    return [x]  # caf\xe9\n"
+    text += "def bad(x):\n    return {x}  # caf\xe9\n"
     with zipfile.ZipFile(tmp_path / "app.zip", "w") as archive:
         archive.writestr("zipped.py", text.encode("latin-1"))
     spec = zipimport.zipimporter(archive.filename).find_spec("zipped")

@@ -156,7 +156,7 @@ def test_a_foreign_tensor_is_viewed_in_place():
 @pytest.mark.parametrize(
     ("array", "error", "words"),
     [
-        (np.zeros((4, 5)), ValueError, r"(?s)\(4, 5\).*reshape"),
+        (np.zeros((4, 17)), ValueError, r"(?s)\(4, 17\).*reshape"),
         (np.zeros(()), ValueError, "last axis"),
         (np.zeros((3, 4)).T, ValueError, "(?s)not contiguous.*ascontiguousarray"),
         (np.zeros((4, 2), complex), TypeError, "complex128"),

@@ -50,7 +50,7 @@ def test_a_mask_indexes_through_a_function_with_any_name():
 
 @pytest.mark.parametrize("kind", [float32x3, boolx3, float32x2x2])
 def test_a_subclass_whose_methods_would_be_lost_is_refused(kind):
-    with pytest.raises(TypeError, match="named tuple"):
+    with pytest.raises(TypeError, match=r"cuda\.struct"):
         type(kind)("Own", (kind,), {"__add__": lambda self, other: 0})
 
 

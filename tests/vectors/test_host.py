@@ -119,8 +119,11 @@ def test_a_numpy_scalar_on_the_left_gives_a_vector():
 
 def test_vec_functions_take_the_same_keywords_in_kernels(tmp_path):
     special = {"m": "M", "mask": "V > 0", "to_type": "int32x3", "eta": "0.5"}
-    lines = ["def calls():"]
-    for name in vec.__all__:
+    lines = [
+        "def calls():",
+        "    vec.slerp(a=cuda.float32quat(0, 0, 0, 1), b=cuda.float32quat(1, 0, 0, 0), t=0.5)",
+    ]
+    for name in set(vec.__all__) - {"slerp"}:
         keywords = inspect.signature(getattr(vec, name)).parameters
         lines.append(f"    vec.{name}({', '.join(f'{key}={special.get(key, V)}' for key in keywords)})")
     (tmp_path / "calls.py").write_text("\n".join(lines))

@@ -64,7 +64,7 @@ MISTAKES = [
     (lambda: cuda.int64x2(1, 2) + cuda.uint64x2(1, 2), "no integer type holds both"),
     (divides_in_place, "gives floats … //="),
     (scales_in_place, "v = uint8x4(v * w)"),
-    (lambda: vec.cross(A.xy, A.xy), "a.x * b.y - a.y * b.x"),
+    (lambda: vec.cross(A.xyzz, A.xyzz), "2 or 3 components"),
     (lambda: vec.length(2.0), "it takes vectors"),
     (lambda: vec.select(A, A, A > 0), "vec.select(mask, if_true, if_false)"),
     (lambda: vec.refract(A, A, A), "one real scalar"),
@@ -77,10 +77,10 @@ MISTAKES = [
     (lambda: float32x4x4.identity() @ A, "inner sizes are 4 and 3 … float32x4(v, 1)"),
     (lambda: M * A, "`@` is the matrix product"),
     (lambda: M[0, 1, 2], "one index or two"),
-    (lambda: M[:2, :2], "one row or one column"),
+    (lambda: M[:1, :2], "one row or one column"),
     (lambda: M.x, "m[i, j]"),
     (lambda: vec.det(float32x2x3(A, A)), "square matrix"),
-    (lambda: vec.outer(A, 1), "vectors of 2 to 4"),
+    (lambda: vec.outer(A, 1), "vectors of 2 to 8"),
 ]
 
 
@@ -105,7 +105,7 @@ def test_a_mistake_gets_advice(mistake, words):
         (lambda: math.sqrt(A), "np.sqrt"),
         (lambda: round(A), "np.rint"),
         (lambda: float(A), "float32x3"),
-        (lambda: np.sqrt(M), "float32x3x3"),
+        (lambda: np.cross(M, M), "float32x3x3"),
         (lambda: A if cuda.grid(1) else B, "one length on every path"),
         (lambda: A[: cuda.grid(1)], "known while compiling"),
         (lambda: float32x3(cuda.local.array(4, np.float32)), "a vector of 3: its shape is (4,)"),

@@ -41,7 +41,7 @@ def test_c_names():
     assert cuda.boolx3.aliases == []
 
 
-@pytest.mark.parametrize(("base", "length"), [("float32", 5), ("complex64", 2), (float32x3, 2), ("text", 2)])
+@pytest.mark.parametrize(("base", "length"), [("float32", 17), ("complex64", 2), (float32x3, 2), ("text", 2)])
 def test_there_are_no_other_vector_types(base, length):
     with pytest.raises(TypingError):
         cuda.vector_type(base, length)
@@ -56,8 +56,9 @@ def test_there_are_no_other_vector_types(base, length):
         ("mat2x3", "float32x3x2"),
         ("half4", "float16x4"),
         ("float4x4", "float32x4x4"),
-        ("float32x5", "8 or 16"),
-        ("int32x3x3", "float32 or float64"),
+        ("float32x17", "1 to 16"),
+        ("int32x9x3", "2 to 8"),
+        ("quat", "float32quat"),
     ],
 )
 def test_a_name_from_elsewhere_gets_advice(name, words):

@@ -25,6 +25,7 @@ import lanewise._builtins.containers.enums
 import lanewise._builtins.containers.iteration
 import lanewise._builtins.containers.optionals
 import lanewise._builtins.containers.statics
+import lanewise._builtins.containers.structs
 import lanewise._builtins.containers.tuples
 import lanewise._builtins.cuda.allocation
 import lanewise._builtins.cuda.atomics
@@ -33,6 +34,7 @@ import lanewise._builtins.cuda.halves
 import lanewise._builtins.cuda.instructions
 import lanewise._builtins.cuda.threads
 import lanewise._builtins.cuda.warps
+import lanewise._builtins.linear_algebra.functions
 import lanewise._builtins.numbers.arithmetic
 import lanewise._builtins.numbers.comparisons
 import lanewise._builtins.numbers.complex_math

@@ -7,12 +7,11 @@ from collections.abc import Sequence
 from lanewise._ir import nodes as ir
 from lanewise._ir.builder import Builder, text
 from lanewise._language.builder import reading
-from lanewise._language.bundles import EnumMember, Formatted, Instance
-from lanewise._language.constants import item_of
-from lanewise._language.intrinsic import Namespace
+from lanewise._language.bundles import EnumMember, Formatted, Instance, Struct
+from lanewise._language.intrinsic import Axes
 from lanewise._language.items import NONE, Complex, Item, Matrix, Scalar, Static, Tuple, Vector
 from lanewise._language.objects import known_member
-from lanewise._language.optionals import present
+from lanewise._language.optionals import present, with_axes_read
 from lanewise._language.registry import DECLINED, call, rule
 from lanewise.errors import TypingError
 
@@ -28,8 +27,8 @@ def _shown(build: Builder, item: Item) -> list[str | ir.Value]:
     match item:
         case Scalar():
             return [item.value]
-        case Static(Namespace() as axes) if hasattr(axes, "z"):
-            return _shown(build, item_of(build, (axes.x, axes.y, axes.z)))
+        case Static(Axes()):
+            return _shown(build, with_axes_read(build, item))
         case Static():
             return [reading(build, str, item.value)]
         case Formatted():
@@ -45,6 +44,12 @@ def _shown(build: Builder, item: Item) -> list[str | ir.Value]:
             parts = call(build, tuple, item)
             assert isinstance(parts, Tuple)
             return [f"{item.type}(", *words(build, parts.items, ", "), ")"]
+        case Struct():
+            fields = zip(item.struct_type.names, item.parts, strict=True)
+            pairs = [Formatted((Static(f"{name}="), part)) for name, part in fields]
+            return [f"{item.type}(", *words(build, pairs, ", "), ")"]
+        case Tuple() if item.named is list:
+            return ["[", *words(build, item.items, ", "), "]"]
         case Tuple():
             opening = f"{item.named.__name__}(" if item.named and hasattr(item.named, "_fields") else "("
             return [opening, *words(build, item.items, ", "), ",)" if len(item.items) == 1 else ")"]

@@ -78,6 +78,7 @@ def _translated(
         enter = Callees().enter
         translation = Translation(KernelBuilder(options, readings), calls.call, enter, prunes_arguments)
         translation.build.expand = partial(calls.expand, translation)
+        translation.build.held_views = translation.held_views
         translation.build.device_view = function._device_view
         try:
             with COMPILING:

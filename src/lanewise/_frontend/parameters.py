@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from lanewise._ir import nodes as ir
 from lanewise._language.builder import KernelBuilder
-from lanewise._language.constants import ZERO, instance_of, item_of, unknown_array
-from lanewise._language.items import Array, Complex, Item, Matrix, Record, Scalar, Tuple, Vector
+from lanewise._language.constants import ZERO, instance_of, item_of, struct_of, unknown_array
+from lanewise._language.items import Array, Complex, Item, Record, Scalar, Tuple, shaped
 from lanewise._language.weak import python_number
 from lanewise._types.base import ArrayType, Type
 from lanewise._types.compounds import (
@@ -19,6 +19,7 @@ from lanewise._types.compounds import (
 )
 from lanewise._types.parameters import array_parts, parameter_types
 from lanewise._types.scalars import ComplexType
+from lanewise._types.structs import StructType, StructValue
 
 
 class Parameters:
@@ -35,6 +36,11 @@ class Parameters:
                 return python_number(self.build, self.add(type.held, name))
             case InstanceType():
                 return instance_of(type.cls, self.add(type.held, name), type.attributes)
+            case StructType():
+                return self.add(type.as_tuple, name)
+            case TupleType(parts, cls) if cls and issubclass(cls, StructValue):
+                struct = cls._lanewise_type
+                return struct_of(struct, list(map(self.add, parts, (f"{name}.{x}" for x in struct.names))))
             case TupleType():
                 items = (self.add(part, f"{name}[{index}]") for index, part in enumerate(type.items))
                 return Tuple(tuple(items), type.named)
@@ -48,10 +54,8 @@ class Parameters:
                 return Record(type, array.base, ZERO, False, name)
         scalars = tuple(map(self.build.parameter, parameter_types(type, f"`{name}`")))
         self.values += scalars
-        if isinstance(type, MatrixType):
-            return Matrix(scalars, type.columns)
-        if isinstance(type, VectorType):
-            return Vector(scalars)
+        if isinstance(type, VectorType | MatrixType):
+            return shaped(type, scalars)
         return Complex(scalars) if isinstance(type, ComplexType) else Scalar(*scalars)
 
     def add_array(self, array: Array) -> Array:

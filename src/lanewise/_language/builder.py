@@ -29,10 +29,12 @@ class Outgrown(Exception):
 class KernelBuilder(Builder):
     """A builder that also knows the options, the allocations and the captured arrays of one kernel."""
 
-    # The front end sets these two. `expand(function, *items)` inlines a function in the kernel language.
+    # The front end sets these three. `expand(function, *items)` inlines a function in the kernel language.
     expand: Callable[..., Item]
     # `device_view(array)` returns a device array over an array's memory, which only the runtime can make.
     device_view: Callable[[object], Any]
+    # `held_views()` returns the memory that variables refer to, as far as the current code can see them.
+    held_views: Callable[[], list[Array]]
 
     def __init__(self, options: Options, readings: Readings | None = None) -> None:
         super().__init__()

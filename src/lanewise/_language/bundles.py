@@ -1,13 +1,14 @@
-"""Items that are made of other items and never lie in memory: slices, ranges, enum members and so on."""
+"""Items that are made of other items: structs, slices, enum members and so on."""
 
 from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self, cast
 
-from lanewise._language.items import Composite, Item
+from lanewise._language.items import Array, Composite, Item
 from lanewise._types.base import Type
+from lanewise._types.structs import StructType, StructValue
 
 
 @dataclass(frozen=True, repr=False)
@@ -54,6 +55,38 @@ class EnumMember(Bundle):
 
 class Instance(Bundle):
     """The built-in value of an instance of the subclass `tag`, then the names of its own attributes."""
+
+
+class Struct(Bundle):
+    """An instance of the struct `tag`. The parts are its fields."""
+
+    @property
+    def type(self) -> Any:
+        return self.struct_type
+
+    @property
+    def struct_type(self) -> StructType:
+        return StructType(cast(type[StructValue], self.tag))
+
+
+class Element(Bundle):
+    """What `self` holds in a method that was called on a struct in memory: its view, which has no axes."""
+
+    @property
+    def view(self) -> Array:
+        return cast(Array, self.parts[0])
+
+
+class Changed(Bundle):
+    """What a method that has changed its struct gives: its own result, and then the changed struct."""
+
+
+class Invocable(Bundle):
+    """A function that depends on values that are known only at run time."""
+
+
+class Choice(Invocable):
+    """One of several functions. The parts are the position of the chosen one, and then all of them."""
 
 
 class Formatted(Bundle):

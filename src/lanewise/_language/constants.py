@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,19 @@ from lanewise._ir.builder import Builder
 from lanewise._ir.evaluate import constant
 from lanewise._ir.nodes import Constant, Values
 from lanewise._language.builder import KernelBuilder
-from lanewise._language.bundles import EnumMember, Instance, Slice
+from lanewise._language.bundles import EnumMember, Instance, Slice, Struct
 from lanewise._language.intrinsic import Register
-from lanewise._language.items import Array, Complex, Item, Matrix, Record, Scalar, Static, Tuple, Vector
+from lanewise._language.items import (
+    Array,
+    Complex,
+    Item,
+    Matrix,
+    Record,
+    Scalar,
+    Static,
+    Tuple,
+    shaped,
+)
 from lanewise._language.registry import call
 from lanewise._language.weak import python_number
 from lanewise._types.base import ArrayType, Layout, declared_type
@@ -24,15 +34,19 @@ from lanewise._types.dtypes import from_dtype
 from lanewise._types.instances import needs_wrapping
 from lanewise._types.parameters import array_parts, parameter_types
 from lanewise._types.scalars import ComplexType, ScalarType, boolean, float64, int64, uint64
+from lanewise._types.structs import Field, StandIn, StructType, StructValue
 from lanewise._types.typeof import typeof
 from lanewise.errors import TypingError
 
 ZERO, ONE = Constant(int64, 0), Constant(int64, 1)
+LONGEST_TUPLE = 2**16
 _ARRAY_PROTOCOLS = "__cuda_array_interface__", "__dlpack__"
 
 
 def item_of(build: Builder, value: object, name: str = "constant") -> Item:
     """Return the item for a literal, a global or a closure variable. An array is called `name`."""
+    if isinstance(value, StandIn):
+        value = value.frozen
     if isinstance(value, enum.Enum):
         return EnumMember((item_of(build, value._value_),), type(value))
     if needs_wrapping(value):
@@ -43,11 +57,31 @@ def item_of(build: Builder, value: object, name: str = "constant") -> Item:
 
 def instance_of(cls: type, held: Item, attributes: Sequence[str] = ()) -> Item:
     """Return the item for an instance of a subclass, which has the value of `held`."""
+    if isinstance(held, Tuple) and issubclass(cls, StructValue):
+        return struct_of(cls._lanewise_type, held.items)
     if isinstance(held, Tuple):
         held = Tuple(held.items, cls)
         if not attributes:
             return held
     return Instance((held, *map(Static, sorted(attributes))), cls)
+
+
+def struct_of(type: StructType, stored: Iterable[Item]) -> Struct:
+    """Return a struct, given its fields as they are stored."""
+    return Struct(tuple(map(_as_field, type.fields, stored)), type.cls)
+
+
+def _as_field(field: Field, item: Item) -> Item:
+    if isinstance(field.type, ArrayType):
+        given = item.type
+        if not (
+            isinstance(given, ArrayType) and (given.dtype, given.ndim) == (field.type.dtype, field.type.ndim)
+        ):
+            raise TypingError(
+                f"the field `{field.name}` is declared as `{field.type}`, and was given `{given}`",
+                hint="convert the array with `astype`, or change the annotation",
+            )
+    return EnumMember((item,), field.family) if field.family else item
 
 
 def _built_in(build: Builder, value: object, name: str) -> Item:
@@ -57,6 +91,8 @@ def _built_in(build: Builder, value: object, name: str) -> Item:
         return python_number(build, _python_scalar(value))
     if isinstance(value, tuple):
         return _tuple(build, value, name)
+    if type(value) is list:
+        return _list(build, value, name)
     if isinstance(value, slice):
         return Slice(tuple(item_of(build, part) for part in (value.start, value.stop, value.step)))
     if isinstance(value, Register):
@@ -118,21 +154,32 @@ def _numpy_scalar(build: Builder, value: Any, name: str) -> Item:
         return Complex((_number(element.part, value.real), _number(element.part, value.imag)))
     if isinstance(element, RecordType):
         return Record(element, _host_array(build, value, name).base, ZERO, True, name)
+    if isinstance(element, StructType):
+        return item_of(build, element.cls(value), name)
     assert isinstance(element, VectorType | MatrixType)
     scalars = np.frombuffer(value.tobytes(), element.base.dtype)
-    components = tuple(_number(element.base, scalar) for scalar in scalars)
-    return Vector(components) if isinstance(element, VectorType) else Matrix(components, element.columns)
+    return shaped(element, tuple(_number(element.base, scalar) for scalar in scalars))
 
 
 def _tuple(build: Builder, value: tuple[Any, ...], name: str) -> Item:
     declared = declared_type(type(value))
     if isinstance(declared, VectorType):
-        return Vector(tuple(_number(declared.base, component) for component in value))
+        return shaped(declared, tuple(_number(declared.base, component) for component in value))
     if isinstance(declared, MatrixType):
         components = tuple(_number(declared.base, component) for row in value for component in row)
         return Matrix(components, declared.columns)
     items = tuple(item_of(build, part, f"{name}[{index}]") for index, part in enumerate(value))
-    return Tuple(items, tuple_class(value))
+    return (
+        struct_of(declared, items) if isinstance(declared, StructType) else Tuple(items, tuple_class(value))
+    )
+
+
+def _list(build: Builder, value: list[Any], name: str) -> Item:
+    if len(value) > LONGEST_TUPLE:
+        raise TypingError(
+            f"the list `{name}` has more than {LONGEST_TUPLE:,} items", hint="make it a NumPy array"
+        )
+    return Tuple(tuple(item_of(build, part, f"{name}[{index}]") for index, part in enumerate(value)), list)
 
 
 def _host_array(build: Builder, value: Any, name: str) -> Array:

@@ -62,6 +62,10 @@ class Namespace(CudaName):
         def __getattr__(self, name: str) -> Any: ...
 
 
+class Axes(Namespace):
+    """The registers `x`, `y` and `z`, which together act as a tuple."""
+
+
 def intrinsic(name: str, *patterns: Pattern, weak: WeakTyping = TYPED) -> Callable[[Rule], Intrinsic]:
     """Turn a rule into `cuda.<name>`, which takes the rule's docstring. `rule` can add further forms."""
 

@@ -8,7 +8,15 @@ from typing import Self
 
 from lanewise._ir.nodes import Value, Values
 from lanewise._types.base import ArrayType, Type
-from lanewise._types.compounds import MatrixType, RecordType, StaticType, TextType, TupleType, VectorType
+from lanewise._types.compounds import (
+    MatrixType,
+    QuaternionType,
+    RecordType,
+    StaticType,
+    TextType,
+    TupleType,
+    VectorType,
+)
 from lanewise._types.scalars import ComplexType, ScalarType
 
 
@@ -100,6 +108,14 @@ class Vector(Packed):
         return VectorType(self.components[0].type, len(self.components))
 
 
+class Quaternion(Vector):
+    """`x`, `y`, `z` and `w`."""
+
+    @property
+    def type(self) -> QuaternionType:
+        return QuaternionType(self.components[0].type)
+
+
 @dataclass(frozen=True, repr=False)
 class Matrix(Packed):
     """The components in row order."""
@@ -109,6 +125,13 @@ class Matrix(Packed):
     @property
     def type(self) -> MatrixType:
         return MatrixType(self.components[0].type, len(self.components) // self.columns, self.columns)
+
+
+def shaped(type: VectorType | MatrixType, components: Values) -> Vector | Matrix:
+    """Return the vector, quaternion or matrix with these components, which have the type's base."""
+    if isinstance(type, MatrixType):
+        return Matrix(components, type.columns)
+    return Quaternion(components) if isinstance(type, QuaternionType) else Vector(components)
 
 
 class Characters(Packed):
@@ -121,10 +144,10 @@ class Characters(Packed):
 
 @dataclass(frozen=True, repr=False)
 class Tuple(Composite):
-    """A tuple, whose length is known while compiling."""
+    """A tuple or a list, whose length is known while compiling."""
 
     items: tuple[Item, ...]
-    named: type | None = None  # the class of a named tuple, or of any other subclass
+    named: type | None = None  # `list`, or the class of a named tuple or of any other subclass
 
     @property
     def type(self) -> TupleType:

@@ -141,8 +141,8 @@ def _shown(item: Item) -> str:
 
 def _advice(first: Item, second: Item) -> str:
     """Return the hint for two items that have no common type."""
-    if isinstance(first, Vector) and isinstance(second, Scalar):
-        return f"give it a vector on every path, as in `{first.type}.splat(0)`"
+    if isinstance(first, Vector | Matrix) and isinstance(second, Scalar):
+        return f"give it a {type(first).__name__.lower()} on every path, as in `{first.type}.splat(0)`"
     if isinstance(first, Vector) and isinstance(second, Vector) and first.type.length != second.type.length:
         return "give it one length on every path, or use two variables"
     if isinstance(first, Vector | Matrix) and isinstance(second, Vector | Matrix | Array):

@@ -8,11 +8,11 @@ from typing import Any
 
 from lanewise._ir.builder import Builder
 from lanewise._ir.nodes import Constant
-from lanewise._language.bundles import EnumMember, Instance, Optional, Slice
+from lanewise._language.bundles import EnumMember, Instance, Optional, Slice, Struct
 from lanewise._language.constants import item_of
 from lanewise._language.items import Complex, Item, Matrix, Scalar, Static, Tuple, Vector
 from lanewise._types.base import declared_type
-from lanewise._types.classes import MISSING
+from lanewise._types.classes import MISSING, fields_of
 from lanewise._types.scalars import boolean, complex128, float64, int64
 
 
@@ -22,14 +22,16 @@ def class_of(item: Item) -> type | None:
         return type(item.value)
     if isinstance(item, Tuple):
         return item.named or tuple
-    return item.tag if isinstance(item, EnumMember | Instance) and isinstance(item.tag, type) else None
+    return (
+        item.tag if isinstance(item, EnumMember | Instance | Struct) and isinstance(item.tag, type) else None
+    )
 
 
 def classes_in(item: Item) -> Iterator[type]:
     """Yield the class of an item, and those of the items inside it."""
     if cls := class_of(item):
         yield cls
-    if isinstance(item, Tuple | Optional | Instance):
+    if isinstance(item, Tuple | Optional | Instance | Struct):
         for part in item.items if isinstance(item, Tuple) else item.parts:
             yield from classes_in(part)
 
@@ -48,6 +50,8 @@ def python_value(item: Item) -> Any:
         case Tuple(parts) | Slice(parts):
             values = list(map(python_value, parts))
             if all(value is not MISSING for value in values):
+                if class_of(item) is list:
+                    return values
                 return (
                     tuple.__new__(item.named or tuple, values) if isinstance(item, Tuple) else slice(*values)
                 )
@@ -67,3 +71,10 @@ def known_member(member: EnumMember) -> enum.Enum | None:
         found: enum.Enum = family(int(value))
         return found
     return next((one for one in family if one._value_ is value or bool(one._value_ == value)), None)
+
+
+def field_names(item: Item) -> tuple[str, ...]:
+    """Return the fields of a struct or a named tuple. Any other item has none."""
+    if isinstance(item, Struct):
+        return item.struct_type.names
+    return fields_of(item.named) if isinstance(item, Tuple) else ()

@@ -8,6 +8,8 @@ from typing import Any
 
 from lanewise._ir.builder import Builder
 from lanewise._language.bundles import EnumMember, Instance, Optional
+from lanewise._language.constants import item_of
+from lanewise._language.intrinsic import Axes
 from lanewise._language.items import Item, Static, Tuple
 from lanewise._types.classes import built_in_value
 
@@ -53,9 +55,14 @@ def present(build: Builder, item: Item) -> Item:
 
 def plain(build: Builder, item: Item) -> Item:
     """Return an item as a rule sees it: checked to be no `None`, and without the user's subclasses."""
-    if isinstance(item, Optional):
-        item = present(build, item)
-    return without_subclasses(item)
+    return without_subclasses(with_axes_read(build, present(build, item)))
+
+
+def with_axes_read(build: Builder, item: Item) -> Item:
+    """Turn `cuda.threadIdx` and its kin into tuples. Until it is used as one, no axis of it is read."""
+    if isinstance(item, Static) and isinstance(item.value, Axes):
+        return item_of(build, (item.value.x, item.value.y, item.value.z))
+    return item
 
 
 def without_subclasses(item: Item) -> Item:

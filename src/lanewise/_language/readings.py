@@ -13,6 +13,7 @@ from lanewise._types.base import declared_type
 from lanewise._types.classes import built_in_value, own_attributes
 from lanewise._types.compounds import StaticType
 from lanewise._types.instances import needs_wrapping
+from lanewise._types.structs import StandIn
 
 _T = TypeVar("_T")
 
@@ -31,8 +32,8 @@ class Readings:
             self._watched[id(value)] = value
         if isinstance(value, MethodType):
             self.watch((value.__self__, value.__func__))
-        elif isinstance(value, tuple):
-            for part in tuple.__iter__(value):
+        elif isinstance(value, tuple) or type(value) is list:
+            for part in tuple.__iter__(value) if isinstance(value, tuple) else value:
                 self.watch(part)
 
     def watches(self, value: object) -> bool:
@@ -66,6 +67,10 @@ def _fingerprint(value: Any) -> object:
         return cls, value.dtype, value.shape, value.strides, value.tobytes("A")
     if isinstance(value, tuple):
         return cls, *map(_fingerprint, tuple.__iter__(value))
+    if cls is list:
+        return cls, *map(_fingerprint, value)
+    if isinstance(value, StandIn):
+        return _fingerprint(value.frozen)
     if isinstance(value, slice):
         return slice, _fingerprint((value.start, value.stop, value.step))
     return StaticType(value)

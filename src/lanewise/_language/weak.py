@@ -10,7 +10,7 @@ from dataclasses import replace
 from lanewise._ir.builder import Builder
 from lanewise._ir.nodes import Constant
 from lanewise._language.builder import KernelBuilder
-from lanewise._language.bundles import Bundle
+from lanewise._language.bundles import Bundle, Struct
 from lanewise._language.items import Complex, Item, Scalar, Tuple
 from lanewise._language.promotion import NumberType, float_for, real_type
 from lanewise._types.scalars import ComplexType, ScalarType, uint64
@@ -45,7 +45,7 @@ def with_weakness(item: Item, weak: bool) -> Item:
         return (WeakComplex if weak else Complex)(item.components)
     if isinstance(item, Tuple):
         return replace(item, items=tuple(with_weakness(part, weak) for part in item.items))
-    if isinstance(item, Bundle):
+    if isinstance(item, Bundle) and not isinstance(item, Struct):
         return replace(item, parts=tuple(with_weakness(part, weak) for part in item.parts))
     return item
 

@@ -26,7 +26,10 @@ def is_users(cls: type) -> bool:
     """Return whether a class may behave in ways that the kernel language has no rules for."""
     if cls.__flags__ & _WRITTEN_IN_C:
         return False
-    return "_fields" in vars(cls) or str(cls.__module__).partition(".")[0] not in _LIBRARIES
+    return (
+        bool({"_fields", "_lanewise_fields"} & vars(cls).keys())
+        or str(cls.__module__).partition(".")[0] not in _LIBRARIES
+    )
 
 
 def find(cls: type, name: str, after: type | None = None) -> tuple[Any, bool]:
@@ -52,6 +55,20 @@ def is_customised(cls: type) -> bool:
         for base in filter(is_users, cls.__mro__)
         for name in vars(base)
         if name in _SPECIAL or (name[0] != "_" and any(name in vars(other) for other in built_in))
+    )
+
+
+def is_method(cls: type, function: object) -> bool:
+    """Return whether a function takes an instance of `cls` first, as a method or as part of a property."""
+    members = (member for base in cls.__mro__ if is_users(base) for member in vars(base).values())
+    return any(
+        function is part
+        for member in members
+        for part in (
+            (member.fget, member.fset)
+            if isinstance(member, property)
+            else (getattr(member, "py_func", member),)
+        )
     )
 
 
@@ -83,7 +100,9 @@ def built_in_value(value: Any) -> Any:
 
 
 def _is_generated(base: type, name: str, member: object) -> bool:
-    """`namedtuple` and `enum` put members of their own into the user's classes."""
+    """`namedtuple`, `enum` and `cuda.struct` put members of their own into the user's classes."""
+    if any(name == field.name for field in vars(base).get("_lanewise_fields", ())):
+        return True
     function = member.__func__ if isinstance(member, classmethod | staticmethod) else member
     if isinstance(member, DynamicClassAttribute) and (function := member.fget) is None:
         return True

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from types import BuiltinMethodType, MethodType
 from typing import Any, Literal
@@ -11,9 +12,8 @@ import numpy as np
 from lanewise._types.base import ElementType, Type
 from lanewise._types.scalars import SCALARS, ScalarType, float32, float64, uint8, uint32
 
-VECTOR_LENGTHS = (1, 2, 3, 4, 8, 16)
-MATRIX_BASES = (float32, float64)
-MATRIX_SIDES = (2, 3, 4)
+VECTOR_LENGTHS = range(1, 17)
+MATRIX_SIDES = range(2, 9)
 
 
 @dataclass(frozen=True, repr=False)
@@ -47,7 +47,17 @@ class VectorType(ElementType):
 
     @property
     def alignment(self) -> int:
-        return self.base.itemsize if self.length == 3 else min(self.itemsize, 16)
+        return math.gcd(self.itemsize, 16)
+
+
+@dataclass(frozen=True, repr=False)
+class QuaternionType(VectorType):
+    """`x`, `y`, `z` and the scalar `w`. It is stored as a vector is, but has products of its own."""
+
+    length: int = 4
+
+    def __str__(self) -> str:
+        return f"{self.base}quat"
 
 
 @dataclass(frozen=True, repr=False)
@@ -83,13 +93,31 @@ class MatrixType(ElementType):
         return self.row.alignment
 
 
-VECTORS = tuple(VectorType(base, length) for base in SCALARS for length in VECTOR_LENGTHS)
-MATRICES = tuple(
-    MatrixType(base, rows, columns)
-    for base in MATRIX_BASES
-    for rows in MATRIX_SIDES
-    for columns in MATRIX_SIDES
-)
+QUATERNION_BASES = (float32, float64)
+
+# The base and the shape of every vector and matrix type, and the base alone of a quaternion type.
+SHAPED_NAMES: dict[str, tuple[ScalarType, tuple[int, ...]]] = {
+    **{f"{base.name}x{n}": (base, (n,)) for base in SCALARS for n in VECTOR_LENGTHS},
+    **{
+        f"{base.name}x{rows}x{columns}": (base, (rows, columns))
+        for base in SCALARS
+        for rows in MATRIX_SIDES
+        for columns in MATRIX_SIDES
+    },
+    **{f"{base.name}quat": (base, ()) for base in QUATERNION_BASES},
+}
+
+
+def shaped_named(name: str) -> VectorType | MatrixType | None:
+    """Return the vector, matrix or quaternion type called `name`."""
+    if name not in SHAPED_NAMES:
+        return None
+    base, shape = SHAPED_NAMES[name]
+    return with_shape(base, shape) if shape else QuaternionType(base)
+
+
+def with_shape(base: ScalarType, shape: tuple[int, ...]) -> VectorType | MatrixType:
+    return VectorType(base, *shape) if len(shape) == 1 else MatrixType(base, *shape)
 
 
 @dataclass(frozen=True, repr=False)

@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 
 from lanewise._types.base import ElementType, declared_type
-from lanewise._types.compounds import MATRICES, VECTORS, RecordType, TextType, VectorType
+from lanewise._types.compounds import RecordType, TextType, shaped_named
 from lanewise._types.scalars import SCALARS, bfloat16, complex64, complex128
+from lanewise._types.structs import titled_struct
 from lanewise.errors import TypingError
 
 _LONGEST_TEXT = 256  # a string is a value, with a scalar for each character
 _NUMBERS: dict[str, ElementType] = {str(number): number for number in (*SCALARS, complex64, complex128)}
-_TITLED: dict[str, ElementType] = {str(titled): titled for titled in (*VECTORS, *MATRICES)}
 
 
 def element_named(name: str) -> ElementType | None:
     """Return the number, vector or matrix type called `name`."""
-    return _NUMBERS.get(name) or _TITLED.get(name)
+    return _NUMBERS.get(name) or shaped_named(name)
 
 
 @lru_cache(maxsize=1024)
@@ -31,7 +31,7 @@ def from_dtype(dtype: np.dtype[Any]) -> ElementType:
             hint="convert the array with `a.astype(a.dtype.newbyteorder('='))`",
         )
     if dtype.names and not dtype.hasobject:
-        return _titled_type(dtype) or RecordType(dtype)
+        return _titled_type(dtype) or titled_struct(dtype) or RecordType(dtype)
     if dtype.kind in "SU":
         text = TextType("S", dtype.itemsize) if dtype.kind == "S" else TextType("U", dtype.itemsize // 4)
         if not 0 < text.length <= _LONGEST_TEXT:
@@ -64,11 +64,8 @@ def _titled_type(dtype: np.dtype[Any]) -> ElementType | None:
     """Return the vector or matrix type that titles, offsets and item size identify."""
     assert dtype.fields and dtype.names
     _, _, *title = dtype.fields[dtype.names[0]]
-    candidate = _TITLED.get(str(title[0]).partition(".")[0]) if title else None
+    candidate = shaped_named(str(title[0]).partition(".")[0]) if title else None
     if candidate is None:
         return None
-    if isinstance(candidate, VectorType) and candidate.base is bfloat16:
-        loaded = np.dtype([((f"{candidate}.{field}", field), "V2") for field in candidate.fields])
-        if dtype == loaded:  # `np.load` forgets what the two bytes are
-            return candidate
-    return candidate if dtype == candidate.dtype else None
+    is_loaded = candidate.base is bfloat16 and dtype == np.dtype(candidate.dtype.descr)  # as plain bytes
+    return candidate if is_loaded or dtype == candidate.dtype else None

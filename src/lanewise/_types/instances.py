@@ -33,7 +33,7 @@ def wrapped(instance: object, held: object) -> Wrapped:
 
 @lru_cache(maxsize=256)
 def _kind(cls: type) -> str:
-    if not is_users(cls) or issubclass(cls, enum.Enum) or hasattr(cls, "_lanewise_type"):
+    if not is_users(cls) or issubclass(cls, enum.Enum):
         return "never"
     if issubclass(cls, tuple):
         return "always" if defines(cls, "__iter__", "__len__", "__getattr__") else "with attributes"

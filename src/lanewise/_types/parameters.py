@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from lanewise._types.base import ArrayType, Type
 from lanewise._types.compounds import MatrixType, RecordType, StaticType, TupleType, VectorType
-from lanewise._types.ranking import held
+from lanewise._types.ranking import passed
 from lanewise._types.scalars import ComplexType, ScalarType, int64, pointer
 from lanewise.errors import TypingError
 
@@ -18,8 +18,8 @@ _T = TypeVar("_T")
 
 
 def flattened(types: Iterable[Type]) -> Iterator[Type]:
-    """Yield the types of the values that are passed. A tuple passes its items in order."""
-    for type in map(held, types):
+    """Yield the types of the values that are passed. A tuple or a struct passes its items in order."""
+    for type in map(passed, types):
         yield from flattened(type.items) if isinstance(type, TupleType) else [type]
 
 

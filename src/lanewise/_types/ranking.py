@@ -11,6 +11,7 @@ import numpy as np
 from lanewise._types.base import ArrayType, ElementType, Type
 from lanewise._types.compounds import InstanceType, MatrixType, StaticType, TupleType, VectorType, WeakType
 from lanewise._types.scalars import ComplexType, ScalarType, int64
+from lanewise._types.structs import StructType, StructValue
 
 Types: TypeAlias = tuple[Type, ...]
 _Casting: TypeAlias = Literal["no", "safe"]
@@ -74,8 +75,8 @@ def paired(given: Types, declared: Types) -> Iterator[tuple[Type, Type]]:
     if len(given) != len(declared):
         yield TupleType(given), TupleType(declared)
         return
-    for type, wanted in zip(map(held, given), map(held, declared), strict=True):
-        if isinstance(type, TupleType) and isinstance(wanted, TupleType):
+    for type, wanted in zip(map(passed, given), map(passed, declared), strict=True):
+        if isinstance(type, TupleType) and isinstance(wanted, TupleType) and _struct(type) is _struct(wanted):
             yield from paired(type.items, wanted.items)
         else:
             yield type, wanted
@@ -84,6 +85,18 @@ def paired(given: Types, declared: Types) -> Iterator[tuple[Type, Type]]:
 def held(type: Type) -> Type:
     """Return the type of the value that an argument passes."""
     return held(type.held) if isinstance(type, WeakType | InstanceType) else type
+
+
+def passed(type: Type) -> Type:
+    """As `held`, but a struct is the tuple of its fields."""
+    inner = held(type)
+    if isinstance(type, InstanceType) and isinstance(inner, TupleType) and issubclass(type.cls, StructValue):
+        return TupleType(inner.items, type.cls)
+    return inner.as_tuple if isinstance(inner, StructType) else inner
+
+
+def _struct(type: TupleType) -> object:
+    return type.named if issubclass(type.named or tuple, StructValue) else None
 
 
 def _distance(given: Type, declared: Type) -> _Distance:

@@ -13,6 +13,7 @@ from lanewise._types.compounds import InstanceType, StaticType, TupleType, WeakT
 from lanewise._types.dtypes import from_dtype
 from lanewise._types.instances import Wrapped
 from lanewise._types.scalars import boolean, complex128, float64, int64, uint64
+from lanewise._types.structs import StandIn, StructType
 from lanewise.errors import TypingError
 
 
@@ -34,11 +35,15 @@ def typeof(value: object) -> Type:
         return float64
     if isinstance(value, complex):
         return complex128
+    if isinstance(value, StandIn):
+        return typeof(value.frozen)
     if isinstance(value, Wrapped):
         return InstanceType(typeof(value[0]), value.cls, value.attributes)
     if isinstance(value, tuple):
-        items = map(typeof, tuple.__iter__(value))
-        return declared_type(type(value)) or TupleType(tuple(items), tuple_class(value))
+        declared = declared_type(type(value))
+        if declared and not (isinstance(declared, StructType) and declared.has_arrays):  # whose layouts vary
+            return declared
+        return TupleType(tuple(map(typeof, tuple.__iter__(value))), tuple_class(value))
     if isinstance(held := getattr(value, "_array_type", None), ArrayType):
         return held.dtype if getattr(value, "_is_record", False) else held
     if callable(value) or isinstance(value, np.dtype):
@@ -91,9 +96,9 @@ def _alternative(value: object) -> str:
     if isinstance(value, list | range | set):
         return "make it an array with `np.array(...)`, or a tuple if it is short"
     if isinstance(value, dict):
-        return "pass its values one by one, or as a named tuple"
+        return "pass its values one by one, or as a `cuda.struct`"
     if hasattr(type(value), "__dask_graph__"):
         return "launch the kernel on each chunk with `map_blocks`, or on the result of `compute()`"
     if hasattr(value, "__array__"):
         return "make it a NumPy array with `np.array(...)`"
-    return "kernels take arrays, numbers, vectors, records and tuples of these"
+    return "kernels take arrays, numbers, vectors, structs, records and tuples of these"

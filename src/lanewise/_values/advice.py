@@ -20,6 +20,8 @@ def missing_name_hint(name: str) -> str | None:
                 f"`cuda.{spelling}(...)`" for spelling in dict.fromkeys((wanted, str(type)))
             )
             return f"there are no `make_` functions; call the type itself: {spellings}"
+    if re.fullmatch(r"(\w*\d)?[qQ]uat(ernion|[fd])?", name):
+        return "write `cuda.float32quat` or `cuda.float64quat`"
     if match := re.fullmatch(r"([diub]?)vec([1-4])", name):
         return f"write `cuda.{_SHADER_BASES[match[1]]}x{match[2]}`"
     if match := re.fullmatch(r"(d?)mat([2-4])(?:x([2-4]))?", name):  # GLSL counts the columns first
@@ -32,6 +34,6 @@ def missing_name_hint(name: str) -> str | None:
             return f"write `cuda.{spelling}`"
     if (match := re.fullmatch(r"([a-z]+\d*)x\d+(x\d+)?", name)) and element_named(match[1]):
         if match[2]:
-            return "a matrix has the base float32 or float64, and 2 to 4 rows and columns"
-        return "a vector has a real base and 1, 2, 3, 4, 8 or 16 components; for more, use `cuda.local.array`"
+            return "a matrix has a real base and 2 to 8 rows and columns"
+        return "a vector has a real base and 1 to 16 components; for more, use `cuda.local.array`"
     return None

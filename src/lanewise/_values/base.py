@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 from lanewise._types.compounds import MatrixType, VectorType
@@ -14,5 +15,14 @@ class HostValue(tuple[Any, ...]):
     _lanewise_type: ClassVar[VectorType | MatrixType]
 
 
-# `classes.py` fills this. The methods of its classes call on modules that need to look a class up.
-CLASSES: dict[VectorType | MatrixType, type[HostValue]] = {}
+class _Classes(dict[VectorType | MatrixType, type[HostValue]]):
+    """Makes each class at its first use, since making all of them would slow the import."""
+
+    # `classes.py` sets this. The methods of its classes call on modules that need to look a class up.
+    define: Callable[[VectorType | MatrixType], type[HostValue]]
+
+    def __missing__(self, key: VectorType | MatrixType) -> type[HostValue]:
+        return self.setdefault(key, self.define(key))
+
+
+CLASSES = _Classes()

@@ -12,21 +12,32 @@ import lanewise._builtins.catalogue  # noqa: F401 (declares the rules)
 from lanewise._builtins.vectors.operands import NumpyScalar
 from lanewise._builtins.vectors.products import rows_of
 from lanewise._ir import nodes as ir
-from lanewise._ir.builder import Builder
+from lanewise._ir.builder import TRUE, Builder
 from lanewise._language import registry
 from lanewise._language.constants import item_of
-from lanewise._language.items import Item, Matrix, Scalar, Static, Tuple, Vector
-from lanewise._types.compounds import MATRICES, VECTOR_LENGTHS, RecordType
+from lanewise._language.items import Complex, Item, Matrix, Scalar, Static, Tuple, Vector
+from lanewise._types.compounds import MATRIX_SIDES, VECTOR_LENGTHS, RecordType
 from lanewise._types.dtypes import from_dtype
+from lanewise._types.structs import StructValue
 from lanewise._types.typeof import refuse_unusable
 from lanewise._values.base import CLASSES, HostValue
 from lanewise.errors import InternalError, TypingError
 
-_LARGEST_ARRAY = 16
+_LARGEST_ARRAY = MATRIX_SIDES[-1] ** 2
+
+
+class NoRule(TypingError):
+    """No rule takes these arguments."""
 
 
 class _ConstantBuilder(Builder):
     """A builder for constants, which leave nothing to emit."""
+
+    def check(
+        self, condition: ir.Value, error: type[BaseException], *message: str | ir.Value, bounds: bool = False
+    ) -> None:
+        if condition != TRUE:
+            raise error("".join(part if isinstance(part, str) else str(_number(part)) for part in message))
 
     def emit(self, statement: ir.Statement) -> None:
         raise InternalError(f"a `{type(statement).__name__}` did not fold on the host")
@@ -36,11 +47,14 @@ def run(key: Hashable, /, *arguments: object, **keywords: object) -> Any:
     """Apply the rule for `key`."""
     build = _ConstantBuilder()
     named = {name: _item(build, value) for name, value in keywords.items()}
-    return _object(registry.call(build, key, *(_item(build, value) for value in arguments), **named))
+    items = [_item(build, value) for value in arguments]
+    if (result := registry.try_call(build, key, *items, **named)) is None:
+        raise NoRule(registry.refusal(key, items, named))
+    return _object(result)
 
 
 def _item(build: Builder, value: object) -> Item:
-    if isinstance(value, HostValue):
+    if isinstance(value, HostValue | StructValue):
         return item_of(build, value)
     if isinstance(value, tuple | list | range):
         return Tuple(tuple(_item(build, part) for part in value))
@@ -65,7 +79,7 @@ def _array(build: Builder, array: np.ndarray[Any, Any]) -> Item:
     parts = Tuple(tuple(_item(build, part) for part in array))
     if len(array) in VECTOR_LENGTHS and all(isinstance(part, Scalar) for part in parts.items):
         return Vector(parts.leaves())
-    if any(type.shape == array.shape and type.base.dtype == array.dtype for type in MATRICES):
+    if array.ndim == 2 and set(array.shape) <= set(MATRIX_SIDES) and isinstance(parts.items[0], Vector):
         return Matrix(parts.leaves(), array.shape[1])
     return parts
 
@@ -74,12 +88,14 @@ def _object(item: Item) -> Any:
     match item:
         case Scalar():
             return _number(item.value)
+        case Complex():
+            return item.type.dtype.type(complex(*map(_number, item.components)))
         case Vector():
             return tuple.__new__(CLASSES[item.type], map(_number, item.components))
         case Matrix():
             return tuple.__new__(CLASSES[item.type], [_object(Vector(row)) for row in rows_of(item)])
         case Tuple():
-            return tuple(map(_object, item.items))
+            return tuple.__new__(item.named or tuple, map(_object, item.items))
         case registry.Method():
             return partial(run, item.key, _object(item.owner))
         case Static():

@@ -11,7 +11,7 @@ import numpy as np
 
 from lanewise._forks import IMPORTING
 from lanewise._types.base import ArrayType, declared_type
-from lanewise._types.compounds import MATRICES, VECTORS, MatrixType, VectorType
+from lanewise._types.compounds import MatrixType, QuaternionType, VectorType
 from lanewise._types.scalars import ScalarType, bfloat16, boolean
 from lanewise._values.base import CLASSES as CLASSES
 from lanewise._values.base import HostValue
@@ -85,11 +85,16 @@ class _CommonMethods(HostValue):
             return cls._lanewise_type(*arguments)  # a signature
         return run(operator.call, cls, *arguments, **keywords)
 
+    @classmethod
+    def splat(cls, value: object) -> Any:
+        """Return the value whose components are all `value`."""
+        return run(getattr, cls, "splat")(value)
+
     def __init_subclass__(cls) -> None:
         if hasattr(cls, "_lanewise_type") and "_lanewise_type" not in vars(cls):
             raise TypeError(  # every operation returns the plain type, so the methods would never be called
                 f"`{cls._lanewise_type}` cannot be subclassed\n"
-                "  hint: define the methods on a named tuple that has a field of this type"
+                "  hint: define the methods on a `cuda.struct` that has a field of this type"
             )
 
     def __getattr__(self, name: str) -> Any:
@@ -167,11 +172,6 @@ class _CommonMethods(HostValue):
 class HostVector(_CommonMethods):
     __slots__ = ()
 
-    @classmethod
-    def splat(cls, value: object) -> Any:
-        """Return the vector whose components are all `value`."""
-        return run(getattr, cls, "splat")(value)
-
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(map(self._shown, self))})"
 
@@ -192,7 +192,42 @@ class HostVector(_CommonMethods):
         return str(next((number for number in rounded if type(component)(number) == component), component))
 
 
-class HostMask(HostVector):
+class HostQuaternion(HostVector):
+    __slots__ = ()
+
+    @classmethod
+    def identity(cls) -> Any:
+        """Return the quaternion that turns nothing."""
+        return run(getattr, cls, "identity")()
+
+    @classmethod
+    def from_axis_angle(cls, axis: object, angle: object) -> Any:
+        """Return the right-handed turn by `angle` radians about `axis`, which may have any length."""
+        return run(getattr, cls, "from_axis_angle")(axis, angle)
+
+    @classmethod
+    def from_rotvec(cls, v: object) -> Any:
+        """Return the turn about `v` by as many radians as `v` is long."""
+        return run(getattr, cls, "from_rotvec")(v)
+
+    @classmethod
+    def from_matrix(cls, m: object) -> Any:
+        """Return the turn that a 3 by 3 rotation matrix makes."""
+        return run(getattr, cls, "from_matrix")(m)
+
+    @classmethod
+    def from_euler(cls, order: str, angles: object, degrees: bool = False) -> Any:
+        """Return up to three turns in a row: about fixed axes for "xyz", and about turning ones for "XYZ"."""
+        return run(getattr, cls, "from_euler")(order, angles, degrees)
+
+    def __dir__(self) -> list[str]:
+        with IMPORTING:
+            from lanewise._builtins.vectors import quaternions, reductions
+
+        return [*set(super().__dir__()).difference(reductions.REDUCTIONS), *quaternions.METHODS]
+
+
+class _Mask(_CommonMethods):
     __slots__ = ()
 
     def __iter__(self) -> Iterator[Any]:
@@ -209,11 +244,14 @@ class HostMatrix(_CommonMethods):
         return run(getattr, cls, "identity")()
 
     def __repr__(self) -> str:
-        rows = ", ".join(f"({', '.join(map(str, row))})" for row in self)
+        rows = ", ".join(f"({', '.join(map(row._shown, row))})" for row in self)
         return f"{type(self).__name__}({rows})"
 
     def __dir__(self) -> list[str]:
-        return [*super().__dir__(), "T"]
+        with IMPORTING:
+            from lanewise._builtins.vectors.reductions import REDUCTIONS
+
+        return [*super().__dir__(), *REDUCTIONS, "T"]
 
 
 def _binary(key: Hashable, reflected: bool = False) -> Callable[[HostValue, object], Any]:
@@ -248,14 +286,16 @@ def _define_operators() -> None:
 
 def _define_class(type: VectorType | MatrixType) -> Any:
     namespace = {"__slots__": (), "__module__": "lanewise.cuda", "_lanewise_type": type}
+    mask = (_Mask,) if type.base is boolean else ()
+    if isinstance(type, QuaternionType):
+        doc = f"A quaternion of `{type.base}`, with the fields `x`, `y`, `z` and the scalar `w`."
+        return HostVectorType(str(type), (HostQuaternion,), {**namespace, "__doc__": doc})
     if isinstance(type, VectorType):
         doc = f"A vector of {type.length} `{type.base}`. Build it from scalars and vectors, or with `splat`."
-        parent = HostMask if type.base is boolean else HostVector
-        return HostVectorType(str(type), (parent,), {**namespace, "__doc__": doc})
+        return HostVectorType(str(type), (*mask, HostVector), {**namespace, "__doc__": doc})
     doc = f"A matrix of {type.rows} rows of `{type.row}`. Build it from rows, scalars or a 2-D array."
-    return HostMatrixType(str(type), (HostMatrix,), {**namespace, "__doc__": doc})
+    return HostMatrixType(str(type), (*mask, HostMatrix), {**namespace, "__doc__": doc})
 
 
 _define_operators()
-_TYPES: tuple[VectorType | MatrixType, ...] = (*VECTORS, *MATRICES)
-CLASSES.update({type: _define_class(type) for type in _TYPES})
+CLASSES.define = _define_class

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
 
-from lanewise._builtins.vectors.ufuncs import MATRIX_FUNCTIONS, NUMPY_FUNCTIONS
+from lanewise._builtins.linear_algebra.functions import LINEAR_ALGEBRA
+from lanewise._builtins.vectors.ufuncs import NUMPY_FUNCTIONS
+from lanewise._types.compounds import MATRIX_SIDES
 from lanewise._values.base import CLASSES, HostValue
-from lanewise._values.bridge import run
+from lanewise._values.bridge import NoRule, run
 from lanewise._values.elements import NumpyArray, shaped_element
 
 
@@ -52,6 +54,9 @@ def apply_function(
     function: Callable[..., Any], arguments: Sequence[Any], keywords: Mapping[str, Any]
 ) -> Any:
     """As `apply_ufunc`, but beside an array of vectors, as in `np.full`, a value is one element."""
+    if function in LINEAR_ALGEBRA and _are_small(arguments):
+        with suppress(NoRule):
+            return run(function, *arguments, **keywords)
     if not keywords and _has_rule(function, arguments):
         return run(function, *arguments)
     with _as_arrays(next(_structures([*arguments, *keywords.values()]), None)) as plain:
@@ -69,6 +74,12 @@ def _structures(given: object) -> Iterator[np.dtype[Any]]:
             yield from _structures(part)
 
 
+def _are_small(operands: Sequence[Any]) -> bool:
+    """Return whether every array among the operands of a function of linear algebra can act as a vector."""
+    arrays = (np.asarray(each) for each in operands if isinstance(each, np.ndarray | list))
+    return all(each.ndim == 1 and each.size in MATRIX_SIDES and each.dtype.kind in "iuf" for each in arrays)
+
+
 def _has_rule(function: object, operands: Sequence[Any]) -> bool:
     """Return whether the kernels' rule for a NumPy function takes these operands."""
     if len(operands) != NUMPY_FUNCTIONS.get(function):
@@ -76,7 +87,7 @@ def _has_rule(function: object, operands: Sequence[Any]) -> bool:
     if any(isinstance(value, np.ndarray) and value.ndim and value.dtype.names for value in operands):
         return False
     ranks = [len(type(value)._lanewise_type.shape) for value in operands if isinstance(value, HostValue)]
-    if not ranks or (max(ranks) == 2 and function not in MATRIX_FUNCTIONS):
+    if not ranks or (max(ranks) == 2 and function is np.cross):
         return False
     if max(ranks) == 2 and function in (np.matmul, np.dot):  # `points @ m` has any number of rows
         ranks = [1]

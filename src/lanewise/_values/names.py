@@ -20,6 +20,12 @@ C_NAMES: dict[str, VectorType] = {
     **{
         f"{name}{n}": VectorType(scalar_named(base), n) for name, base in _BASES.items() for n in (1, 2, 3, 4)
     },
+    # CUDA 13's names for the vectors of 32 bytes end in an alignment.
+    **{
+        f"{name}4_{alignment}a": VectorType(scalar_named(_BASES[name]), 4)
+        for name in ("long", "ulong", "longlong", "ulonglong", "double")
+        for alignment in (16, 32)
+    },
     "half2": VectorType(float16, 2),
     "bfloat162": VectorType(bfloat16, 2),
 }

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lanewise._types.base import ElementType
-from lanewise._types.compounds import VECTOR_LENGTHS, MatrixType, VectorType
+from lanewise._types.compounds import MATRIX_SIDES, VECTOR_LENGTHS, MatrixType, VectorType
 from lanewise._types.dtypes import from_dtype
 from lanewise._types.scalars import ScalarType
 
@@ -37,12 +37,36 @@ def vector_layout(shape: Extents, strides: Extents, element: ElementType) -> Lay
         )
     if not shape or shape[-1] not in VECTOR_LENGTHS:
         raise ValueError(
-            f"cannot view an array of shape {shape} as vectors: its last axis must have length 1, 2, 3, 4, 8 "
-            "or 16\n  hint: give the components an axis of their own first, as in `a.reshape(-1, 3)`"
+            f"cannot view an array of shape {shape} as vectors: its last axis must have a length from 1 "
+            "to 16\n  hint: give the components an axis of their own first, as in `a.reshape(-1, 3)`"
         )
     vector = VectorType(element, shape[-1])
     _require_adjacent(shape, strides, element, vector)
     return Layout(shape[:-1], strides[:-1], vector)
+
+
+def matrix_layout(shape: Extents, strides: Extents, element: ElementType) -> Layout:
+    """Turn the last two axes into the rows and columns of a matrix. An array of matrices stays as it is."""
+    if isinstance(element, MatrixType):
+        return Layout(shape, strides, element)
+    if isinstance(element, VectorType):
+        return matrix_layout(*scalar_layout(shape, strides, element))
+    if not isinstance(element, ScalarType):
+        raise TypeError(
+            f"cannot view `{element}` elements as matrices: components are bools, integers or floats"
+        )
+    if len(shape) < 2 or not set(shape[-2:]) <= set(MATRIX_SIDES):
+        raise ValueError(
+            f"cannot view an array of shape {shape} as matrices: its last two axes must have lengths from 2 "
+            "to 8\n  hint: give the rows and the columns axes of their own first, as in `a.reshape(-1, 3, 3)`"
+        )
+    matrix = MatrixType(element, *shape[-2:])
+    if strides[-2:] != (matrix.row.itemsize, element.itemsize) and 0 not in shape:
+        raise ValueError(
+            f"cannot view this array as `{matrix}`: its last two axes are not contiguous in row order\n"
+            f"  hint: copy it first with `np.ascontiguousarray(a)`, or read each one with `{matrix}(a[i])`"
+        )
+    return Layout(shape[:-2], strides[:-2], matrix)
 
 
 def scalar_layout(shape: Extents, strides: Extents, element: ElementType) -> Layout:
@@ -77,6 +101,13 @@ def as_vectors(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
     """View a NumPy array of shape `(..., N)` as vectors of length N."""
     vector = vector_layout(array.shape, array.strides, from_dtype(array.dtype)).element
     return as_scalars(array).view(vector.dtype)[..., 0]
+
+
+def as_matrices(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+    """View a NumPy array of shape `(..., rows, columns)` as matrices."""
+    shape, _, matrix = matrix_layout(array.shape, array.strides, from_dtype(array.dtype))
+    scalars = as_scalars(array)
+    return scalars.reshape(*shape, scalars.shape[-2] * scalars.shape[-1]).view(matrix.dtype)[..., 0]
 
 
 def as_scalars(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:

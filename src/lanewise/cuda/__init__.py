@@ -49,23 +49,28 @@ from lanewise._runtime.memory.allocation import (
     is_cuda_array,
 )
 from lanewise._runtime.memory.arrays import to_device
-from lanewise._runtime.memory.vector_views import as_scalars, as_vectors
+from lanewise._runtime.memory.vector_views import as_matrices, as_scalars, as_vectors
 from lanewise._types import names as _names
 from lanewise._values.advice import missing_name_hint as _missing_name_hint
 from lanewise.cuda import _kernel_api, _left_out, _vector_types
 from lanewise.cuda._kernel_api import *  # noqa: F403
-from lanewise.cuda._vector_types import *  # noqa: F403
 
 if _TYPE_CHECKING:
     from lanewise._runtime.launch.ptx import compile, compile_ptx
     from lanewise._runtime.reduction import Reduce
     from lanewise._runtime.reduction import Reduce as reduce
+    from lanewise._runtime.sequences import argsort, scan, sort
     from lanewise._runtime.ufuncs import guvectorize, vectorize
+    from lanewise._values.structs import struct
     from lanewise.cuda import cudadrv, libdevice, random
+    from lanewise.cuda._vector_types import *  # noqa: F403
 
 is_bfloat16_supported = is_float16_supported
 
 _LAZY = {
+    **{name: f"lanewise.cuda._vector_types:{name}" for name in _vector_types.__all__},
+    **{name: f"lanewise._runtime.sequences:{name}" for name in ("argsort", "scan", "sort")},
+    "struct": "lanewise._values.structs:struct",
     "Reduce": "lanewise._runtime.reduction:Reduce",
     "reduce": "lanewise._runtime.reduction:Reduce",
     "vectorize": "lanewise._runtime.ufuncs:vectorize",
@@ -89,7 +94,9 @@ if not _TYPE_CHECKING:
 
 __all__ = [
     "Reduce",
+    "argsort",
     "as_cuda_array",
+    "as_matrices",
     "as_scalars",
     "as_vectors",
     "close",
@@ -132,8 +139,11 @@ __all__ = [
     "random",
     "reduce",
     "require_context",
+    "scan",
     "select_device",
+    "sort",
     "stream",
+    "struct",
     "synchronize",
     "to_device",
     "vectorize",

@@ -1,4 +1,4 @@
-"""Random numbers for kernels: one xoroshiro128+ stream for each thread, the same as Numba's bit for bit."""
+"""Random numbers for kernels: `Generator`, and xoroshiro128+ streams that are Numba's bit for bit."""
 
 import math as _math
 import operator as _operator
@@ -12,8 +12,10 @@ from lanewise._runtime.memory.allocation import device_array as _device_array
 from lanewise._runtime.memory.arrays import DeviceNDArray as _DeviceNDArray
 from lanewise._types.dtypes import from_dtype as _from_dtype
 from lanewise.cuda import _xoroshiro
+from lanewise.cuda._generator import Generator
 
 __all__ = [
+    "Generator",
     "create_xoroshiro128p_states",
     "init_xoroshiro128p_state",
     "init_xoroshiro128p_states",

@@ -12,6 +12,7 @@ DTYPES = {
     "f32": np.dtype(np.float32),
     "f64": np.dtype(np.float64),
     "f32x2": np.dtype(np.uint64),
+    **dict.fromkeys(("s16x2", "u16x2"), np.dtype(np.uint32)),
     # Halves travel as their bits.
     **dict.fromkeys(("f16", "bf16"), np.dtype(np.uint16)),
     **dict.fromkeys(("f16x2", "bf16x2"), np.dtype(np.uint32)),
@@ -40,6 +41,14 @@ def unsigned(values):
 
 def is_float(type):
     return "f" in type
+
+
+def _on_both_halves(function, half):
+    def both(*words):
+        low, high = (unsigned(function(*((word >> at).astype(half) for word in words))) for at in (0, 16))
+        return low.astype(np.uint32) | high.astype(np.uint32) << 16
+
+    return both
 
 
 class Decoder:
@@ -129,6 +138,8 @@ class Decoder:
         sources = sources or [self.type] * (len(self.operands) - 1)
         if len(sources) != len(self.operands) - 1:
             raise self.unknown()
+        if self.type in ("s16x2", "u16x2"):
+            function = _on_both_halves(function, DTYPES[self.type[:3]])
         write = self.writer(self.operands[0], result or self.type)
         reads = [self.reader(*pair) for pair in zip(self.operands[1:], sources, strict=True)]
         return lambda frame: write(frame, function(*[read(frame) for read in reads]))

@@ -22,6 +22,7 @@ from lanewise._language.weak_typing import (
 from lanewise._types.base import ArrayType
 from lanewise._types.compounds import RecordType
 from lanewise._types.scalars import ScalarType
+from lanewise._types.structs import StructType
 
 _EXTENTS: dict[str, Callable[[Builder, Array], Item]] = {
     "shape": lambda build, array: Tuple(tuple(map(Scalar, array.shape))),
@@ -56,7 +57,7 @@ def _attribute(build: Builder, array: Array, name: Static) -> Item:
     key = str(name.value)
     if key in _ATTRIBUTES:
         return _ATTRIBUTES[key](build, array)
-    if isinstance(array.type.dtype, RecordType) and key in (array.type.dtype.dtype.names or ()):
+    if isinstance(array.type.dtype, RecordType | StructType) and key in (array.type.dtype.dtype.names or ()):
         return field_of_each(build, array, name)
     return Method(_METHODS[key], array) if key in _METHODS else DECLINED
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 
 from lanewise._builtins.arrays.slices import resolve
@@ -10,25 +12,27 @@ from lanewise._forks import IMPORTING
 from lanewise._ir.builder import TRUE, Builder
 from lanewise._ir.nodes import Address, Constant, Value, Values
 from lanewise._language.builder import KernelBuilder
-from lanewise._language.bundles import Slice
-from lanewise._language.constants import ONE, ZERO, integers
+from lanewise._language.bundles import EnumMember, Slice
+from lanewise._language.constants import ONE, ZERO, integers, struct_of
 from lanewise._language.items import (
     Array,
     Characters,
     Complex,
     Item,
-    Matrix,
     Record,
     Scalar,
     Static,
     Tuple,
     Vector,
+    shaped,
 )
+from lanewise._language.objects import field_names
 from lanewise._language.optionals import plain
-from lanewise._language.registry import convert
+from lanewise._language.registry import call, convert
 from lanewise._types.base import ArrayType, ElementType, Layout
 from lanewise._types.compounds import MatrixType, RecordType, TextType, VectorType
 from lanewise._types.scalars import ComplexType, ScalarType, int64
+from lanewise._types.structs import StructType
 from lanewise.errors import TypingError
 
 
@@ -42,24 +46,37 @@ def displaced(address: Address, distance: int) -> Address:
 
 
 def load(build: Builder, address: Address, type: ElementType) -> Item:
-    """Read a number, a vector, a matrix or a string."""
+    """Read any element but a record."""
+    if isinstance(type, StructType):
+        # Most of these loads go unused, so they must not make a function look large.
+        with build.uncounted() if isinstance(build, KernelBuilder) else nullcontext():
+            return struct_of(
+                type, [load(build, displaced(address, at), part) for _, part, at in type.placed()]
+            )
     if isinstance(type, ScalarType):
         return Scalar(build.load(address, type))
     assert isinstance(type, ComplexType | VectorType | MatrixType | TextType)
     part = type.part if isinstance(type, ComplexType) else type.base
     places = range(0, type.itemsize, part.itemsize)
     components = tuple(build.load(displaced(address, place), part) for place in places)
-    if isinstance(type, MatrixType):
-        return Matrix(components, type.columns)
-    if isinstance(type, TextType):
-        return Characters(components)
-    return Complex(components) if isinstance(type, ComplexType) else Vector(components)
+    if isinstance(type, VectorType | MatrixType):
+        return shaped(type, components)
+    return Characters(components) if isinstance(type, TextType) else Complex(components)
 
 
-def store(build: Builder, address: Address, item: Item) -> None:
-    """Write a number, a vector, a matrix or a string that already has the element's type."""
-    for index, value in enumerate(item.leaves()):
-        build.store(displaced(address, index * value.type.itemsize), value)
+def store_element(build: Builder, view: Array, item: Item, old: Item | None = None) -> None:
+    """Write an item of the view's type. Skip what it shares with `old`, as others may be writing it."""
+    before = old.leaves() if old else ()
+    for at, value, was in itertools.zip_longest(_offsets(view.type.dtype, item), item.leaves(), before):
+        if value is not was:
+            build.store(address_of(view, at), value)
+
+
+def _offsets(type: ElementType, item: Item) -> list[int]:
+    if not isinstance(type, StructType):
+        return [index * value.type.itemsize for index, value in enumerate(item.leaves())]
+    fields = zip(type.placed(), item.children(), strict=True)
+    return [start + at for (_, element, start), part in fields for at in _offsets(element, part)]
 
 
 def read(build: Builder, view: Array) -> Item:
@@ -74,6 +91,9 @@ def read(build: Builder, view: Array) -> Item:
 def write(build: Builder, view: Array, item: Item) -> None:
     """Convert an item to a view's element type, and store it in the view's first element."""
     require_writable(view)
+    if isinstance(view.type.dtype, RecordType) and (names := field_names(item)):
+        _write_fields(build, view, dict(zip(names, item.children(), strict=True)))
+        return
     element = convert(build, item, view.type.dtype)
     if isinstance(element, Record):
         with IMPORTING:
@@ -81,7 +101,18 @@ def write(build: Builder, view: Array, item: Item) -> None:
 
         copy_record(build, view, element.as_array())
     else:
-        store(build, address_of(view), element)
+        store_element(build, view, element)
+
+
+def _write_fields(build: Builder, view: Array, values: dict[str, Item]) -> None:
+    if values.keys() != set(view.type.dtype.dtype.names or ()):
+        raise TypingError(
+            f"cannot store the fields `{', '.join(values)}` in a `{view.type.dtype}`",
+            hint="a named tuple or a struct must have the same fields as the record",
+        )
+    for name, value in values.items():
+        is_member = isinstance(value, EnumMember)
+        call(build, setattr, read(build, view), Static(name), value.children()[0] if is_member else value)
 
 
 def require_writable(array: Array) -> None:
@@ -125,6 +156,11 @@ def index_parts(index: Item) -> tuple[Item, ...]:
     """Return what an index says about each axis."""
     if isinstance(index, Vector):
         return tuple(map(Scalar, index.components))
+    if isinstance(index, Tuple) and index.named is list:
+        raise TypingError(
+            "kernels cannot index with a list, which picks several items in NumPy",
+            hint="for one index to each axis, write a tuple",
+        )
     if isinstance(index, Tuple):
         return tuple(part for item in index.items for part in index_parts(item))
     return (index,)

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import operator
 
+import numpy as np
+
 from lanewise._builtins.arrays.memory import packed_strides, read
 from lanewise._ir.builder import Builder
 from lanewise._language.constants import integers, known_integer
 from lanewise._language.items import Array, Item, Record, Static, Tuple
-from lanewise._language.registry import call, rule
+from lanewise._language.registry import Method, call, rule
 from lanewise._types.base import ArrayType
 from lanewise._types.dtypes import from_dtype
 from lanewise.errors import TypingError
@@ -37,7 +39,15 @@ def field(build: Builder, record: Record, key: Item) -> Array:
     return field_of_each(build, record.as_array(), key)
 
 
+def is_copy_method(record: Record, name: Item) -> bool:
+    return isinstance(name, Static) and name.value == "copy" and "copy" not in (record.type.dtype.names or ())
+
+
 @rule(getattr, Record)
+def _attribute(build: Builder, record: Record, name: Item) -> Item:
+    return Method(np.copy, record) if is_copy_method(record, name) else _read(build, record, name)
+
+
 @rule(operator.getitem, Record)
 def _read(build: Builder, record: Record, key: Item) -> Item:
     return read(build, field(build, record, key))

@@ -17,6 +17,7 @@ from lanewise._ir.builder import Builder
 from lanewise._ir.nodes import Constant, Value, Values
 from lanewise._language.constants import ZERO, integers
 from lanewise._language.items import NONE, Array, Complex, Item, Record, Scalar, Tuple
+from lanewise._language.objects import field_names
 from lanewise._language.registry import call, convert, rule
 from lanewise._language.weak_typing import (
     MIXED,
@@ -46,7 +47,7 @@ def sweep(
 
 
 def fill(build: Builder, array: Array, value: Item) -> Item:
-    if _are_components(value, array):
+    if _are_components(value, array) and not isinstance(array.type.dtype, RecordType):
         value = convert(build, value, array.type.dtype)
     store_each(build, array, [value], lambda element: element)
     return NONE
@@ -75,8 +76,10 @@ def assign(build: Builder, target: Array, value: Item) -> None:
 
 
 def _are_components(value: Item, target: Array) -> bool:
-    """Say whether `value` is a row or a tuple of numbers, which make one element of an array of vectors."""
+    """Say whether a row or a tuple makes one element: of numbers a vector, or of named fields a record."""
     element = target.type.dtype
+    if isinstance(element, RecordType):
+        return bool(field_names(value))
     if not isinstance(element, VectorType | MatrixType) or element.shape == (1,):
         return False
     if isinstance(value, Array):

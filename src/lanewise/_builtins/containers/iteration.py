@@ -1,13 +1,17 @@
-"""What a `for` loop can run over: ranges, arrays, tuples, `enumerate`, `zip` and `reversed`."""
+"""What a `for` loop can run over: ranges, arrays, tuples, `enumerate`, `zip`, `reversed` and products."""
 
 from __future__ import annotations
 
+import itertools
+import math
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 
-from lanewise._builtins.arrays.memory import locate, read, row
+import numpy as np
+
+from lanewise._builtins.arrays.memory import index_parts, locate, read, row
 from lanewise._builtins.arrays.views import Flat, flat_element, size_of
 from lanewise._builtins.containers.tuples import LONGEST_UNROLLED, item_at
 from lanewise._builtins.numbers.comparisons import all_of
@@ -15,7 +19,7 @@ from lanewise._ir.builder import FALSE, TRUE, Builder
 from lanewise._ir.nodes import Constant, Value, Values
 from lanewise._language.builder import KernelBuilder
 from lanewise._language.bundles import Bundle, Slice
-from lanewise._language.constants import ONE, ZERO, integer, integers
+from lanewise._language.constants import LONGEST_TUPLE, ONE, ZERO, integer, integers, item_of, known_integer
 from lanewise._language.intrinsic import intrinsic
 from lanewise._language.items import NONE, Array, Item, Matrix, Scalar, Static, Tuple, Vector
 from lanewise._language.joins import type_key
@@ -25,6 +29,7 @@ from lanewise._language.weak import python_number
 from lanewise._language.weak_typing import (
     COUNT,
     REARRANGES,
+    WeakTyping,
 )
 from lanewise._types.scalars import ScalarType, int32, int64, uint32, uint64
 from lanewise.errors import TypingError
@@ -53,9 +58,25 @@ class Count(Bundle):
     """The counter of `enumerate`. The one part is its first value."""
 
 
+class Product(Bundle):
+    """Every combination of the items of some ranges and tuples, the last one fastest."""
+
+
+class Elements(Bundle):
+    """The result of `np.ndenumerate`. The parts are an array and the `Product` of its indices."""
+
+
+_LOOPED = (Array, Flat, Range, Zip, Product, Elements)
+_LONGEST_UNROLLED_PRODUCT = 27  # the neighbours of a cell in space
+
+
 def unrolled(build: Builder, iterable: Item) -> Sequence[Item] | None:
     """Return the items, if a loop over them is written out trip by trip."""
-    parts = None if isinstance(iterable, Array) else try_call(build, tuple, iterable)
+    if isinstance(iterable, Product):
+        counts = [known_integer(call(build, len, part)) for part in iterable.parts]
+        is_short = None not in counts and math.prod(filter(None, counts)) <= _LONGEST_UNROLLED_PRODUCT
+        return call(build, tuple, iterable).children() if is_short else None
+    parts = None if isinstance(iterable, _LOOPED) else try_call(build, tuple, iterable)
     if not isinstance(parts, Tuple):
         return None
     alike = len(parts.items) > LONGEST_UNROLLED and len(set(map(type_key, parts.items))) == 1
@@ -88,6 +109,15 @@ def iteration_over(build: KernelBuilder, iterable: Item) -> Iteration:
             return _over_range(build, iterable)
         case Zip():
             return _side_by_side(build, [iteration_over(build, part) for part in iterable.parts])
+        case Product():
+            return _over_product(build, iterable)
+        case Elements(parts=[Array() as array, Product() as indices]):
+            places = _over_product(build, indices)
+
+            def element(state: Values) -> Item:
+                return Tuple((places.item(state), read(build, reduce(partial(row, build), state[1:], array))))
+
+            return replace(places, item=element)
         case Count():
             return Iteration(
                 iterable.leaves(),
@@ -103,10 +133,92 @@ def iteration_over(build: KernelBuilder, iterable: Item) -> Iteration:
             )
     parts = try_call(build, tuple, iterable)
     if not isinstance(parts, Tuple) or not parts.items:
-        is_container = isinstance(iterable, Static) and isinstance(iterable.value, list | set | dict)
+        is_container = isinstance(iterable, Static) and isinstance(iterable.value, set | dict)
         hint = "make it a tuple or a NumPy array" if is_container else ""
         raise TypingError(f"cannot iterate over `{iterable.type}`", hint=hint)
     return _counted(build, integer(len(parts.items)).value, partial(item_at, build, parts))
+
+
+@rule(tuple, _LOOPED, weak=WeakTyping("unchanged"))
+def _all_items(build: KernelBuilder, iterable: Item) -> Item:
+    """Take every trip now, if their number is known while compiling."""
+    if isinstance(iterable, Array) and not iterable.shape:
+        return DECLINED
+    iteration, items = iteration_over(build, iterable), list[Item]()
+    state = iteration.initial
+    while (going := iteration.test(state)) == TRUE:
+        if len(items) == LONGEST_TUPLE:
+            raise TypingError(
+                f"a tuple made in a kernel has at most {LONGEST_TUPLE:,} items", hint="write a loop"
+            )
+        items.append(iteration.item(state))
+        if (going := iteration.can_advance(state)) != TRUE:
+            break
+        state = iteration.advance(state)
+    return Tuple(tuple(items)) if going == FALSE else DECLINED
+
+
+def _over_product(build: KernelBuilder, product: Product) -> Iteration:
+    """The state says whether any combination is left, and then has a counter for each part."""
+    op, counts = build.op, [call(build, len, part).leaves()[0] for part in product.parts]
+
+    def item(part: Item, place: Value) -> Item:
+        if isinstance(part, Tuple):
+            return item_at(build, part, place) if part.items else integer(0)
+        assert isinstance(part, Range) and isinstance(part.tag, ScalarType)
+        start, _, step, _ = _ranged(build, part)
+        value = op("add", start, op("mul", build.cast(place, step.type), step))
+        return python_number(build, Scalar(build.cast(value, part.tag)))
+
+    def advance(state: Values) -> Values:
+        carries, places = TRUE, []
+        for place, count in zip(state[:0:-1], counts[::-1], strict=True):
+            following = op("add", place, build.cast(carries, int64))
+            carries = op("le", count, following)
+            places.append(op("select", carries, ZERO, following))
+        return op("not", carries), *places[::-1]
+
+    return Iteration(
+        (all_of(build, [op("lt", 0, count) for count in counts]), *[ZERO] * len(counts)),
+        lambda state: state[0],
+        lambda state: Tuple(tuple(map(item, product.parts, state[1:]))),
+        advance,
+    )
+
+
+@rule(itertools.product, weak=REARRANGES)
+def _product(build: Builder, *iterables: Item, repeat: Item | None = None) -> Item:
+    """Python reads each iterable at the call, so all but ranges become tuples here."""
+    parts = [each if isinstance(each, Range) else try_call(build, tuple, each) for each in iterables]
+    times = 1 if repeat is None else known_integer(repeat)
+    if None in parts or times is None or not 0 <= times <= 64:
+        raise TypingError(
+            "`itertools.product` takes ranges, tuples and their like, and a constant `repeat` up to 64",
+            hint="for an array, loop over `range(len(a))`",
+        )
+    return Product(tuple(filter(None, parts)) * times)
+
+
+@rule(np.ndindex)
+def _indices(build: Builder, *shape: Item) -> Item:
+    extents = [extent for part in shape for extent in index_parts(part)]
+    if not all(isinstance(extent, Scalar) and extent.type.is_integer for extent in extents):
+        return DECLINED
+    sizes = [build.cast(extent.leaves()[0], int64) for extent in extents]
+    for size in sizes:
+        build.check(build.op("le", 0, size), ValueError, "`np.ndindex` cannot take the extent ", size)
+    return Product(tuple(_range(build, Scalar(size)) for size in sizes))
+
+
+@rule(np.ndenumerate, Array)
+def _elements(build: Builder, array: Array) -> Item:
+    return Elements((array, Product(tuple(_range(build, Scalar(size)) for size in array.shape))))
+
+
+@rule(np.ndenumerate, (Vector, Matrix), weak=WeakTyping("unchanged"))
+def _components(build: Builder, value: Vector | Matrix) -> Item:
+    places = (item_of(build, index) for index in np.ndindex(value.type.shape))
+    return Tuple(tuple(map(Tuple, zip(places, map(Scalar, value.components), strict=True))))
 
 
 def _next(build: Builder, state: Values) -> Values:
@@ -301,6 +413,6 @@ def literal_unroll(build: Builder, items: Tuple) -> Item:
     return items
 
 
-@rule(iter, (Tuple, Range, Zip, Array, Flat, Vector, Matrix), weak=REARRANGES)
+@rule(iter, (Tuple, Vector, Matrix, *_LOOPED), weak=REARRANGES)
 def _iterator(build: Builder, iterable: Item) -> Item:
     return Tuple(iterable.items) if isinstance(iterable, Tuple) else replace(iterable)  # type: ignore[type-var]

@@ -46,9 +46,7 @@ def _is_text(item: Item) -> bool:
 
 @rule(operator.truth, Static, weak=ARITHMETIC)
 def _truth(build: Builder, item: Static) -> Item:
-    return (
-        DECLINED if isinstance(item.value, list | set | dict) else _answer(reading(build, bool, item.value))
-    )
+    return DECLINED if isinstance(item.value, set | dict) else _answer(reading(build, bool, item.value))
 
 
 @rule(operator.is_, Item, Item, weak=ARITHMETIC)
@@ -60,8 +58,8 @@ def _is(build: Builder, left: Item, right: Item) -> Item:
         return _answer(isinstance(left, Static) and isinstance(right, Static) and _are_one(left, right))
     if isinstance(left, Optional) or isinstance(right, Optional):
         return DECLINED
-    if isinstance(left, EnumMember) and isinstance(right, EnumMember) and left.tag is not right.tag:
-        return _answer(False)
+    if isinstance(left, EnumMember) and isinstance(right, EnumMember):  # their values may differ in type
+        return call(build, operator.eq, left, right) if left.tag is right.tag else _answer(False)
     if isinstance(left, EnumMember) != isinstance(right, EnumMember):
         # An `IntEnum` that has been joined with an integer is an integer.
         left, right = plain(build, left), plain(build, right)

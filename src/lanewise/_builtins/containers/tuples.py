@@ -1,4 +1,4 @@
-"""Tuples and named tuples."""
+"""Tuples, named tuples, and lists, which are tuples in all but their class."""
 
 from __future__ import annotations
 
@@ -13,15 +13,16 @@ import numpy as np
 
 from lanewise._builtins.arrays.memory import load, position_in
 from lanewise._builtins.numbers.comparisons import all_of, any_of, truth
+from lanewise._builtins.numbers.conversions import named_type
 from lanewise._ir.builder import FALSE, TRUE, Builder
 from lanewise._ir.evaluate import to_bits
 from lanewise._ir.nodes import Address, Constant, Value
 from lanewise._language.builder import KernelBuilder
-from lanewise._language.bundles import Slice
-from lanewise._language.constants import integer, known_integer
-from lanewise._language.items import Item, Scalar, Static, Tuple
+from lanewise._language.bundles import Choice, Invocable, Slice
+from lanewise._language.constants import LONGEST_TUPLE, integer, known_integer
+from lanewise._language.items import Item, Matrix, Scalar, Static, Tuple, Vector
 from lanewise._language.joins import choose, common
-from lanewise._language.registry import DECLINED, Method, call, convert, rule
+from lanewise._language.registry import DECLINED, Method, call, convert, rule, try_call
 from lanewise._language.weak_typing import (
     ALL,
     ARITHMETIC,
@@ -37,12 +38,33 @@ from lanewise._types.compounds import TupleType
 from lanewise.errors import TypingError
 
 LONGEST_UNROLLED = 16
-_LONGEST = 2**16
 
 
 @rule(tuple, Tuple, weak=REARRANGES)
 def _parts(build: Builder, whole: Tuple) -> Item:
     return Tuple(whole.items)
+
+
+@rule(list, weak=REARRANGES)
+def _list(build: Builder, whole: Item | None = None, /) -> Item:
+    parts = Tuple(()) if whole is None else try_call(build, tuple, whole)
+    return Tuple(parts.items, list) if isinstance(parts, Tuple) else DECLINED
+
+
+def _like(whole: Tuple, items: tuple[Item, ...]) -> Tuple:
+    return Tuple(items, list if whole.named is list else None)
+
+
+def is_sequence_of(build: Builder, item: Item, count: Item) -> Item:
+    """Return whether a pattern of so many items may match."""
+    return (
+        call(build, operator.eq, call(build, len, item), count)
+        if isinstance(item, Tuple | Vector | Matrix)
+        else Scalar(FALSE)
+    )
+
+
+rule(is_sequence_of)(is_sequence_of)
 
 
 @rule(len, Tuple, weak=COUNT)
@@ -68,7 +90,7 @@ def known_slice(part: Slice) -> slice:
 
 @rule(operator.getitem, Tuple, Slice, weak=REARRANGES)
 def _slice(build: Builder, whole: Tuple, part: Slice) -> Item:
-    return Tuple(whole.items[known_slice(part)])
+    return _like(whole, whole.items[known_slice(part)])
 
 
 @rule(operator.getitem, Tuple, Scalar, weak=REARRANGES)
@@ -81,12 +103,20 @@ def _item(build: KernelBuilder, whole: Tuple, index: Scalar) -> Item:
     if known is not None or not count:
         raise TypingError(f"this index is out of range for a tuple of {count}")
     position = position_in(build, index.value, integer(count).value, f"a tuple of {count}")
+    if all(map(_is_function, whole.items)):
+        return Choice((Scalar(position), *whole.items))
     try:
         return item_at(build, whole, position)
     except TypingError:
         raise TypingError(
             f"the items of `{whole.type}` differ in type, so its index must be a constant"
         ) from None
+
+
+def _is_function(item: Item) -> bool:
+    if isinstance(item, Static):
+        return callable(item.value) and named_type(item.value) is None
+    return isinstance(item, Invocable | Method)
 
 
 def item_at(build: KernelBuilder, whole: Tuple, position: Value) -> Item:
@@ -116,13 +146,31 @@ def _look_up(build: KernelBuilder, whole: Tuple, position: Value) -> Item:
 
 @rule(operator.setitem, Tuple)
 def _assign(build: Builder, whole: Tuple, index: Item, value: Item) -> Item:
+    if whole.named is list:
+        raise _changed_list()
     raise TypingError("cannot assign to an item of a tuple", hint="use `cuda.local.array(size, dtype)`")
+
+
+@rule(operator.iadd, Tuple)
+@rule(operator.imul, Tuple)
+def _extend(build: Builder, whole: Tuple, other: Item) -> Item:
+    if whole.named is list:  # every other name for the list would have to change too
+        raise _changed_list()
+    return DECLINED
+
+
+def _changed_list() -> TypingError:
+    return TypingError(
+        "a list cannot change in a kernel",
+        hint="build it whole, as with a comprehension; for items that change, use a vector or "
+        "`cuda.local.array(size, dtype)`",
+    )
 
 
 @rule(operator.add, Tuple, Tuple, weak=REARRANGES)
 def _concatenate(build: Builder, left: Tuple, right: Tuple) -> Item:
     _check_length(len(left.items) + len(right.items))
-    return Tuple(left.items + right.items)
+    return _like(left, left.items + right.items)
 
 
 @rule(operator.mul, Tuple, Scalar, weak=REARRANGES)
@@ -132,12 +180,14 @@ def _repeat(build: Builder, left: Item, right: Item) -> Item:
     if times is None or not isinstance(whole, Tuple):
         return DECLINED
     _check_length(max(len(whole.items), 1) * times)
-    return Tuple(whole.items * times)
+    return _like(whole, whole.items * times)
 
 
 def _check_length(count: int) -> None:
-    if count > _LONGEST:
-        raise TypingError(f"a tuple made in a kernel has at most {_LONGEST:,} items", hint="use an array")
+    if count > LONGEST_TUPLE:
+        raise TypingError(
+            f"a tuple made in a kernel has at most {LONGEST_TUPLE:,} items", hint="use an array"
+        )
 
 
 def _holds(build: Builder, relation: Callable[..., Any], left: Item, right: Item) -> Value:
@@ -146,7 +196,7 @@ def _holds(build: Builder, relation: Callable[..., Any], left: Item, right: Item
 
 @rule(operator.eq, Tuple, Tuple, weak=COMPARISON)
 def _equal(build: Builder, left: Tuple, right: Tuple) -> Scalar:
-    if len(left.items) != len(right.items):
+    if len(left.items) != len(right.items) or (left.named is list) != (right.named is list):
         return Scalar(FALSE)
     answers = map(partial(_holds, build, operator.eq), left.items, right.items)
     return Scalar(all_of(build, answers))
@@ -220,6 +270,17 @@ rule(replace_fields, Tuple, weak=REARRANGES)(replace_fields)
 @rule(getattr, Tuple, Static, weak=REARRANGES)
 def _field(build: Builder, whole: Tuple, name: Static) -> Item:
     fields = fields_of(whole.named)
+    if whole.named is list and name.value in (
+        "append",
+        "extend",
+        "insert",
+        "pop",
+        "remove",
+        "clear",
+        "sort",
+        "reverse",
+    ):
+        raise _changed_list()
     if name.value in fields:
         return whole.items[fields.index(name.value)]
     return Method(replace_fields, whole) if fields and name.value == "_replace" else DECLINED

@@ -8,12 +8,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from lanewise._builtins.arrays.memory import index_parts, packed_strides
+from lanewise._builtins.arrays.memory import index_parts, packed_strides, read, row
+from lanewise._builtins.arrays.overlap import bytes_between
 from lanewise._builtins.arrays.sweeps import assign
+from lanewise._builtins.numbers.comparisons import any_of
 from lanewise._builtins.numbers.conversions import dtype_argument
 from lanewise._ir.nodes import Constant, Space, Values
 from lanewise._language.builder import KernelBuilder
-from lanewise._language.constants import ZERO, integers, known_integer
+from lanewise._language.constants import ZERO, integer, integers, known_integer
 from lanewise._language.intrinsic import Namespace, intrinsic
 from lanewise._language.items import NONE, Array, Item, Record, Scalar, Static, Tuple
 from lanewise._language.optionals import is_none
@@ -47,24 +49,42 @@ def _constant_array(build: KernelBuilder, ndarray: Array | Record) -> Item:
     return replace(ndarray, array_type=replace(ndarray.type, readonly=True))
 
 
-def copy(build: KernelBuilder, array: Array) -> Item:
+def copy(build: KernelBuilder, array: Array) -> Array:
     """Copy into a new local array."""
     if not all(isinstance(extent, Constant) for extent in array.shape):
         raise TypingError(
             f"cannot copy `{array.name}`, whose shape is known only at run time",
             hint="assign it to a `cuda.local.array` with `own[:] = ...`",
         )
-    shape = Tuple(tuple(map(Scalar, array.shape)))
-    own = _allocate(build, "local", build.path, shape, Static(array.type.dtype), NONE)
-    assign(build, own, array)
+    # In a loop, variables may still hold the copies of earlier trips. So there is room for each.
+    earlier = [view for view in build.held_views() if not build.is_root(view.base)]
+    shape = Tuple((integer(len(earlier) + 1), *map(Scalar, array.shape)))
+    rooms = _allocate(build, "local", build.path, shape, Static(array.type.dtype), NONE, is_fresh=not earlier)
+    free, distances = integer(len(earlier)).value, [bytes_between(build, rooms, view) for view in earlier]
+    for place in range(len(earlier)):
+        start = build.op("mul", rooms.strides[0], place)
+        inside = (build.op("in_range", build.op("sub", each, start), rooms.strides[0]) for each in distances)
+        free = build.op("select", any_of(build, inside), free, place)
+    assign(build, own := row(build, rooms, free), array)
     return own
+
+
+@rule(np.copy, Record)
+def _copy_record(build: KernelBuilder, record: Record) -> Item:
+    return read(build, copy(build, record.as_array()))
 
 
 rule(np.copy, Array)(copy)
 
 
 def _allocate(
-    build: KernelBuilder, space: Space, owner: Hashable, shape: Item, dtype: Item, alignment: Item
+    build: KernelBuilder,
+    space: Space,
+    owner: Hashable,
+    shape: Item,
+    dtype: Item,
+    alignment: Item,
+    is_fresh: bool = True,
 ) -> Array:
     extents, element = _extents(space, shape), dtype_argument(dtype)
     size, name = math.prod(extents) * element.itemsize, f"{space} array"
@@ -83,7 +103,7 @@ def _allocate(
         offset = ZERO
         if space == "local":
             build.local_arrays.append(base)
-    if space == "local":
+    if space == "local" and is_fresh:
         build.tell_checker("new_array", base, offset, details=(size,))
     sizes: Values = integers(extents)
     if dynamic:
@@ -100,7 +120,7 @@ def _allocate(
 
 def _extents(space: Space, shape: Item) -> tuple[int, ...]:
     extents = []
-    for part in index_parts(shape):
+    for part in index_parts(Tuple(shape.items) if isinstance(shape, Tuple) else shape):
         extent = known_integer(part)
         if extent is None:
             is_integer = isinstance(part, Scalar) and part.type.is_integer

@@ -1,4 +1,4 @@
-"""`cuda.atomic`. Each function returns the old element; on a vector it acts on each component in turn."""
+"""`cuda.atomic`. Each function returns the old element, and updates its components one at a time."""
 
 from __future__ import annotations
 
@@ -11,15 +11,32 @@ from lanewise._ir.builder import Builder
 from lanewise._ir.nodes import AtomicName
 from lanewise._language.constants import integer
 from lanewise._language.intrinsic import Intrinsic, Namespace, intrinsic
-from lanewise._language.items import Array, Item, Scalar, Vector
+from lanewise._language.items import Array, Item, Matrix, Vector, shaped
+from lanewise._language.promotion import real_type
 from lanewise._language.registry import convert, rule
-from lanewise._types.compounds import VectorType
-from lanewise._types.scalars import ScalarType, float32, float64, int32, int64, uint32, uint64
+from lanewise._language.weak import with_weakness
+from lanewise._types.base import ElementType
+from lanewise._types.compounds import MatrixType, VectorType, with_shape
+from lanewise._types.scalars import (
+    ComplexType,
+    ScalarType,
+    bfloat16,
+    complex64,
+    complex128,
+    float16,
+    float32,
+    float64,
+    int32,
+    int64,
+    uint32,
+    uint64,
+)
 from lanewise.errors import TypingError
 
 _UNSIGNED = (uint32, uint64)
 _INTEGERS = (int32, int64, *_UNSIGNED)
 _NUMBERS = (*_INTEGERS, float32, float64)
+_ADDENDS = (*_NUMBERS, float16, bfloat16, complex64, complex128)
 
 
 @dataclass(eq=False, repr=False)
@@ -28,7 +45,7 @@ class _AtomicRule:
 
     name: str
     primitive: AtomicName
-    types: tuple[ScalarType, ...]
+    types: tuple[ElementType, ...]
 
     def __call__(self, build: Builder, ary: Item, idx: Item, val: Item) -> Item:
         return self.apply(build, ary, idx, val)
@@ -41,35 +58,41 @@ class _AtomicRule:
             )
         require_writable(array)
         view, element = locate(build, array, index), array.type.dtype
-        base = element.base if isinstance(element, VectorType) else element
-        if not isinstance(base, ScalarType) or base not in self.types:
+        base = element.base if isinstance(element, VectorType | MatrixType) else element
+        if not isinstance(base, ScalarType | ComplexType) or base not in self.types:
             names = ", ".join(f"`{type}`" for type in self.types)
             raise TypingError(
                 f"`cuda.atomic.{self.name}` cannot act on `{element}`", hint=f"it takes {names}"
             )
+        base = real_type(base)
         if not view.shape:
             addresses = [address_of(view, at) for at in range(0, element.itemsize, base.itemsize)]
-        elif isinstance(operands[-1], Vector):
-            element = VectorType(base, operands[-1].type.length)
-            addresses = element_addresses(build, view, element.length)
+        elif isinstance(operands[-1], Vector | Matrix):
+            element = with_shape(base, operands[-1].type.shape)
+            addresses = element_addresses(build, view, element.shape)
         else:
             raise TypingError(f"an atomic operation takes an index for each of the {array.type.ndim} axes")
-        columns = [convert(build, operand, element).leaves() for operand in operands]
+        converted = [convert(build, operand, element) for operand in operands]
+        columns = [operand.leaves() for operand in converted]
         if self.name == "sub":
             columns = [tuple(build.op("neg", value) for value in columns[0])]
         primitive = self.primitive
         if not base.is_float and primitive in ("nanmin", "nanmax"):
             primitive = "min" if primitive == "nanmin" else "max"
-        if primitive in ("min", "max") and isinstance(element, VectorType) and is_whole(base, operands[0]):
-            return Vector(atomic_extreme(build, primitive, addresses, base, *operands[0].leaves()))
+        if (
+            primitive in ("min", "max")
+            and isinstance(element, VectorType | MatrixType)
+            and is_whole(base, operands[0])
+        ):
+            return shaped(element, atomic_extreme(build, primitive, addresses, base, *operands[0].leaves()))
         old = tuple(
             build.atomic(primitive, address, *values)
             for address, *values in zip(addresses, *columns, strict=True)
         )
-        return Vector(old) if isinstance(element, VectorType) else Scalar(*old)
+        return with_weakness(converted[0].rebuilt(iter(old)), False)
 
 
-def _declare(name: str, primitive: AtomicName, types: tuple[ScalarType, ...], effect: str) -> Intrinsic:
+def _declare(name: str, primitive: AtomicName, types: tuple[ElementType, ...], effect: str) -> Intrinsic:
     key = Intrinsic(f"atomic.{name}", f"Given `(ary, idx, val)`, {effect}, and return the old `ary[idx]`.")
     rule(key)(_AtomicRule(name, primitive, types))
     return key
@@ -90,8 +113,8 @@ def _compare_and_swap(build: Builder, ary: Item, old: Item, val: Item) -> Item:
 atomic = Namespace(
     "atomic",
     "Indivisible updates of array elements.",
-    _declare("add", "add", _NUMBERS, "add `val`"),
-    _declare("sub", "add", _NUMBERS, "subtract `val`"),
+    _declare("add", "add", _ADDENDS, "add `val`"),
+    _declare("sub", "add", _ADDENDS, "subtract `val`"),
     _declare("and_", "and", _INTEGERS, "keep only the bits of `val`"),
     _declare("or_", "or", _INTEGERS, "set the bits of `val`"),
     _declare("xor", "xor", _INTEGERS, "flip the bits of `val`"),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from dataclasses import replace
+from functools import partial
 
 from lanewise._builtins.numbers.comparisons import truth
 from lanewise._builtins.numbers.float_bits import nextafter
@@ -13,7 +14,7 @@ from lanewise._ir.builder import Builder
 from lanewise._ir.nodes import Value
 from lanewise._language.builder import KernelBuilder
 from lanewise._language.intrinsic import Intrinsic, intrinsic
-from lanewise._language.items import Array, Item, Scalar
+from lanewise._language.items import Array, Item, Matrix, Scalar, Vector
 from lanewise._language.joins import choose
 from lanewise._language.promotion import floats_for, is_half
 from lanewise._language.registry import call, rule
@@ -56,6 +57,14 @@ def brev(build: Builder, x: Scalar) -> Item:
     """Return the bits of `x` in reverse order, as a uint32 or a uint64."""
     word = build.cast(_bits(x), integer_type(max(x.type.bitwidth, 32), signed=False))
     return Scalar(build.op("reverse_bits", word))
+
+
+def _on_each(key: Intrinsic, build: Builder, x: Vector | Matrix) -> Item:
+    return x.rebuilt(call(build, key, Scalar(value)).leaves()[0] for value in x.components)
+
+
+for _key in (popc, clz, ffs, brev):
+    rule(_key, (Vector, Matrix))(partial(_on_each, _key))
 
 
 @intrinsic("fma", Scalar, Scalar, Scalar, weak=MIXED)

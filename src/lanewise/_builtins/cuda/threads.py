@@ -7,9 +7,10 @@ from functools import partial
 from lanewise._ir.builder import Builder
 from lanewise._ir.nodes import Constant, Quantity, Value
 from lanewise._language.constants import known_integer
-from lanewise._language.intrinsic import Namespace, Register, intrinsic
-from lanewise._language.items import Item, Scalar, Tuple
-from lanewise._language.registry import rule
+from lanewise._language.intrinsic import Axes, Register, intrinsic
+from lanewise._language.items import Item, Scalar, Static, Tuple
+from lanewise._language.optionals import with_axes_read
+from lanewise._language.registry import DECLINED, rule
 from lanewise._language.weak_typing import (
     COUNT,
 )
@@ -27,10 +28,8 @@ def _register(name: str, doc: str, quantity: Quantity, axis: int = 0) -> Registe
     return register
 
 
-def _axes(name: str, doc: str, quantity: Quantity) -> Namespace:
-    return Namespace(
-        name, doc, *(_register(f"{name}.{x}", doc, quantity, axis) for axis, x in enumerate("xyz"))
-    )
+def _axes(name: str, doc: str, quantity: Quantity) -> Axes:
+    return Axes(name, doc, *(_register(f"{name}.{x}", doc, quantity, axis) for axis, x in enumerate("xyz")))
 
 
 threadIdx = _axes("threadIdx", "This thread's place in its block, as int32.", "thread")
@@ -40,6 +39,11 @@ gridDim = _axes("gridDim", "The number of blocks along each axis of the grid, as
 laneid = _register("laneid", "This thread's place in its warp, as int32.", "lane")
 warpsize = Register("warpsize", "The number of threads in a warp: 32, as int32.")
 rule(warpsize)(lambda build: Scalar(Constant(int32, 32)))
+
+
+@rule(tuple, Static, weak=COUNT)
+def _all_axes(build: Builder, axes: Static) -> Item:
+    return with_axes_read(build, axes) if isinstance(axes.value, Axes) else DECLINED
 
 
 def _dimensions(ndim: Item) -> range:

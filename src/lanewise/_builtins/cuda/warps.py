@@ -7,6 +7,7 @@ from lanewise._ir import nodes as ir
 from lanewise._ir.builder import TRUE, Builder
 from lanewise._ir.evaluate import constant
 from lanewise._ir.nodes import Value
+from lanewise._language.bundles import Struct
 from lanewise._language.intrinsic import intrinsic
 from lanewise._language.items import NONE, Item, Packed, Scalar, Tuple
 from lanewise._language.weak_typing import (
@@ -43,8 +44,10 @@ def _from_word(build: Builder, word: Value, type: ScalarType) -> Value:
 
 
 def _shuffle(build: Builder, name: ir.WarpName, mask: Item, value: Item, source: Item) -> Item:
-    if not isinstance(value, Scalar | Packed | Tuple) or any(leaf.type is pointer for leaf in value.leaves()):
-        raise TypingError(f"a shuffle moves numbers and vectors, not `{value.type}`")
+    if not isinstance(value, Scalar | Packed | Tuple | Struct) or any(
+        leaf.type is pointer for leaf in value.leaves()
+    ):
+        raise TypingError(f"a shuffle moves numbers, vectors and structs, not `{value.type}`")
     members, lane, moved = _uint32(build, mask), _uint32(build, source, "lane"), []
     for leaf in value.leaves():
         word = _word(build, leaf)

@@ -8,12 +8,12 @@ from lanewise._builtins.vectors import arithmetic
 from lanewise._builtins.vectors.arithmetic import Compute, compare, primitive
 from lanewise._builtins.vectors.componentwise import Componentwise, floats, numbers
 from lanewise._builtins.vectors.exact import CLAMP
-from lanewise._builtins.vectors.operands import Operands, as_float, at_least_float32, cast_all
+from lanewise._builtins.vectors.operands import SHAPED, Operands, as_float, at_least_float32, cast_all
 from lanewise._builtins.vectors.rows import read_block
 from lanewise._ir.builder import Builder
 from lanewise._ir.evaluate import constant
 from lanewise._ir.nodes import Value, Values
-from lanewise._language.items import Array, Item, Scalar, Vector
+from lanewise._language.items import Array, Item, Matrix, Scalar, Vector
 from lanewise._types.scalars import boolean, float64
 from lanewise.errors import TypingError
 
@@ -44,10 +44,10 @@ def fma(build: Builder, a: Item, b: Item, c: Item) -> Item:
 
 def select(build: Builder, mask: Item, if_true: Item, if_false: Item) -> Item:
     choices = [if_true, if_false]
-    model = next((choice for choice in choices if isinstance(choice, Vector)), None)
+    model = next((choice for choice in choices if isinstance(choice, SHAPED)), None)
     if isinstance(mask, Array) and model is not None:
-        mask = Vector(read_block(build, mask, model.type.shape))
-    if not isinstance(mask, Scalar | Vector) or mask.leaves()[0].type is not boolean:
+        mask = model.rebuilt(iter(read_block(build, mask, model.type.shape)))
+    if not isinstance(mask, Scalar | Vector | Matrix) or mask.leaves()[0].type is not boolean:
         raise TypingError(
             f"`vec.select` takes a mask or a bool first, not `{mask.type}`",
             hint="write `vec.select(mask, if_true, if_false)`; a comparison such as `v > 0` gives a mask",

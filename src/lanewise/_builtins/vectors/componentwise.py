@@ -14,6 +14,7 @@ from lanewise._builtins.vectors.arithmetic import Compute, compare
 from lanewise._builtins.vectors.exact import ExactFunction
 from lanewise._builtins.vectors.operands import (
     OPERAND,
+    SHAPED,
     Operands,
     as_float,
     cast_all,
@@ -23,8 +24,8 @@ from lanewise._builtins.vectors.operands import (
 )
 from lanewise._ir.builder import Builder
 from lanewise._ir.nodes import Value, Values
-from lanewise._language.items import Item, Scalar, Vector
-from lanewise._language.registry import DECLINED, Pattern, rule
+from lanewise._language.items import Item, Scalar
+from lanewise._language.registry import DECLINED, rule
 from lanewise._types.scalars import ScalarType, boolean, float32, float64, int8, int64
 
 Family: TypeAlias = Callable[[Compute, Operands], Values]
@@ -46,10 +47,10 @@ class Componentwise:
         return operands.packed(self.family(self.compute, operands))
 
 
-def declare(key: Hashable, function: Callable[..., Item], arity: int, pattern: Pattern = Vector) -> None:
-    """Make `function` the rule for `key` whenever one of the first `arity` arguments matches `pattern`."""
+def declare(key: Hashable, function: Callable[..., Item], arity: int) -> None:
+    """Make `function` the rule for `key` whenever one of the first `arity` arguments has components."""
     for place in range(arity):
-        rule(key, *[OPERAND] * place, pattern)(function)
+        rule(key, *[OPERAND] * place, SHAPED)(function)
 
 
 def mapped(compute: Compute, operands: Operands, base: ScalarType, wider: ScalarType = float32) -> Values:

@@ -14,9 +14,9 @@ from lanewise._ir.builder import Builder
 from lanewise._ir.evaluate import constant
 from lanewise._ir.nodes import Value, Values
 from lanewise._language.casts import cast
-from lanewise._language.items import Array, Item, Matrix, Scalar, Static, Tuple, Vector
-from lanewise._language.registry import DECLINED, Method, call, convert, rule
-from lanewise._types.compounds import MatrixType, VectorType
+from lanewise._language.items import Array, Item, Matrix, Quaternion, Scalar, Static, Tuple, Vector, shaped
+from lanewise._language.registry import DECLINED, Method, call, convert, rule, try_call
+from lanewise._types.compounds import MatrixType, QuaternionType, VectorType
 from lanewise._types.scalars import ScalarType
 from lanewise.errors import TypingError
 
@@ -29,8 +29,7 @@ def shaped_type(item: Item) -> VectorType | MatrixType | None:
 
 def assemble(build: Builder, type: VectorType | MatrixType, values: Iterable[Value]) -> Shaped:
     """Return a value of `type`, with each component cast as the scalar type casts it."""
-    components = tuple(cast(build, value, type.base) for value in values)
-    return Vector(components) if isinstance(type, VectorType) else Matrix(components, type.columns)
+    return shaped(type, tuple(cast(build, value, type.base) for value in values))
 
 
 def construct(build: Builder, type: VectorType | MatrixType, arguments: Sequence[Item]) -> Shaped:
@@ -41,8 +40,7 @@ def construct(build: Builder, type: VectorType | MatrixType, arguments: Sequence
 
 def splat(build: Builder, owner: Static, value: Item) -> Item:
     type = shaped_type(owner)
-    if not isinstance(type, VectorType):
-        raise TypingError(f"`{type}` has no `splat`", hint=f"write `{type}.identity()`, or give every row")
+    assert type is not None
     if not isinstance(value, Scalar):
         raise TypingError(f"`{type}.splat` takes one real scalar, not `{value.type}`")
     return _filled(build, type, value)
@@ -50,6 +48,8 @@ def splat(build: Builder, owner: Static, value: Item) -> Item:
 
 def identity(build: Builder, owner: Static) -> Item:
     type = shaped_type(owner)
+    if isinstance(type, QuaternionType):
+        return Quaternion(tuple(constant(type.base, component) for component in (0, 0, 0, 1)))
     if not isinstance(type, MatrixType):
         raise TypingError(f"`{type}` has no `identity`", hint=f"for all ones, write `{type}.splat(1)`")
     places = [(row, column) for row in range(type.rows) for column in range(type.columns)]
@@ -78,9 +78,10 @@ def _call_bound_factory(build: Builder, callee: Static, /, *arguments: Item, **k
     method = callee.value
     if not isinstance(method, MethodType) or not shaped_type(Static(method.__self__)):
         return DECLINED
-    if method.__name__ not in _FACTORIES:
+    factory = try_call(build, getattr, Static(method.__self__), Static(method.__name__))
+    if not isinstance(factory, Method):
         return DECLINED
-    return call(build, _FACTORIES[method.__name__], Static(method.__self__), *arguments, **keywords)
+    return call(build, factory.key, factory.owner, *arguments, **keywords)
 
 
 @rule(getattr, Static, Static)
@@ -172,7 +173,9 @@ def _miscount(
 ) -> TypingError:
     hint = ""
     if isinstance(type, MatrixType):
-        hint = f"write `{type}.identity()`, and scale that if need be" if given <= 1 else _by_rows(type)
+        hint = f"write `{type}.identity()` or `{type}.splat(0)`" if given <= 1 else _by_rows(type)
+    elif isinstance(type, QuaternionType):
+        hint = f"give `x, y, z, w`, or write `{type}.identity()` or `{type}.from_axis_angle(axis, angle)`"
     elif given <= 1:
         hint = f"to make every component the same, write `{type}.splat({'x' if given else 0})`"
     elif len(arguments) == 1 and isinstance(arguments[0], Vector):

@@ -6,17 +6,24 @@ from functools import reduce
 
 from lanewise._builtins.numbers.conversions import dtype_argument
 from lanewise._builtins.vectors.arithmetic import extreme
+from lanewise._builtins.vectors.construction import shaped_type
 from lanewise._builtins.vectors.operands import resizing_hint
 from lanewise._ir.builder import Builder
 from lanewise._ir.evaluate import FLOAT_FORMATS, constant
 from lanewise._ir.nodes import Value, Values
-from lanewise._language.items import Item, Scalar, Static, Vector
-from lanewise._types.compounds import VectorType
+from lanewise._language.items import Item, Matrix, Scalar, Static, Vector
+from lanewise._types.compounds import QuaternionType, VectorType
 from lanewise._types.scalars import ScalarType, boolean, integer_type
 from lanewise.errors import TypingError
 
 
 def saturate(build: Builder, v: Item, to_type: Item) -> Item:
+    if isinstance(v, Matrix):
+        named = shaped_type(to_type)
+        if named and named.shape != v.type.shape:
+            raise TypingError(f"`vec.saturate` cannot turn `{v.type}` into `{named}`")
+        components = saturate(build, Vector(v.components), Static(named.base) if named else to_type)
+        return v.rebuilt(iter(components.leaves()))
     target, base = _target("vec.saturate", v, to_type)
     if isinstance(target, VectorType) and target.length != len(v.leaves()):
         hint = (
@@ -48,7 +55,7 @@ def _target(name: str, v: Item, to_type: Item) -> tuple[VectorType | ScalarType,
     if not isinstance(v, Scalar | Vector):
         raise TypingError(f"`{name}` takes a vector or a real scalar, not `{v.type}`")
     target = dtype_argument(to_type) if isinstance(to_type, Static) else None
-    if not isinstance(target, VectorType | ScalarType):
+    if not isinstance(target, VectorType | ScalarType) or isinstance(target, QuaternionType):
         raise TypingError(f"`{name}` takes a vector or scalar type second, as in `{name}(v, uint8x4)`")
     base = target.base if isinstance(target, VectorType) else target
     if boolean in (base, v.leaves()[0].type):

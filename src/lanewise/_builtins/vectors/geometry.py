@@ -11,7 +11,7 @@ from lanewise._builtins.vectors.rows import read_block
 from lanewise._ir.builder import Builder
 from lanewise._ir.evaluate import FLOAT_FORMATS, constant
 from lanewise._ir.nodes import Value, Values
-from lanewise._language.items import Array, Item, Scalar, Vector
+from lanewise._language.items import Array, Item, Quaternion, Scalar, Vector
 from lanewise._types.scalars import ScalarType
 from lanewise.errors import TypingError
 
@@ -21,21 +21,19 @@ def dot(build: Builder, a: Item, b: Item) -> Item:
 
 
 def cross(build: Builder, a: Item, b: Item) -> Item:
-    if isinstance(a, Array):  # the length is known, so two rows need no vector to meet
+    if isinstance(a, Array) and not isinstance(b, Vector):  # two rows are taken to have 3 components
         a = Vector(read_block(build, a, (3,)))
     operands = vector_operands(build, "vec.cross", a, b)
     base = operands.number_base()
     operands.require_fit(base)
     left, right = operands.working(base)
-    if len(left) != 3:
-        hint = (
-            "in two dimensions, write `a.x * b.y - a.y * b.x`" if len(left) == 2 else "take `v[:3]` of each"
-        )
-        raise operands.error("it takes 3 components", hint if len(left) > 1 else "")
+    if len(left) not in (2, 3):
+        raise operands.error("it takes 2 or 3 components", "take `v[:3]` of each" if len(left) > 1 else "")
     op = build.op
-    pairs = ((1, 2), (2, 0), (0, 1))
+    pairs = ((1, 2), (2, 0), (0, 1)) if len(left) == 3 else ((0, 1),)
     areas = [op("sub", op("mul", left[i], right[j]), op("mul", left[j], right[i])) for i, j in pairs]
-    return operands.packed(cast_all(build, areas, base))
+    results = cast_all(build, areas, base)
+    return Vector(results) if len(left) == 3 else Scalar(*results)
 
 
 def length_squared(build: Builder, v: Item) -> Item:
@@ -45,13 +43,13 @@ def length_squared(build: Builder, v: Item) -> Item:
 
 def length(build: Builder, v: Item) -> Item:
     base, (components,) = _as_floats(vector_operands(build, "vec.length", v))
-    return Scalar(build.cast(_norm(build, components), base))
+    return Scalar(build.cast(norm(build, components), base))
 
 
 def distance(build: Builder, a: Item, b: Item) -> Item:
     base, (left, right) = _as_floats(vector_operands(build, "vec.distance", a, b))
     step = tuple(build.op("sub", *pair) for pair in zip(left, right, strict=True))
-    return Scalar(build.cast(_norm(build, step), base))
+    return Scalar(build.cast(norm(build, step), base))
 
 
 def normalize(build: Builder, v: Item) -> Item:
@@ -70,7 +68,8 @@ def normalize(build: Builder, v: Item) -> Item:
 
     *direction, squared = build.branch(_is_safe(build, squared), lambda: (*components, squared), rescaled)
     size = op("sqrt", squared)
-    return Vector(cast_all(build, [op("div", value, size) for value in direction], base))
+    unit = cast_all(build, [op("div", value, size) for value in direction], base)
+    return Quaternion(unit) if isinstance(v, Quaternion) else Vector(unit)
 
 
 def reflect(build: Builder, incident: Item, normal: Item) -> Item:
@@ -102,7 +101,7 @@ def _is_safe(build: Builder, squared: Value) -> Value:
     return op("and", op("le", 2.0 ** (least + precision), squared), op("le", squared, 2.0**greatest))
 
 
-def _norm(build: Builder, components: Values) -> Value:
+def norm(build: Builder, components: Values) -> Value:
     op, squared = build.op, inner(build, components, components)
 
     def rescaled() -> Values:

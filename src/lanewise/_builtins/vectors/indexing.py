@@ -6,24 +6,25 @@ import math
 import operator
 from collections.abc import Hashable, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from lanewise._builtins.arrays.memory import counted_from_start, index_parts
 from lanewise._builtins.vectors.operands import SHAPED, Shaped
 from lanewise._builtins.vectors.products import columns_of, rows_of
-from lanewise._builtins.vectors.reductions import fold
+from lanewise._builtins.vectors.reductions import REDUCTIONS, fold
 from lanewise._builtins.vectors.swizzles import with_components
 from lanewise._ir.builder import Builder
 from lanewise._ir.nodes import Constant, Value, Values
 from lanewise._language.bundles import Slice
 from lanewise._language.constants import integer, known_integer
-from lanewise._language.items import Item, Matrix, Scalar, Static, Tuple, Vector
-from lanewise._language.registry import call, convert, rule
+from lanewise._language.items import Item, Matrix, Scalar, Static, Tuple, Vector, shaped
+from lanewise._language.registry import Method, call, convert, rule
 from lanewise._language.weak_typing import (
     COUNT,
 )
-from lanewise._types.compounds import VECTOR_LENGTHS
+from lanewise._types.compounds import MatrixType
 from lanewise._types.scalars import int64
 from lanewise.errors import TypingError
 
@@ -66,7 +67,7 @@ def _contains(build: Builder, vector: Vector, wanted: Item) -> Item:
 def _read_vector(build: Builder, vector: Vector, index: Item) -> Item:
     if isinstance(index, Slice):
         part = tuple(vector.components[place] for place in _sliced(vector, index))
-        return Vector(part) if len(part) in VECTOR_LENGTHS else Tuple(tuple(map(Scalar, part)))
+        return Vector(part) if part else Tuple(())
     return Scalar(_pick(build, _position(build, vector, index), vector.components))
 
 
@@ -77,14 +78,16 @@ def _write_vector(build: Builder, vector: Vector, index: Item, value: Item) -> I
         return with_components(build, vector, places, value) if places else vector
     position = _position(build, vector, index)
     new = with_components(build, vector, [0], value).components[:1]
-    return Vector(_put(build, position, [(old,) for old in vector.components], new))
+    return vector.rebuilt(iter(_put(build, position, [(old,) for old in vector.components], new)))
 
 
 @rule(operator.getitem, Matrix)
 def _read_matrix(build: Builder, matrix: Matrix, index: Item) -> Item:
     first, *rest = _matrix_index(matrix, index)
+    if block := _block(matrix, first, *rest):
+        return shaped(block.type, tuple(matrix.components[place] for place in block.places))
     if isinstance(first, Slice):
-        return _read_matrix(build, _transposed_for(matrix, rest), Tuple((*rest, first)))
+        return _read_matrix(build, transposed(matrix), Tuple((*rest, first)))
     row = _row(build, matrix, _position(build, matrix, first))
     return _read_vector(build, row, *rest) if rest else row
 
@@ -92,8 +95,11 @@ def _read_matrix(build: Builder, matrix: Matrix, index: Item) -> Item:
 @rule(operator.setitem, Matrix)
 def _write_matrix(build: Builder, matrix: Matrix, index: Item, value: Item) -> Item:
     first, *rest = _matrix_index(matrix, index)
+    if block := _block(matrix, first, *rest):
+        changes = dict(zip(block.places, convert(build, value, block.type).leaves(), strict=True))
+        return matrix.rebuilt(changes.get(place, old) for place, old in enumerate(matrix.components))
     if isinstance(first, Slice):
-        changed = _write_matrix(build, _transposed_for(matrix, rest), Tuple((*rest, first)), value)
+        changed = _write_matrix(build, transposed(matrix), Tuple((*rest, first)), value)
         assert isinstance(changed, Matrix)
         return transposed(changed)
     position = _position(build, matrix, first)
@@ -107,7 +113,9 @@ def _write_matrix(build: Builder, matrix: Matrix, index: Item, value: Item) -> I
 def _matrix_attribute(build: Builder, matrix: Matrix, name: Static) -> Item:
     if name.value == "T":
         return transposed(matrix)
-    hint = "it has rows `m[i]`, scalars `m[i, j]` and `m.T`; see also `vec.det` and `vec.inverse`"
+    if name.value in REDUCTIONS:
+        return Method(REDUCTIONS[str(name.value)], matrix)
+    hint = "it has rows `m[i]`, scalars `m[i, j]`, `m.T` and reductions; the rest is in `np.linalg`"
     raise TypingError(f"`{matrix.type}` has no attribute `{name.value}`", hint=hint)
 
 
@@ -122,29 +130,41 @@ def _matrix_index(matrix: Matrix, index: Item) -> tuple[Item, ...]:
     return parts
 
 
-def _transposed_for(matrix: Matrix, rest: Sequence[Item]) -> Matrix:
-    """Return the transpose, in which `m[:, j]` is a row."""
-    if not rest or isinstance(rest[0], Slice):
+class _Block(NamedTuple):
+    """A smaller matrix within a matrix, and the places of its components there."""
+
+    type: MatrixType
+    places: list[int]
+
+
+def _block(matrix: Matrix, first: Item, second: Item | None = None) -> _Block | None:
+    """Return the block that an index names, unless it lies in one row or one column."""
+    if not (isinstance(first, Slice) and isinstance(second, Slice | None)):
+        return None
+    rows = _sliced(matrix, first)
+    columns = range(matrix.columns) if second is None else _sliced(matrix, second, axis=1)
+    if min(len(rows), len(columns)) < 2:
         raise TypingError(
-            f"a slice of a `{matrix.type}` must lie in one row or one column",
-            hint="build the smaller matrix from rows, as in `float32x3x3(m[0].xyz, m[1].xyz, m[2].xyz)`",
+            f"this block of a `{matrix.type}` is {len(rows)} by {len(columns)}, which is no matrix",
+            hint="one row or one column is a vector; take it with an integer, as in `m[0, :3]` or `m[:3, 0]`",
         )
-    return transposed(matrix)
+    places = [row * matrix.columns + column for row in rows for column in columns]
+    return _Block(MatrixType(matrix.type.base, len(rows), len(columns)), places)
 
 
 def _row(build: Builder, matrix: Matrix, position: Value) -> Vector:
     return Vector(tuple(_pick(build, position, column) for column in columns_of(matrix)))
 
 
-def _sliced(vector: Vector, index: Slice) -> list[int]:
+def _sliced(item: Shaped, index: Slice, axis: int = 0) -> list[int]:
     bounds = [known_integer(part) for part in index.parts]
     if any(
         isinstance(part, Scalar) and bound is None for part, bound in zip(index.parts, bounds, strict=True)
     ):
-        raise TypingError(f"a slice of a `{vector.type}` needs bounds that are known while compiling")
+        raise TypingError(f"a slice of a `{item.type}` needs bounds that are known while compiling")
     if bounds[2] == 0:
         raise TypingError("slice step cannot be zero")
-    return list(range(vector.type.length)[slice(*bounds)])
+    return list(range(item.type.shape[axis])[slice(*bounds)])
 
 
 def _position(build: Builder, item: Shaped, index: Item) -> Value:

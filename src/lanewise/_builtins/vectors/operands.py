@@ -11,14 +11,15 @@ from lanewise._builtins.vectors.rows import read_block
 from lanewise._ir.builder import Builder
 from lanewise._ir.evaluate import FLOAT_FORMATS, convert
 from lanewise._ir.nodes import Constant, Value, Values
-from lanewise._language.items import Array, Item, Matrix, Scalar, Tuple, Vector
+from lanewise._language.items import Array, Item, Matrix, Quaternion, Scalar, Tuple, Vector
 from lanewise._language.promotion import is_half, join_scalars
-from lanewise._types.compounds import VectorType
+from lanewise._types.compounds import VectorType, with_shape
 from lanewise._types.scalars import (
     ScalarType,
     boolean,
     float32,
     float64,
+    int32,
     int64,
     uint64,
 )
@@ -27,6 +28,18 @@ from lanewise.errors import TypingError
 Shaped: TypeAlias = Vector | Matrix
 SHAPED = (Vector, Matrix)
 OPERAND = (Vector, Matrix, Scalar, Tuple, Array)
+
+# The operands that each function takes if there is a quaternion ("q") among them. "s" is a scalar.
+_QUATERNION_FORMS = {
+    **dict.fromkeys(("+", "-"), ("q", "qq")),
+    "*": ("qs", "sq"),
+    "/": ("qs",),
+    **dict.fromkeys(("np.isnan", "np.isinf", "np.isfinite"), ("q",)),
+    **dict.fromkeys(("vec.length", "vec.length_squared", "vec.normalize"), ("q",)),
+    **dict.fromkeys(("vec.dot", "vec.distance"), ("qq",)),
+    "vec.lerp": ("qqs",),
+    "vec.select": ("sqq",),
+}
 
 
 class NumpyScalar(Scalar):
@@ -88,6 +101,14 @@ def resizing_hint(first: VectorType, second: VectorType) -> str:
     return hint
 
 
+def _suits_quaternions(name: str, items: Sequence[Item]) -> bool:
+    """Say whether a function of components means something for operands that include a quaternion."""
+    kinds = "".join(
+        "q" if isinstance(i, Quaternion) else "s" if isinstance(i, Scalar) else "v" for i in items
+    )
+    return name in ("==", "!=") or kinds in _QUATERNION_FORMS.get(name, ())
+
+
 class Operands:
     """The operands of the operator or function `name`, brought to one shape.
 
@@ -98,6 +119,12 @@ class Operands:
     def __init__(self, build: Builder, name: str, items: Sequence[Item]) -> None:
         self.build, self.name, self.items = build, name, items
         self.model = next((item for item in items if isinstance(item, SHAPED)), None)
+        if any(isinstance(item, Quaternion) for item in items) and not _suits_quaternions(name, items):
+            raise self.error(
+                "that is no operation on quaternions",
+                "`q * r` composes, `q @ v` turns a vector and `vec.inverse(q)` undoes; to work on the "
+                "components, make a vector of them, as in `float32x4(q)`",
+            )
         self.parts = [self._part(item) for item in items]
 
     def error(self, label: str = "", hint: str = "") -> TypingError:
@@ -136,8 +163,8 @@ class Operands:
     def number_base(self) -> ScalarType:
         """Return the common base for arithmetic, which masks do not have."""
         if boolean in self.bases:
-            assert isinstance(self.model, Vector)
-            counter = f"int32x{self.model.type.length}"
+            assert self.model is not None
+            counter = with_shape(int32, self.model.type.shape)
             raise self.error(
                 "a mask has no arithmetic",
                 f"use `& | ^ ~` or `vec.select(mask, a, b)`, or make it numbers with `{counter}(mask)`",
@@ -176,10 +203,15 @@ class Operands:
 
     def packed(self, values: Iterable[Value]) -> Item:
         """Return the result that has these components and the operands' shape."""
-        return Scalar(*values) if self.model is None else self.model.rebuilt(iter(values))
+        components = tuple(values)
+        if self.model is None:
+            return Scalar(*components)
+        if components[0].type is boolean and isinstance(self.model, Quaternion):
+            return Vector(components)
+        return self.model.rebuilt(iter(components))
 
     def _wider(self, base: ScalarType) -> str:
-        length = f"x{len(self.model.components)}" if self.model else ""
+        length = "".join(f"x{side}" for side in self.model.type.shape) if self.model else ""
         return ("int64" if base.bitwidth < 64 and not base.is_float else "float64") + length
 
     def _part(self, item: Item) -> Shaped | tuple[Scalar, ...]:

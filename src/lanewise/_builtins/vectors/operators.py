@@ -12,18 +12,28 @@ from lanewise._builtins.vectors.componentwise import Componentwise, comparing, d
 from lanewise._builtins.vectors.construction import assemble
 from lanewise._builtins.vectors.operands import OPERAND, SHAPED, Operands, Shaped
 from lanewise._builtins.vectors.products import matmul
+from lanewise._builtins.vectors.quaternion_products import composed
 from lanewise._builtins.vectors.reductions import fold
 from lanewise._ir.builder import Builder
-from lanewise._language.items import Array, Item, Matrix, Scalar, Tuple, Vector
+from lanewise._language.items import Array, Item, Quaternion, Scalar, Tuple, Vector
 from lanewise._language.registry import rule
 from lanewise._types.scalars import ScalarType
 from lanewise.errors import TypingError
+
+
+class _Product(Componentwise):
+    def __call__(self, build: Builder, /, *items: Item) -> Item:
+        match items:
+            case Quaternion() as q, Quaternion() as r:
+                return composed(build, q, r)
+        return super().__call__(build, *items)
+
 
 # By the name that `operator` gives each.
 ARITHMETIC = {
     "add": Componentwise("+", 2, componentwise.numbers, primitive("add")),
     "sub": Componentwise("-", 2, componentwise.numbers, primitive("sub")),
-    "mul": Componentwise("*", 2, componentwise.numbers, primitive("mul")),
+    "mul": _Product("*", 2, componentwise.numbers, primitive("mul")),
     "truediv": Componentwise("/", 2, componentwise.quotients, arithmetic.divide),
     "floordiv": Componentwise("//", 2, componentwise.numbers, exact.DIVISIONS["floordiv"]),
     "mod": Componentwise("%", 2, componentwise.numbers, exact.DIVISIONS["mod"]),
@@ -87,9 +97,7 @@ def _equal(symbol: str, build: Builder, left: Item, right: Item) -> Item:
         test = "np.equal(v, x).all()" if symbol == "==" else "np.not_equal(v, x).any()"
         raise operands.error(
             f"`{symbol}` compares whole values",
-            f"write `{test}`, or leave out the method to get a mask"
-            if isinstance(operands.model, Vector)
-            else "",
+            f"write `{test}`, or leave out the method to get a mask",
         )
     same = fold(build, "and", componentwise.comparisons(comparing("eq"), operands))
     return Scalar(same if symbol == "==" else build.op("not", same))
@@ -102,14 +110,12 @@ def quotient_and_remainder(build: Builder, left: Item, right: Item) -> Item:
 @rule(operator.truth, SHAPED)
 def _truth(build: Builder, item: Shaped) -> Item:
     hint = "say which components count, with `.any()` or `.all()`; `vec.select(mask, a, b)` chooses for each"
-    raise TypingError(
-        f"a `{item.type}` is neither true nor false", hint="" if isinstance(item, Matrix) else hint
-    )
+    raise TypingError(f"a `{item.type}` is neither true nor false", hint=hint)
 
 
 def _declare_operators() -> None:
     for name, function in ARITHMETIC.items():
-        declare(getattr(operator, name), function, function.arity, SHAPED)
+        declare(getattr(operator, name), function, function.arity)
     for key, function in _IN_PLACE.items():
         rule(key, SHAPED, OPERAND)(partial(_in_place, function.name, function))
     rule(operator.imatmul, SHAPED, OPERAND)(partial(_in_place, "@", matmul))
@@ -118,9 +124,9 @@ def _declare_operators() -> None:
     for key, symbol in ((operator.eq, "=="), (operator.ne, "!=")):
         rule(key, SHAPED, OPERAND)(partial(_equal, symbol))
         rule(key, (Scalar, Tuple, Array), SHAPED)(partial(_equal, symbol))
-    declare(abs, ARITHMETIC["abs"], 1, SHAPED)
-    declare(pow, ARITHMETIC["pow"], 2, SHAPED)
-    declare(divmod, quotient_and_remainder, 2, SHAPED)
+    declare(abs, ARITHMETIC["abs"], 1)
+    declare(pow, ARITHMETIC["pow"], 2)
+    declare(divmod, quotient_and_remainder, 2)
 
 
 _declare_operators()

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import operator
+from functools import reduce
 
 from lanewise._builtins.vectors.componentwise import declare
 from lanewise._builtins.vectors.construction import construct
 from lanewise._builtins.vectors.operands import SHAPED, Operands, Shaped, cast_all
+from lanewise._builtins.vectors.quaternion_products import turned
 from lanewise._builtins.vectors.reductions import inner, total_type
 from lanewise._builtins.vectors.rows import read_block
 from lanewise._ir.builder import Builder
 from lanewise._ir.nodes import Values
-from lanewise._language.items import Array, Item, Matrix, Scalar, Tuple, Vector
+from lanewise._language.items import Array, Item, Matrix, Quaternion, Scalar, Tuple, Vector
 from lanewise._language.promotion import join_scalars
 from lanewise._types.compounds import VectorType
 from lanewise._types.scalars import boolean
@@ -43,6 +45,8 @@ def dot_product(operands: Operands) -> Item:
 
 
 def matmul(build: Builder, left: Item, right: Item) -> Item:
+    if isinstance(left, Quaternion) and not isinstance(right, Quaternion):
+        return turned(build, left, right)
     if isinstance(left, Matrix):
         return _product(build, left, _facing(build, right, left, left.columns))
     if isinstance(right, Matrix):
@@ -55,10 +59,14 @@ def _facing(build: Builder, item: Item, matrix: Matrix, length: int) -> Shaped:
     if isinstance(item, Array) and item.type.ndim == 1:
         return Vector(read_block(build, item, (length,)))
     if isinstance(item, Tuple):
-        return construct(build, VectorType(matrix.type.base, length), [item])
-    if isinstance(item, SHAPED) and item.type.base is not boolean:
+        base, floats = matrix.type.base, [leaf.type for leaf in item.leaves() if leaf.type.is_float]
+        base = base if base.is_float or not floats else reduce(join_scalars, floats)
+        return construct(build, VectorType(base, length), [item])
+    if isinstance(item, SHAPED) and not isinstance(item, Quaternion):
         return item
     hint = "to scale a matrix, write `m * s`" if isinstance(item, Scalar) else ""
+    if isinstance(item, Quaternion):
+        hint = "make the quaternion a matrix first, with `q.to_matrix()`"
     if isinstance(item, Array):
         hint = f"make the array a matrix first, as in `{matrix.type}(a)`"
     raise TypingError(f"`@` cannot multiply a `{matrix.type}` with `{item.type}`", hint=hint)
@@ -76,6 +84,10 @@ def _product(build: Builder, left: Shaped, right: Shaped) -> Item:
             if is_short
             else "the left side needs as many columns as the right side has rows",
         )
+    if boolean in (left.type.base, right.type.base):
+        raise TypingError(
+            f"cannot apply `@` to `{left.type}` and `{right.type}`", label="a mask has no arithmetic"
+        )
     base = join_scalars(left.type.base, right.type.base)
     left, right = (item.rebuilt(iter(cast_all(build, item.components, base))) for item in (left, right))
     rows = rows_of(left) if isinstance(left, Matrix) else [left.components]
@@ -84,4 +96,4 @@ def _product(build: Builder, left: Shaped, right: Shaped) -> Item:
     return Matrix(components, len(columns)) if len(rows) > 1 and len(columns) > 1 else Vector(components)
 
 
-declare(operator.matmul, matmul, 2, SHAPED)
+declare(operator.matmul, matmul, 2)

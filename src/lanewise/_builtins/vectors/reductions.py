@@ -1,4 +1,4 @@
-"""From a vector to one scalar. Components are always combined from the first to the last."""
+"""From a vector or a matrix to one scalar. Components are always combined from the first to the last."""
 
 from __future__ import annotations
 
@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from functools import partial, reduce
 
 from lanewise._builtins.vectors.arithmetic import beats, extreme
-from lanewise._builtins.vectors.operands import Operands, cast_all
+from lanewise._builtins.vectors.operands import SHAPED, Operands, Shaped, cast_all
 from lanewise._ir.builder import Builder
 from lanewise._ir.nodes import Constant, Value, Values
-from lanewise._language.items import Item, Scalar, Vector
+from lanewise._language.items import Item, Scalar
 from lanewise._language.promotion import widened
 from lanewise._language.registry import Rule, rule
 from lanewise._types.scalars import ScalarType, boolean, int64
@@ -32,52 +32,52 @@ def inner(build: Builder, left: Values, right: Values) -> Value:
 
 def _method(function: Rule) -> Rule:
     function.__name__ = function.__name__.lstrip("_")  # as messages show it
-    REDUCTIONS[function.__name__] = rule(function, Vector)(function)
+    REDUCTIONS[function.__name__] = rule(function, SHAPED)(function)
     return function
 
 
 @_method
-def _sum(build: Builder, vector: Vector) -> Item:
+def _sum(build: Builder, vector: Shaped) -> Item:
     return Scalar(fold(build, "add", cast_all(build, vector.components, total_type(vector.type.base))))
 
 
 @_method
-def _prod(build: Builder, vector: Vector) -> Item:
+def _prod(build: Builder, vector: Shaped) -> Item:
     base = total_type(Operands(build, ".prod()", [vector]).number_base())
     return Scalar(fold(build, "mul", cast_all(build, vector.components, base)))
 
 
 @_method
-def _min(build: Builder, vector: Vector) -> Item:
+def _min(build: Builder, vector: Shaped) -> Item:
     return Scalar(reduce(partial(extreme, "min", build), vector.components))
 
 
 @_method
-def _max(build: Builder, vector: Vector) -> Item:
+def _max(build: Builder, vector: Shaped) -> Item:
     return Scalar(reduce(partial(extreme, "max", build), vector.components))
 
 
 @_method
-def _argmin(build: Builder, vector: Vector) -> Item:
+def _argmin(build: Builder, vector: Shaped) -> Item:
     return _place_of("min", build, vector)
 
 
 @_method
-def _argmax(build: Builder, vector: Vector) -> Item:
+def _argmax(build: Builder, vector: Shaped) -> Item:
     return _place_of("max", build, vector)
 
 
 @_method
-def _any(build: Builder, vector: Vector) -> Item:
+def _any(build: Builder, vector: Shaped) -> Item:
     return Scalar(fold(build, "or", cast_all(build, vector.components, boolean)))
 
 
 @_method
-def _all(build: Builder, vector: Vector) -> Item:
+def _all(build: Builder, vector: Shaped) -> Item:
     return Scalar(fold(build, "and", cast_all(build, vector.components, boolean)))
 
 
-def _place_of(which: str, build: Builder, vector: Vector) -> Item:
+def _place_of(which: str, build: Builder, vector: Shaped) -> Item:
     """Return the place of the first extreme, or of the first NaN."""
     best, *others = vector.components
     best_place: Value = Constant(int64, 0)

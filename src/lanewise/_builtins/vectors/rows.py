@@ -28,10 +28,10 @@ def write_block(build: Builder, array: Array, shape: tuple[int, ...], values: Va
         build.store(address, value)
 
 
-def element_addresses(build: Builder, array: Array, length: int) -> list[Address]:
-    """Return where the elements are of a row that must have this length."""
-    _checked_base(build, array, (length,))
-    return _addresses(build, array, (length,))
+def element_addresses(build: Builder, array: Array, shape: tuple[int, ...]) -> list[Address]:
+    """Return where the elements are of an array that must have this shape, in row order."""
+    _checked_base(build, array, shape)
+    return _addresses(build, array, shape)
 
 
 def _addresses(build: Builder, array: Array, shape: tuple[int, ...]) -> list[Address]:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from lanewise._builtins.vectors import quaternions
 from lanewise._builtins.vectors.reductions import REDUCTIONS
 from lanewise._ir.builder import Builder
-from lanewise._language.items import Item, Scalar, Static, Vector
+from lanewise._language.items import Item, Quaternion, Scalar, Static, Vector
 from lanewise._language.registry import Method, convert, rule
-from lanewise._types.compounds import VectorType
+from lanewise._types.compounds import QuaternionType, VectorType
 from lanewise.errors import TypingError
 
 ALPHABETS = ("xyzw", "rgba")
@@ -42,7 +43,7 @@ def with_components(build: Builder, vector: Vector, places: list[int], value: It
         raise TypingError(f"one component of a `{vector.type}` takes a real scalar, not `{value.type}`")
     new = convert(build, value, VectorType(vector.type.base, len(places))).leaves()
     changes = dict(zip(places, new, strict=True))
-    return Vector(tuple(changes.get(place, old) for place, old in enumerate(vector.components)))
+    return vector.rebuilt(changes.get(place, old) for place, old in enumerate(vector.components))
 
 
 def replace(build: Builder, vector: Vector, /, **changes: Item) -> Item:
@@ -57,6 +58,8 @@ METHODS = {**REDUCTIONS, "replace": rule(replace, Vector)(replace)}
 
 @rule(getattr, Vector, Static)
 def _read(build: Builder, vector: Vector, name: Static) -> Item:
+    if isinstance(vector, Quaternion) and name.value in quaternions.METHODS:
+        return Method(quaternions.METHODS[str(name.value)], vector)
     if name.value in METHODS:
         return Method(METHODS[str(name.value)], vector)
     picked = tuple(vector.components[place] for place in positions(vector.type, str(name.value)))
@@ -82,6 +85,11 @@ def _distinct(type: VectorType, *names: str) -> None:
 def _no_attribute(type: VectorType, name: str) -> TypingError:
     letters = set(name) <= set("".join(ALPHABETS))
     alphabet = next((alphabet for alphabet in ALPHABETS if set(name) <= set(alphabet)), None)
+    if isinstance(type, QuaternionType) and not letters:
+        hint = (
+            "it has `.conjugate()`, `.to_matrix()` and `.to_rotvec()`; see also `vec.inverse` and `vec.slerp`"
+        )
+        return TypingError(f"`{type}` has no attribute `{name}`", hint=hint)
     if name in _HINTS:
         return TypingError(f"`{type}` has no attribute `{name}`", hint=_HINTS[name])
     if type.length > 4:

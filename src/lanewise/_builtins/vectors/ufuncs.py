@@ -1,4 +1,4 @@
-"""NumPy's functions, and Python's `min`, `max` and `round`, on vectors."""
+"""NumPy's functions, and Python's `min`, `max` and `round`, on vectors and matrices."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from lanewise._builtins.numbers.float_bits import nextafter
-from lanewise._builtins.vectors import arithmetic, blending, componentwise, exact, geometry
+from lanewise._builtins.vectors import arithmetic, blending, componentwise, exact, geometry, quaternions
 from lanewise._builtins.vectors.arithmetic import Compute, as_for_scalars, extreme, extreme_number, primitive
 from lanewise._builtins.vectors.componentwise import Componentwise, Family, comparing, declare
 from lanewise._builtins.vectors.operands import SHAPED, Operands, as_float, at_least_float32, cast_all
@@ -18,15 +18,14 @@ from lanewise._builtins.vectors.products import matmul
 from lanewise._builtins.vectors.reductions import REDUCTIONS
 from lanewise._ir.builder import Builder
 from lanewise._ir.nodes import Value
-from lanewise._language.items import Item, Scalar, Tuple, Vector
+from lanewise._language.items import Item, Quaternion, Scalar, Tuple
 from lanewise._language.optionals import is_none
 from lanewise._language.registry import call, rule
 from lanewise._types.scalars import int32, uint8
 from lanewise.errors import TypingError
 
-# The number of operands that each function's rule takes, and the functions that take matrices too.
+# The number of operands that each function's rule takes.
 NUMPY_FUNCTIONS: dict[object, int] = {}
-MATRIX_FUNCTIONS: set[object] = set()
 
 _OPERATORS = {
     "add": "add",
@@ -69,11 +68,9 @@ _ON_FLOATS = (
 _ON_ANY = ("isnan", "isinf", "isfinite")
 
 
-def _declare(key: object, function: Callable[..., Item], arity: int, matrices: bool = False) -> None:
+def _declare(key: object, function: Callable[..., Item], arity: int) -> None:
     NUMPY_FUNCTIONS[key] = arity
-    if matrices:
-        MATRIX_FUNCTIONS.add(key)
-    declare(key, function, arity, SHAPED if matrices else Vector)
+    declare(key, function, arity)
 
 
 def _ufunc(name: str, family: Family, compute: Compute) -> None:
@@ -117,8 +114,20 @@ def _in_two_parts(ufunc: np.ufunc, build: Builder, vector: Item) -> Item:
     values = cast_all(build, vector.leaves(), at_least_float32(base))
     parts = zip(*(call(build, ufunc, Scalar(value)).leaves() for value in values), strict=True)
     return Tuple(
-        tuple(Vector(cast_all(build, part, base if part[0].type.is_float else int32)) for part in parts)
+        tuple(
+            operands.packed(cast_all(build, part, base if part[0].type.is_float else int32)) for part in parts
+        )
     )
+
+
+def _dot(build: Builder, a: Item, b: Item) -> Item:
+    return (geometry.dot if isinstance(a, Quaternion) else matmul)(build, a, b)
+
+
+def _conjugate(build: Builder, value: Item) -> Item:
+    if isinstance(value, Quaternion):
+        return quaternions.conjugate(build, value)
+    return Componentwise("np.conjugate", 1, componentwise.numbers, arithmetic.unchanged)(build, value)
 
 
 def _clip(build: Builder, a: Item, a_min: Item, a_max: Item) -> Item:
@@ -138,13 +147,13 @@ def _extreme_of_many(which: str, build: Builder, *items: Item) -> Item:
 
 
 def _use_numpy(name: str, build: Builder, *items: Item) -> Item:
-    vector = next(item for item in items if isinstance(item, Vector))
+    vector = next(item for item in items if isinstance(item, SHAPED))
     raise TypingError(f"this function takes scalars, not `{vector.type}`", hint=f"for a vector, write {name}")
 
 
 def _declare_ufuncs() -> None:
     for name, operator in _OPERATORS.items():
-        _declare(getattr(np, name), ARITHMETIC[operator], ARITHMETIC[operator].arity, matrices=True)
+        _declare(getattr(np, name), ARITHMETIC[operator], ARITHMETIC[operator].arity)
     for name, operator in _ORDERINGS.items():
         _declare(getattr(np, name), ORDERINGS[operator], 2)
     _ufunc("equal", componentwise.comparisons, comparing("eq"))
@@ -172,7 +181,7 @@ def _declare_ufuncs() -> None:
     _ufunc("fmod", componentwise.numbers, exact.FMOD)
     _ufunc("square", componentwise.numbers, _square)
     _ufunc("reciprocal", componentwise.numbers, _reciprocal)
-    _ufunc("conjugate", componentwise.numbers, arithmetic.unchanged)
+    _declare(np.conjugate, _conjugate, 1)
     for family, names in (
         (componentwise.floats, _ON_FLOATS),
         (componentwise.any_base, _ON_ANY),
@@ -184,10 +193,9 @@ def _declare_ufuncs() -> None:
 def _declare_functions() -> None:
     for name, reduction in REDUCTIONS.items():
         _declare(getattr(np, name), reduction, 1)
-    _declare(np.matmul, matmul, 2, matrices=True)
-    _declare(np.dot, matmul, 2, matrices=True)
+    _declare(np.matmul, matmul, 2)
+    _declare(np.dot, _dot, 2)
     _declare(np.cross, geometry.cross, 2)
-    _declare(np.linalg.norm, geometry.length, 1)
     _declare(np.clip, _clip, 3)
     _declare(np.where, blending.select, 3)
     _declare(np.round, Componentwise("np.round", 1, componentwise.any_base, partial(_whole, "rint")), 1)
@@ -201,7 +209,7 @@ def _declare_advice() -> None:
         # `np.remainder` is another function than `math.remainder`, so it is no advice.
         if isinstance(ufunc, np.ufunc) and ufunc in NUMPY_FUNCTIONS and name != "remainder":
             declare(function, partial(_use_numpy, f"`np.{name}` instead of `math.{name}`"), 2)
-    rule(round, Vector)(partial(_use_numpy, "`np.rint(v)`, or `vec.saturate(v, int32)` to get integers"))
+    rule(round, SHAPED)(partial(_use_numpy, "`np.rint(v)`, or `vec.saturate(v, int32)` to get integers"))
 
 
 _declare_ufuncs()

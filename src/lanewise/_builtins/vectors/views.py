@@ -1,4 +1,4 @@
-"""`cuda.as_vectors` and `cuda.as_scalars` inside kernels."""
+"""`cuda.as_vectors`, `cuda.as_matrices` and `cuda.as_scalars` inside kernels."""
 
 from __future__ import annotations
 
@@ -8,11 +8,11 @@ from lanewise._builtins.arrays.memory import packed_strides
 from lanewise._builtins.vectors.swizzles import ALPHABETS
 from lanewise._ir.builder import Builder
 from lanewise._ir.nodes import Constant
-from lanewise._language.constants import integers
-from lanewise._language.items import Array, Item, Static
+from lanewise._language.constants import integers, known_integer
+from lanewise._language.items import Array, Item, Scalar, Static
 from lanewise._language.registry import DECLINED, rule
 from lanewise._types.base import Layout
-from lanewise._types.compounds import VECTOR_LENGTHS, MatrixType, VectorType
+from lanewise._types.compounds import MATRIX_SIDES, VECTOR_LENGTHS, MatrixType, VectorType
 from lanewise._types.scalars import ScalarType
 from lanewise.errors import TypingError
 
@@ -43,7 +43,7 @@ def as_vectors(build: Builder, array: Array) -> Array:
     if not (isinstance(length, Constant) and length.value in VECTOR_LENGTHS):
         raise TypingError(
             f"cannot view `{array.name}` as vectors here",
-            label="its last axis must be known while compiling, and be 1, 2, 3, 4, 8 or 16 long",
+            label="its last axis must be known while compiling, and be 1 to 16 long",
             hint=f"call `cuda.as_vectors` before the launch, or read a row with `{base}x3(a[i])`",
         )
     if length.value > 1 and array.type.layout != "C":
@@ -52,6 +52,27 @@ def as_vectors(build: Builder, array: Array) -> Array:
     vector = VectorType(base, int(length.value))
     type = replace(array.type, dtype=vector, ndim=array.type.ndim - 1, layout=_c_or_any(array))
     return replace(array, array_type=type, shape=array.shape[:-1], strides=array.strides[:-1])
+
+
+def as_matrices(build: Builder, array: Array) -> Array:
+    if isinstance(array.type.dtype, MatrixType):
+        return array
+    array = as_scalars(build, array)
+    base, sides = array.type.dtype, [known_integer(Scalar(extent)) or 0 for extent in array.shape[-2:]]
+    assert isinstance(base, ScalarType)
+    if len(sides) < 2 or not set(sides) <= set(MATRIX_SIDES):
+        raise TypingError(
+            f"cannot view `{array.name}` as matrices here",
+            label="its last two axes must be known while compiling, and be 2 to 8 long",
+            hint=f"call `cuda.as_matrices` before the launch, or read one with `{base}x3x3(a[i])`",
+        )
+    if array.type.layout != "C":
+        message = f"cannot view `{array.name}` as matrices: its last two axes are not contiguous in row order"
+        for stride, packed in zip(array.strides[-2:], packed_strides(sides, base.itemsize), strict=True):
+            build.check(build.op("eq", stride, packed), ValueError, message)
+    matrix = MatrixType(base, *sides)
+    type = replace(array.type, dtype=matrix, ndim=array.type.ndim - 2, layout=_c_or_any(array))
+    return replace(array, array_type=type, shape=array.shape[:-2], strides=array.strides[:-2])
 
 
 @rule(getattr, Array, Static)

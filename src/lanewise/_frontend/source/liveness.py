@@ -31,7 +31,7 @@ class _Jumps(NamedTuple):
 class _Effect(NamedTuple):
     read: _Bits
     assigned: _Bits  # on every path
-    assigns_part: bool  # as in `v.x = 1`
+    assigns_part: bool  # as `v.x = 1` does, and `p.move()` may
 
 
 def if_chain(node: ast.If) -> list[ast.If]:
@@ -49,7 +49,7 @@ class Liveness:
     """
 
     def __init__(self, body: Sequence[ast.stmt], captured: Iterable[str], updates_read: bool) -> None:
-        self.after: dict[ast.stmt, LiveNames] = {}  # for branches, loops and assignments to parts
+        self.after: dict[ast.stmt, LiveNames] = {}  # for branches, loops and changes to parts
         self.at_head: dict[ast.stmt, LiveNames] = {}  # for loops
         self._places: dict[str, int] = {}
         self._captured, self._updates_read = self._bits(captured), updates_read
@@ -121,6 +121,7 @@ class Liveness:
             elif isinstance(part, ast.FunctionDef | ast.Lambda):
                 continue  # all that it names is captured
             elif not (isinstance(part, ast.AnnAssign) and part.value is None):
+                updates |= isinstance(part, ast.Call) and isinstance(part.func, ast.Attribute)
                 if isinstance(part, ast.AugAssign) and isinstance(part.target, ast.Name):
                     read.add(part.target.id)
                 pending += ast.iter_child_nodes(part)

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import TypeAlias
 
 from lanewise._frontend.source.liveness import Liveness
+from lanewise._frontend.source.rewriting import rewrite
 from lanewise._frontend.source.text import Lines
 from lanewise._lazy import cached_property
 from lanewise._span import Span
@@ -30,6 +31,9 @@ class Source:
         else:
             self.body = [ast.copy_location(ast.Return(node.body), node.body)]
         self._nodes = list(_own_nodes(self.body))
+        if rewrite(self.body, self._nodes):
+            self._nodes = list(_own_nodes(self.body))
+        self.receiver: str | None = None  # the `self` of a struct's method, whose changes its caller sees
         self._inner: dict[Definition, Source] = {}
         self._changes: dict[ast.stmt, tuple[Names, Names]] = {}
 
@@ -41,6 +45,12 @@ class Source:
 
     def _within(self, node: Definition) -> Source:
         return Source(node, self.file, self.lines)
+
+    @cached_property
+    def as_method(self) -> Source:
+        method, spec = self._within(self.node), self.node.args
+        method.receiver = next((parameter.arg for parameter in (*spec.posonlyargs, *spec.args)), None)
+        return method
 
     @cached_property
     def locals(self) -> Names:
@@ -83,7 +93,8 @@ class Source:
     @cached_property
     def _captured(self) -> Names:
         inner = (part for node in self._nodes if isinstance(node, _DEFINITIONS) for part in ast.walk(node))
-        return frozenset(part.id for part in inner if isinstance(part, ast.Name))
+        names = {part.id for part in inner if isinstance(part, ast.Name)}
+        return frozenset(names | {self.receiver} if self.receiver else names)
 
     def changes(self, loop: ast.For | ast.While) -> tuple[Names, Names]:
         """Return the variables that a loop assigns, and those that it assigns a part of."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from types import FunctionType, MethodType
@@ -24,8 +24,9 @@ from lanewise._frontend.translate.objects.attributes import make_super
 from lanewise._frontend.translate.objects.site import CallSite, overrides
 from lanewise._frontend.translate.operators import apply, try_apply
 from lanewise._frontend.translate.statements import suite
-from lanewise._ir.nodes import Constant
+from lanewise._ir.nodes import Constant, Value
 from lanewise._language.builder import reading
+from lanewise._language.bundles import Changed, Choice, Element, Struct
 from lanewise._language.constants import item_of
 from lanewise._language.items import NONE, Item, Scalar, Static
 from lanewise._language.joins import type_key
@@ -35,11 +36,11 @@ from lanewise._language.registry import Method, convert, has_rules
 from lanewise._language.weak import with_weakness
 from lanewise._options import Options
 from lanewise._types.base import Signature, declared_type
-from lanewise._types.classes import is_users
+from lanewise._types.classes import is_method, is_users
 from lanewise._types.numba import from_numba, has_numba_overload
 from lanewise.errors import TypingError
 
-_ALLOCATORS = {"array", "empty", "zeros", "ones", "full", "empty_like", "zeros_like", "arange", "list"}
+_ALLOCATORS = {"array", "empty", "zeros", "ones", "full", "empty_like", "zeros_like", "arange"}
 
 
 def call(
@@ -56,6 +57,9 @@ def call(
         entered.enclosing = inner.frame
         return frame.translation.enter(entered, build.options, partial(_inline, build.options))
     site, callee = CallSite(frame, node), present(build, callee)
+    if isinstance(callee, Choice):
+        calls = [partial(site.call, function, *arguments, **keywords) for function in callee.parts[1:]]
+        return _chosen(site, callee.leaves()[0], calls)
     if overrides(callee, "__call__"):
         return site.invoke(callee, "__call__", *arguments, **keywords)
     if not isinstance(callee, Static):
@@ -100,6 +104,18 @@ def call(
     name = str(callee.type)
     hint = "allocate with `cuda.local.array(shape, dtype)`, or on the host" if name in _ALLOCATORS else ""
     raise TypingError(f"kernels cannot call `{name}`", hint=hint)
+
+
+def _chosen(site: CallSite, position: Value, calls: Sequence[Callable[[], Item]], first: int = 0) -> Item:
+    """Make the call at a position, by halving the choices."""
+    if len(calls) == 1:
+        return calls[0]()
+    half = len(calls) // 2
+    return site.branch(
+        site.build.op("lt", position, first + half),
+        partial(_chosen, site, position, calls[:half], first),
+        partial(_chosen, site, position, calls[half:], first + half),
+    )
 
 
 def call_jitted(
@@ -230,6 +246,8 @@ def _function(
 ) -> Item:
     """Call a Python function: bind the arguments, translate the body, and convert the result."""
     build, result_type = translation.build, None
+    if arguments and _is_method_of(arguments[0], function):
+        source = source.as_method
     with build.under(options):
         variables = matched(source, arguments, keywords, defaults_of(build, source, function))
     if signatures or (build.options.weak_literals and not options.weak_literals):
@@ -242,7 +260,15 @@ def _function(
         result = with_weakness(result, False)
     if result_type is None or result_type == NONE.type:
         return result
+    if isinstance(result, Changed):
+        return Changed((convert(build, plain(build, result.parts[0]), result_type), result.parts[1]))
     return convert(build, plain(build, result), result_type)
+
+
+def _is_method_of(owner: Item, function: FunctionType) -> bool:
+    if isinstance(owner, Struct):
+        return is_method(owner.struct_type.cls, function)
+    return isinstance(owner, Element)
 
 
 def _typed(variables: Variables) -> Variables:
@@ -270,10 +296,21 @@ def _frame(translation: Translation, source: Source, function: FunctionType, var
     )
 
 
+def _with_changes(frame: Frame, result: Item, variables: Variables) -> Item:
+    """Add its struct to the result of a method that has assigned to a field on any path."""
+    name = frame.source.receiver
+    return Changed((result, variables[name])) if name and name in frame.assigned else result
+
+
 def _inline(options: Options, frame: Frame) -> Item:
-    def body(end: JumpTarget) -> None:
+    def body(end: JumpTarget) -> Item:
         frame.returns = end
-        run(frame, options)
+        try:
+            run(frame, options)
+        finally:
+            for edge in end.edges:
+                edge.value = _with_changes(frame, edge.value, edge.variables)
+        return _with_changes(frame, NONE, frame.variables)
 
     frame.translation.spend(CALL_WORK)
     build, span = frame.build, frame.caller

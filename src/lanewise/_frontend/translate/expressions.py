@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from lanewise._frontend.source.literals import Literal, folded
 from lanewise._frontend.source.operators import OPERATORS
+from lanewise._frontend.source.rewriting import as_written
 from lanewise._frontend.source.syntax import Located, Source
 from lanewise._frontend.translate.flow import fork
 from lanewise._frontend.translate.frame import Frame
@@ -23,7 +24,7 @@ from lanewise._frontend.translate.operators import apply, container_hint, try_ap
 from lanewise._ir.builder import FALSE, TRUE
 from lanewise._ir.nodes import Constant, Value
 from lanewise._language.builder import reading
-from lanewise._language.bundles import Bundle, EnumMember, Formatted
+from lanewise._language.bundles import EnumMember, Formatted, Invocable
 from lanewise._language.constants import item_of
 from lanewise._language.items import NONE, Array, Item, Record, Scalar, Static, Tuple
 from lanewise._language.objects import classes_in, python_value
@@ -38,7 +39,7 @@ class InnerFunction(NamedTuple):
     frame: Frame
 
 
-class Closure(Bundle):
+class Closure(Invocable):
     """A function defined in a kernel. The tag is an `InnerFunction`, and the parts are its defaults."""
 
     @property
@@ -48,15 +49,15 @@ class Closure(Bundle):
 
 
 def evaluate(frame: Frame, node: ast.expr) -> Item:
-    reader = _READERS.get(type(node))
+    reader = READERS.get(type(node))
     if reader is None:
         raise frame.unsupported(node)
     return reader(frame, node)
 
 
 def evaluate_collection(frame: Frame, node: ast.expr) -> Item:
-    """Evaluate what is only iterated over or searched, where a list serves as a tuple."""
-    return _tuple(frame, node) if isinstance(node, ast.List) else evaluate(frame, node)
+    """Evaluate what is used up at once, so that a generator can be taken for a list."""
+    return READERS[ast.ListComp](frame, node) if isinstance(node, ast.GeneratorExp) else evaluate(frame, node)
 
 
 def condition(frame: Frame, node: ast.expr) -> Value:
@@ -114,9 +115,11 @@ def bind(frame: Frame, node: Located, name: str, item: Item) -> None:
     """Assign to a variable. A view takes the variable's name in messages."""
     if name not in frame.source.locals:
         raise frame.error(node, f"kernels cannot assign to the global `{name}`", hint="store it in an array")
+    if name == frame.source.receiver:
+        raise frame.error(node, f"a method cannot assign to `{name}` as a whole", hint="assign to its fields")
     if isinstance(item, Array | Record) and not item.name.isidentifier() and not is_iterator(frame, item):
-        frame.build.rename(item.base, item.name, name)
-        item = replace(item, name=name)
+        frame.build.rename(item.base, item.name, as_written(name))
+        item = replace(item, name=as_written(name))
     frame.assign(name, item)
 
 
@@ -238,9 +241,7 @@ def _chain(frame: Frame, node: ast.Compare, left: Item, links: Sequence[tuple[as
     """Translate `left < b < c`, which evaluates each operand once and stops at the first false link."""
     (relation, operand), *rest = links
     if isinstance(relation, ast.In | ast.NotIn):
-        right = (
-            _tuple(frame, operand) if isinstance(operand, ast.Set) else evaluate_collection(frame, operand)
-        )
+        right = _tuple(frame, operand) if isinstance(operand, ast.Set) else evaluate(frame, operand)
         if isinstance(operand, ast.Set) and any(
             defines(cls, "__eq__") for cls in (*classes_in(left), *classes_in(right))
         ):
@@ -259,17 +260,7 @@ def _chain(frame: Frame, node: ast.Compare, left: Item, links: Sequence[tuple[as
     return fork(frame, truth, further, partial(Scalar, FALSE))
 
 
-def _call(frame: Frame, node: ast.Call) -> Item:
-    callee, arguments = evaluate(frame, node.func), spread(frame, node.args)
-    keywords = {}
-    for keyword in node.keywords:
-        if keyword.arg is None:
-            raise frame.error(keyword.value, "kernels cannot use `**` in a call", hint="name each argument")
-        keywords[keyword.arg] = evaluate(frame, keyword.value)
-    return frame.translation.call(frame, node, callee, arguments, keywords)
-
-
-def _tuple(frame: Frame, node: ast.Tuple | ast.List | ast.Set) -> Item:
+def _tuple(frame: Frame, node: ast.Tuple | ast.Set) -> Item:
     return Tuple(tuple(spread(frame, node.elts)))
 
 
@@ -305,7 +296,8 @@ def _assignment(frame: Frame, node: ast.NamedExpr) -> Item:
     return item
 
 
-_READERS: dict[type[ast.AST], Callable[[Frame, Any], Item]] = {
+# Calls and comprehensions assign to variables, so the modules that read them add themselves.
+READERS: dict[type[ast.AST], Callable[[Frame, Any], Item]] = {
     ast.Name: look_up,
     ast.Constant: _arithmetic,
     ast.BinOp: _arithmetic,
@@ -313,12 +305,12 @@ _READERS: dict[type[ast.AST], Callable[[Frame, Any], Item]] = {
     ast.BoolOp: _boolean,
     ast.IfExp: _conditional,
     ast.Compare: _compare,
-    ast.Call: _call,
     ast.Attribute: lambda frame, node: attribute(frame, node, evaluate(frame, node.value)),
     ast.Subscript: lambda frame, node: subscript(
         frame, node, evaluate(frame, node.value), evaluate(frame, node.slice)
     ),
     ast.Tuple: _tuple,
+    ast.List: lambda frame, node: Tuple(tuple(spread(frame, node.elts)), list),
     ast.Slice: _slice,
     ast.JoinedStr: _formatted,
     ast.NamedExpr: _assignment,

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeAlias
 from lanewise._frontend.source.syntax import Located, Source
 from lanewise._ir import nodes as ir
 from lanewise._language.builder import KernelBuilder
-from lanewise._language.items import NONE, Item
+from lanewise._language.items import NONE, Array, Item, Record
 from lanewise._options import Options
 from lanewise._span import Span
 from lanewise.errors import TypingError
@@ -69,16 +69,25 @@ class Translation:
     prunes_arguments: bool
     typed_dead_code: bool = False  # whether that has happened, so that a second try could differ
     frames: list[Frame] = field(default_factory=list)  # the calls under way, from the kernel in
+    hidden_frames: int = 0  # how many of those lie outside the subroutine that is being made
     sources: dict[FunctionType, Source] = field(default_factory=dict)
     depth: int = 0  # of the branches, loops and calls around the current block
     deepest: int = 0  # the greatest depth so far in the subroutine that is being made
     work: int = 0
     # For each loop that has been read, the types that its variables were last found to have.
     loop_types: dict[Hashable, Variables] = field(default_factory=dict)
+    # And the structs that it was found to change, which its syntax does not show.
+    loop_changes: dict[Hashable, set[str]] = field(default_factory=dict)
     iterators: dict[int, Item] = field(default_factory=dict)  # by `id`
     used_iterators: frozenset[int] = frozenset()  # on some path that leads here
     put_off: list[TypingError] | None = None  # errors met while the types of a loop may yet change
     warnings: dict[tuple[str, int, int], str] = field(default_factory=dict)  # by file, line and column
+
+    def held_views(self) -> list[Array]:
+        frames = self.frames[-1:] if self.build.on_stack else self.frames[self.hidden_frames :]
+        parts = (part for frame in frames for item in frame.variables.values() for part in item.descendants())
+        views = (part.as_array() if isinstance(part, Record) else part for part in parts)
+        return [view for view in views if isinstance(view, Array)]
 
     def spend(self, amount: int = 1) -> None:
         """Count work towards the limit on a kernel's size."""
@@ -102,6 +111,7 @@ class Frame:
     variables: Variables = field(default_factory=dict)
     assigned: list[str] = field(default_factory=list)  # the name in each assignment so far, on any path
     literals: frozenset[str] = frozenset()  # the parameters that were given constant numbers
+    statement: ast.stmt | None = None  # the one that is being read
     returns: JumpTarget | None = None  # a kernel has none
     # For each loop around the current statement, where `break` goes and where `continue` goes.
     loops: list[tuple[JumpTarget, JumpTarget]] = field(default_factory=list)
@@ -139,17 +149,20 @@ class Frame:
 
 _FIXED_SIZE = "use a tuple, or `cuda.local.array(size, dtype)`"
 _UNSUPPORTED: dict[type[ast.AST], tuple[str, str]] = {
-    ast.List: ("lists", _FIXED_SIZE),
     ast.Set: ("sets", _FIXED_SIZE),
-    ast.Dict: ("dicts", "use a named tuple"),
-    **dict.fromkeys((ast.ListComp, ast.SetComp, ast.DictComp), ("comprehensions", "write a `for` loop")),
-    **dict.fromkeys((ast.GeneratorExp, ast.Yield, ast.YieldFrom), ("generators", "write a `for` loop")),
+    ast.Dict: ("dicts", "use a `cuda.struct`"),
+    **dict.fromkeys((ast.SetComp, ast.DictComp), ("sets or dicts", "write a list comprehension")),
+    ast.GeneratorExp: (
+        "a generator here",
+        "write a list comprehension, or pass it straight to `tuple`, `sum`, `min`, `max`, `any` or `all`",
+    ),
+    **dict.fromkeys((ast.Yield, ast.YieldFrom), ("generators", "write a `for` loop")),
     **dict.fromkeys((ast.Await, ast.AsyncFunctionDef, ast.AsyncFor, ast.AsyncWith), ("`async`", "")),
     **dict.fromkeys((ast.Try, ast.TryStar), ("`try`", "test for the condition with `if`")),
     **dict.fromkeys((ast.Import, ast.ImportFrom), ("`import`", "import it outside the function")),
     ast.With: ("`with`", ""),
-    ast.Match: ("`match`", "write `if` and `elif`"),
-    ast.ClassDef: ("`class`", "define a named tuple outside the function"),
+    ast.Match: ("`match` with classes, mappings or `*`", "match constants, enums and tuples, or write `if`"),
+    ast.ClassDef: ("`class`", "define a `cuda.struct` outside the function"),
     ast.Nonlocal: ("`nonlocal`", "return the new value"),
     ast.Starred: ("`*` here", ""),
 }

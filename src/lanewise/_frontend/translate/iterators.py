@@ -1,16 +1,20 @@
-"""`zip`, `enumerate`, `reversed` and `iter` give iterators, which Python can run through only once.
+"""`zip`, `enumerate`, `reversed`, `iter` and their kin give iterators, which Python runs through only once.
 
 A kernel's iterators have no state, so a second use would start again. It is refused instead.
 """
 
 from __future__ import annotations
 
+import itertools
+
+import numpy as np
+
 from lanewise._frontend.source.syntax import Located
 from lanewise._frontend.translate.frame import Frame
 from lanewise._language.items import Item
 from lanewise.errors import TypingError
 
-MAKERS = {zip, enumerate, reversed, iter}
+MAKERS = {zip, enumerate, reversed, iter, itertools.product, np.ndindex, np.ndenumerate}
 
 
 def is_iterator(frame: Frame, item: Item) -> bool:
@@ -28,6 +32,6 @@ def use_up(frame: Frame, node: Located, item: Item) -> None:
 def used_twice(frame: Frame, node: Located) -> TypingError:
     return frame.error(
         node,
-        "kernels can use the result of `zip`, `enumerate`, `reversed` or `iter` only once",
+        "kernels can use the result of `zip`, `enumerate`, `reversed`, `iter` and their kin only once",
         hint="call the function again for each loop",
     )

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import ast
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from dataclasses import replace
 from functools import partial
 from typing import TypeAlias
 
 from lanewise._builtins.containers.iteration import Iteration, is_made_of_tuples, iteration_over, unrolled
 from lanewise._frontend.translate.assignment import assign
-from lanewise._frontend.translate.expressions import condition, evaluate_collection
+from lanewise._frontend.translate.expressions import condition, evaluate
 from lanewise._frontend.translate.flow import TypeConflict, attempt, errors_put_off, joined, jump, meet, scope
 from lanewise._frontend.translate.frame import Frame, JumpTarget, Variables
 from lanewise._frontend.translate.iterators import use_up, used_twice
@@ -33,7 +33,7 @@ def while_loop(frame: Frame, node: ast.While, suite: Suite) -> None:
 
 
 def for_loop(frame: Frame, node: ast.For, suite: Suite) -> None:
-    iterable = evaluate_collection(frame, node.iter)
+    iterable = evaluate(frame, node.iter)
     use_up(frame, node.iter, iterable)
     iterable = iterated(CallSite(frame, node.iter), present(frame.at(node.iter), iterable))
     build = frame.at(node.iter)
@@ -48,7 +48,7 @@ def for_loop(frame: Frame, node: ast.For, suite: Suite) -> None:
 
 def _unroll(frame: Frame, node: ast.For, suite: Suite, items: Sequence[Item], leave: JumpTarget) -> None:
     for index, item in enumerate(items):
-        assign(frame, node, node.target, item)
+        assign(frame, node.target, item)
         with frame.build.within((node, index)):
             _body(frame, node, suite, leave)
     suite(frame, node.orelse)
@@ -71,7 +71,7 @@ def _roll_when_steady(
             ):
                 return
             frame.at(node.iter)
-            assign(frame, node, node.target, iteration.item(iteration.initial))
+            assign(frame, node.target, iteration.item(iteration.initial))
             _body(frame, node, suite, leave)
             iteration = replace(iteration, initial=iteration.advance(iteration.initial))
     suite(frame, node.orelse)
@@ -95,12 +95,21 @@ class _LoopTranslator:
         self.frame, self.node, self.suite, self.iteration = frame, node, suite, iteration
         self.before, self.entry = frame.snapshot(), frame.variables
         assigned, updated = frame.source.changes(node)
-        changed = assigned | {name for name in updated if _has_components(self.entry.get(name))}
-        self.names = sorted(name for name in changed if name in frame.source.liveness.at_head[node])
-        self.invariant = self.entry.copy()
+        self.names, self.invariant = list[str](), self.entry.copy()
+        self.found_changes = frame.translation.loop_changes.setdefault((frame.build.path, node), set())
+        self._carry(
+            assigned
+            | self.found_changes
+            | {name for name in updated if _has_components(self.entry.get(name))}
+        )
+
+    def _carry(self, changed: Set[str]) -> None:
+        """Let these variables differ from trip to trip."""
+        live = self.frame.source.liveness.at_head[self.node]
+        self.names = sorted({*self.names, *(name for name in changed if name in live)})
         for name in changed:
             self.invariant.pop(name, None)
-        frame.assigned += sorted(changed)
+        self.frame.assigned += sorted(changed)
 
     def translate(self, only_if_steady: bool = False) -> bool:
         """Emit the loop and return True. With `only_if_steady`, return False if one trip changes a type."""
@@ -119,15 +128,20 @@ class _LoopTranslator:
             state, leave, body = fresh(self.iteration.initial), JumpTarget(), ir.Block()
             frame.variables = self.invariant | head
             following: list[Value] = []
+            assignments = len(frame.assigned)
             with errors_put_off(frame.translation) as errors:
                 back = attempt(frame, body, partial(self._trip, state, leave, following))
+            if unforeseen := self.invariant.keys() & frame.assigned[assignments:]:
+                self.found_changes |= unforeseen
+                self._carry(unforeseen)
+                back, errors = None, []  # the trip took them for constants, so it tells nothing
             ending = (
                 {name: back.variables[name] for name in self.names if name in back.variables} if back else {}
             )
             starting = {name: self.entry[name] for name in self.names if name in self.entry}
             gives_up = only_if_steady and bool(errors or (back and _keys(ending) != _keys(starting)))
             widened = known[key] = self._models(models, ending)
-            if not gives_up and _keys(widened) == _keys(models):
+            if not (gives_up or unforeseen) and _keys(widened) == _keys(models):
                 break
             for target, mark in zip(outer, marks, strict=True):
                 del target.edges[mark:]
@@ -158,7 +172,7 @@ class _LoopTranslator:
         frame.at(header)
         self._leave_unless(iteration.test(state), leave)
         if isinstance(node, ast.For):
-            assign(frame, node, node.target, iteration.item(state))
+            assign(frame, node.target, iteration.item(state))
         _body(frame, node, self.suite, leave)
         frame.at(header)
         self._leave_unless(iteration.can_advance(state), leave)

@@ -6,10 +6,13 @@ import ast
 from functools import partial
 from types import FunctionType
 
+from lanewise._builtins.arrays.memory import read
 from lanewise._forks import IMPORTING
 from lanewise._frontend.translate.flow import TypeConflict
 from lanewise._frontend.translate.frame import Frame
+from lanewise._ir.builder import Builder
 from lanewise._language.builder import reading
+from lanewise._language.bundles import Element
 from lanewise._language.constants import item_of
 from lanewise._language.items import Item
 
@@ -39,7 +42,12 @@ def _variable(frame: Frame, holder: Frame, node: ast.Name) -> Item:
     if isinstance(item, TypeConflict):
         message = f"`{node.id}` has no single type here: {item.problem.message}"
         raise frame.error(node, message, hint=item.problem.hint)
-    return item
+    return dereferenced(frame.at(node), item) if isinstance(item, Element) else item
+
+
+def dereferenced(build: Builder, item: Item) -> Item:
+    """Return the value of a variable, which is read from memory if it is the `self` of an element."""
+    return read(build, item.view) if isinstance(item, Element) else item
 
 
 def _free(frame: Frame, node: ast.Name) -> object:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections.abc import Hashable
 
@@ -27,7 +28,7 @@ _REFUSALS: dict[tuple[Hashable, int], str] = {
 def try_apply(frame: Frame, node: Located, key: Hashable, /, *items: Item, **keywords: Item) -> Item | None:
     """Apply an operator or a builtin, the user's special methods first. Return None if nothing fits."""
     if key in ITERATING or key is operator.contains:
-        for item in items if key is zip else items[:1]:
+        for item in items if key in (zip, itertools.product) else items[:1]:
             use_up(frame, node, item)
     result = _dispatched(frame, node, key, *items, **keywords)
     if result is not None and key in MAKERS:
@@ -61,6 +62,6 @@ def apply(frame: Frame, node: Located, key: Hashable, /, *items: Item, **keyword
 
 
 def container_hint(*items: Item) -> str:
-    if any(isinstance(item, Static) and isinstance(item.value, list | set | dict) for item in items):
-        return "kernels cannot use lists, sets or dicts; make it a tuple or a NumPy array"
+    if any(isinstance(item, Static) and isinstance(item.value, set | dict) for item in items):
+        return "kernels cannot use sets or dicts; make it a tuple or a NumPy array"
     return ""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections.abc import Callable, Hashable, Sequence
 
@@ -10,13 +11,13 @@ from lanewise._builtins.containers.iteration import literal_unroll
 from lanewise._builtins.containers.tuples import replace_fields
 from lanewise._language.builder import KernelBuilder
 from lanewise._language.items import NONE, Item, Matrix, Tuple, Vector
-from lanewise._language.optionals import is_none, plain, present, underlying
+from lanewise._language.optionals import is_none, plain, present, underlying, with_axes_read
 from lanewise._language.registry import try_call, try_weakly
 
 _TAKE_NONE = {operator.is_, operator.is_not, operator.truth, operator.not_, isinstance, replace_fields}
 _TAKE_OBJECTS = {getattr, print, type}
 # These only move the items of tuples about, so the items keep their classes.
-REARRANGING = {tuple, len, iter, reversed, zip, enumerate, literal_unroll}
+REARRANGING = {tuple, list, len, iter, reversed, zip, enumerate, itertools.product, literal_unroll}
 
 
 def try_rule(build: KernelBuilder, key: Hashable, /, *items: Item, **keywords: Item) -> Item | None:
@@ -29,6 +30,8 @@ def try_rule(build: KernelBuilder, key: Hashable, /, *items: Item, **keywords: I
 
 def _operands(build: KernelBuilder, key: Hashable, items: Sequence[Item]) -> tuple[Item, ...]:
     """Strip the user's subclasses and enums from the operands, as far as this rule does not need them."""
+    if key is not getattr:
+        items = [with_axes_read(build, item) for item in items]
     first, *rest = items or (NONE,)
     on_flags = is_flag(first) or (key is not operator.contains and any(map(is_flag, rest)))
     if key in _TAKE_OBJECTS or (key in FLAG_OPERATORS and on_flags):

@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 
 from lanewise._builtins.printing import words
 from lanewise._frontend.source.liveness import if_chain
+from lanewise._frontend.translate import invocations  # noqa: F401 (reads calls and comprehensions)
 from lanewise._frontend.translate.assignment import assign, augment
 from lanewise._frontend.translate.chains import chain_of_arms
 from lanewise._frontend.translate.expressions import (
@@ -31,12 +32,17 @@ from lanewise._language.items import NONE, Item, Static
 
 def suite(frame: Frame, body: Sequence[ast.stmt]) -> None:
     """Translate statements. `PathEnds` is raised if no thread gets past them."""
+    outer = frame.statement
     for node in body:
         frame.translation.spend()
         reader = _READERS.get(type(node))
         if reader is None:
             raise frame.unsupported(node)
-        reader(frame, node)
+        frame.statement = node
+        try:
+            reader(frame, node)
+        finally:
+            frame.statement = outer
 
 
 def _assign(frame: Frame, node: ast.Assign | ast.AnnAssign) -> None:
@@ -46,7 +52,7 @@ def _assign(frame: Frame, node: ast.Assign | ast.AnnAssign) -> None:
     unpacks = all(isinstance(target, ast.Tuple | ast.List) for target in targets)
     value = (evaluate_collection if unpacks else evaluate)(frame, node.value)
     for target in targets:
-        assign(frame, node, target, value)
+        assign(frame, target, value)
 
 
 def _if(frame: Frame, node: ast.If) -> None:

@@ -159,6 +159,7 @@ def _translated(
     items = items.rebuilt(stand_ins[place] if isinstance(place, int) else place for place in places)
     result, arrays, errors = None, len(build.local_arrays), len(translation.put_off or ())
     deepest, translation.deepest = translation.deepest, translation.depth
+    hidden, translation.hidden_frames = translation.hidden_frames, len(translation.frames)
     try:
         with inputs.replaced_by(items) as entered, build.into(ir.Block()) as body, suppress(PathEnds):
             result = inline(entered)
@@ -167,7 +168,7 @@ def _translated(
             translation.deepest - translation.depth,
             max(deepest, translation.deepest),
         )
-        build.span = frame.caller
+        build.span, translation.hidden_frames = frame.caller, hidden
     given = set(map(id, items.leaves()))
     made = [leaf for leaf in (result.leaves() if result else ()) if id(leaf) not in given]
     if result and (_has_iterators(frame, result) or any(leaf.type is pointer for leaf in made)):

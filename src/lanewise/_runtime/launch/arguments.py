@@ -25,9 +25,9 @@ from lanewise._types.classes import built_in_value, tuple_class
 from lanewise._types.compounds import RecordType, StaticType
 from lanewise._types.instances import Wrapped, needs_wrapping, wrapped
 from lanewise._types.scalars import ComplexType, ScalarType
+from lanewise._types.structs import StandIn, StructType
 from lanewise._types.typeof import typeof
 from lanewise._values.base import HostValue
-from lanewise._values.classes import CLASSES
 from lanewise._values.views import as_scalars
 from lanewise.errors import TypingError
 
@@ -42,9 +42,9 @@ _NUMBERS: dict[type, Callable[[Any], Number]] = {
 _COMPLEX = frozenset({complex, np.complex64, np.complex128})
 # `adopted` returns the instances of these as they are.
 _USUAL = frozenset({DeviceNDArray, DeviceRecord, ndarray, np.void, int, str, type(None), FunctionType}).union(
-    _NUMBERS, _COMPLEX, CLASSES.values()
+    _NUMBERS, _COMPLEX
 )
-_VALUES = (type(None), HostValue, np.generic, int, float, complex, str, enum.Enum, np.dtype)
+_VALUES = (type(None), np.generic, int, float, complex, str, enum.Enum, np.dtype)
 _FUNCTIONS = (FunctionType, SourceFunction)
 _INT64_END = 2**63
 
@@ -89,13 +89,15 @@ def bind(arguments: Sequence[Any], kernel: FunctionType) -> Bound:
 
 def adopted(argument: Any) -> Any:
     """Return an argument as one of our own kinds. Another library's array becomes a view of its memory."""
-    if type(argument) in _USUAL or isinstance(argument, _FUNCTIONS):
+    if type(argument) in _USUAL or isinstance(argument, (HostValue, *_FUNCTIONS)):
         return argument
+    if isinstance(argument, StandIn):
+        return argument.frozen
     if (view := mapped_view(argument)) and view.device is current_device():
         return array_over(view)
     if needs_wrapping(argument):
         return wrapped(argument, adopted(built_in_value(argument)))
-    if isinstance(argument, tuple) and not isinstance(argument, HostValue):
+    if isinstance(argument, tuple):
         is_ready = _USUAL.issuperset(map(type, argument))
         return argument if is_ready else with_items(argument, map(adopted, argument))
     if isinstance(argument, DeviceNDArray):  # of a user's subclass
@@ -175,6 +177,8 @@ def _append_other(argument: Any, bound: Bound) -> object:
         bound.parameters += float(argument.real), float(argument.imag)
     elif isinstance(value_type, ScalarType):
         bound.parameters.append(float(argument) if value_type.is_float else int(argument))
+    elif isinstance(value_type, StructType):
+        _append([adopted(value_type.cls(argument))], bound, [])
     elif isinstance(value_type, ElementType):  # an element taken from a NumPy array of vectors
         bound.parameters += _components(as_scalars(np.asarray(argument)).flat)
     return cls, value_type

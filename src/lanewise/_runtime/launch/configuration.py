@@ -17,6 +17,7 @@ MAX_THREADS = 1024
 MAX_BLOCK = (1024, 1024, 64)
 MAX_GRID = (2**31 - 1, 65535, 65535)
 MAX_STATIC_SHARED_BYTES = 48 * 1024
+_FORALL_THREADS = 256
 _TYPICAL_SHAPES = (1024, 256), ((64, 64), (16, 16)), ((16, 16, 16), (16, 8, 8))  # for 1, 2 and 3 axes
 
 USAGE = "`kernel[blocks, threads](...)`, or `kernel[blocks, threads, stream, shared_bytes](...)`"
@@ -37,6 +38,34 @@ def checked_launch(grid: Any, block: Any, shared_bytes: Any = 0, stream: int = 0
         raise ValueError(f"the bytes of dynamic shared memory cannot be negative, and are {shared_bytes}")
     is_narrow = max(map(operator.mul, grid, block)) <= NARROW_COUNT
     return Launch(grid, block, operator.index(shared_bytes), stream, is_narrow)
+
+
+def covering(counts: Any, block: Any) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """Return a grid and a block with a thread for each task. `block` is a shape, a count of threads, or 0."""
+    extents = tuple(map(operator.index, counts if isinstance(counts, tuple | list) else [counts]))
+    if min(extents, default=0) < 0:
+        raise ValueError(f"`forall` needs a task count of 0 or more, not {counts}")
+    if not 1 <= len(extents) <= 3:
+        raise ValueError(f"`forall` takes 1, 2 or 3 task counts, and {counts!r} has {len(extents)}")
+    if isinstance(block, tuple | list):
+        sizes = list(block)
+    else:
+        sizes = (
+            [block or _FORALL_THREADS] if len(extents) == 1 else _fitted(extents, block or _FORALL_THREADS)
+        )
+    if len(sizes) != len(extents):
+        raise ValueError(f"`forall` needs a block with as many axes as {counts!r}, not {block!r}")
+    _dimensions(tuple(sizes), "block", "threads", MAX_BLOCK)
+    return tuple(-(-extent // int(size)) for extent, size in zip(extents, sizes, strict=True)), tuple(sizes)
+
+
+def _fitted(extents: tuple[int, ...], threads: int) -> list[int]:
+    """Return a block of up to so many threads, by doubling the axis that needs the most blocks."""
+    sizes = [1] * len(extents)
+    while 2 * math.prod(sizes) <= threads:
+        axes = (axis for axis in range(len(sizes)) if sizes[axis] < MAX_BLOCK[axis])
+        sizes[max(axes, key=lambda axis: extents[axis] / sizes[axis])] *= 2
+    return sizes
 
 
 def typical_launch(function: ir.Function) -> Launch:

@@ -19,7 +19,7 @@ from lanewise._runtime.devices.protocol import Dim3, Launch
 from lanewise._runtime.devices.selection import chosen, default_device, require_same
 from lanewise._runtime.devices.streams import StreamLike, device_of, handle_of
 from lanewise._runtime.launch.arguments import Bound, bind
-from lanewise._runtime.launch.configuration import MAX_THREADS, USAGE, checked_launch
+from lanewise._runtime.launch.configuration import MAX_THREADS, USAGE, checked_launch, covering
 from lanewise._runtime.launch.kernel import Kernel
 from lanewise._runtime.launch.overloads import Overload, overload_of
 from lanewise._runtime.launch.staging import keep_streams_in_order, stage
@@ -32,7 +32,6 @@ from lanewise._types.signatures import read_signature
 from lanewise.errors import TypingError, UnsupportedError
 
 _MOST_CONFIGURATIONS = 2048  # that each kernel remembers
-_FORALL_THREADS = 256
 _INTEGERS = (int, np.integer)
 
 
@@ -90,15 +89,18 @@ class Dispatcher(SourceFunction):
         return self[griddim, blockdim, stream, sharedmem]
 
     def forall(
-        self, ntasks: int, tpb: int = 0, stream: StreamLike = 0, sharedmem: int = 0
+        self,
+        ntasks: int | Sequence[int],
+        tpb: int | Sequence[int] = 0,
+        stream: StreamLike = 0,
+        sharedmem: int = 0,
     ) -> Callable[..., None]:
-        """Configure a launch of at least `ntasks` threads along x, in blocks of `tpb` if that is given."""
-        if operator.index(ntasks) < 0:
-            raise ValueError(f"`forall` needs a task count of 0 or more, not {ntasks}")
-        if ntasks == 0:
-            return lambda *arguments, **keywords: None
-        threads = tpb or _FORALL_THREADS
-        return self[-(-int(ntasks) // threads), threads, stream, sharedmem]
+        """Configure a launch of at least `ntasks` threads, in blocks of `tpb` if that is given.
+
+        With a count for each of up to three axes, `cuda.grid` gives the indices in the same order.
+        """
+        grid, block = covering(ntasks, tpb)
+        return self[grid, block, stream, sharedmem] if all(grid) else lambda *arguments, **keywords: None
 
     @property
     def overloads(self) -> dict[Types, Overload]:

@@ -18,6 +18,7 @@ from lanewise._types.base import ArrayType, Type
 from lanewise._types.compounds import MatrixType, TupleType, VectorType, none
 from lanewise._types.ranking import held, ranked
 from lanewise._types.scalars import ComplexType, ScalarType, int64, uint64
+from lanewise._types.structs import StructType
 from lanewise._types.typeof import typeof
 from lanewise._values import bridge
 from lanewise.errors import TypingError
@@ -47,6 +48,8 @@ def _converted(value: Any, type: Type) -> Any:
         return bridge.run(convert, value, type)
     if isinstance(type, TupleType) and isinstance(value, tuple) and len(value) == len(type.items):
         return tuple.__new__(type.named or tuple, map(_converted, value, type.items))
+    if isinstance(type, StructType) and value.__class__ is type.cls:
+        return value
     given = held(typeof(adopted(value)))
     if isinstance(given, ArrayType) and isinstance(type, ArrayType):
         fits = (given.dtype, given.ndim) == (type.dtype, type.ndim)

@@ -29,6 +29,7 @@ _HINTS = (
     "nopython",
     "nogil",
 )
+_DEFAULTS: dict[str, Any] = {}  # those that `configure` has set
 _LEFT_OUT = {
     "link": "lanewise does not link CUDA C or PTX files; write those functions in Python",
     "extensions": "lanewise has no argument extensions; pass arrays, records or named tuples",
@@ -65,19 +66,26 @@ def jit(func_or_sig: Any = None, device: bool = False, **options: Any) -> Any:
 
     With `separate_host_arrays`, NumPy arguments that overlap are separate copies, as they are in Numba.
     """
-    settings = _read_options(options)
+    own, settings = _read_options(options), _read_options(_DEFAULTS | options)
     signatures = () if is_function(func_or_sig) or func_or_sig is None else read_signatures(func_or_sig)
 
     def decorate(function: Callable[..., Any]) -> Dispatcher:
         # `functools.wraps` copies a kernel's `py_func` to the function that wraps it.
         body = function if isinstance(function, FunctionType) else getattr(function, "py_func", function)
-        dispatcher = Dispatcher(body, settings, signatures, bool(device))
+        is_ours = str(getattr(body, "__module__", "")).startswith("lanewise.")
+        dispatcher = Dispatcher(body, own if is_ours else settings, signatures, bool(device))
         if not device:
             for signature in signatures:
                 dispatcher.compile(signature)
         return dispatcher
 
     return decorate(func_or_sig) if is_function(func_or_sig) else decorate
+
+
+def configure(**options: Any) -> None:
+    """Set the defaults of `cuda.jit` for the functions that are defined from now on. `None` resets one."""
+    _read_options(options)  # for its errors
+    _DEFAULTS.update(options)
 
 
 def is_function(subject: object) -> bool:

@@ -37,7 +37,6 @@ from lanewise._types.instances import needs_wrapping
 from lanewise._types.parameters import flattened, parameter_types
 from lanewise._types.scalars import ScalarType, float16
 from lanewise._types.typeof import typeof
-from lanewise._values.classes import CLASSES
 
 # Makes a launch the usual way, as `ConfiguredKernel._run` does.
 LongWay: TypeAlias = Callable[[tuple[Any, ...], dict[str, Any] | None], tuple[Variant, Bound] | None]
@@ -71,7 +70,7 @@ _KINDS: dict[type, int] = {
     **dict.fromkeys((complex, np.complex128), _Kind.COMPLEX),
     np.ndarray: _Kind.HOST_ARRAY,
     **dict.fromkeys((int, bool), _Kind.INTEGER),
-    **dict.fromkeys((tuple, *CLASSES.values()), _Kind.TUPLE),
+    tuple: _Kind.TUPLE,
     float: 8,
     **{dtype.type: dtype.itemsize for dtype in map(np.dtype, "?efdbBhHiIlLqQ")},
 }
@@ -168,7 +167,7 @@ def _converted(given: struct.Struct, variant: Variant, executable: Executable, w
 
 
 def _learn_classes(arguments: Iterable[Any]) -> None:
-    """Tell the native code of the user's enums, and of classes of tuples that hold only their items."""
+    """Tell the native code of enums, and of classes of tuples that hold only their items, as vectors do."""
     for argument in arguments:
         cls = type(argument)
         is_tuple = isinstance(argument, tuple) and not cls.__dictoffset__ and not needs_wrapping(argument)

@@ -17,6 +17,7 @@ from lanewise._runtime.devices.protocol import ByteRange
 from lanewise._runtime.memory.traits import ArrayTraits
 from lanewise._types.base import ArrayType, ElementType
 from lanewise._types.compounds import RecordType
+from lanewise._types.structs import StructType
 from lanewise.errors import TypingError
 
 _LOW = operator.itemgetter(0)
@@ -100,7 +101,7 @@ def check_usage(usage: ArrayUsage, traits: ArrayTraits) -> None:
 
 
 def _allows_atomics(element: ElementType, alignment: int, size: int) -> bool:
-    if isinstance(element, RecordType):
+    if isinstance(element, RecordType | StructType):
         offsets = [offset for offset, part in _fields(element.dtype) if part == size]
         return not offsets or (alignment >= size and not any(offset % size for offset in offsets))
     return alignment >= min(size, _natural_alignment(element.dtype))  # a wider atomic comes from `a.view`

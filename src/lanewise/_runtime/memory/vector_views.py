@@ -1,4 +1,4 @@
-"""Viewing any kind of array as vectors, and back."""
+"""Viewing any kind of array as vectors or matrices, and back."""
 
 from __future__ import annotations
 
@@ -19,8 +19,16 @@ def as_vectors(array: Any) -> Any:
     return views.as_vectors(found)
 
 
+def as_matrices(array: Any) -> Any:
+    """View an array of shape `(..., rows, columns)` as matrices, without a copy."""
+    found = _viewable(array)
+    if isinstance(found, DeviceNDArray):
+        return _laid_out(found, views.matrix_layout(found.shape, found.strides, from_dtype(found.dtype)))
+    return views.as_matrices(found)
+
+
 def as_scalars(array: Any) -> Any:
-    """View an array of vectors as its components, along a new last axis, without a copy."""
+    """View an array of vectors or matrices as its components, along new last axes, without a copy."""
     found = _viewable(array)
     if isinstance(found, DeviceNDArray):
         return _laid_out(found, views.scalar_layout(found.shape, found.strides, from_dtype(found.dtype)))

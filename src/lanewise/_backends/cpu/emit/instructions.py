@@ -48,7 +48,7 @@ def _job(names: ValueNames, result: Value, details: tuple[int], job: Value) -> s
 
 @_emits
 def _stack(names: ValueNames, result: Value, details: tuple[int, object]) -> str:
-    return names.writer.at_entry(f"alloca [{details[0]} x i8], align 32")
+    return names.writer.at_entry(f"alloca [{details[0]} x i8], align 64")
 
 
 @_emits

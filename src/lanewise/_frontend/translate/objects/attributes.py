@@ -8,6 +8,7 @@ from types import MethodDescriptorType, WrapperDescriptorType
 
 from lanewise._builtins.containers.enums import is_stored_on_members
 from lanewise._builtins.containers.tuples import replace_fields
+from lanewise._frontend.translate.names import dereferenced
 from lanewise._frontend.translate.objects.site import CallSite, is_property, overrides
 from lanewise._language.builder import reading
 from lanewise._language.bundles import Bundle, EnumMember, Instance
@@ -73,6 +74,7 @@ def make_super(site: CallSite, *arguments: Item) -> Item:
         frame, spec = site.frame, site.frame.source.node.args
         cells = dict(zip(frame.function.__code__.co_freevars, frame.function.__closure__ or (), strict=True))
         first = next((frame.variables.get(one.arg) for one in (*spec.posonlyargs, *spec.args)), None)
+        first = first and dereferenced(site.build, first)
         if "__class__" not in cells or first is None or frame.enclosing:
             raise site.error("`super()` works only in a method")
         arguments = Static(cells["__class__"].cell_contents), first
@@ -106,7 +108,7 @@ def _built_in(site: CallSite, owner: Item, name: str) -> Item | None:
 
 def _of_constant(site: CallSite, owner: Static, name: str) -> Item | None:
     """Return an attribute of an object that is known while compiling, such as a module."""
-    if (result := site.rule(getattr, owner, Static(name))) or isinstance(owner.value, list | set | dict):
+    if (result := site.rule(getattr, owner, Static(name))) or isinstance(owner.value, set | dict):
         return result
     cls = type(owner.value)
     member, is_own = find(cls, name)

@@ -12,11 +12,12 @@ import numpy as np
 from lanewise._frontend.translate.objects import sequences
 from lanewise._frontend.translate.objects.site import CallSite, is_not_implemented, overrides
 from lanewise._ir.builder import FALSE
-from lanewise._language.bundles import EnumMember
+from lanewise._language.bundles import EnumMember, Struct
 from lanewise._language.items import Array, Complex, Item, Matrix, Scalar, Static, Tuple, Vector
 from lanewise._language.objects import class_of
 from lanewise._language.optionals import underlying
 from lanewise._types.classes import ARITHMETIC, find, is_users
+from lanewise._types.structs import StructValue
 
 NOT_IMPLEMENTED = Static(NotImplemented)
 
@@ -65,7 +66,7 @@ def inherited(site: CallSite, name: str, owner: Item, other: Item, is_reflected:
     if name == "ne" and cls and _built_in(cls, "__ne__") is object.__ne__ and overrides(owner, "__eq__"):
         equal = site.invoke(owner, "__eq__", other)
         return equal if is_not_implemented(equal) else site.apply(operator.not_, equal)
-    is_sequence = issubclass(cls or object, tuple | str)
+    is_sequence = _is_sequence(cls or object)
     if is_sequence and name == "add" and is_reflected:
         return NOT_IMPLEMENTED
     if not _takes(name, owner, other):
@@ -88,6 +89,8 @@ def without_text_class(item: Item) -> Item:
 
 def _on_tuples(site: CallSite, name: str, left: Item, right: Item) -> Item | None:
     first, second = underlying(left), underlying(right)
+    if name in ("eq", "ne") and isinstance(first, Struct) and class_of(first) is class_of(second):
+        first, second = Tuple(first.parts), Tuple(second.children())
     if not (name in _MIRRORED and isinstance(first, Tuple) and isinstance(second, Tuple)):
         return None
     if not sequences.has_methods(*first.items, *second.items):
@@ -100,6 +103,10 @@ def python_class(item: Item) -> type | None:
     if isinstance(item, Scalar):
         return float if item.type.is_float else int if item.type.is_integer else bool
     return complex if isinstance(item, Complex) else np.ndarray if isinstance(item, Array) else class_of(item)
+
+
+def _is_sequence(cls: type) -> bool:
+    return issubclass(cls, tuple | str) and not issubclass(cls, StructValue)
 
 
 def _built_in(cls: type, method: str) -> object:
@@ -115,7 +122,7 @@ def _goes_first(name: str, left: Item, right: Item, backward: str) -> bool:
     if issubclass(second, first):
         return name in _MIRRORED or find(second, backward)[0] is not find(first, backward)[0]
     # Joining or repeating a sequence is the last resort, unless its class has methods for the operator.
-    is_sequence = issubclass(first, tuple | str) and not overrides(left, f"__{name}__", backward)
+    is_sequence = _is_sequence(first) and not overrides(left, f"__{name}__", backward)
     return is_sequence and name in ("add", "mul")
 
 
@@ -126,6 +133,8 @@ def _takes(name: str, owner: Item, other: Item) -> bool:
         return True  # NumPy's classes and vectors leave it to their rules
     if issubclass(own, _NUMBERS):
         return _rank(others) <= max(_rank(own), 1)
+    if issubclass(own, StructValue):
+        return name in ("eq", "ne") and own is others
     if issubclass(own, tuple):
         is_shaped = isinstance(other, Vector | Matrix)  # whose reflected methods take tuples
         return is_shaped or issubclass(others, int if name == "mul" else tuple)

@@ -22,8 +22,9 @@ from lanewise._language.objects import class_of, classes_in
 from lanewise._language.optionals import present, underlying
 from lanewise._types.classes import defines
 from lanewise._types.scalars import ComplexType, ScalarType
+from lanewise._types.structs import StructValue
 
-ITERATING = {tuple, iter, zip, enumerate, sum, math.prod, min, max, any, all}
+ITERATING = {tuple, list, iter, zip, enumerate, itertools.product, sum, math.prod, min, max, any, all}
 _INDEXING = {range, slice, operator.index}
 _ACCESSES = {operator.getitem, operator.setitem}
 _ON_OWN_VALUE = {  # these have had their chance to call a method, and use no other
@@ -76,7 +77,7 @@ def for_rule(
     if key is print:
         return [shown(site, item, "__str__", "__repr__") for item in items]
     if key in ITERATING and items and not (key in (min, max) and len(items) > 1):
-        count = len(items) if key is zip else 1
+        count = len(items) if key in (zip, itertools.product) else 1
         operands[:count] = [iterated(site, item) for item in items[:count]]
     elif key is operator.contains and items and not hasattr(class_of(items[0]), "__contains__"):
         operands[0] = iterated(site, items[0])
@@ -106,7 +107,11 @@ def _as_index(site: CallSite, item: Item) -> Item:
 
 
 def as_indices(site: CallSite, owner: Item, index: Item) -> Item:
-    if not isinstance(underlying(index), Tuple) or isinstance(underlying(owner), Tuple):
+    if (
+        not isinstance(underlying(index), Tuple)
+        or isinstance(underlying(owner), Tuple)
+        or class_of(index) is list
+    ):
         return _as_index(site, index)
     parts = site.apply(tuple, index) if overrides(index, "__iter__") else underlying(index)
     assert isinstance(parts, Tuple)
@@ -136,7 +141,7 @@ def _refuse_hidden_calls(site: CallSite, key: Hashable, items: Sequence[Item]) -
 def _refuse_conversions(site: CallSite, user: str, items: Sequence[Item], target: object) -> None:
     kind = target.dtype.kind if isinstance(target, ScalarType | ComplexType) else ""
     for cls in {cls for item in items for cls in classes_in(item)}:
-        if issubclass(cls, tuple):
+        if issubclass(cls, tuple) and not issubclass(cls, StructValue):
             _refuse(site, user, [cls], _TO_ARRAY)
         elif issubclass(cls, int | float | complex | np.number):
             _refuse(site, user, [cls], _TO_KIND.get(kind, _TO_NUMBER))

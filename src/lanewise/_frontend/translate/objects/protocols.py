@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Hashable
+from dataclasses import replace
 from functools import partial
 
 from lanewise._frontend.translate.objects import binary, sequences
@@ -104,7 +105,7 @@ def _by_method(site: CallSite, key: Hashable, /, *items: Item, **keywords: Item)
 def _in_place(site: CallSite, key: Hashable, target: Item, value: Item) -> Item | None:
     name = binary.IN_PLACE[key]
     if overrides(target, f"__i{name}__"):
-        result = site.invoke(target, f"__i{name}__", value)
+        result = replace(site, assigns_result=True).invoke(target, f"__i{name}__", value)
         if not is_not_implemented(result):
             return result
     elif isinstance(underlying(target), Array | Vector | Matrix):

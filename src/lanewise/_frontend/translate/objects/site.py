@@ -16,7 +16,7 @@ from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.nodes import Constant, Value
 from lanewise._language.builder import KernelBuilder, reading
-from lanewise._language.bundles import EnumMember
+from lanewise._language.bundles import Changed, EnumMember
 from lanewise._language.constants import item_of
 from lanewise._language.items import Item, Scalar, Static
 from lanewise._language.objects import class_of, python_value
@@ -61,6 +61,7 @@ class CallSite:
 
     frame: Frame
     node: Located
+    assigns_result: bool = False  # to the first operand, as `+=` does, so a method may change that too
 
     @property
     def build(self) -> KernelBuilder:
@@ -70,7 +71,16 @@ class CallSite:
         return self.frame.error(self.node, message, hint=hint)
 
     def call(self, callee: Item, /, *arguments: Item, **keywords: Item) -> Item:
-        return self.frame.translation.call(self.frame, self.node, callee, arguments, keywords)
+        result = self.frame.translation.call(self.frame, self.node, callee, arguments, keywords)
+        if not isinstance(result, Changed):
+            return result
+        if not self.assigns_result:
+            raise self.error(
+                f"this calls a method that changes its `{result.parts[1].type}`, which only a call such as "
+                "`p.move()` may do",
+                hint="let the method return a changed copy, made with `self.replace(...)`",
+            )
+        return result.parts[0]
 
     def apply(self, function: Hashable, *operands: Item) -> Item:
         """Call an operator or a builtin as the user's code does."""

@@ -1,0 +1,179 @@
+"""Determinants, inverses, linear systems and Cholesky's factor.
+
+Products are not fused here. A fused `a * b - b * a` is not zero, which would hide a singular matrix.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from functools import reduce
+
+from lanewise._builtins.linear_algebra.minors import DoublePrecisionMinors, MinorErrorBounds, PlainMinors
+from lanewise._builtins.linear_algebra.tables import (
+    Table,
+    as_matrix,
+    balanced,
+    dot,
+    equilibrated,
+    exchange,
+    flipped,
+    float_base,
+    known_flag,
+    matrix_of,
+    refilled,
+    table_of,
+    times,
+    unit_table,
+    unscaled,
+    values_of,
+    vector_of,
+)
+from lanewise._builtins.vectors import quaternions
+from lanewise._builtins.vectors.construction import construct
+from lanewise._builtins.vectors.operands import SHAPED, as_float
+from lanewise._builtins.vectors.rows import read_block
+from lanewise._ir.builder import FALSE, Builder
+from lanewise._ir.nodes import Value, Values
+from lanewise._ir.terms import Term
+from lanewise._language.builder import unfused
+from lanewise._language.items import Array, Item, Matrix, Quaternion, Scalar, Tuple, Vector
+from lanewise._types.compounds import VectorType
+from lanewise.errors import TypingError
+
+_LARGEST_EXPANDED = 4  # larger matrices are eliminated
+_MOST_CANCELLATION = 32  # how far a determinant may lie below its terms, before their errors matter
+
+
+def det(build: Builder, m: Item, name: str) -> Item:
+    matrix = as_matrix(name, m, square=True)
+    base = float_base(name, m)
+    rows = table_of(build, matrix, base)
+    with unfused(build):
+        result = _expanded_det(build, rows) if len(rows) <= _LARGEST_EXPANDED else _eliminated_det(rows)
+    return Scalar(result.cast(base).value)
+
+
+def inverse(build: Builder, m: Item, name: str) -> Item:
+    if isinstance(m, Quaternion):
+        return quaternions.inverse(build, m)
+    matrix = as_matrix(name, m, square=True)
+    base = float_base(name, m)
+    with unfused(build):
+        row_scales, column_scales, rows = equilibrated(table_of(build, matrix, base))
+        if len(rows) <= _LARGEST_EXPANDED:
+            result = _adjugate_over_det(build, rows)
+        else:
+            result = _solved(rows, unit_table(rows[0][0], len(rows)))
+        scaled = map(times, result, column_scales)
+        return matrix_of([list(map(operator.mul, row, row_scales)) for row in scaled], base)
+
+
+def solve(build: Builder, a: Item, b: Item) -> Item:
+    matrix = as_matrix("np.linalg.solve", a, square=True)
+    size = matrix.columns
+    if isinstance(b, Array) and b.type.ndim == 1:
+        b = Vector(read_block(build, b, (size,)))
+    elif isinstance(b, Tuple):
+        b = construct(build, VectorType(as_float(matrix.type.base), size), [b])
+    if not isinstance(b, SHAPED) or b.type.shape[0] != size:
+        raise TypingError(
+            f"`np.linalg.solve` cannot take `{a.type}` and `{b.type}`",
+            hint=f"the right side is a vector of {size}, or a matrix of {size} rows",
+        )
+    base = float_base("np.linalg.solve", a, b)
+    right = table_of(build, b if isinstance(b, Matrix) else Matrix(b.components, 1), base)
+    with unfused(build):
+        row_scales, column_scales, rows = equilibrated(table_of(build, matrix, base))
+        result = list(map(times, _solved(rows, list(map(times, right, row_scales))), column_scales))
+    return matrix_of(result, base) if isinstance(b, Matrix) else vector_of(flipped(result)[0], base)
+
+
+def cholesky(build: Builder, a: Item, /, *, upper: Item | None = None) -> Item:
+    matrix, is_upper = as_matrix("np.linalg.cholesky", a, square=True), known_flag("upper", upper, False)
+    base = float_base("np.linalg.cholesky", a)
+    rows = flipped(table_of(build, matrix, base)) if is_upper else table_of(build, matrix, base)
+    factor = [[term.like(0) for term in row] for row in rows]
+    with unfused(build):
+        for i, row in enumerate(rows):
+            for j, entry in enumerate(row[: i + 1]):
+                rest = entry - dot(factor[i][:j], factor[j][:j]) if j else entry
+                factor[i][j] = (
+                    rest / factor[j][j] if j < i else (rest > 0).choose(rest.apply("sqrt"), math.nan)
+                )
+    return matrix_of(flipped(factor) if is_upper else factor, base)
+
+
+def _expanded_det(build: Builder, rows: Table) -> Term:
+    quick = Term(build, PlainMinors(build, list(map(values_of, rows))).determinant())
+
+    def carefully() -> Values:
+        row_scales, column_scales, scaled = equilibrated(rows)
+        precise = Term(build, DoublePrecisionMinors(build, list(map(values_of, scaled))).determinant())
+        precise = unscaled(precise, row_scales + column_scales)
+        return (precise.equals(precise).choose(precise, quick).value,)  # an infinite entry gives a NaN
+
+    return Term(build, *build.branch(_is_accurate(quick, rows), lambda: [quick.value], carefully))
+
+
+def _adjugate_over_det(build: Builder, rows: Table) -> Table:
+    entries, places = list(map(values_of, rows)), range(len(rows))
+
+    def expanded(minors: PlainMinors | DoublePrecisionMinors) -> Values:
+        return minors.determinant(), *(minors.without(j, i) for i in places for j in places)
+
+    plain = PlainMinors(build, entries)
+    determinant, *minors = build.branch(
+        _is_accurate(Term(build, plain.determinant()), rows),
+        lambda: expanded(plain),
+        lambda: expanded(DoublePrecisionMinors(build, entries)),
+    )
+    return [
+        [(0 - minor if (i + j) % 2 else minor) / Term(build, determinant) for j, minor in enumerate(row)]
+        for i, row in enumerate(refilled(rows, iter(minors)))
+    ]
+
+
+def _is_accurate(determinant: Term, rows: Table) -> Value:
+    """Return whether plain expansion gave this determinant with little cancellation, and no overflow."""
+    build = determinant.build
+    size = Term(build, MinorErrorBounds(build, list(map(values_of, rows))).determinant())
+    return (size * (1 / _MOST_CANCELLATION) < abs(determinant)).value
+
+
+def _eliminated(rows: Table) -> tuple[Table, Term]:
+    """Return each row of the upper triangle from its pivot on, and whether the count of swaps is odd."""
+    upper, is_odd = [], Term(rows[0][0].build, FALSE)
+    while rows:
+        rows = list(rows)
+        for other in range(1, len(rows)):
+            is_larger = abs(rows[other][0]) > abs(rows[0][0])
+            exchange(is_larger, rows, 0, other)
+            is_odd ^= is_larger
+        upper.append(top := rows[0])
+        pivot = top[0].equals(0).choose(1, top[0])  # all below a zero pivot are zero already
+        factors = [row[0] / pivot for row in rows[1:]]
+        rows = [
+            list(map(operator.sub, row[1:], times(top[1:], factor)))
+            for row, factor in zip(rows[1:], factors, strict=True)
+        ]
+    return upper, is_odd
+
+
+def _eliminated_det(rows: Table) -> Term:
+    row_scales, column_scales, rows = equilibrated(rows)
+    upper, is_odd = _eliminated(rows)
+    pivot_scales, pivots = balanced([row[:1] for row in upper])
+    product = reduce(operator.mul, flipped(pivots)[0])
+    return unscaled(is_odd.choose(0 - product, product), row_scales + column_scales + pivot_scales)
+
+
+def _solved(rows: Table, right: Table) -> Table:
+    upper, _ = _eliminated(list(map(operator.add, rows, right)))
+    result: Table = []
+    for pivot, *others in reversed(upper):
+        rest = others[len(result) :]
+        for entry, known in zip(others, result, strict=False):
+            rest = list(map(operator.sub, rest, times(known, entry)))
+        result.insert(0, [part / pivot for part in rest])
+    return result

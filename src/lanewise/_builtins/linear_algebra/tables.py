@@ -1,0 +1,138 @@
+"""A matrix as lists of terms, which the algorithms change in place, and its scaling by powers of two."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable, Iterator
+from functools import reduce
+from typing import TypeAlias
+
+from lanewise._builtins.vectors.operands import as_float, at_least_float32
+from lanewise._builtins.vectors.products import rows_of
+from lanewise._builtins.vectors.quaternion_products import terms
+from lanewise._ir.builder import Builder
+from lanewise._ir.evaluate import FLOAT_FORMATS
+from lanewise._ir.nodes import Value, Values
+from lanewise._ir.terms import Term
+from lanewise._language.items import Array, Item, Matrix, Vector
+from lanewise._language.objects import python_value
+from lanewise._language.promotion import join_scalars
+from lanewise._types.classes import MISSING
+from lanewise._types.scalars import ScalarType, boolean, integer_type
+from lanewise.errors import TypingError
+
+Line: TypeAlias = list[Term]
+Table: TypeAlias = list[Line]
+
+
+def float_base(name: str, *items: Item) -> ScalarType:
+    """Return the base of a function's results. As in NumPy, integers give float64."""
+    bases = [item.leaves()[0].type for item in items]
+    if boolean in bases:
+        raise TypingError(f"`{name}` takes numbers, not a mask")
+    return reduce(join_scalars, map(as_float, bases))
+
+
+def as_matrix(name: str, m: Item, square: bool = False) -> Matrix:
+    if isinstance(m, Matrix) and not (square and m.type.rows != m.columns):
+        return m
+    hint = "make the array a matrix first, as in `float32x3x3(a)`" if isinstance(m, Array) else ""
+    if isinstance(m, Matrix):
+        side = min(m.type.shape)
+        hint = f"take a square block, as in `m[:{side}, :{side}]`"
+    raise TypingError(f"`{name}` takes a {'square ' * square}matrix, not `{m.type}`", hint=hint)
+
+
+def table_of(build: Builder, m: Matrix, base: ScalarType) -> Table:
+    """Return the rows. 16-bit floats are worked on as float32, and rounded once at the end."""
+    return [terms(build, row, at_least_float32(base)) for row in rows_of(m)]
+
+
+def values_of(*lines: Iterable[Term]) -> Values:
+    return tuple(term.value for line in lines for term in line)
+
+
+def refilled(table: Table, values: Iterator[Value]) -> Table:
+    """Return a table of the same shape that holds the next values."""
+    return [[Term(term.build, next(values)) for term in line] for line in table]
+
+
+def vector_of(line: Iterable[Term], base: ScalarType) -> Vector:
+    return Vector(values_of(term.cast(base) for term in line))
+
+
+def matrix_of(rows: Table, base: ScalarType) -> Matrix:
+    return Matrix(values_of(term.cast(base) for row in rows for term in row), len(rows[0]))
+
+
+def flipped(table: Table) -> Table:
+    """Return the transpose."""
+    return [list(line) for line in zip(*table, strict=True)]
+
+
+def unit_table(like: Term, size: int) -> Table:
+    return [[like.like(i == j) for j in range(size)] for i in range(size)]
+
+
+def dot(left: Iterable[Term], right: Iterable[Term]) -> Term:
+    return total(map(operator.mul, left, right))
+
+
+def total(line: Iterable[Term]) -> Term:
+    return reduce(operator.add, line)
+
+
+def times(line: Iterable[Term], factor: Term) -> Line:
+    return [term * factor for term in line]
+
+
+def exchange(condition: Term, table: Table, first: int, second: int) -> None:
+    """Swap two lines if the condition holds."""
+    old, other = table[first], table[second]
+    table[first], table[second] = (
+        list(map(condition.choose, other, old)),
+        list(map(condition.choose, old, other)),
+    )
+
+
+def scale_for(line: Iterable[Term]) -> Term:
+    """Return the power of two that brings the largest of these near 1. Scaling by it loses no bits."""
+    line = list(line)
+    base = line[0].type
+    (precision, _, greatest), word = FLOAT_FORMATS[base], integer_type(base.bitwidth, signed=True)
+    unit = 1 << precision - 1  # of the exponent's field
+    fields = [term.bitcast(word) & (2 * greatest + 1) * unit for term in line]
+    largest = reduce(lambda a, b: a.apply("max", b), fields, fields[0].like(unit))
+    return (2 * greatest * unit - largest.apply("min", (2 * greatest - 1) * unit)).bitcast(base)
+
+
+def balanced(table: Table) -> tuple[Line, Table]:
+    """Return the scale of each line, and the scaled lines."""
+    scales = list(map(scale_for, table))
+    return scales, list(map(times, table, scales))
+
+
+def equilibrated(rows: Table) -> tuple[Line, Line, Table]:
+    """Return the scales of the rows and of the columns, and the rows with both applied."""
+    row_scales, rows = balanced(rows)
+    column_scales, columns = balanced(flipped(rows))
+    return row_scales, column_scales, flipped(columns)
+
+
+def unscaled(term: Term, scales: Line) -> Term:
+    """Divide by powers of two. Their exponents are added up first, so that nothing overflows on the way."""
+    base = term.type
+    (precision, least, greatest), word = FLOAT_FORMATS[base], integer_type(base.bitwidth, signed=True)
+    count = greatest * len(scales) - total(scale.bitcast(word) >> precision - 1 for scale in scales)
+    for _ in range(3):  # enough steps to cross the whole range
+        step = count.apply("max", least).apply("min", greatest)
+        term, count = term * (step + greatest << precision - 1).bitcast(base), count - step
+    return term
+
+
+def known_flag(name: str, item: Item | None, default: bool) -> bool:
+    """Return a keyword that decides the type of a result."""
+    value = default if item is None else python_value(item)
+    if value is MISSING:
+        raise TypingError(f"`{name}` must be known while compiling")
+    return bool(value)
