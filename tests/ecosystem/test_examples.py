@@ -44,6 +44,44 @@ def test_the_shadow_matches_pillows_compositing(example, images):
     assert_allclose(np.asarray(found, int), np.asarray(expected, int), atol=2)
 
 
+def test_snow_in_flight_keeps_its_shape_and_falls_as_galileo_says(example, images):
+    names = example("snow.py")
+    flakes, *grids = names["start"](400)
+    before, time = flakes.copy_to_host(), 100 * names["STEP"]
+
+    names["advance"](flakes, *grids, 100)
+
+    after, (velocity, position) = (
+        flakes.copy_to_host(),
+        (cuda.as_scalars(before[x]) for x in ("velocity", "position")),
+    )
+    gravity = np.array([0, -names["GRAVITY"]])
+    assert_allclose(cuda.as_scalars(after["velocity"]), velocity + gravity * time, atol=1e-3)
+    assert_allclose(
+        cuda.as_scalars(after["position"]), position + (velocity + gravity * time / 2) * time, atol=1e-5
+    )
+    names["main"](count=400, frames=2)
+    with images.open("snow.gif") as animation:
+        assert animation.n_frames == 2
+
+
+def test_only_the_box_that_spins_about_its_middle_axis_flips(example, images):
+    names = example("tumbling.py")
+    boxes, kind, least = names["three_boxes"](), names["Box"], np.ones(3)
+    energies = [box.spin @ box.momentum for box in map(kind, boxes)]
+
+    for _ in range(8):
+        names["advance"][1, 3](boxes, 400)
+        own = [box.turn.conjugate() @ box.momentum for box in map(kind, boxes)]
+        least = np.minimum(least, np.diag(own) / np.linalg.norm(np.array(own), axis=1))
+
+    assert (least < 0).tolist() == [False, True, False]
+    assert_allclose([box.spin @ box.momentum for box in map(kind, boxes)], energies, rtol=1e-3)
+    names["main"](frames=2)
+    with images.open("tumbling.gif") as animation:
+        assert animation.n_frames == 2
+
+
 def test_the_port_from_cuda_c(example, capsys):
     example("cuda_c_port.py")["main"]()  # which compares with NumPy
     assert capsys.readouterr().out == "256 rows agree with NumPy\n"

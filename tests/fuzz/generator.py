@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from fuzz.memory import owned
 from fuzz.straight import StraightRuns
+from fuzz.structs import Structs
 from fuzz.teamwork import Teamwork
 from fuzz.tree import node, wrapper
 from fuzz.world import WHOLE_WARP, Bounded, Cells, Scope, World, assignments, needed, size_of
@@ -37,10 +38,12 @@ def generate(seed, style=None):
     return _Generator(World(random.Random(seed), style)).module()
 
 
-class _Generator(StraightRuns, Teamwork):
+class _Generator(StraightRuns, Teamwork, Structs):
     def __init__(self, world):
         super().__init__(world)
         self.has_tallies = False
+        if world.has_structs:
+            self.add_structs()
         self.outermost = Scope(inputs=tuple(self.memory.inputs), own=tuple(self.memory.own))
 
     def kinds(self, scope):
@@ -53,6 +56,7 @@ class _Generator(StraightRuns, Teamwork):
                 2 * bool(functions),
                 lambda: self.call(scope, self.rng.choice(functions)),
             ),
+            (10 * bool(scope.structs), lambda: self.struct_statement(scope)),
             (0.8 * is_rich * (scope.depth < 2), lambda: self.idiom(scope)),
             (scope.may_synchronise * (self.tile.type != "boolean"), lambda: self.on_a_tile(scope)),
             (1.2 * is_rich * (scope.depth < 2) * (not world.is_large), lambda: self.short_run(scope)),
@@ -74,7 +78,7 @@ class _Generator(StraightRuns, Teamwork):
         launch = f"kernel, {world.grid}, {world.block}, {world.shared_bytes}, {world.fma}, make_arguments"
         launch += ", deadlocks=True" * world.deadlocks
         return node(
-            f"{{}}\n{{}}\n{{}}\ndef make_arguments(array, delay):\n{making}"
+            f"{''.join(world.classes)}{{}}\n{{}}\n{{}}\ndef make_arguments(array, delay):\n{making}"
             f"    return [{', '.join(parameters)}]\n\n\nLAUNCH = Launch({launch})\n",
             assignments(constants),
             tuple(definitions),
@@ -266,13 +270,15 @@ class _Generator(StraightRuns, Teamwork):
             name = declare("v", self.typed(scope, type, rng.randint(0, 1) - is_plain), type)
             scope = replace(scope, variables=(*scope.variables, (name, type)))
         for _ in range(rng.randint(1, 2) * world.has_vectors):
-            widths = [cells.width for cells in scope.own if cells.whole and cells.width in (2, 3, 4, 8)]
-            base, length = rng.choice(world.numeric), rng.choice(widths or [2, 3, 4])
+            widths = [cells.width for cells in scope.own if cells.whole and cells.width in range(2, 12)]
+            base, length = rng.choice(world.numeric), rng.choice(widths or [2, 3, 4, 7])
             name = declare("w", self.vector(scope, base, length, 1), base, length)
             scope = replace(scope, vectors=(*scope.vectors, (name, base, length)))
         if world.has_matrices:
             type, base, sides, source, _ = self.memory.matrices
             scope = replace(scope, matrices=(declare("m", node(f"{type}({source}[g])"), base, *sides),))
+        if world.has_structs:
+            scope = self.with_fields(scope, declare("s", node(f"Outer({self.structs}[g])"), "Outer"))
         return scope, declarations, records
 
     def main_part(self, scope):

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 from fuzz.world import FLOATS, INTEGERS, Cells, size_of
 
-_WIDTHS = [2, 3, 4, 4, 8]
-_LENGTHS = (2, 3, 4, 8, 16)  # of vectors
+_WIDTHS = [2, 2, 3, 3, 4, 4, 4, 5, 6, 8, 11]
+_LENGTHS = range(2, 17)  # of vectors
 
 
 def table(name, type, shape):
@@ -216,8 +216,8 @@ class Memory:
     def add_matrices(self):
         """Add an input and an output that hold matrices, as their elements or on their last two axes."""
         world, rng, threads = self.world, self.rng, self.world.threads
-        base, rows = rng.choice(FLOATS[2:]), rng.randint(2, 4)
-        sides = rows, rng.choice([rows, rows, 2, 3, 4])
+        base, rows = rng.choice([*FLOATS[2:] * 3, "int16", "uint32"]), rng.choice([2, 2, 3, 3, 3, 4, 4, 5, 8])
+        sides = rows, rng.choice([rows, rows, 2, 3, 4] if rows < 5 else [2, 3])
         name = f"cuda.{base}x{sides[0]}x{sides[1]}"
         as_elements = f"{{}}.reshape({threads}, -1).view({name}.dtype)[:, 0]"
         source, target = (

@@ -13,6 +13,7 @@ from fuzz.tree import node, wrapper
 from fuzz.world import INTEGERS, Bounded, size_of
 
 _DEEPEST = 3
+_ALGEBRA = ["vec.inverse({})", "vec.polar({})[0]", "np.linalg.qr({}).R", "np.linalg.eigh({}).eigenvectors"]
 _RETRY = """\
 seen, amount = int64(-1), int64({})
 while (found := cuda.atomic.cas(tickets, 2, seen, seen + amount)) != seen:
@@ -214,12 +215,13 @@ class Statements(Expressions):
             (1, lambda: node(f"{m} = {m} @ {{}}.T @ {{}}", other(), other())),
             (1, lambda: node(f"{m}[{{}}, {{}}] = {{}}", row(), column(), scalar())),
             (1, lambda: node(f"{m}[{{}}] = {{}}[:, 0] @ {m}", row(), other())),
-            (1, lambda: node(f"{m} = {m} + vec.outer({m} @ {{}}[0], {m}[{{}}])", other(), row())),
+            (1, lambda: node(f"{m} = {m} + np.outer({m} @ {{}}[0], {m}[{{}}])", other(), row())),
             (1, lambda: self.assign(scope, f"{m}[{{}}, {{}}]", row(), column())),
             (3, lambda: node(f"{target} = {m} - {{}}", rng.choice([other, scalar])())),
+            (1, lambda: node(f"{m}[:2, -2:] = {{}}[-2:, :2].T", other())),
             (2 * (rows == columns), lambda: node(f"{m} = {{}} @ {m}", other())),
             (rows == columns, lambda: self.assign(scope, f"vec.det({m})")),
-            (rows == columns < 4, lambda: node(f"{m} = vec.inverse({{}})", other())),
+            (2 * (rows == columns < 4), lambda: node(f"{m} = {type}({rng.choice(_ALGEBRA)})", other())),
         )
 
     def record_statement(self, scope):

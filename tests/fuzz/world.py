@@ -77,6 +77,7 @@ class Scope:
     variables: tuple = ()  # (name, type)
     vectors: tuple = ()  # (name, base, length)
     matrices: tuple = ()  # names
+    structs: tuple = ()  # names
     counters: tuple = ()  # Bounded
     functions: tuple = ()  # those that may be called
     inputs: tuple = ()  # Cells that no thread writes
@@ -107,6 +108,7 @@ class World:
         self.has_vectors, self.has_matrices, self.has_records, self.has_views = (
             rng.random() < share for share in (0.3, 0.1, 0.15, 0.3)
         )
+        self.has_structs = rng.random() < 0.2
         self.suits_numba = self.style == "mixed" and rng.random() < 0.05
         if self.suits_numba:
             self.has_barriers = self.has_warps = self.has_waits = self.has_records = False
@@ -117,7 +119,7 @@ class World:
             self.has_faults &= rng.random() < 0.3
             self.has_records = self.has_views = False
         if self.suits_numba or self.style in ("idioms", "cooperation"):
-            self.has_vectors = self.has_matrices = False
+            self.has_vectors = self.has_matrices = self.has_structs = False
         self.has_matrices &= not self.has_warps
         self.deadlocks = self.style == "cooperation" and self.block_threads > 2 and rng.random() < 0.025
         self.has_faults &= not self.deadlocks
@@ -136,6 +138,7 @@ class World:
         self.layouts = LAYOUTS if self.style == "mixed" or rng.random() < 0.25 else ["C"]
         self.shared_bytes = 0
         self.constants = {}  # the module's globals
+        self.classes = []  # the definitions of structs
         self.arguments = {"n": str(self.count), "delay": "delay"}  # what the host makes, by name
         self.locals = self._name_thread()  # what a function makes at its start, if it uses the name
         self.functions = []  # the definitions of device functions

@@ -195,7 +195,7 @@ def test_properties_operators_and_static_methods():
     def changing(a):
         c = a[0]
         c.mean = a[0].mean = 4
-        return c.total, a[0].total, a.count[0]
+        return c.total, a[0].replace(count=0).total, a.count[0]
 
     assert result_of(function, Counter(2, 5)) == list(function(Counter(2, 5))) == [4.2, 0, 1, 1, 1]
     assert result_of(changing, np.array([Counter(2, 5)])) == [8, 8, 2]

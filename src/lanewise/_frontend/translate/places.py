@@ -22,10 +22,10 @@ from lanewise._ir import nodes as ir
 from lanewise._language.bundles import Changed, Element, Struct
 from lanewise._language.constants import integers
 from lanewise._language.items import NONE, Array, Complex, Item, Matrix, Record, Scalar, Static, Tuple, Vector
-from lanewise._language.objects import field_names, python_value
+from lanewise._language.objects import class_of, field_names, python_value
 from lanewise._language.optionals import plain, present, unwrapped
 from lanewise._types.base import ArrayType
-from lanewise._types.classes import find
+from lanewise._types.classes import find, is_method
 from lanewise._types.compounds import MatrixType, VectorType
 from lanewise._types.structs import StructType
 
@@ -125,8 +125,9 @@ def call_on(
     keywords: Mapping[str, Item],
 ) -> Item:
     """Call a method of a struct. It works on an element in place, and on a copy that goes back otherwise."""
-    in_place = owner.view is not None and isinstance(method, FunctionType)
-    receiver = Element((owner.view,)) if in_place and owner.view else owner.current
+    receiver = owner.current
+    if owner.view and isinstance(method, FunctionType) and is_method(class_of(receiver) or object, method):
+        receiver = Element((owner.view,))
     result = frame.translation.call(frame, node, Static(method), [receiver, *arguments], keywords)
     if not isinstance(result, Changed):
         return result
