@@ -46,6 +46,7 @@ bench: .venv/installed-minimal
 	$(BIN)/python benchmarks/chart.py build/performance.json build/performance.svg
 	for mode in avx2 one-core vectors checked latency; do $(BIN)/python benchmarks/run.py --$$mode || exit; done
 	$(BIN)/python benchmarks/bandwidth.py
+	$(BIN)/python -m benchmarks.values
 
 # Takes about five hours of one core. docs/testing.md explains it; FUZZ passes other options.
 FUZZ ?= --kernels 20000

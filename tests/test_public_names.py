@@ -18,7 +18,9 @@ ROOT = Path(__file__).parents[1]
 PINNED = Path(__file__).with_name("public_names.txt")
 SWIZZLE = re.compile("[xyzw]{2,4}|[rgba]{1,4}")
 # The manual gives the rule that makes these.
-VECTOR_TYPE = re.compile(r"(bool|\w+\d)(x\d+)+|(u?(char|short|int|long|longlong)|float|double)[1-4]")
+VECTOR_TYPE = re.compile(
+    r"(bool|\w+\d)(x\d+)+|(u?(char|short|int|long|longlong)|float|double)[1-4](_16a|_32a)?"
+)
 
 
 def public_modules():
@@ -66,6 +68,8 @@ def public_objects():
         "a matrix type": type(cuda.float32x2x2),
         "a vector": cuda.float32x4.splat(0),
         "a matrix": cuda.float32x2x2.identity(),
+        "a quaternion": cuda.float32quat.identity(),
+        "a generator": cuda.random.Generator(0),
         "a TypingError": errors.TypingError(""),
         "a CudaAPIError": errors.CudaAPIError(1, ""),
     }
@@ -103,7 +107,8 @@ def surface():
 def documented():
     """Return the words that the reference pages have in code font."""
     pages = [
-        (ROOT / f"docs/{name}.md").read_text(encoding="utf-8") for name in ("api", "vectors", "language")
+        (ROOT / f"docs/{name}.md").read_text(encoding="utf-8")
+        for name in ("api", "vectors", "structs", "linear-algebra", "language")
     ]
     spans = re.findall("`([^`]+)`", re.sub("(?s)```.*?```", "", "\n".join(pages)))
     return set(re.findall(r"--[\w-]+|\w+", " ".join(spans)))

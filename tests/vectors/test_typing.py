@@ -28,6 +28,23 @@ assert_type(vec.saturate(v.xyzz, uint8x4) + 1, uint8x4)
 assert_type(float32x2x3.identity() @ v, float32x2)
 assert_type(float32x2x3.identity().T, float32x3x2)
 assert_type(float32x3.length, int)
+q = cuda.float32quat.from_rotvec(v)
+assert_type((q * vec.inverse(q)).conjugate() @ v, float32x3)
+assert_type(vec.polar(q.to_matrix())[0], cuda.float32x3x3)
+assert_type(vec.cross(v.xy, v.yz), np.float32)
+assert_type(cuda.int32x6x6.splat(1)[0].s5, np.int32)
+
+
+@cuda.struct
+class Particle:
+    position: float32x3
+    mass: float = 1
+
+
+assert_type(Particle(v, mass=2).position.xy, float32x2)
+Particle(v).weight  # wrong
+Particle(v, weight=2)  # wrong
+q + v  # wrong
 np.zeros(3, float32x3.dtype)
 np.sqrt(v)
 v.xy = v.yx

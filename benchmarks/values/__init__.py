@@ -1,0 +1,1 @@
+"""Structs, quaternions and linear algebra, beside scalars and beside Warp and Taichi."""
