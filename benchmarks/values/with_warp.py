@@ -31,8 +31,10 @@ def both(small: Matrices, large: wp.array(dtype=mat66), ss: Vectors, xs: wp.arra
         for i in range(k + 1, 6):
             if abs(m[i, k]) > abs(m[k, k]):
                 row, entry = m[i], x[i]
-                m[i], x[i] = m[k], x[k]
-                m[k], x[k] = row, entry
+                m[i] = m[k]
+                x[i] = x[k]
+                m[k] = row
+                x[k] = entry
         for i in range(k + 1, 6):
             factor = m[i, k] / m[k, k]
             m[i] = m[i] - m[k] * factor

@@ -44,7 +44,7 @@ class Particle:
 assert_type(Particle(v, mass=2).position.xy, float32x2)
 Particle(v).weight  # wrong
 Particle(v, weight=2)  # wrong
-q + v  # wrong
+q.to_euler()  # wrong
 np.zeros(3, float32x3.dtype)
 np.sqrt(v)
 v.xy = v.yx

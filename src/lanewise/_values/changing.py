@@ -45,7 +45,7 @@ class _Changing(StandIn):
         return repr(self.frozen)
 
     def __dir__(self) -> list[str]:
-        return dir(self.frozen)
+        return [name for name in dir(self.frozen) if not hasattr(tuple, name)]
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         return self.frozen.__reduce__()
