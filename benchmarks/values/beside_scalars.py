@@ -39,7 +39,7 @@ def variables(a, dt):
         a[i] = p
 
 
-def springs(trips):
+def springs(trips, stores_all):
     @cuda.jit
     def kernel(a, dt):
         i = cuda.grid(1)
@@ -50,6 +50,8 @@ def springs(trips):
                 u, v, w = u - x * pull, v - y * pull, w - z * pull
                 x, y, z = x + u * dt, y + v * dt, z + w * dt
             a[i, 0], a[i, 1], a[i, 2], a[i, 3], a[i, 4], a[i, 5] = x, y, z, u, v, w
+            if stores_all:
+                a[i, 6] = mass
 
     return kernel
 
@@ -103,8 +105,8 @@ def main():
         return a.view(Particle.dtype)[:, 0]
 
     pairs = {
-        "A method on elements": (elements, springs(1), as_structs),
-        "A method on a variable, in a loop": (variables, springs(TRIPS), as_structs),
+        "A method on elements": (elements, springs(1, False), as_structs),
+        "A method on a variable, in a loop": (variables, springs(TRIPS, True), as_structs),
         "Quaternions": (turns, scalar_turns, np.asarray),
     }
     print(json.dumps({name: ratio(*parts) for name, parts in pairs.items()}))

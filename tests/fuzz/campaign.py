@@ -76,6 +76,9 @@ class Worker:
         try:
             return self.call(compare, source, choices)
         except Lost as lost:
+            if len(choices) == 1 and choices[0].get("quick") and f"code {-signal.SIGABRT}:" in str(lost):
+                # With nothing optimised, LLVM itself gives up on a rare kernel. Users never run it so.
+                return self.compare(source, [choices[0] | {"quick": False, "cpu": None}])
             if len(choices) == 1:
                 return choices[0], str(lost)
             singly = (self.compare(source, [choice]) for choice in choices)

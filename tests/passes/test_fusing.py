@@ -21,7 +21,11 @@ def cancelling(out, a, b, c):
     out[0] = a * b - b * a
 
 
-@pytest.mark.parametrize(("kernel", "fused"), [(chained, 2), (also_stored, 0), (cancelling, 0)])
+def exact(out, a, b, c):
+    out[0] = c + a * float32(1)
+
+
+@pytest.mark.parametrize(("kernel", "fused"), [(chained, 2), (exact, 0), (also_stored, 0), (cancelling, 0)])
 def test_a_product_fuses_unless_it_is_needed_rounded(kernel, fused):
     result = after(translated(kernel, float32[::1], *[float32] * 3), fuse_multiplies)
     assert len(found(result, "fma")) == fused

@@ -65,6 +65,8 @@ class _Fuser(Rewriter):
             operation, negated = self.operations.get(operation.operands[0]), not negated
         if operation is None or not operation.fuse or operation.name != "mul":
             return None
+        if any(isinstance(each, ir.Constant) and abs(each.value) == 1 for each in operation.operands):
+            return None  # it is exact and costs nothing, so the sum's other product should fuse
         return (
             None
             if self._number(value) in self.rounded

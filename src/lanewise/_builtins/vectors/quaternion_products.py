@@ -18,6 +18,8 @@ from lanewise.errors import TypingError
 
 Terms: TypeAlias = Sequence[Term]
 
+_OTHER_AXES = (1, 2), (2, 0), (0, 1)
+
 
 def terms(build: Builder, values: Iterable[Value], base: ScalarType) -> list[Term]:
     return [Term(build, build.cast(value, base)) for value in values]
@@ -27,12 +29,13 @@ def quaternion(parts: Iterable[Term]) -> Quaternion:
     return Quaternion(tuple(part.value for part in parts))
 
 
-def _cross(a: Terms, b: Terms) -> list[Term]:
-    return [a[i] * b[j] - a[j] * b[i] for i, j in ((1, 2), (2, 0), (0, 1))]
+def _plus_cross(start: Terms, a: Terms, b: Terms) -> list[Term]:
+    """Add a cross product to a vector a term at a time, so that each product can fuse with its sum."""
+    return [start[k] + a[i] * b[j] - a[j] * b[i] for k, (i, j) in enumerate(_OTHER_AXES)]
 
 
 def hamilton(q: Terms, r: Terms) -> list[Term]:
-    vector = [q[3] * r[k] + q[k] * r[3] + across for k, across in enumerate(_cross(q, r))]
+    vector = _plus_cross([q[3] * r[k] + q[k] * r[3] for k in range(3)], q, r)
     return [*vector, q[3] * r[3] - q[0] * r[0] - q[1] * r[1] - q[2] * r[2]]
 
 
@@ -54,7 +57,7 @@ def turned(build: Builder, q: Quaternion, v: Item) -> Item:
         )
     base = join_scalars(q.type.base, v.type.base)
     (*axis, w), point = terms(build, q.components, base), terms(build, v.components, base)
-    twice = [part + part for part in _cross(axis, point)]
-    return Vector(
-        tuple((p + w * t + c).value for p, t, c in zip(point, twice, _cross(axis, twice), strict=True))
-    )
+    cross = (axis[i] * point[j] - axis[j] * point[i] for i, j in _OTHER_AXES)
+    twice = [part + part for part in cross]
+    along = [p + w * t for p, t in zip(point, twice, strict=True)]
+    return Vector(tuple(part.value for part in _plus_cross(along, axis, twice)))
