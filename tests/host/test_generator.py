@@ -86,8 +86,8 @@ def test_an_array_of_generators_advances_in_place():
         i = cuda.grid(1)
         out[i] = states[i].uniform(float32)
 
-    states, out = np.full(4, Generator(3), Generator.dtype), np.zeros((2, 4))
-    states["stream"] = range(4)
+    states, out = np.array([Generator(3, 0)] * 4), np.zeros((2, 4))
+    states[2] = Generator(3, 2)
     for row in out:
         kernel[1, 4](states, row)
 

@@ -44,6 +44,26 @@ def test_an_exclusive_scan_starts_from_the_identity(function, expected):
     assert cuda.scan(np.int8([-2, 3, 1]), function, True).copy_to_host().tolist() == expected
 
 
+@pytest.mark.parametrize(
+    ("element", "function", "start"),
+    [
+        (cuda.float32x2(2, 3), operator.mul, [1, 1]),
+        (cuda.float32quat(1, 0, 0, 0), operator.mul, [0, 0, 0, 1]),
+        (cuda.int32x2x2(1, 2, 3, 4), operator.matmul, [[1, 0], [0, 1]]),
+        (cuda.float32x2(2, 3), np.maximum, [-np.inf] * 2),
+        (cuda.boolx1(False), min, [True]),
+    ],
+)
+def test_the_identity_suits_the_element(element, function, start):
+    found = cuda.scan(np.full(2, element, type(element).dtype), function, exclusive=True)
+
+    assert cuda.as_scalars(found).copy_to_host().tolist() == [start, np.asarray(element).tolist()]
+
+
+def test_a_ufunc_may_give_another_type():
+    assert cuda.scan(np.array([3, 4, 12]), np.hypot).copy_to_host().tolist() == [3, 5, 13]
+
+
 def test_vectors_and_matrices_are_scanned_whole():
     steps = np.random.default_rng(0).integers(-1, 2, (40, 2, 2))
 

@@ -74,6 +74,9 @@ def matches(a, n):
             case _:
                 total += 1000
         total *= 2
+    match n, 2:
+        case total, 5:
+            pass
     match n:
         case None | [_, _]:
             return 0, 0

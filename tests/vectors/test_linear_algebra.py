@@ -158,6 +158,23 @@ def test_inverse_and_determinant(base, side):
     assert_small((det[fair] / np.linalg.det(a[fair].astype(float)) - 1)[:, None], condition[fair], base, 100)
 
 
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        ([[1e30, 1], [1e30, -1]], [1e-20, -1e-20]),
+        ([[1e25, 1e-25], [1e25, -1e-25]], [1, 0]),
+        ([[0.4, 0.4], [0.4, -0.4]], [2e38, 0]),
+        ([[1e-20, 1e20], [2e-20, 1e20]], [3, 1]),
+        ([[1e30, 1e30], [1e-30, -1e-30]], [1e30, 3e-30]),
+    ],
+)
+def test_no_scale_overflows_on_the_way(a, b):
+    m = cuda.float32x2x2(a)
+
+    np.testing.assert_allclose(np.asarray(np.linalg.solve(m, b)), np.linalg.solve(a, b), 1e-6, 1e-45)
+    np.testing.assert_allclose(np.asarray(np.linalg.inv(m)), np.linalg.inv(a), rtol=1e-6)
+
+
 def test_cholesky_gives_nan_where_numpy_raises():
     a = hard_matrices(np.float32, 4, 4)[:60]
     a = np.concatenate(
@@ -171,9 +188,9 @@ def test_cholesky_gives_nan_where_numpy_raises():
 
 
 @pytest.mark.parametrize("spoiler", [np.nan, np.inf])
-@pytest.mark.parametrize("function", [np.linalg.svdvals, np.linalg.eigvalsh])
+@pytest.mark.parametrize("function", [np.linalg.svd, np.linalg.eigh, vec.polar])
 def test_an_entry_that_is_not_finite_spoils_every_value(function, spoiler):
-    assert np.isnan(function(float32x3x3((1, 0, 0), (spoiler, 2, 0), (0, 0, 3)))).all()
+    assert all(np.isnan(part).all() for part in function(float32x3x3((1, 0, 0), (spoiler, 2, 0), (0, 0, 3))))
 
 
 def test_the_small_functions_agree_with_numpy():

@@ -201,6 +201,66 @@ def test_properties_operators_and_static_methods():
     assert result_of(changing, np.array([Counter(2, 5)])) == [8, 8, 2]
 
 
+def test_recursive_methods_class_methods_and_calls():
+    @cuda.struct
+    class Sum:
+        total: int
+
+        @classmethod
+        def fresh(cls):
+            return cls(100)
+
+        def walk(self, depth):
+            if depth > 0:
+                self.walk(depth - 1)
+                self.total += depth
+
+        def doubled(self, depth):
+            if depth <= 0:
+                return 0
+            below = self.doubled(depth - 1)
+            self.total = self.total * 2 + below
+            return below + 1
+
+        def __call__(self):
+            self.total += 1
+            return self.total
+
+    def function(depth):
+        first, second = Sum.fresh(), Sum(1)
+        first.walk(depth)
+        return first(), first(), second.doubled(depth), second.total
+
+    assert result_of(function, 3) == [107, 108, 3, 12]
+
+
+def test_the_fields_of_a_bundle_change():
+    @cuda.struct
+    class Stack:
+        items: int64[:]
+        size: int = 0
+
+        def push(self, item):
+            self.items[self.size] = item
+            self.size += 1
+
+    def function(count):
+        stack = Stack(cuda.local.array(8, int64))
+        for i in range(count):
+            stack.push(i * i)
+        stack.items = stack.items[2:]
+        return stack.size, stack.items[1]
+
+    assert result_of(function, 5) == [5, 9]
+
+
+def test_an_element_of_zeros_is_read_though_its_enum_has_no_zero():
+    element = np.zeros(1, Body.dtype)[0]
+
+    assert Body(element).replace(flag=3).phase == 0
+    assert result_of(lambda body: (body.phase.value, body.phase is Phase.SOLID), element) == [0, 0]
+
+
 def test_a_struct_may_derive_from_another_and_act_as_a_sequence():
     @cuda.struct
     class Window(Counter):
@@ -309,7 +369,9 @@ def test_on_the_host(capsys):
 
 def test_a_change_that_nothing_can_see_gives_a_warning():
     def draws(counter):
-        return counter.take()
+        while True:
+            if counter.take() > 2:
+                return 1
 
     def forgets(a):
         copy = a[0]

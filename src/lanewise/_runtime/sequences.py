@@ -18,8 +18,9 @@ from lanewise._runtime.layout import ArrayLayout
 from lanewise._runtime.memory.allocation import device_array
 from lanewise._runtime.memory.arrays import DeviceNDArray, array_over, as_array, to_device, view_of
 from lanewise._runtime.memory.views import new_view
+from lanewise._types.compounds import MatrixType, QuaternionType, VectorType
 from lanewise._types.dtypes import from_dtype
-from lanewise._types.scalars import ScalarType
+from lanewise._types.scalars import ComplexType, ScalarType
 
 _RUN = 16  # the elements that one thread of a scan takes
 
@@ -32,17 +33,18 @@ def scan(
 ) -> DeviceNDArray:
     """Return a device array of the running totals of a 1-D array. `function` must be associative.
 
-    An `exclusive` total leaves its own element out. The first is then zero, or the identity of NumPy's ufunc.
+    An `exclusive` total leaves its own element out. The first is then the function's identity, or zero.
     """
     values, exclusive = _on_device("scan", a, stream), bool(exclusive)
-    if not values.dtype.names:
+    if isinstance(from_dtype(values.dtype), ScalarType | ComplexType):
         function = (
             np.add if function is operator.add else np.multiply if function is operator.mul else function
         )
     is_total = function in (np.add, np.multiply) and values.dtype.kind in "biu"  # NumPy widens those
     dtype = np.zeros(0, values.dtype).cumsum().dtype if is_total else values.dtype
     source = values[:-1] if exclusive else values
-    if isinstance(function, np.ufunc) and dtype.kind in "biufc" and current_device().is_host:
+    loop = f"{dtype.char * 2}->{dtype.char}"
+    if isinstance(function, np.ufunc) and loop in function.types and current_device().is_host:
 
         def accumulate(out: HostArray) -> None:
             out[:exclusive] = _start(function, dtype)
@@ -117,12 +119,23 @@ def _by_numpy(
 
 
 def _start(function: object, dtype: np.dtype[Any]) -> HostArray:
-    """Return the first element of an exclusive scan."""
-    if function in (np.minimum, np.fmin, np.maximum, np.fmax) and dtype.kind in "iuf":
-        ends = (-np.inf, np.inf) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-        return np.array([ends[function in (np.minimum, np.fmin)]], dtype)
-    identity = function.identity if isinstance(function, np.ufunc) else None
-    return np.array([identity]).astype(dtype) if identity else np.zeros(1, dtype)
+    """Return the first element of an exclusive scan: the identity of a known function, or else zero."""
+    start, element = np.zeros(1, dtype), from_dtype(dtype)
+    if not isinstance(element, ScalarType | ComplexType | VectorType | MatrixType):
+        return start
+    base = element.base if isinstance(element, VectorType | MatrixType) else element
+    numbers = start.view(base.dtype)
+    if function in (operator.mul, np.multiply):
+        numbers[-1 if isinstance(element, QuaternionType) else 0 :] = 1
+    elif function in (operator.matmul, np.matmul, np.dot) and isinstance(element, MatrixType):
+        numbers[:: element.columns + 1] = 1
+    elif function in (operator.and_, np.bitwise_and, np.logical_and):
+        numbers[:] = np.array(1 if function is np.logical_and else -1).astype(base.dtype)
+    elif function in (min, np.minimum, np.fmin) and isinstance(base, ScalarType):
+        numbers[:] = np.inf if base.is_float else base.maxval
+    elif function in (max, np.maximum, np.fmax, np.logaddexp, np.logaddexp2) and isinstance(base, ScalarType):
+        numbers[:] = -np.inf if base.is_float else base.minval
+    return start
 
 
 class _Scanner:

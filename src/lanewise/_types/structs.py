@@ -41,8 +41,11 @@ class StructValue(tuple[Any, ...]):
 class StandIn:
     """Stands for a struct whose methods must change it in plain Python too. Kernels get its present value."""
 
-    __slots__ = ("frozen",)
-    frozen: StructValue
+    __slots__ = ()
+
+    @property
+    def frozen(self) -> StructValue:
+        raise NotImplementedError
 
 
 @dataclass(frozen=True, repr=False)

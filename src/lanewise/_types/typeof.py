@@ -19,6 +19,8 @@ from lanewise.errors import TypingError
 
 def typeof(value: object) -> Type:
     """Return the type that a kernel gives to `value`."""
+    if isinstance(value, StandIn):
+        return typeof(value.frozen)
     if isinstance(value, np.ndarray):
         refuse_unusable(value)
         layout: Layout = "C" if value.flags.c_contiguous else "F" if value.flags.f_contiguous else "A"
@@ -35,8 +37,6 @@ def typeof(value: object) -> Type:
         return float64
     if isinstance(value, complex):
         return complex128
-    if isinstance(value, StandIn):
-        return typeof(value.frozen)
     if isinstance(value, Wrapped):
         return InstanceType(typeof(value[0]), value.cls, value.attributes)
     if isinstance(value, tuple):

@@ -7,6 +7,7 @@ import inspect
 import sys
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import partial
 from types import FunctionType
 from typing import Any, ClassVar, NoReturn, Self, TypeVar, cast, dataclass_transform, get_origin
@@ -115,15 +116,17 @@ def _plain(value: Any) -> Any:
 
 def _read(place: int, family: Any, value: StructValue) -> Any:
     stored = tuple.__getitem__(value, place)
-    return family(int(stored)) if family else stored
+    with suppress(ValueError):  # as in a new array of zeros, the number may be no member's
+        return family(int(stored)) if family else stored
+    return stored
 
 
 def _stored(owner: str, field: Field, value: Any) -> object:
     """Convert a value as a kernel does that assigns it to the field."""
     name, wanted, family = field
     try:
-        if family:
-            value = family(value.item() if isinstance(value, np.generic) else value).value
+        if family and not isinstance(value, np.integer):  # which is an element's own data
+            value = family(value).value
         elif isinstance(value, StandIn):
             value = value.frozen
         elif wanted is bfloat16 and isinstance(value, np.void):  # as `np.load` leaves it

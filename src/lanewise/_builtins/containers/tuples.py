@@ -18,9 +18,9 @@ from lanewise._ir.builder import FALSE, TRUE, Builder
 from lanewise._ir.evaluate import to_bits
 from lanewise._ir.nodes import Address, Constant, Value
 from lanewise._language.builder import KernelBuilder
-from lanewise._language.bundles import Choice, Invocable, Slice
+from lanewise._language.bundles import Choice, EnumMember, Invocable, Slice
 from lanewise._language.constants import LONGEST_TUPLE, integer, known_integer
-from lanewise._language.items import Item, Matrix, Scalar, Static, Tuple, Vector
+from lanewise._language.items import Array, Complex, Item, Matrix, Scalar, Static, Tuple, Vector
 from lanewise._language.joins import choose, common
 from lanewise._language.registry import DECLINED, Method, call, convert, rule, try_call
 from lanewise._language.weak_typing import (
@@ -57,11 +57,11 @@ def _like(whole: Tuple, items: tuple[Item, ...]) -> Tuple:
 
 def is_sequence_of(build: Builder, item: Item, count: Item) -> Item:
     """Return whether a pattern of so many items may match."""
-    return (
-        call(build, operator.eq, call(build, len, item), count)
-        if isinstance(item, Tuple | Vector | Matrix)
-        else Scalar(FALSE)
-    )
+    if isinstance(item, Tuple | Vector | Matrix):
+        return call(build, operator.eq, call(build, len, item), count)
+    if isinstance(item, Scalar | Complex | EnumMember | Array):
+        return Scalar(FALSE)
+    raise TypingError(f"kernels cannot match the items of `{item.type}`", hint="make it a tuple first")
 
 
 rule(is_sequence_of)(is_sequence_of)

@@ -14,7 +14,6 @@ from typing import NamedTuple
 from lanewise._builtins.linear_algebra.tables import (
     Line,
     Table,
-    balanced,
     dot,
     exchange,
     flipped,
@@ -47,7 +46,8 @@ class Singular(NamedTuple):
 def householder(columns: Table) -> tuple[Table, Table, Term]:
     """Return the columns of Q and of R, with LAPACK's signs, and whether the determinant of Q is -1."""
     build, height = columns[0][0].build, len(columns[0])
-    scales, columns = balanced(columns)
+    scales = list(map(scale_for, columns))
+    columns = list(map(times, columns, scales))
     mirrors, is_mirrored = [], Term(build, FALSE)
     for k in range(min(len(columns), height - 1)):
         scale = scale_for(columns[k][k:])
@@ -99,7 +99,10 @@ def symmetric_eigen(rows: Table) -> tuple[Line, Table]:
     scaled = [times(row, scale) for row in lower]
     lower, vectors = _swept([scaled, unit_table(scale, size)], is_unfinished, sweep)
     spoilt = total(itertools.chain(*scaled)) * 0  # NaN if any entry is not finite
-    ranked = [[(row[-1] + spoilt) * (1 / scale), *vector] for row, vector in zip(lower, vectors, strict=True)]
+    ranked = [
+        [part + spoilt for part in (row[-1] * (1 / scale), *vector)]
+        for row, vector in zip(lower, vectors, strict=True)
+    ]
     for p, q in pairs:
         exchange(ranked[q][0] < ranked[p][0], ranked, p, q)
     return [line[0] for line in ranked], [line[1:] for line in ranked]
@@ -134,6 +137,7 @@ def singular(rows: Table) -> Singular:
 
     columns, right = _swept([columns, unit_table(scale, width)], is_unfinished, sweep)
     ranked = [[dot(column, column), *column, *vector] for column, vector in zip(columns, right, strict=True)]
+    spoilt = size * 0  # NaN if any entry is not finite
     is_right_mirrored = Term(scale.build, FALSE)
     for p, q in pairs:
         is_longer = ranked[q][0] > ranked[p][0]
@@ -142,14 +146,18 @@ def singular(rows: Table) -> Singular:
     left, upper, is_left_mirrored = householder([line[1 : 1 + height] for line in ranked])
     values: Line = []
     for k in range(width):
-        is_negative, value = upper[k][k] < 0, abs(upper[k][k]) * (1 / scale) + size * 0
-        left[k] = [is_negative.choose(0 - part, part) for part in left[k]]
+        is_negative, value = upper[k][k] < 0, abs(upper[k][k]) * (1 / scale) + spoilt
+        left[k] = [is_negative.choose(0 - part, part) + spoilt for part in left[k]]
         is_left_mirrored ^= is_negative
         values.append(
             (value > values[-1]).choose(values[-1], value) if k else value
         )  # equal ones round apart
     return Singular(
-        left, values, [line[1 + height :] for line in ranked], is_left_mirrored, is_right_mirrored
+        left,
+        values,
+        [[part + spoilt for part in line[1 + height :]] for line in ranked],
+        is_left_mirrored,
+        is_right_mirrored,
     )
 
 

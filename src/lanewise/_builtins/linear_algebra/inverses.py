@@ -11,6 +11,7 @@ from functools import reduce
 
 from lanewise._builtins.linear_algebra.minors import DoublePrecisionMinors, MinorErrorBounds, PlainMinors
 from lanewise._builtins.linear_algebra.tables import (
+    Line,
     Table,
     as_matrix,
     balanced,
@@ -22,10 +23,12 @@ from lanewise._builtins.linear_algebra.tables import (
     known_flag,
     matrix_of,
     refilled,
+    shift_after,
+    shifted,
     table_of,
     times,
+    total,
     unit_table,
-    unscaled,
     values_of,
     vector_of,
 )
@@ -60,13 +63,12 @@ def inverse(build: Builder, m: Item, name: str) -> Item:
     matrix = as_matrix(name, m, square=True)
     base = float_base(name, m)
     with unfused(build):
-        row_scales, column_scales, rows = equilibrated(table_of(build, matrix, base))
+        row_shifts, column_shifts, rows = equilibrated(table_of(build, matrix, base))
         if len(rows) <= _LARGEST_EXPANDED:
             result = _adjugate_over_det(build, rows)
         else:
             result = _solved(rows, unit_table(rows[0][0], len(rows)))
-        scaled = map(times, result, column_scales)
-        return matrix_of([list(map(operator.mul, row, row_scales)) for row in scaled], base)
+        return matrix_of(_shifted(result, column_shifts, row_shifts), base)
 
 
 def solve(build: Builder, a: Item, b: Item) -> Item:
@@ -84,8 +86,10 @@ def solve(build: Builder, a: Item, b: Item) -> Item:
     base = float_base("np.linalg.solve", a, b)
     right = table_of(build, b if isinstance(b, Matrix) else Matrix(b.components, 1), base)
     with unfused(build):
-        row_scales, column_scales, rows = equilibrated(table_of(build, matrix, base))
-        result = list(map(times, _solved(rows, list(map(times, right, row_scales))), column_scales))
+        row_shifts, column_shifts, rows = equilibrated(table_of(build, matrix, base))
+        shifts = [shift_after(column, row_shifts) for column in flipped(right)]
+        result = _solved(rows, _shifted(right, row_shifts, shifts))
+        result = _shifted(result, column_shifts, [-shift for shift in shifts])
     return matrix_of(result, base) if isinstance(b, Matrix) else vector_of(flipped(result)[0], base)
 
 
@@ -104,13 +108,20 @@ def cholesky(build: Builder, a: Item, /, *, upper: Item | None = None) -> Item:
     return matrix_of(flipped(factor) if is_upper else factor, base)
 
 
+def _shifted(rows: Table, row_shifts: Line, column_shifts: Line) -> Table:
+    return [
+        [shifted(entry, first + second) for entry, second in zip(row, column_shifts, strict=True)]
+        for row, first in zip(rows, row_shifts, strict=True)
+    ]
+
+
 def _expanded_det(build: Builder, rows: Table) -> Term:
     quick = Term(build, PlainMinors(build, list(map(values_of, rows))).determinant())
 
     def carefully() -> Values:
-        row_scales, column_scales, scaled = equilibrated(rows)
+        row_shifts, column_shifts, scaled = equilibrated(rows)
         precise = Term(build, DoublePrecisionMinors(build, list(map(values_of, scaled))).determinant())
-        precise = unscaled(precise, row_scales + column_scales)
+        precise = shifted(precise, -total(row_shifts + column_shifts))
         return (precise.equals(precise).choose(precise, quick).value,)  # an infinite entry gives a NaN
 
     return Term(build, *build.branch(_is_accurate(quick, rows), lambda: [quick.value], carefully))
@@ -161,11 +172,11 @@ def _eliminated(rows: Table) -> tuple[Table, Term]:
 
 
 def _eliminated_det(rows: Table) -> Term:
-    row_scales, column_scales, rows = equilibrated(rows)
+    row_shifts, column_shifts, rows = equilibrated(rows)
     upper, is_odd = _eliminated(rows)
-    pivot_scales, pivots = balanced([row[:1] for row in upper])
+    pivot_shifts, pivots = balanced([row[:1] for row in upper])
     product = reduce(operator.mul, flipped(pivots)[0])
-    return unscaled(is_odd.choose(0 - product, product), row_scales + column_scales + pivot_scales)
+    return shifted(is_odd.choose(0 - product, product), -total(row_shifts + column_shifts + pivot_shifts))
 
 
 def _solved(rows: Table, right: Table) -> Table:

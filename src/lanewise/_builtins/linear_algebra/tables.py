@@ -98,36 +98,69 @@ def exchange(condition: Term, table: Table, first: int, second: int) -> None:
 def scale_for(line: Iterable[Term]) -> Term:
     """Return the power of two that brings the largest of these near 1. Scaling by it loses no bits."""
     line = list(line)
-    base = line[0].type
-    (precision, _, greatest), word = FLOAT_FORMATS[base], integer_type(base.bitwidth, signed=True)
-    unit = 1 << precision - 1  # of the exponent's field
-    fields = [term.bitcast(word) & (2 * greatest + 1) * unit for term in line]
-    largest = reduce(lambda a, b: a.apply("max", b), fields, fields[0].like(unit))
-    return (2 * greatest * unit - largest.apply("min", (2 * greatest - 1) * unit)).bitcast(base)
+    return _power(_shift_for(line), line[0].type)
 
 
 def balanced(table: Table) -> tuple[Line, Table]:
-    """Return the scale of each line, and the scaled lines."""
-    scales = list(map(scale_for, table))
-    return scales, list(map(times, table, scales))
+    """Return the power of two for each line, as its exponent, and the scaled lines."""
+    shifts = list(map(_shift_for, table))
+    return shifts, [
+        times(line, _power(shift, line[0].type)) for line, shift in zip(table, shifts, strict=True)
+    ]
 
 
 def equilibrated(rows: Table) -> tuple[Line, Line, Table]:
-    """Return the scales of the rows and of the columns, and the rows with both applied."""
-    row_scales, rows = balanced(rows)
-    column_scales, columns = balanced(flipped(rows))
-    return row_scales, column_scales, flipped(columns)
+    """Bring every row and then every column near 1. Return the exponents for both, and the scaled rows."""
+    base, row_shifts = rows[0][0].type, list(map(_shift_for, rows))
+    most, row_scales = -FLOAT_FORMATS[base][1], [_power(shift, base) for shift in row_shifts]
+    column_shifts, columns = [], []
+    for column in flipped(rows):
+        column_shifts.append(shift := _clamped(shift_after(column, row_shifts), 0, 2 * most))
+        # Going up comes first, or a small entry of a large row would vanish on the way.
+        raised = times(times(column, _power(shift >> 1, base)), _power(shift - (shift >> 1), base))
+        columns.append(list(map(operator.mul, raised, row_scales)))
+    return row_shifts, column_shifts, flipped(columns)
 
 
-def unscaled(term: Term, scales: Line) -> Term:
-    """Divide by powers of two. Their exponents are added up first, so that nothing overflows on the way."""
-    base = term.type
-    (precision, least, greatest), word = FLOAT_FORMATS[base], integer_type(base.bitwidth, signed=True)
-    count = greatest * len(scales) - total(scale.bitcast(word) >> precision - 1 for scale in scales)
+def shift_after(line: Line, shifts: Line) -> Term:
+    """Return the exponent that brings a line near 1, once each entry has had a shift of its own."""
+    far = 8 * FLOAT_FORMATS[line[0].type][2]
+    exponents = (
+        term.equals(0).choose(-far, _exponent(term) + shift) for term, shift in zip(line, shifts, strict=True)
+    )
+    return -_largest(exponents)
+
+
+def shifted(term: Term, count: Term) -> Term:
+    """Multiply by a power of two that the type may not hold."""
+    most = -FLOAT_FORMATS[term.type][1]
     for _ in range(3):  # enough steps to cross the whole range
-        step = count.apply("max", least).apply("min", greatest)
-        term, count = term * (step + greatest << precision - 1).bitcast(base), count - step
+        step = _clamped(count, -most, most)
+        term, count = term * _power(step, term.type), count - step
     return term
+
+
+def _shift_for(line: Line) -> Term:
+    most = -FLOAT_FORMATS[line[0].type][1]
+    return _clamped(-_largest(map(_exponent, line)), -most, most)
+
+
+def _exponent(term: Term) -> Term:
+    precision, _, greatest = FLOAT_FORMATS[term.type]
+    return (abs(term).bitcast(integer_type(term.type.bitwidth, signed=True)) >> precision - 1) - greatest
+
+
+def _power(exponent: Term, base: ScalarType) -> Term:
+    precision, _, greatest = FLOAT_FORMATS[base]
+    return (exponent + greatest << precision - 1).bitcast(base)
+
+
+def _largest(line: Iterable[Term]) -> Term:
+    return reduce(lambda a, b: a.apply("max", b), line)
+
+
+def _clamped(term: Term, low: int, high: int) -> Term:
+    return term.apply("max", low).apply("min", high)
 
 
 def known_flag(name: str, item: Item | None, default: bool) -> bool:

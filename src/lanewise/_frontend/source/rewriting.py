@@ -67,6 +67,15 @@ def _as_if(match: ast.Match) -> list[ast.stmt]:
 
 
 def _test(pattern: ast.pattern, subject: ast.expr) -> ast.expr:
+    """Return the test of a pattern, which binds its names only once all of it has matched."""
+    bindings: list[ast.expr] = []
+    test = _structure(pattern, subject, bindings)
+    if not bindings:
+        return test
+    return ast.BoolOp(ast.And(), [test, _item(ast.Tuple([*bindings, ast.Constant(True)], ast.Load()), -1)])
+
+
+def _structure(pattern: ast.pattern, subject: ast.expr, bindings: list[ast.expr]) -> ast.expr:
     match pattern:
         case ast.MatchValue(value):
             return ast.Compare(subject, [ast.Eq()], [value])
@@ -77,14 +86,12 @@ def _test(pattern: ast.pattern, subject: ast.expr) -> ast.expr:
         case ast.MatchSequence(patterns):
             key: Any = is_sequence_of  # the front end takes any object for a constant
             fits = ast.Call(ast.Constant(key), [subject, ast.Constant(len(patterns))], [])
-            parts = (_test(each, _item(subject, place)) for place, each in enumerate(patterns))
+            parts = (_structure(each, _item(subject, at), bindings) for at, each in enumerate(patterns))
             return ast.BoolOp(ast.And(), [fits, *parts])
     assert isinstance(pattern, ast.MatchAs)
-    tests = [_test(pattern.pattern, subject) if pattern.pattern else ast.Constant(True)]
     if pattern.name:
-        binding = ast.NamedExpr(ast.Name(pattern.name, ast.Store()), subject)
-        tests.append(_item(ast.Tuple([binding, ast.Constant(True)], ast.Load()), 1))
-    return ast.BoolOp(ast.And(), tests)
+        bindings.append(ast.NamedExpr(ast.Name(pattern.name, ast.Store()), subject))
+    return _structure(pattern.pattern, subject, bindings) if pattern.pattern else ast.Constant(True)
 
 
 def _item(whole: ast.expr, place: int) -> ast.expr:

@@ -37,6 +37,7 @@ from lanewise._language.weak import with_weakness
 from lanewise._options import Options
 from lanewise._types.base import Signature, declared_type
 from lanewise._types.classes import is_method, is_users
+from lanewise._types.compounds import MatrixType, VectorType
 from lanewise._types.numba import from_numba, has_numba_overload
 from lanewise.errors import TypingError
 
@@ -86,7 +87,7 @@ def call(
         return _function(frame.translation, source, function, arguments, keywords, build.options, signatures)
     if (
         isinstance(target, MethodType)
-        and not declared_type(target.__self__)
+        and not isinstance(declared_type(target.__self__), VectorType | MatrixType)
         and (_python_function(target.__func__) or is_users(type(target.__func__)))
     ):
         owner = item_of(build, target.__self__)

@@ -112,6 +112,7 @@ class Frame:
     assigned: list[str] = field(default_factory=list)  # the name in each assignment so far, on any path
     literals: frozenset[str] = frozenset()  # the parameters that were given constant numbers
     statement: ast.stmt | None = None  # the one that is being read
+    changing_reads: set[ast.AST] = field(default_factory=set)  # names of structs that a method then changed
     returns: JumpTarget | None = None  # a kernel has none
     # For each loop around the current statement, where `break` goes and where `continue` goes.
     loops: list[tuple[JumpTarget, JumpTarget]] = field(default_factory=list)

@@ -8,6 +8,7 @@ from types import FunctionType
 
 from lanewise._builtins.arrays.memory import read
 from lanewise._forks import IMPORTING
+from lanewise._frontend.source.rewriting import as_written
 from lanewise._frontend.translate.flow import TypeConflict
 from lanewise._frontend.translate.frame import Frame
 from lanewise._ir.builder import Builder
@@ -38,7 +39,7 @@ def _variable(frame: Frame, holder: Frame, node: ast.Name) -> Item:
         )
     item = holder.variables.get(node.id)
     if item is None:
-        raise frame.error(node, f"`{node.id}` is read before anything is assigned to it")
+        raise frame.error(node, f"`{as_written(node.id)}` is read before anything is assigned to it")
     if isinstance(item, TypeConflict):
         message = f"`{node.id}` has no single type here: {item.problem.message}"
         raise frame.error(node, message, hint=item.problem.hint)

@@ -62,7 +62,10 @@ def place_of(frame: Frame, node: ast.expr, warns: bool = True) -> Place:
             return Place(item, partial(_rebind, frame, node, warns), reread=reread)
         kind = "a global or closure variable" if isinstance(node, ast.Name) else "a temporary value"
         return Place(item, partial(_refuse, frame, node, kind))
-    owner = place_of(frame, node.value, warns)
+    return part_of(frame, node, place_of(frame, node.value, warns))
+
+
+def part_of(frame: Frame, node: Part, owner: Place) -> Place:
     key = key_of(frame, node, owner.item)
     view = _view(frame, node, owner, key)
     if view is not None and isinstance(view.type.dtype, _VALUES) and not view.shape:
@@ -139,8 +142,12 @@ def warn_if_unread(frame: Frame, name: str) -> None:
     statement = frame.statement
     if statement is None or isinstance(statement, ast.If | ast.For | ast.While):
         return
-    live, span = frame.source.usefulness.after.get(statement), frame.span(statement)
-    if live is not None and name not in live and span is not None:
+    if (live := frame.source.usefulness.after.get(statement)) is not None and name not in live:
+        warn_of_lost_change(frame, statement, name)
+
+
+def warn_of_lost_change(frame: Frame, node: Located, name: str) -> None:
+    if span := frame.span(node):
         frame.translation.warnings.setdefault(
             (span.file, span.line, span.column),
             f"this changes only the variable `{name}`, which is never read afterwards\n{span.render()}\n"

@@ -13,6 +13,7 @@ from lanewise._frontend.translate.outlining import outlined
 from lanewise._ir import nodes as ir
 from lanewise._ir.nodes import Constant, Value, Values
 from lanewise._language.builder import KernelBuilder
+from lanewise._language.bundles import Changed
 from lanewise._language.constants import ZERO
 from lanewise._language.items import Item
 from lanewise._language.joins import common, conform, type_key
@@ -108,7 +109,10 @@ class Recursion:
             build.span = frame.caller
             if edge is None:
                 raise errors[0] if errors else self._endless(name)
-            widened = common([model, edge.value] if model else [edge.value])
+            earlier = model
+            if model and isinstance(edge.value, Changed) and not isinstance(model, Changed):
+                earlier = Changed((model, edge.value.parts[1]))  # the change lay behind a recursive call
+            widened = common([earlier, edge.value] if earlier else [edge.value])
             if model and type_key(widened) == type_key(model):
                 if errors:
                     raise errors[0]

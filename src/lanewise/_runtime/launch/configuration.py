@@ -42,7 +42,7 @@ def checked_launch(grid: Any, block: Any, shared_bytes: Any = 0, stream: int = 0
 
 def covering(counts: Any, block: Any) -> tuple[tuple[int, ...], tuple[int, ...]]:
     """Return a grid and a block with a thread for each task. `block` is a shape, a count of threads, or 0."""
-    extents = tuple(map(operator.index, counts if isinstance(counts, tuple | list) else [counts]))
+    extents = tuple(map(operator.index, [counts] if type(counts) is int or not np.ndim(counts) else counts))
     if min(extents, default=0) < 0:
         raise ValueError(f"`forall` needs a task count of 0 or more, not {counts}")
     if not 1 <= len(extents) <= 3:

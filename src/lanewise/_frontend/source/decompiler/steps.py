@@ -58,13 +58,15 @@ _SKIPPED = {
     *("MAKE_CELL", "COPY_FREE_VARS", "JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT"),
 }
 _INTRINSICS = {"INTRINSIC_UNARY_POSITIVE": "UNARY_POSITIVE", "INTRINSIC_LIST_TO_TUPLE": "LIST_TO_TUPLE"}
+_UNLESS = "unless the function is defined in a file or a notebook cell"
+_COMPREHENSIONS = f"comprehensions {_UNLESS}"
 _SYNTAX = {
     "BEFORE_WITH": "`with`",
-    "LOAD_FAST_AND_CLEAR": "comprehensions",
+    "LOAD_FAST_AND_CLEAR": _COMPREHENSIONS,
     "PUSH_EXC_INFO": "`try`",
     "LOAD_BUILD_CLASS": "`class`",
     "IMPORT_NAME": "`import`",
-    **dict.fromkeys(("MATCH_CLASS", "MATCH_MAPPING", "MATCH_SEQUENCE"), "`match`"),
+    **dict.fromkeys(("MATCH_CLASS", "MATCH_MAPPING", "MATCH_SEQUENCE"), f"this `match` {_UNLESS}"),
 }
 
 
@@ -113,9 +115,11 @@ def _refuse_syntax(code: CodeType, instructions: list[dis.Instruction]) -> None:
     if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
         raise Unreadable(code.co_firstlineno, "`async`")
     if code.co_flags & inspect.CO_GENERATOR:
-        raise Unreadable(code.co_firstlineno, "generators")
+        raise Unreadable(
+            code.co_firstlineno, _COMPREHENSIONS if code.co_name == "<genexpr>" else "generators"
+        )
     if code.co_name in ("<listcomp>", "<setcomp>", "<dictcomp>"):
-        raise Unreadable(code.co_firstlineno, "comprehensions")
+        raise Unreadable(code.co_firstlineno, _COMPREHENSIONS)
     for index, instruction in enumerate(instructions):
         if instruction.opname in _SYNTAX:
             lines = (later.positions and later.positions.lineno for later in instructions[index:])

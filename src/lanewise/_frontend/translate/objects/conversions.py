@@ -15,7 +15,7 @@ from lanewise._builtins.numbers.conversions import named_type
 from lanewise._frontend.translate.objects import binary
 from lanewise._frontend.translate.objects.site import CallSite, first_method, overrides
 from lanewise._frontend.translate.rules import REARRANGING
-from lanewise._language.bundles import EnumMember, Formatted
+from lanewise._language.bundles import EnumMember, Formatted, Struct
 from lanewise._language.intrinsic import Intrinsic
 from lanewise._language.items import Item, Scalar, Static, Tuple
 from lanewise._language.objects import class_of, classes_in
@@ -130,7 +130,9 @@ def _refuse_hidden_calls(site: CallSite, key: Hashable, items: Sequence[Item]) -
     if not items or isinstance(key, Intrinsic) or key in REARRANGING | ITERATING:
         return
     if key in _ACCESSES or key is setattr:
-        _refuse_conversions(site, "a store", items[2:], getattr(underlying(items[0]).type, "dtype", None))
+        owner = underlying(items[0])
+        element = None if isinstance(owner, Struct) else getattr(owner.type, "dtype", None)
+        _refuse_conversions(site, "a store", items[2:], element)
     elif key is operator.call:
         target = named_type(items[0].value) if isinstance(items[0], Static) else None
         _refuse_conversions(site, f"`{items[0].type}`", items[1:], target)
