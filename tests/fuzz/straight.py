@@ -22,7 +22,10 @@ class StraightRuns(Statements):
             for _ in range(rng.choice([0, 0, 0, 0, 1, 2, accesses // 5])):
                 targets.append(self.local_array(steps, rng.choice(types), 2 if len(targets) > 3 else 12))
         reach = rng.choice([2, 3, 3, 4, 4, 64])  # the cells of each target that single steps use
-        longest, sources = min(rng.choice([4, 20, 70, 70, 100]), accesses // (1 if accesses > 30 else 4)), []
+        longest, sources = (
+            min(rng.choice([4, 20, 55, 55, 70, 100]), accesses // (1 if accesses > 30 else 4)),
+            [],
+        )
         while not sources or sum(each.width for each in sources) < longest:
             sources.append(self.wide_input(rng.choice(types)))
         unread = itertools.cycle([(each, place) for each in sources for place in range(each.width)])
@@ -46,7 +49,18 @@ class StraightRuns(Statements):
             cells = rng.choice(targets)
             return [step(cells, place) for place in range(cells.width)[:longest][:: rng.choice([1, 1, -1])]]
 
+        def revisit():
+            """Work on a few cells, then on many others, and then on the first ones again."""
+            cells = rng.choice(targets)
+
+            def burst():
+                steps = rng.choices([load, store, update], k=rng.randint(3, 6))
+                return [step(cells, rng.randrange(min(cells.width, 3))) for step in steps]
+
+            return [*burst(), *(load(*next(unread)) for _ in range(longest)), *burst()]
+
         kinds = [
+            (1.5, revisit),
             (4, lambda: [load(*cell())]),
             (4, lambda: [store(*cell())]),
             (3, lambda: [update(*cell())]),
