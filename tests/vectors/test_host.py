@@ -61,7 +61,7 @@ def test_python_protocols_get_the_errors_that_they_expect():
 )
 def test_repr_reads_back(value, text):
     assert repr(value) == f"{value}" == text
-    assert eval(text, vars(cuda).copy()) == value
+    assert eval(f"cuda.{text}") == value
 
 
 def test_a_format_applies_to_each_component():

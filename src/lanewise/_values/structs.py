@@ -21,9 +21,11 @@ from lanewise._types.base import ArrayType, declared_type
 from lanewise._types.classes import defines
 from lanewise._types.compounds import MatrixType, VectorType
 from lanewise._types.dtypes import from_dtype
+from lanewise._types.instances import needs_wrapping
 from lanewise._types.scalars import ComplexType, ScalarType, bfloat16, int32, int64
 from lanewise._types.structs import Field, StandIn, StructType, StructValue
 from lanewise._types.typeof import typeof
+from lanewise._values.base import HostValue
 from lanewise._values.classes import FieldError, run
 from lanewise.errors import TypingError
 
@@ -137,7 +139,8 @@ def _stored(owner: str, field: Field, value: Any) -> object:
             if not (type(value) is wanted.cls or isinstance(value, np.void)):
                 raise TypingError(f"cannot convert `{type(value).__name__}` to `{wanted}`")
             return HostStruct.__new__(cast(type[HostStruct], wanted.cls), value)
-        return run(convert, value, wanted)
+        is_ready = isinstance(value, np.number | HostValue) and typeof(value) == wanted
+        return value if is_ready and not needs_wrapping(value) else run(convert, value, wanted)
     except TypingError as error:
         raise TypingError(f"field `{name}` of `{owner}`: {error.message}", hint=error.hint) from None
 

@@ -138,7 +138,7 @@ class Decoder:
         sources = sources or [self.type] * (len(self.operands) - 1)
         if len(sources) != len(self.operands) - 1:
             raise self.unknown()
-        if self.type in ("s16x2", "u16x2"):
+        if self.types[-1:] in (["s16x2"], ["u16x2"]):
             function = _on_both_halves(function, DTYPES[self.type[:3]])
         write = self.writer(self.operands[0], result or self.type)
         reads = [self.reader(*pair) for pair in zip(self.operands[1:], sources, strict=True)]
