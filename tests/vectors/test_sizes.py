@@ -119,3 +119,22 @@ def test_names_alignments_and_views():
         cuda.matrix_type(np.float32, 9, 2)
     with pytest.raises(TypingError, match=r"1 by 2, which is no matrix"):
         compile_only(lambda: float32x2x2.identity()[:1])
+
+
+def test_one_function_serves_every_shape():
+    def weighted(m):
+        total = 0.0
+        for i, j in np.ndindex(m.mT.shape):
+            total += m.mT[i, j] * (i + 10 * j)
+        return total + m[0].shape[0]
+
+    @cuda.jit
+    def kernel(ms, out):
+        out[0] = weighted(ms[0])
+
+    for shape in (2, 5), (4, 3):
+        m, out = np.arange(np.prod(shape), dtype=float).reshape(shape), np.zeros(1)
+        kernel[1, 1](cuda.as_matrices(m[None]), out)
+        on_host = cuda.matrix_type(np.float64, *shape)(m)
+        assert out[0] == weighted(on_host) == weighted(m)
+        assert np.shape(on_host) == on_host.shape == shape

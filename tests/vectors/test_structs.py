@@ -378,6 +378,11 @@ def test_a_change_that_nothing_can_see_gives_a_warning():
         copy.fall()
         return (0,)
 
+    def discards(a):
+        for counter in a:
+            counter.take()
+        return (0,)
+
     def hands_back(counter):
         return counter.take(), counter
 
@@ -385,6 +390,8 @@ def test_a_change_that_nothing_can_see_gives_a_warning():
         result_of(lambda: (draws(Counter()),))
     with pytest.warns(LanewiseWarning, match="only the variable `copy`"):
         result_of(forgets, np.array([BODY]))
+    with pytest.warns(LanewiseWarning, match="only the variable `counter`"):
+        result_of(discards, np.array([Counter()]))
     with warnings.catch_warnings(action="error"):
         assert result_of(lambda: (hands_back(Counter())[1].count,)) == [1]
 

@@ -90,6 +90,10 @@ class _CommonMethods(HostValue):
         """Return the value whose components are all `value`."""
         return run(getattr, cls, "splat")(value)
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._lanewise_type.shape
+
     def __init_subclass__(cls) -> None:
         if hasattr(cls, "_lanewise_type") and "_lanewise_type" not in vars(cls):
             raise TypeError(  # every operation returns the plain type, so the methods would never be called
@@ -251,7 +255,7 @@ class HostMatrix(_CommonMethods):
         with IMPORTING:
             from lanewise._builtins.vectors.reductions import REDUCTIONS
 
-        return [*super().__dir__(), *REDUCTIONS, "T"]
+        return [*super().__dir__(), *REDUCTIONS, "T", "mT"]
 
 
 def _binary(key: Hashable, reflected: bool = False) -> Callable[[HostValue, object], Any]:

@@ -111,7 +111,7 @@ def _write_matrix(build: Builder, matrix: Matrix, index: Item, value: Item) -> I
 
 @rule(getattr, Matrix, Static)
 def _matrix_attribute(build: Builder, matrix: Matrix, name: Static) -> Item:
-    if name.value == "T":
+    if name.value in ("T", "mT"):
         return transposed(matrix)
     if name.value in REDUCTIONS:
         return Method(REDUCTIONS[str(name.value)], matrix)

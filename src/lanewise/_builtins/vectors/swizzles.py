@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from lanewise._builtins.vectors import quaternions
+from lanewise._builtins.vectors.operands import SHAPED, Shaped
 from lanewise._builtins.vectors.reductions import REDUCTIONS
 from lanewise._ir.builder import Builder
-from lanewise._language.items import Item, Quaternion, Scalar, Static, Vector
-from lanewise._language.registry import Method, convert, rule
+from lanewise._language.constants import integer
+from lanewise._language.items import Item, Quaternion, Scalar, Static, Tuple, Vector
+from lanewise._language.registry import DECLINED, Method, convert, rule
+from lanewise._language.weak_typing import COUNT
 from lanewise._types.compounds import QuaternionType, VectorType
 from lanewise.errors import TypingError
 
@@ -17,7 +20,7 @@ _HINTS = {
     **dict.fromkeys(("normalize", "normalized"), "write `vec.normalize(v)`"),
     "length_squared": "write `vec.length_squared(v)`",
     **{name: f"write `vec.{name}(v, w)`" for name in ("dot", "cross", "distance")},
-    **dict.fromkeys(("size", "shape"), "`len(v)` is the number of components"),
+    "size": "`len(v)` is the number of components",
     "length": "`vec.length(v)` is its magnitude, and `len(v)` the number of components",
     "astype": "call the type that you want, as in `int32x3(v)`",
     "copy": "a vector is a value, so `w = v` already copies it",
@@ -54,6 +57,11 @@ def replace(build: Builder, vector: Vector, /, **changes: Item) -> Item:
 
 
 METHODS = {**REDUCTIONS, "replace": rule(replace, Vector)(replace)}
+
+
+@rule(getattr, SHAPED, Static, weak=COUNT)
+def _shape(build: Builder, value: Shaped, name: Static) -> Item:
+    return Tuple(tuple(map(integer, value.type.shape))) if name.value == "shape" else DECLINED
 
 
 @rule(getattr, Vector, Static)

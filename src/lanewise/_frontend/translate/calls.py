@@ -41,7 +41,11 @@ from lanewise._types.compounds import MatrixType, VectorType
 from lanewise._types.numba import from_numba, has_numba_overload
 from lanewise.errors import TypingError
 
-_ALLOCATORS = {"array", "empty", "zeros", "ones", "full", "empty_like", "zeros_like", "arange"}
+_ALLOCATORS = ("array", "empty", "zeros", "ones", "full", "empty_like", "zeros_like", "arange")
+_INSTEAD = {
+    **dict.fromkeys(_ALLOCATORS, "allocate with `cuda.local.array(shape, dtype)`, or on the host"),
+    **dict.fromkeys(("eye", "identity"), "name the matrix's type, as in `float32x3x3.identity()`"),
+}
 
 
 def call(
@@ -103,8 +107,7 @@ def call(
             build.conversions.append(span)
         return result
     name = str(callee.type)
-    hint = "allocate with `cuda.local.array(shape, dtype)`, or on the host" if name in _ALLOCATORS else ""
-    raise TypingError(f"kernels cannot call `{name}`", hint=hint)
+    raise TypingError(f"kernels cannot call `{name}`", hint=_INSTEAD.get(name, ""))
 
 
 def _chosen(site: CallSite, position: Value, calls: Sequence[Callable[[], Item]], first: int = 0) -> Item:

@@ -75,8 +75,8 @@ def _is_unbound(owner: Item, callee: Item) -> bool:
 
 
 def _warn_if_lost(frame: Frame, call: ast.Call, name: str, result: Item) -> None:
-    """Warn of a change that is all that a method does, or that this function's caller may expect to see."""
-    if is_none(result):
+    """Warn of a change that is all that a call is for, or that this function's caller may expect to see."""
+    if is_none(result) or (isinstance(frame.statement, ast.Expr) and frame.statement.value is call):
         warn_if_unread(frame, name)
     parameters = (part.arg for part in ast.walk(frame.source.node.args) if isinstance(part, ast.arg))
     if frame.returns is None or name == frame.source.receiver or name not in parameters:

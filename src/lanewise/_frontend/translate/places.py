@@ -239,7 +239,7 @@ def _rebind(frame: Frame, node: ast.Name, warns: bool, new: Item) -> None:
 def _refuse(frame: Frame, node: ast.expr, kind: str, new: Item) -> NoReturn:
     text = frame.source.quote(node)
     if isinstance(new, Struct):
-        hint = f"copy it to a variable first, as in `p = {text}`, and change that"
+        hint = f"copy it to a variable first, as in `{'q' if text == 'p' else 'p'} = {text}`, and change that"
         raise frame.error(node, f"cannot change a `{new.type}` that is {kind}", hint=hint)
     hint = f"make a changed copy, as in `v = {text}.replace(x=1)`"
     raise frame.error(node, f"cannot assign to a component of {kind}", hint=hint)
