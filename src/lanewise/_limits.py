@@ -62,6 +62,8 @@ class Limits:
     prefetched_streams: int = 4  # in one array
     band_rows: int = 16  # of a transpose that are walked together; a cache line holds 16 float32
     team_gangs: int = 512  # that take each trip of a grid-stride loop together
+    walked_row: int = 512  # threads, from which on gangs go down the columns of an array together,
+    walked_trips: int = 8  # by this many rows at a time
     team_loop_statements: int = 400  # in such a loop; a longer trip does not wait for memory
     function_statements: int = 1500  # in one function for LLVM, whose time grows faster than the length
 

@@ -38,6 +38,30 @@ def test_gangs_take_each_trip_of_a_plain_grid_stride_loop_together(kernel, reaso
     assert compiled_for("haswell", kernel, ROW).plan.reasons == reasons
 
 
+def column_sums(a, out):
+    j = cuda.grid(1)
+    if j >= len(out):
+        return
+    for i in range(len(a)):
+        out[j] += a[i, j]
+
+
+def row_sums(a, out):
+    i = cuda.grid(1)
+    for j in range(a.shape[1]):
+        out[i] += a[i, j]
+
+
+@pytest.mark.parametrize(
+    ("kernel", "blocks", "reasons"),
+    [(column_sums, 4, {"block"}), (column_sums, 1, set()), (row_sums, 4, set())],
+)
+def test_the_gangs_of_a_long_row_go_down_columns_together(kernel, blocks, reasons):
+    plan = compiled_for("haswell", kernel, np.zeros((500, 500), np.int32), ROW, grid=blocks).plan
+    assert plan.reasons == reasons
+    assert plan.function.in_lockstep
+
+
 def reverse_tiles(a, out):
     tile = cuda.shared.array(100, int32)
     for k in range(cuda.threadIdx.x, 100, cuda.blockDim.x):

@@ -102,3 +102,86 @@ def test_a_loop_that_makes_no_trip_still_reads_what_its_test_needs():
     rows, counts, values = np.arange(64) * 5 % 7, np.arange(7) % 4, np.arange(1, 8)
     kernel[1, 64](rows, counts, values, out := np.zeros(64, np.int64))
     assert out.tolist() == (np.maximum(2 - counts, 0) * (values + 1))[rows].tolist()
+
+
+def test_grid_stride_loops_whose_length_depends_on_the_block():
+    @cuda.jit
+    def kernel(a, b):
+        for i in range(cuda.grid(1), 100 * cuda.blockIdx.x, cuda.gridsize(1)):
+            a[i] += 1
+        for i in range(cuda.grid(1), len(b), cuda.gridsize(1)):
+            b[i] += 1
+
+    a, b, places = np.zeros(5000), np.zeros(5000), np.arange(5000)
+    kernel[50, 5](a, b)
+    np.testing.assert_array_equal(a, places < places % 250 // 5 * 100)
+    assert (b == 1).all()
+
+
+def down_and_up(j, block, a, out):
+    if j < a.shape[1]:
+        total = a[0, j]
+        for i in range(1, len(a)):
+            total = total // 2 + a[i, j]
+            a[i, j] = total
+        out[j] = total
+        for i in range(len(a) - 2, -1, -1):
+            a[i, j] -= a[i + 1, j] // 3
+
+
+def in_either_arm(j, block, a, out):
+    best, row = -1, 0
+    if j % 3 == 0 and j < a.shape[1]:
+        for i in range(len(a)):
+            if a[i, j] > best:
+                best, row = a[i, j], i
+    elif j < a.shape[1]:
+        for i in range(2, len(a)):
+            best += a[i, j]
+    out[j] = best * 100 + row
+
+
+def as_far_as_the_block_says(j, block, a, out):
+    if j < a.shape[1]:
+        for i in range(min(block, len(a))):
+            a[i, j] += 1
+        for i in range(len(a)):
+            out[j] += a[i, j]
+
+
+def endless_but_never_reached(j, block, a, out):
+    out[j] = 1
+    if j < a.shape[1] - 10**6:
+        for i in range(-(2**62) - len(a), 2**62):
+            out[j] += a[i, j]
+
+
+@pytest.mark.parametrize("height", [1, 8, 43])
+@pytest.mark.parametrize(
+    "function", [down_and_up, in_either_arm, as_far_as_the_block_says, endless_but_never_reached]
+)
+def test_threads_that_go_down_columns(rng, function, height):
+    @cuda.jit
+    def kernel(a, out):
+        j = cuda.grid(1)
+        if j == 5 or j >= len(out):
+            return
+        function(j, cuda.blockIdx.x, a, out)
+
+    a, out = rng.integers(0, 1000, (height, 601)), np.zeros(650, np.int64)
+    expected_a, expected_out = a.copy(), out.copy()
+    for j in set(range(650)) - {5}:
+        function(j, j // 20, expected_a, expected_out)
+    kernel[35, 20](a, out)
+    np.testing.assert_array_equal(a, expected_a)
+    np.testing.assert_array_equal(out, expected_out)
+
+
+def test_a_walk_past_the_last_row_is_an_error():
+    @cuda.jit
+    def kernel(a, height):
+        for i in range(height):
+            a[i, cuda.grid(1)] += 1
+
+    with pytest.raises(IndexError, match="index 20 is out of bounds for axis 0"):
+        kernel[4, 256](np.zeros((20, 1024)), 21)

@@ -21,6 +21,7 @@ INTERPRETER = "_interpreter"
 LIMIT_NAMES = [field.name for field in dataclasses.fields(LIMITS)]
 # Each forces a path that otherwise only a huge kernel, or one that has had many launches, takes.
 FORCED_PATHS = [
+    {"walked_row": 1},
     {"scalar_cost_percent": 1},
     {"scalar_cost_percent": 30},
     {"function_statements": 60},

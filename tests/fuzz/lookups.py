@@ -3,6 +3,8 @@
 The back end guesses that such data is small and in order, so here it is sometimes neither.
 """
 
+from textwrap import indent
+
 from fuzz.idioms import Idioms
 from fuzz.tree import node
 
@@ -10,10 +12,10 @@ from fuzz.tree import node
 class Lookups(Idioms):
     def lookup(self):
         makers = [self.through_a_table] * 3 + [self.nearest_row, self.least_cost, self.interpolation]
-        makers += [self.thresholds, self.short_rows, self.plain_grid_stride]
+        makers += [self.thresholds, self.short_rows, self.plain_grid_stride, *[self.column_walks] * 2]
         guard = self.rng.choice(["if g < n:", f"if g < {self.size(self.world.threads)}:"])
         maker = self.rng.choice(makers)
-        if maker == self.plain_grid_stride:
+        if maker in (self.plain_grid_stride, self.column_walks):
             return node(maker())
         return node(f"{guard}\n    {{}}", (node(maker()),))
 
@@ -124,8 +126,37 @@ class Lookups(Idioms):
         size, i, total = rng.randint(1, world.threads * 4), world.name("i"), world.name("total")
         stride = " * ".join(f"cuda.gridDim.{axis} * cuda.blockDim.{axis}" for axis in world.axes)
         source, target = self.perhaps_in_place(type, (size,))
+        stop = rng.choice([*[self.size(size)] * 3, f"min({size}, cuda.blockIdx.x * 50)"])
         return (
-            f"{total} = {type}(0)\nfor {i} in range(g, {self.size(size)}, {stride}):\n"
+            f"{total} = {type}(0)\nfor {i} in range(g, {stop}, {stride}):\n"
             f"    {total} = {type}({source}[{i}] - {total})\n    {target}[{i}] += {total}\n"
+            f"{world.array('out', type, (world.threads,))}[g] = {total}"
+        )
+
+    def column_walks(self):
+        """Each thread goes down or up a column of its own, once or twice."""
+        world, rng, type = self.world, self.rng, self.usual_type()
+        height, width = rng.randint(1, 45), max(world.threads - rng.choice([0, 1, 9]), 1)
+        i, total, is_flat = world.name("i"), world.name("total"), rng.random() < 0.3
+        source, target = self.perhaps_in_place(type, (height * width,) if is_flat else (height, width))
+        at = f"{i} * {self.size(width)} + g" if is_flat else f"{i}, g"
+
+        def walk():
+            rows = rng.choice([*[self.size(height)] * 4, f"min({height}, cuda.blockIdx.x * 9)"])
+            trips = rng.choice([rows, f"{rng.randint(1, 5)}, {rows}", f"{rows} - 1, -1, -1"])
+            store = rng.choice(
+                ["", f"\n    {target}[{at}] = {total}", f"\n    if {total} > 1: {target}[{at}] = 1"]
+            )
+            return f"for {i} in range({trips}):\n    {total} = {type}({source}[{at}] - {total}){store}"
+
+        body = rng.choice(
+            [
+                walk(),
+                f"{walk()}\n{total} = {type}({total} + {total})\n{walk()}",
+                f"if g % {rng.randint(2, 40)}:\n{indent(walk(), '    ')}\nelse:\n{indent(walk(), '    ')}",
+            ]
+        )
+        return (
+            f"{total} = {type}(1)\nif g < {self.size(width)}:\n{indent(body, '    ')}\n"
             f"{world.array('out', type, (world.threads,))}[g] = {total}"
         )

@@ -22,6 +22,7 @@ from lanewise._backends.cpu.plan.plan import Plan
 from lanewise._backends.cpu.prepare.active_ranges import add_active_ranges
 from lanewise._backends.cpu.prepare.addresses import resolve_addresses
 from lanewise._backends.cpu.prepare.block_counts import expand_block_counts
+from lanewise._backends.cpu.prepare.columns import synchronise_column_walks
 from lanewise._backends.cpu.prepare.grid_strides import synchronise_grid_strides
 from lanewise._backends.cpu.prepare.interior import add_interiors
 from lanewise._backends.cpu.prepare.invariant_loads import hoist_loads
@@ -85,6 +86,7 @@ def geometry_passes(geometry: Geometry, target: Target, has_fast_paths: bool) ->
 
     return (
         with_geometry(synchronise_grid_strides),
+        with_geometry(synchronise_column_walks),
         with_geometry(place_threads, required=True),
         Pass(resolve_addresses, required=True),
         with_geometry(insert_suspensions, required=True),

@@ -37,6 +37,7 @@ class Geometry(NamedTuple):
     one_gang: bool = False  # whether a gang holds a whole block
     in_step: bool = False  # whether the kernel may count on a warp's threads running in step
     slides: bool = False  # whether a gang may start at any position, and not only at a multiple of its width
+    walks_columns: bool = False  # whether the gangs of a row go down the columns of an array together
 
     @property
     def by_block(self) -> bool:
@@ -72,6 +73,9 @@ class Geometries(NamedTuple):
     splits_positions: bool  # whether it takes the low bits of an index apart from the others
     best_axes: list[int]  # for the lanes, the best first
     bands: list[int]  # the `Geometry.band` for each lane axis
+    walked_rows: dict[
+        int, int
+    ]  # for each lane axis with column walks, the fewest threads worth taking together
     widest: int  # the most lanes that a gang should have
     narrowest: int  # and the fewest
 
@@ -97,9 +101,23 @@ class Geometries(NamedTuple):
         elif axis in self.sees_blocks and block[axis] == 1:
             order = Order.GRID_SINGLE
         slides = order is not Order.GRID_ALIGNED and not self.splits_positions
+        walks = self._walks_columns(axis, extents[axis])
+        band = 1 if walks else self.bands[axis]
         return Geometry(
-            order, axis, lanes, order is Order.GRID_ALIGNED, self.bands[axis], self.narrowest, slides=slides
+            order,
+            axis,
+            lanes,
+            order is Order.GRID_ALIGNED,
+            band,
+            self.narrowest,
+            slides=slides,
+            walks_columns=walks,
         )
+
+    def _walks_columns(self, axis: int, extent: int) -> bool:
+        """A band is better, unless rows of a round length crowd each other out of the cache."""
+        row = self.walked_rows.get(axis)
+        return row is not None and (extent >= row if self.bands[axis] == 1 else extent % row == 0)
 
     def _by_block(self, order: Order, axis: int, lanes: int, block: Sequence[int]) -> Geometry:
         threads = math.prod(block)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from lanewise._analysis.in_step import relies_on_step
 from lanewise._backends.cpu.abi.geometry import POSITIONS, WARP, Geometries, cooperates
+from lanewise._backends.cpu.plan.columns import find_column_walks
 from lanewise._backends.cpu.plan.lane_axis import AccessSteps
 from lanewise._backends.cpu.plan.pressure import most_live_values
 from lanewise._backends.cpu.target import Target
@@ -25,6 +26,11 @@ def find_geometries(function: ir.Function, target: Target, lanes: int | None) ->
         splits_positions=_splits_positions(statements),
         best_axes=steps.best_axes,
         bands=[LIMITS.band_rows if steps.favours_bands(axis, int(axis == 0)) else 1 for axis in range(3)],
+        walked_rows={
+            axis: LIMITS.walked_row
+            for axis in {each.axis for each in queries if not together}
+            if find_column_walks(function, axis)
+        },
         widest=widest,
         narrowest=min(widest, target.register_bytes // 4),
     )

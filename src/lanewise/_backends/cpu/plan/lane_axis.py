@@ -13,7 +13,7 @@ from lanewise._ir import walk
 from lanewise._ir.nodes import Constant, Value
 
 _FAR = 1 << 20  # stands for a step that is large or unknown
-_NEAR = 32  # bytes
+NEAR = 32  # bytes
 _KEEPS_STEP = frozenset(
     {"cast", "add", "sub", "neg", "abs", "min", "max", "mod", "and", "wrap_index", "select"}
 )
@@ -24,24 +24,27 @@ class AccessSteps:
     """The step of each access along each axis, in bytes. A value with no recorded step does not move."""
 
     def __init__(self, function: ir.Function) -> None:
-        indices = [
+        self._body = function.body
+        self._indices = [
             each
             for each in walk.statements(function.body)
             if isinstance(each, ir.Query) and each.quantity in ("thread", "block", "global")
         ]
-        used = {query.axis for query in indices}
+        used = {query.axis for query in self._indices}
         self._weights: dict[_Access, int] = {}  # more than 1 inside loops
-        self._steps: dict[int, dict[Value, int]] = {}  # how far each value moves along each axis
-        for axis in used if len(used) > 1 else ():
-            self._steps[axis] = {query.result: 1 for query in indices if query.axis == axis}
-            self._follow(function.body, self._steps[axis], 1)
+        self._steps = {axis: self.along(axis) for axis in used if len(used) > 1}
         self.best_axes = sorted(range(3), key=lambda axis: (axis not in used, self._cost(axis)))
+
+    def along(self, axis: int) -> dict[Value, int]:
+        """Return how far each value moves along an axis."""
+        steps = {query.result: 1 for query in self._indices if query.axis == axis}
+        self._follow(self._body, steps, 1)
+        return steps
 
     def favours_bands(self, along: int, across: int) -> bool:
         """Say whether to walk several rows together, since the next row reuses this one's cache lines."""
         return across in self._steps and any(
-            self._moves(access, across) <= _NEAR
-            and self._moves(access, along) > (_NEAR if weight == 1 else 0)
+            self._moves(access, across) <= NEAR and self._moves(access, along) > (NEAR if weight == 1 else 0)
             for access, weight in self._weights.items()
         )
 
@@ -50,7 +53,7 @@ class AccessSteps:
 
     def _cost(self, axis: int) -> int:
         return sum(
-            weight * (1 if step <= _NEAR else 6 if isinstance(access, ir.Load) else 9)
+            weight * (1 if step <= NEAR else 6 if isinstance(access, ir.Load) else 9)
             for access, weight in self._weights.items()
             if (step := self._moves(access, axis))
         )

@@ -13,16 +13,15 @@ from __future__ import annotations
 
 from itertools import takewhile
 
-from lanewise._analysis.loops import Counter, counter_of, has_one_exit
+from lanewise._analysis.loops import Counter, counter_of
 from lanewise._analysis.ranges import Ranges
 from lanewise._backends.cpu.abi.geometry import Geometry
-from lanewise._backends.cpu.plan.slots import team_dependence
+from lanewise._backends.cpu.plan.columns import is_plain, keeps_results, thread_dependence
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.nodes import Constant, Value, Values
 from lanewise._ir.rewrite import Rewriter
-from lanewise._limits import LIMITS
 from lanewise._types.scalars import int64
 
 _SAFE = 2**61  # a bound on counts that leaves room to add them
@@ -53,11 +52,11 @@ def synchronise_grid_strides(
         for each in takewhile(lambda each: not _may_wait(each), own)
         if isinstance(each, ir.Loop) and (counter := counter_of(each)) and counter.rises
         if is_made_from(counter.step, "grid_size") and is_made_from(counter.start, "global", "thread")
-        if _is_plain(each) and _keeps_results(each, counter)
+        if is_plain(each) and keeps_results(each, counter)
     }
     if not loops:
         return function
-    team, ranges = team_dependence(function), Ranges(function, assumptions)
+    team, ranges = thread_dependence(function), Ranges(function, assumptions)
 
     def is_modest(counter: Counter) -> bool:
         start, step = ranges.of(counter.start), ranges.of(counter.step)
@@ -76,25 +75,6 @@ def _may_wait(statement: ir.Statement) -> bool:
     inside = walk.statements(ir.Block([statement]))
     return not isinstance(statement, ir.Barrier) and any(
         isinstance(each, ir.Warp | ir.Barrier | ir.Sleep) for each in inside
-    )
-
-
-def _is_plain(loop: ir.Loop) -> bool:
-    """Say whether a loop is short and innermost, accesses memory, and ends only when its counter does."""
-    inside = list(walk.statements(loop.body))
-    return (
-        len(inside) <= LIMITS.team_loop_statements
-        and has_one_exit(loop)
-        and any(isinstance(each, ir.Load | ir.Store) for each in inside)
-        and not any(isinstance(each, ir.Loop) for each in inside)
-    )
-
-
-def _keeps_results(loop: ir.Loop, counter: Counter) -> bool:
-    """Say whether the loop's results are carried values, other than the counter."""
-    return all(
-        value in loop.carried and value is not counter.value
-        for value in walk.operands(counter.test.else_block.end)
     )
 
 
