@@ -117,7 +117,7 @@ class Geometries(NamedTuple):
     def _walks_columns(self, axis: int, extent: int) -> bool:
         """A band is better, unless rows of a round length crowd each other out of the cache."""
         row = self.walked_rows.get(axis)
-        return row is not None and (extent >= row if self.bands[axis] == 1 else extent % row == 0)
+        return row is not None and (extent >= row if self.bands[axis] == 1 else extent % (2 * row) == 0)
 
     def _by_block(self, order: Order, axis: int, lanes: int, block: Sequence[int]) -> Geometry:
         threads = math.prod(block)

@@ -15,6 +15,7 @@ from lanewise._limits import LIMITS
 from lanewise._types.scalars import int64
 
 _LEAP = 256  # bytes, or elements of a flat array
+_STATEMENTS_PER_ACCESS = 32  # a trip with more has time to prefetch
 
 
 def find_column_walks(function: ir.Function, axis: int) -> dict[ir.Loop, Counter]:
@@ -33,7 +34,7 @@ def find_column_walks(function: ir.Function, axis: int) -> dict[ir.Loop, Counter
         loop: counter
         for loop, counter in loops.items()
         if not (team[counter.start] or team[counter.stop])
-        if any(0 < steps.get(offset, 0) <= NEAR for offset in _leaping_offsets(loop, counter))
+        if _waits_for_rows(loop, counter, steps)
     }
     return {} if not walks or _loses_shapes(function, spine, walks) else walks
 
@@ -93,6 +94,16 @@ def _can_be_cut(function: ir.Function, spine: list[ir.Statement]) -> bool:
 
 def may_exit(block: ir.Block) -> bool:
     return any(isinstance(each.end, ir.Exit) and not walk.has_raised(each) for each in walk.all_blocks(block))
+
+
+def _waits_for_rows(loop: ir.Loop, counter: Counter, steps: dict[Value, int]) -> bool:
+    """Say whether a loop spends its time on reaching the next row, and not on gathers or arithmetic."""
+    inside = list(walk.statements(loop.body))
+    accesses = (each for each in inside if isinstance(each, ir.Load | ir.Store | ir.Atomic))
+    if any(steps.get(each.address.offset, 0) > NEAR for each in accesses):
+        return False
+    leaps = sum(steps.get(each, 0) > 0 for each in _leaping_offsets(loop, counter))
+    return len(inside) <= leaps * _STATEMENTS_PER_ACCESS
 
 
 def _leaping_offsets(loop: ir.Loop, counter: Counter) -> Iterator[Value]:

@@ -30,6 +30,7 @@ from lanewise._ir.rewrite import Rewriter
 from lanewise._limits import LIMITS
 from lanewise._types.scalars import int64, uint64
 
+_FEW_ACCESSES = 3  # in a trip. Each is a stream of its own in each row, and a core follows only so many
 _MOST_ROUNDS = 4096  # a team takes them even if all its threads fail the guard
 
 
@@ -119,7 +120,9 @@ class _Synchroniser(Rewriter):
                 lambda: state,
             )
 
-        most = op("max", op("floordiv", trips_from(start), _MOST_ROUNDS), LIMITS.walked_trips)
+        accesses = sum(isinstance(each, ir.Load | ir.Store) for each in walk.statements(body))
+        usual = LIMITS.walked_trips if accesses <= _FEW_ACCESSES else -(-LIMITS.walked_trips // 2)
+        most = op("max", op("floordiv", trips_from(start), _MOST_ROUNDS), usual)
         initial = self.mapped(old.initial[:at] + old.initial[at + 1 :])
         _, *final = self.loop_while((start, *initial), lambda first, *_: is_before(first, stop), one_round)
         self.bind(others, final)
