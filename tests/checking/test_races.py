@@ -353,3 +353,23 @@ def test_a_whole_block_may_wait_on_a_plain_read():
     out = np.zeros(8)
     kernel[2, 4](np.zeros(2, np.int32), out)
     assert out.all()
+
+
+@pytest.mark.parametrize("other", [1, 40, 200])
+@pytest.mark.parametrize("reader_is_first", [True, False])
+def test_storing_the_same_value_still_races_with_a_read_of_the_old_one(other, reader_is_first):
+    @cuda.jit(check=True)
+    def kernel(flag, out, reader, writer, reads_back):
+        t = cuda.grid(1)
+        if t == reader and not reads_back:
+            out[0] = flag[0]
+        if t in (reader, writer):
+            flag[0] = 1
+        if t == reader and reads_back:
+            out[0] = flag[0]
+
+    threads, out = (0, other) if reader_is_first else (other, 0), np.zeros(1)
+    kernel[4, 64](np.zeros(1), out, *threads, True)
+    assert out[0] == 1
+    with pytest.raises(RaceError, match=r"flag\[0\]"):
+        kernel[4, 64](np.zeros(1), out, *threads, False)

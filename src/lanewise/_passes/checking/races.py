@@ -44,6 +44,12 @@ class Races:
         self.repeats = repeats
         # Set once threads have stored one value in a shared cell. In another block their values may differ.
         self.values_matter = self.probe.launch_word()
+        roles = self.survey.roles
+        stores = (
+            each for each, role in roles.of.items() if role is Role.WRITE and each not in roles.rewriting
+        )
+        # The memories in which threads may store one same value.
+        self.repeated = {memory for each in stores for memory in self.survey.memories_of(each)}
 
     def read(self, load: ir.Load, address: ir.Address) -> None:
         for check, place, site, _ in self._cells(load, address):
@@ -126,6 +132,7 @@ class _Check:
         with probe.when(is_clear := cell.is_clear()):
             cell.writer.set(cell.stamp)
         with probe.when(is_only := is_clear & cell.writer.get().equals(cell.stamp)):
+            cell.note_last_read(value)
             cell.contents.set(value)
         cell.note_progress()
         with probe.when(~is_only):
@@ -145,6 +152,7 @@ class _Check:
                 cell.admit_more_writers()
                 cell.leave_if_among_writers()
         cell.require_after(self.rivals)
+        cell.note_last_read(value)
         cell.forget(self.rivals)
         cell.writer.set(cell.stamp)
         cell.contents.set(value)
@@ -236,6 +244,17 @@ class _Cell:
     def add_to_history(self) -> None:
         self.histories.add(self.history(self.check.role), self.stamp, self.space)
         self.note_progress()
+
+    @property
+    def _keeps_last_read(self) -> bool:
+        return Role.READ in self.check.rivals and self.memory in self.check.races.repeated
+
+    def note_last_read(self, value: Term) -> None:
+        """Come before a store. Whoever stores the same value must still be after the old value's reads."""
+        if self._keeps_last_read:
+            read = self.history(Role.READ).first.get()
+            with self.probe.when(read.differs(0) & self.contents.get().differs(value)):
+                self._entry("last read").set(read)
 
     def note_progress(self) -> None:
         if self.events:
@@ -332,6 +351,8 @@ class _Cell:
                 is_after |= ~clocks.in_one_block(first, self.stamp)
             with probe.when(~is_after):
                 self.require_after(self.check.rivals & {Role.UPDATE})
+                if self._keeps_last_read:
+                    self.report_if(self._unordered(self._entry("last read").get(), is_writer=False))
                 histories.add(writers, self.stamp, space)
                 if space == "shared":
                     self.check.races.values_matter.set(1)
