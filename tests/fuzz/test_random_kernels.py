@@ -33,6 +33,9 @@ def kernel(a, twin, rows, ones):
     twin[t] += 1
     a[t] += 1
 
+    cuda.syncthreads()
+    tile[t] = 0  # or a later run that read too early might find the right values
+
 
 def forgetful(a, twin, rows, ones):
     t = cuda.threadIdx.x
