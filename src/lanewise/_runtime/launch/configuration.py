@@ -42,7 +42,10 @@ def checked_launch(grid: Any, block: Any, shared_bytes: Any = 0, stream: int = 0
 
 def covering(counts: Any, block: Any) -> tuple[tuple[int, ...], tuple[int, ...]]:
     """Return a grid and a block with a thread for each task. `block` is a shape, a count of threads, or 0."""
-    extents = tuple(map(operator.index, [counts] if type(counts) is int or not np.ndim(counts) else counts))
+    if type(counts) is type(block) is int and counts >= 0 and 0 <= block <= MAX_BLOCK[0]:
+        threads = block or _FORALL_THREADS  # the usual call, for which the rest takes longer than a launch
+        return (-(-counts // threads),), (threads,)
+    extents = tuple(map(operator.index, counts if np.ndim(counts) else [counts]))
     if min(extents, default=0) < 0:
         raise ValueError(f"`forall` needs a task count of 0 or more, not {counts}")
     if not 1 <= len(extents) <= 3:
