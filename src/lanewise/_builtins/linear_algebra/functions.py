@@ -17,13 +17,12 @@ from lanewise._builtins.linear_algebra.decompositions import (
     with_rotations,
 )
 from lanewise._builtins.linear_algebra.tables import (
-    Table,
-    as_matrix,
     dot,
     flipped,
     float_base,
     known_flag,
     matrix_of,
+    rows_and_base,
     table_of,
     total,
     values_of,
@@ -129,14 +128,9 @@ def _norm(build: Builder, x: Shaped, ord: Item = NONE) -> Item:
     return Scalar(build.cast(call(build, pick, Vector(values_of(sizes))).leaves()[0], base))
 
 
-def _rows(name: str, build: Builder, a: Item, square: bool = False) -> tuple[Table, ScalarType]:
-    matrix = as_matrix(name, a, square)
-    return table_of(build, matrix, base := float_base(name, matrix)), base
-
-
 @_numpy(np.linalg.qr)
 def _qr(build: Builder, a: Item, mode: Item | None = None) -> Item:
-    rows, base = _rows("np.linalg.qr", build, a)
+    rows, base = rows_and_base("np.linalg.qr", build, a)
     chosen = "reduced" if mode is None else python_value(mode)
     if chosen not in ("reduced", "complete", "r"):
         return DECLINED
@@ -148,7 +142,7 @@ def _qr(build: Builder, a: Item, mode: Item | None = None) -> Item:
 
 @_numpy(np.linalg.svd)
 def _svd(build: Builder, a: Item, full_matrices: Item | None = None, compute_uv: Item | None = None) -> Item:
-    rows, base = _rows("np.linalg.svd", build, a)
+    rows, base = rows_and_base("np.linalg.svd", build, a)
     left, values, right, *_ = singular(rows)
     if not known_flag("compute_uv", compute_uv, True):
         return vector_of(values, base)
@@ -159,13 +153,13 @@ def _svd(build: Builder, a: Item, full_matrices: Item | None = None, compute_uv:
 
 @_numpy(np.linalg.svdvals)
 def _svdvals(build: Builder, a: Item) -> Item:
-    rows, base = _rows("np.linalg.svdvals", build, a)
+    rows, base = rows_and_base("np.linalg.svdvals", build, a)
     return vector_of(singular(rows).values, base)
 
 
 @_numpy(np.linalg.eigh)
 def _eigh(build: Builder, a: Item, UPLO: Item | None = None) -> Item:
-    rows, base = _rows("np.linalg.eigh", build, a, square=True)
+    rows, base = rows_and_base("np.linalg.eigh", build, a, square=True)
     triangle = "L" if UPLO is None else str(python_value(UPLO)).upper()
     if triangle not in ("L", "U"):
         return DECLINED
@@ -180,13 +174,13 @@ def _eigvalsh(build: Builder, a: Item, UPLO: Item | None = None) -> Item:
 
 
 def signed_svd(build: Builder, m: Item) -> Item:
-    rows, base = _rows("vec.signed_svd", build, m, square=True)
+    rows, base = rows_and_base("vec.signed_svd", build, m, square=True)
     left, values, right = with_rotations(singular(rows))
     return Tuple((matrix_of(flipped(left), base), vector_of(values, base), matrix_of(right, base)))
 
 
 def polar(build: Builder, m: Item) -> Item:
-    rows, base = _rows("vec.polar", build, m, square=True)
+    rows, base = rows_and_base("vec.polar", build, m, square=True)
     left, values, right = with_rotations(singular(rows))
     u, v, places = flipped(left), flipped(right), range(len(rows))
     lower = [[dot(map(operator.mul, v[i], values), v[j]) for j in range(i + 1)] for i in places]

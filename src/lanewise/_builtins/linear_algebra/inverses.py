@@ -23,6 +23,7 @@ from lanewise._builtins.linear_algebra.tables import (
     known_flag,
     matrix_of,
     refilled,
+    rows_and_base,
     shift_after,
     shifted,
     table_of,
@@ -49,9 +50,7 @@ _MOST_CANCELLATION = 32  # how far a determinant may lie below its terms, before
 
 
 def det(build: Builder, m: Item, name: str) -> Item:
-    matrix = as_matrix(name, m, square=True)
-    base = float_base(name, m)
-    rows = table_of(build, matrix, base)
+    rows, base = rows_and_base(name, build, m, square=True)
     with unfused(build):
         result = _expanded_det(build, rows) if len(rows) <= _LARGEST_EXPANDED else _eliminated_det(rows)
     return Scalar(result.cast(base).value)
@@ -60,10 +59,9 @@ def det(build: Builder, m: Item, name: str) -> Item:
 def inverse(build: Builder, m: Item, name: str) -> Item:
     if isinstance(m, Quaternion):
         return quaternions.inverse(build, m)
-    matrix = as_matrix(name, m, square=True)
-    base = float_base(name, m)
+    rows, base = rows_and_base(name, build, m, square=True)
     with unfused(build):
-        row_shifts, column_shifts, rows = equilibrated(table_of(build, matrix, base))
+        row_shifts, column_shifts, rows = equilibrated(rows)
         if len(rows) <= _LARGEST_EXPANDED:
             result = _adjugate_over_det(build, rows)
         else:
@@ -94,9 +92,9 @@ def solve(build: Builder, a: Item, b: Item) -> Item:
 
 
 def cholesky(build: Builder, a: Item, /, *, upper: Item | None = None) -> Item:
-    matrix, is_upper = as_matrix("np.linalg.cholesky", a, square=True), known_flag("upper", upper, False)
-    base = float_base("np.linalg.cholesky", a)
-    rows = flipped(table_of(build, matrix, base)) if is_upper else table_of(build, matrix, base)
+    rows, base = rows_and_base("np.linalg.cholesky", build, a, square=True)
+    is_upper = known_flag("upper", upper, False)
+    rows = flipped(rows) if is_upper else rows
     factor = [[term.like(0) for term in row] for row in rows]
     with unfused(build):
         for i, row in enumerate(rows):

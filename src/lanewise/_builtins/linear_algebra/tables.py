@@ -48,6 +48,12 @@ def table_of(build: Builder, m: Matrix, base: ScalarType) -> Table:
     return [terms(build, row, at_least_float32(base)) for row in rows_of(m)]
 
 
+def rows_and_base(name: str, build: Builder, a: Item, square: bool = False) -> tuple[Table, ScalarType]:
+    """Check the one matrix that a function takes. Return its rows, and the base of the results."""
+    matrix = as_matrix(name, a, square)
+    return table_of(build, matrix, base := float_base(name, matrix)), base
+
+
 def values_of(*lines: Iterable[Term]) -> Values:
     return tuple(term.value for line in lines for term in line)
 
