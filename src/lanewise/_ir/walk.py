@@ -166,6 +166,12 @@ def sources(block: ir.Block) -> dict[ir.Value, list[ir.Value]]:
     return found
 
 
+def inputs(block: ir.Block) -> dict[ir.Value, list[ir.Value]]:
+    """As `sources`, but also map the result of each operation to its operands."""
+    operations = (each for each in statements(block) if isinstance(each, ir.Operation))
+    return sources(block) | {each.result: list(each.operands) for each in operations}
+
+
 def closure(start: Iterable[ir.Value], edges: Mapping[ir.Value, Sequence[ir.Value]]) -> set[ir.Value]:
     """Return the values in `start`, and all that `edges` lead to from them."""
     found, pending = set[ir.Value](), list(start)

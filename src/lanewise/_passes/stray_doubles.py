@@ -26,7 +26,7 @@ def stray_doubles(function: ir.Function) -> list[ir.Operation]:
     if not any(value.type.is_float and value.type is not float64 for value in moved):
         return []
     operations = [each for each in statements if isinstance(each, ir.Operation)]
-    inputs = walk.sources(function.body) | {each.result: list(each.operands) for each in operations}
+    inputs = walk.inputs(function.body)
     neighbours = defaultdict[ir.Value, list[ir.Value]](list)
     defined = inputs.keys() | moved
     for value, operands in inputs.items():

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
+from lanewise._limits import LIMITS
 
 WARP = 32
 # The queries that rise from lane to lane along the lane axis.
@@ -73,9 +74,7 @@ class Geometries(NamedTuple):
     splits_positions: bool  # whether it takes the low bits of an index apart from the others
     best_axes: list[int]  # for the lanes, the best first
     bands: list[int]  # the `Geometry.band` for each lane axis
-    walked_rows: dict[
-        int, int
-    ]  # for each lane axis with column walks, the fewest threads worth taking together
+    walked_axes: set[int]  # the lane axes on which it has column walks
     widest: int  # the most lanes that a gang should have
     narrowest: int  # and the fewest
 
@@ -116,8 +115,10 @@ class Geometries(NamedTuple):
 
     def _walks_columns(self, axis: int, extent: int) -> bool:
         """A band is better, unless rows of a round length crowd each other out of the cache."""
-        row = self.walked_rows.get(axis)
-        return row is not None and (extent >= row if self.bands[axis] == 1 else extent % (2 * row) == 0)
+        row = LIMITS.walked_row
+        return axis in self.walked_axes and (
+            extent >= row if self.bands[axis] == 1 else extent % (2 * row) == 0
+        )
 
     def _by_block(self, order: Order, axis: int, lanes: int, block: Sequence[int]) -> Geometry:
         threads = math.prod(block)

@@ -124,12 +124,7 @@ def _loses_shapes(function: ir.Function, spine: list[ir.Statement], walks: dict[
     """Say whether a walk's bounds or addresses need a value that would vary once it came out of a guard."""
     guarded = [each for each in spine if not isinstance(each, ir.Operation | ir.Query)]
     varying = {value for each in guarded for value in walk.results(each)}
-    needs, steering = walk.sources(function.body), list[Value]()
-    needs |= {
-        each.result: list(each.operands)
-        for each in walk.statements(function.body)
-        if isinstance(each, ir.Operation)
-    }
+    needs, steering = walk.inputs(function.body), list[Value]()
     for loop, counter in walks.items():
         varying |= set(loop.carried) - {counter.value}
         accesses = (each for each in walk.statements(loop.body) if isinstance(each, ir.Load | ir.Store))

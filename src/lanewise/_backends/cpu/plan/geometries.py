@@ -17,6 +17,7 @@ def find_geometries(function: ir.Function, target: Target, lanes: int | None) ->
     """`lanes` fixes the width of a gang, which is otherwise chosen to suit the kernel and the processor."""
     statements, steps = list(walk.statements(function.body)), AccessSteps(function)
     queries = [each for each in statements if isinstance(each, ir.Query)]
+    axes = {each.axis for each in queries}
     widest, together = lanes or _widest_gang(function, statements, target), cooperates(function)
     return Geometries(
         uses_warps=any(isinstance(each, ir.Warp) for each in statements),
@@ -26,11 +27,7 @@ def find_geometries(function: ir.Function, target: Target, lanes: int | None) ->
         splits_positions=_splits_positions(statements),
         best_axes=steps.best_axes,
         bands=[LIMITS.band_rows if steps.favours_bands(axis, int(axis == 0)) else 1 for axis in range(3)],
-        walked_rows={
-            axis: LIMITS.walked_row
-            for axis in {each.axis for each in queries if not together}
-            if find_column_walks(function, axis)
-        },
+        walked_axes={axis for axis in axes if not together and find_column_walks(function, axis)},
         widest=widest,
         narrowest=min(widest, target.register_bytes // 4),
     )

@@ -55,8 +55,7 @@ def _is_steered_by_memory(body: ir.Block, loads: list[ir.Load]) -> bool:
     """Say whether what a thread reads could lead it out of an array, into an error or round a loop."""
     statements = list(walk.statements(body))
     branches = [each for each in statements if isinstance(each, ir.If)]
-    needs = walk.sources(body)
-    needs |= {each.result: list(each.operands) for each in statements if isinstance(each, ir.Operation)}
+    needs = walk.inputs(body)
     for each in branches:
         for result in each.results:
             needs[result].append(each.condition)

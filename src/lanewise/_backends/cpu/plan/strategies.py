@@ -128,9 +128,7 @@ class Strategies:
     def _chased_loads(self, loop: ir.Loop) -> int:
         """Count the loads that give the next trip its addresses, as in a linked list. Lanes overlap those."""
         inside = list(walk.statements(loop.body))
-        needs = walk.sources(ir.Block([loop])) | {
-            each.result: list(each.operands) for each in inside if isinstance(each, ir.Operation)
-        }
+        needs = walk.inputs(ir.Block([loop]))
         loads = [each for each in inside if isinstance(each, ir.Load)]
         needs |= {value: [each.address.offset] for each in loads for value in each.results}
         awaited = walk.closure(
