@@ -76,9 +76,12 @@ bench-ptx: .venv/installed
 
 # These two install nothing, so that they work offline.
 GPU_PYTHON ?= $(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON))
+ON_GPU = LANEWISE_DEVICE=cuda PYTHONPATH=$(CURDIR)/src:$(PYTHONPATH) $(GPU_PYTHON)
+GPU_TESTS ?= tests/vectors $(filter-out tests/vectors,$(patsubst %/,%,$(wildcard tests/*/))) $(wildcard tests/test_*.py)
 
 test-gpu:
-	LANEWISE_DEVICE=cuda PYTHONPATH=$(CURDIR)/src $(GPU_PYTHON) -m pytest --quiet
+	$(ON_GPU) -m pytest --quiet -p gpu.hardware --numprocesses auto --maxprocesses 12 --max-worker-restart 100 \
+		-o faulthandler_timeout=75 -o faulthandler_exit_on_timeout=true --tb short $(GPU_TESTS)
 
 bench-gpu:
-	PYTHONPATH=$(CURDIR)/src $(GPU_PYTHON) benchmarks/ptx/time_on_gpu.py
+	$(ON_GPU) benchmarks/ptx/time_on_gpu.py
