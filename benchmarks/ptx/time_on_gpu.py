@@ -1,29 +1,53 @@
-"""Times the benchmark kernels on a GPU, beside numba-cuda and CuPy. `--tiny` only checks the answers."""
+"""Times kernels and launches on a GPU, beside numba-cuda and CuPy. `--tiny` only checks the nine kernels' answers.
+
+Each part runs in a process of its own and has a time limit, so a fault or a hang in one does not stop the others.
+"""
 
 import json
 import subprocess
 import sys
 from pathlib import Path
 
+HERE = Path(__file__).parent
+WORKER_SECONDS, SUITE_SECONDS = 40, 240
+failures = []
+
+
+def results_of(script, tools, *arguments):
+    results = {}
+    for tool in tools:
+        command = [sys.executable, HERE / script, tool, *arguments]
+        try:
+            done = subprocess.run(command, capture_output=True, text=True, check=True, timeout=WORKER_SECONDS)
+            results[tool] = json.loads(done.stdout)
+        except subprocess.SubprocessError as error:
+            print(f"{script} did not run with {tool}: {error}\n{str(error.stderr)[-2000:]}")
+            failures.extend([script] * (tool == "lanewise"))
+    return results
+
+
+def print_table(heading, results, cell):
+    print(f"\n{heading}\n\n| |", " | ".join(results), "|\n|---|" + "--:|" * len(results))
+    for name in results["lanewise"]:
+        print(f"| {name} |", " | ".join(cell(found[name]) for found in results.values()), "|", flush=True)
+
 
 def main():
-    results = {}
-    for tool in ("lanewise", "numba", "cupy"):
-        command = [sys.executable, Path(__file__).with_name("timing_worker.py"), tool, *sys.argv[1:]]
-        done = subprocess.run(command, capture_output=True, text=True, check=False)
-        if done.returncode == 0:
-            results[tool] = json.loads(done.stdout)
-        elif tool == "lanewise":
-            sys.exit(done.stderr)
-        else:
-            print(f"{tool} did not run: {done.stderr.strip().rpartition(chr(10))[2]}")
-    copy_rate = max(moved / seconds for seconds, moved in (found["copy"] for found in results.values()))
-    print(f"Milliseconds for a launch, and bandwidth as a share of a device copy's {copy_rate / 1e9:.0f} GB/s\n")
-    print("| kernel |", " | ".join(results), "|\n|" + "---|" * (len(results) + 1))
-    for name in results["lanewise"]:
-        pairs = (found[name] for found in results.values())
-        cells = (f"{seconds * 1000:.3f} ({moved / seconds / copy_rate:.0%})" for seconds, moved in pairs)
-        print(f"| {name} |", " | ".join(cells), "|")
+    if "lanewise" in (results := results_of("timing_worker.py", ("lanewise", "numba", "cupy"), *sys.argv[1:])):
+        rate = max(moved / seconds for seconds, moved in (found["copy"] for found in results.values()))
+        heading = f"Milliseconds for a launch, and bandwidth as a share of a device copy's {rate / 1e9:.0f} GB/s"
+        print_table(heading, results, lambda pair: f"{pair[0] * 1000:.3f} ({pair[1] / pair[0] / rate:.0%})")
+    if "--tiny" not in sys.argv:
+        if "lanewise" in (results := results_of("host_costs.py", ("lanewise", "numba"))):
+            print_table("Microseconds of the host's time", results, "{:.1f}".format)
+        print(flush=True)
+        try:
+            command = [sys.executable, "-m", "benchmarks.ordinary.on_gpu"]
+            subprocess.run(command, cwd=HERE.parents[1], check=True, timeout=SUITE_SECONDS)
+        except subprocess.SubprocessError as error:
+            print(error)
+            failures.append("the ordinary kernels")
+    sys.exit(f"These failed: {', '.join(failures)}" if failures else 0)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,9 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass
 
+# The usual room for a thread's recursive calls. A GPU sets it aside for all the threads that it can hold.
+CPU_STACK_BYTES, GPU_STACK_BYTES = 32 * 1024, 4 * 1024
+
 
 @dataclass(frozen=True, slots=True)
 class Options:
@@ -17,8 +20,9 @@ class Options:
     opt: bool = True  # False skips the optional passes
     lineinfo: bool = False
     max_registers: int | None = None
+    launch_bounds: tuple[int, ...] = ()  # the most threads in a block, then CUDA's two hints, as far as given
     weak_literals: bool | None = None  # None: off for a kernel, and as its caller for a device function
-    stack_bytes: int = 32 * 1024  # for each thread of a kernel that uses recursion
+    stack_bytes: int | None = None  # for each thread of a kernel that uses recursion. None: as above
     separate_host_arrays: bool = False  # as in Numba, NumPy arguments that overlap are separate copies
 
 

@@ -6,6 +6,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+import lanewise
 from lanewise import cuda
 from lanewise.errors import TypingError
 
@@ -104,3 +105,12 @@ def test_the_example(torch, example, capsys):
     torch.testing.assert_close(names["Normalize"].apply(points), torch.nn.functional.normalize(points))
     names["main"]()  # which runs `gradcheck`
     assert "the loss fell to 0.0000" in capsys.readouterr().out
+
+
+def test_pytorch_takes_an_array_of_the_cpu_device_whose_interface_the_program_still_reads(torch):
+    with lanewise.device("cpu"):
+        a = cuda.to_device(np.arange(4.0))
+    tensor = torch.as_tensor(a)
+    assert tensor.tolist() == torch.tensor(a).tolist() == [0, 1, 2, 3]
+    assert hasattr(a, "__cuda_array_interface__")
+    assert a.__cuda_array_interface__["data"][0] == tensor.data_ptr()

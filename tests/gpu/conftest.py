@@ -15,7 +15,7 @@ def install(monkeypatch):
 
     yield install
     for driver in drivers:
-        assert not driver.stack(), "a context was left current"
+        assert driver.stack() in ([], driver.gpus[:1]), "a context other than the usual one was left current"
         driver.failing.clear()
         for gpu in driver.gpus:
             gpu.error = None

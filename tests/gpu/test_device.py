@@ -191,6 +191,7 @@ def test_memory_goes_with_its_array_but_not_before_its_launch(driver):
     assert out.copy_to_host().tolist() == list(range(8))
     assert driver.allocated("device") == before
     gc.collect()
+    cuda.synchronize()
     assert not [thing for thing in driver.objects.values() if isinstance(thing, Loaded | Stream)]
 
 
@@ -201,8 +202,6 @@ def test_a_dropped_kernel_still_reports(driver):
 
     fail[1, 1]()
     del fail
-    cuda.device_array(1)  # freeing it runs the launch
-    cuda.device_array(1)  # which lets the kernel go
     gc.collect()
     with pytest.raises(KeyError, match="gone"):
         cuda.synchronize()

@@ -14,6 +14,7 @@ from gpu.ptx.memory import BrokenRule
 import lanewise
 from lanewise import cuda
 from lanewise._runtime.devices import selection
+from lanewise.errors import CudaAPIError
 
 toolkit.require()
 
@@ -21,6 +22,7 @@ from cuda.bindings import driver as real  # noqa: E402
 from gpu.stand_in import StandIn  # noqa: E402
 
 FUNCTIONS = sorted(name for name in dir(StandIn) if name.startswith("cu"))
+FOR_OTHER_LIBRARIES = {"cuStreamBeginCapture", "cuStreamEndCapture", "cuGraphLaunch", "cuGraphDestroy"}
 
 
 def test_signatures_match_the_real_package():
@@ -36,7 +38,10 @@ def test_signatures_match_the_real_package():
 def test_it_has_exactly_the_functions_that_lanewise_calls():
     sources = Path(lanewise.__file__).with_name("_runtime").glob("devices/cuda/*.py")
     assert (
-        sorted({name for path in sources for name in re.findall(r"\bcu[A-Z]\w+", path.read_text())})
+        sorted(
+            {name for path in sources for name in re.findall(r"\bcu[A-Z]\w+", path.read_text())}
+            | FOR_OTHER_LIBRARIES
+        )
         == FUNCTIONS
     )
 
@@ -83,6 +88,16 @@ def use_every_function():
 def test_the_real_package_takes_the_arguments_of_every_call(driver):
     """It converts all arguments before it looks for the driver, so only a wrong one fails in another way."""
     use_every_function()
+    driver.cuStreamBeginCapture(stream := int(driver.cuStreamCreate(1)[1]), real.CUstreamCaptureMode(0))
+    cuda.jit(lambda: None)[1, 1, cuda.external_stream(stream)]()
+    driver.cuGraphLaunch(int(graph := driver.cuStreamEndCapture(stream)[1]), stream)
+    driver.cuGraphDestroy(graph)
+    with pytest.raises(CudaAPIError, match="OUT_OF_MEMORY"):
+        cuda.device_array(2**40)
+    cuda.device_array(1)
+    driver.attributes["MEMORY_POOLS_SUPPORTED"] = 0
+    with lanewise.device("cuda:1"):
+        cuda.device_array(1)
     cuda.synchronize()
     gc.collect()
     driver.cuGetErrorString(real.CUresult.CUDA_ERROR_NOT_READY)
@@ -110,8 +125,10 @@ class Client:
         status, *results = getattr(self.driver, name)(*arguments)
         return status.name if status else next(iter(results), None)
 
-    def store(self, value, stream=0, shared=0, c_type=ctypes.c_int):
-        parameters = (self.address, value), (ctypes.c_void_p, c_type)
+    def store(self, value, stream=0, shared=0):
+        values = ctypes.c_void_p(self.address), ctypes.c_int(value)
+        addresses = (ctypes.c_void_p * 2)(*map(ctypes.addressof, values))
+        parameters = ctypes.addressof(addresses)
         return self.call("cuLaunchKernel", self.function, *[1] * 6, shared, stream, parameters, 0)
 
     def load(self, stream=0):
@@ -148,8 +165,6 @@ def test_use_after_free_is_caught():
 
 def test_launches_are_checked():
     client = Client()
-    with pytest.raises(BrokenRule, match="sizes"):
-        client.store(1, c_type=ctypes.c_longlong)
     assert client.store(1, shared=48 * 1024 + 1) == "CUDA_ERROR_INVALID_VALUE"
     client.call("cuCtxPopCurrent")
     assert client.store(1) == "CUDA_ERROR_INVALID_CONTEXT"

@@ -40,6 +40,7 @@ def query_interval(quantity: ir.Quantity, axis: int, assumptions: Assumptions) -
         "lane": Interval(0, 31),
         "gang_lane": Interval(0, 31),
         "shared_bytes": Interval(0, 2**24),
+        "stack_bytes": Interval(0, 2**24),
     }[quantity]
 
 

@@ -162,7 +162,7 @@ def _finished(name: str, parameters: Parameters, span: Span | None) -> ir.Functi
     with IMPORTING:
         from lanewise._passes.settle_calls import settle_calls  # which a small kernel can do without
 
-    return settle_calls(function, build.options.stack_bytes)
+    return settle_calls(function)
 
 
 def _name(source: Source, index: int) -> str:

@@ -100,6 +100,7 @@ Quantity: TypeAlias = Literal[
     "global",
     "lane",
     "shared_bytes",
+    "stack_bytes",
     "rank",
     "gang_lane",
     "first",
@@ -112,7 +113,7 @@ class Query:
     """Read a fact about the launch, as an int64.
 
     "global" is `block * block_size + thread`. "lane" is the place in the warp and "shared_bytes" the size
-    of dynamic shared memory; their axis is 0.
+    of dynamic shared memory. "stack_bytes" is that of `Function.stack_bytes`. The axis of those three is 0.
 
     The rest are the CPU's own. "rank" is the thread's number in its block, and "gang_lane" the SIMD lane that
     runs it. "first" and "last" are the corners of the box of threads whose `Region.bounds` are being found.
@@ -142,6 +143,7 @@ class Allocation:
     span: Span | None
     data: bytes = b""  # the contents of constant memory
     strides: tuple[int, ...] | None = None  # in bytes, if it is an array of the user's
+    stack_bytes: int = 0  # if it is the stack for recursive calls, how much of it they may use
 
 
 @_node
@@ -547,3 +549,8 @@ class Function:
     captured: tuple[object, ...] = ()
     regions: tuple[Region, ...] = ()  # by point. Once there are any, `body` only defines subroutines
     in_lockstep: bool = True  # whether all the threads of a team go from region to region together
+
+    @property
+    def stack_bytes(self) -> int:
+        """The room that each thread has for recursive calls, if it makes any."""
+        return max((allocation.stack_bytes for allocation in self.allocations), default=0)

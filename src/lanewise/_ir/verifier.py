@@ -133,7 +133,7 @@ class _Verifier:
             case ir.Operation():
                 _operation(statement)
             case ir.Query(quantity, axis, result):
-                axes = 1 if quantity in ("lane", "shared_bytes", "rank", "gang_lane") else 3
+                axes = 1 if quantity in ("lane", "shared_bytes", "stack_bytes", "rank", "gang_lane") else 3
                 known = quantity in get_args(ir.Quantity) and 0 <= axis < axes
                 _require(known, f"there is no query `{quantity}` along axis {axis}")
                 _expect("the result of a query", [result], [int64])

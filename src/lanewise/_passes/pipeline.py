@@ -14,7 +14,7 @@ from lanewise._passes.dead_code import remove_dead_code
 from lanewise._passes.forward_loads import forward_loads
 from lanewise._passes.merge_accesses import merge_accesses
 from lanewise._passes.simplify import simplify
-from lanewise._passes.specialise import drop_bounds_checks, specialise
+from lanewise._passes.specialise import drop_bounds_checks, fix_stack_size, specialise
 from lanewise._passes.unroll import unroll_loops
 from lanewise._passes.use_ranges import use_ranges
 from lanewise.errors import InternalError
@@ -30,6 +30,7 @@ class Pass(NamedTuple):
 
 
 COMMON: tuple[Pass, ...] = (
+    Pass(fix_stack_size, required=True),
     Pass(specialise),
     Pass(remove_dead_code),  # before the analysis of ranges, which goes round loops several times
     Pass(use_ranges),

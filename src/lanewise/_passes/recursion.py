@@ -29,10 +29,10 @@ NEW = Constant(int32, 0)  # the state of a frame that waits for no call
 BOTTOM = Constant(int32, 0)
 
 
-def remove_recursion(function: ir.Function, stack_bytes: int) -> ir.Function:
+def remove_recursion(function: ir.Function) -> ir.Function:
     """A subroutine that has a `StackUse` must call no subroutine that lacks one."""
     callees = {label: each for label, each in walk.subroutines(function.body).items() if each.recursion}
-    return _Expander(function, callees, stack_bytes).run() if callees else function
+    return _Expander(function, callees).run() if callees else function
 
 
 def chooses_arrays(name: str, span: Span | None = None) -> TypingError:
@@ -59,11 +59,9 @@ class _Routine:
 class _Expander(CallCopier):
     """Replaces first calls with loops. Where recursions nest, the inner loop is made first."""
 
-    def __init__(
-        self, function: ir.Function, callees: dict[ir.Label, ir.Subroutine], stack_bytes: int
-    ) -> None:
+    def __init__(self, function: ir.Function, callees: dict[ir.Label, ir.Subroutine]) -> None:
         super().__init__(function)
-        self.callees, self.stack_bytes = callees, stack_bytes
+        self.callees = callees
         self.entered: dict[ir.Label, _Routine] = {}  # from the outermost in
 
     def statement(self, old: ir.Statement) -> ir.Terminator | None:
@@ -87,18 +85,16 @@ class _Expander(CallCopier):
         with self.into(ir.Block()) as body:
             body.end = self.inline_call(old, callee, (routine.arrays, *inner))
         del self.entered[old.callee]
-        lowering = _Lowering(routine, body, numbers, self.stack_bytes, self.span)
+        lowering = _Lowering(routine, body, numbers, self.span)
         self.bind(old.results, lowering.trampoline(top))
         self.block.statements += lowering.block.statements
         return None
 
 
 class _Lowering(Rewriter):
-    def __init__(
-        self, routine: _Routine, body: ir.Block, arguments: Values, stack_bytes: int, span: Span | None
-    ) -> None:
+    def __init__(self, routine: _Routine, body: ir.Block, arguments: Values, span: Span | None) -> None:
         super().__init__(ir.Function(routine.name, (), (), (), body, span))
-        self.routine, self.arguments, self.stack_bytes = routine, arguments, stack_bytes
+        self.routine, self.arguments = routine, arguments
         self.calls: dict[ir.Statement, Values] = {}  # the top of the stack, then the arguments
         self.last_call: dict[ir.Statement, int] = {}  # for each statement that is a call or holds one
         self._number(body)
@@ -205,11 +201,16 @@ class _Lowering(Rewriter):
         return ir.Address(self.routine.use.stack, self.op("mul", self.cast(frame, int64), UNIT), place)
 
     def _push(self, top: Value, arguments: Values, caller: Value, site: int) -> None:
+        room = self.query("stack_bytes")
         self.check(
-            self.op("le", top, self.stack_bytes // UNIT - self.units),
+            self.op(
+                "le", top, self.cast(self.op("sub", self.op("floordiv", room, UNIT), self.units), top.type)
+            ),
             RecursionError,
             f"the calls of `{self.routine.name}`, at {self.units * UNIT} bytes each, overflow a thread's "
-            f"stack of {self.stack_bytes} bytes; `cuda.jit(stack_bytes=...)` on the kernel sets its size",
+            "stack of ",
+            room,
+            " bytes; `cuda.jit(stack_bytes=...)` on the kernel sets its size",
         )
         self.store(self._at(top, self.caller_place), caller)
         self.store(self._at(top, self.site_place), Constant(int32, site))

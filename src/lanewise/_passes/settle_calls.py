@@ -17,9 +17,9 @@ from lanewise._passes.recursion import remove_recursion
 _MOST_REACHED = 20_000_000  # statements if all calls were inlined; only calls that multiply give so many
 
 
-def settle_calls(function: ir.Function, stack_bytes: int) -> ir.Function:
+def settle_calls(function: ir.Function) -> ir.Function:
     """Leave only subroutines that have several calls and never call themselves."""
-    function = remove_recursion(drop_unused_subroutines(function), stack_bytes)
+    function = remove_recursion(drop_unused_subroutines(function))
     require_size(function, walk.subroutines(function.body), _MOST_REACHED)
     return bind_constant_parameters(inline_single_calls(function))
 

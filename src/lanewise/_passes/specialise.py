@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from lanewise._ir import nodes as ir
 from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.evaluate import constant
@@ -27,6 +29,26 @@ class _Specialiser(Simplifier):
     def query(self, quantity: ir.Quantity, axis: int = 0) -> ir.Value:
         if self.block_shape and quantity == "block_size":
             return ir.Constant(int64, self.block_shape[axis])
+        return super().query(quantity, axis)
+
+
+def with_stack(function: ir.Function, room: int) -> ir.Function:
+    """Give each thread another amount of room for recursive calls."""
+    allocations = (
+        replace(each, size=room, stack_bytes=room) if each.stack_bytes else each
+        for each in function.allocations
+    )
+    return replace(function, allocations=tuple(allocations))
+
+
+def fix_stack_size(function: ir.Function, assumptions: Assumptions) -> ir.Function:
+    return _StackSize(function).run() if function.stack_bytes else function
+
+
+class _StackSize(Rewriter):
+    def query(self, quantity: ir.Quantity, axis: int = 0) -> ir.Value:
+        if quantity == "stack_bytes":
+            return ir.Constant(int64, self.function.stack_bytes)
         return super().query(quantity, axis)
 
 

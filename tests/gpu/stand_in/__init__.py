@@ -5,10 +5,11 @@ for nothing, new memory holds junk, and the host cannot touch device memory. Whe
 error, so does this; where CUDA leaves the outcome undefined, this raises `BrokenRule`.
 """
 
+from gpu.stand_in.graphs import Graphs
 from gpu.stand_in.launches import Launches
 from gpu.stand_in.memory import Memory
 from gpu.stand_in.streams import Streams
 
 
-class StandIn(Memory, Streams, Launches):
+class StandIn(Memory, Streams, Launches, Graphs):
     """Takes the place of the module `cuda.bindings.driver`."""

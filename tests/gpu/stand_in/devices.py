@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import ctypes
 import functools
 import gc
 import itertools
+import re
 import threading
 from dataclasses import dataclass, field
 
@@ -27,6 +29,7 @@ ATTRIBUTES = {
     "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN": 227 * 1024,
     "MAX_SHARED_MEMORY_PER_MULTIPROCESSOR": 228 * 1024,
     **dict.fromkeys(("MAX_REGISTERS_PER_BLOCK", "TOTAL_CONSTANT_MEMORY"), 65536),
+    "MEMORY_POOLS_SUPPORTED": 1,
     **dict.fromkeys(("COOPERATIVE_LAUNCH", "MANAGED_MEMORY", "CAN_MAP_HOST_MEMORY", "UNIFIED_ADDRESSING"), 1),
 }
 
@@ -60,14 +63,18 @@ def _without_finalizers():
             gc.enable()
 
 
-def entry(results=0, context=True):
-    """Make a method return a status and its results, which after a failure are None, as the bindings do."""
+def entry(results=0, context=True, unsafe=False):
+    """Make a method return a status and its results, which after a failure are None, as the bindings do.
+
+    An `unsafe` call spoils any capture that is under way, unless its thread has relaxed that rule.
+    """
 
     def decorate(method):
         @functools.wraps(method)
         def call(self, *arguments):
             with self.lock, _without_finalizers():
                 self.calls[method.__name__] = arguments
+                self.log.append(method.__name__)
                 try:
                     require(
                         self.initialised or method.__name__ in ("cuInit", "cuGetErrorString"),
@@ -77,6 +84,8 @@ def entry(results=0, context=True):
                     if context:
                         require(self.stack(), "INVALID_CONTEXT")
                         require(not self.gpu.error, self.gpu.error)
+                    if unsafe and not self.local.__dict__.get("mode"):
+                        self._spoil_captures()
                     found = method(self, *arguments)
                     if context:
                         require(not self.gpu.error, self.gpu.error)
@@ -99,12 +108,15 @@ class Devices:
         self.initialised = False
         self.failing = {}  # function name -> the error that a test wants of it
         self.calls = {}  # the latest arguments of each function
+        self.log = collections.deque(maxlen=1000)  # the names of the latest calls
+        self.attributes = dict(ATTRIBUTES)
+        self.capturing = {}  # stream -> its graph
         self.lock, self.local = threading.RLock(), threading.local()
         self.objects, self.handles = {}, itertools.count(0x1000, 16)
 
     def __getattr__(self, name):
         """Types and constants are the real ones."""
-        if name.startswith("cu"):
+        if re.match("cu[A-Z]", name):
             raise BrokenRule(f"the stand-in has no {name}")
         return getattr(real, name)
 
@@ -133,6 +145,21 @@ class Devices:
         stream = self._get(handle, Stream)
         require(anywhere or stream.schedule is self.gpu.schedule, "INVALID_HANDLE")
         return stream
+
+    def _spoil_captures(self, among=None):
+        spoiled = [graph for stream, graph in self.capturing.items() if among is None or stream in among]
+        for graph in spoiled:
+            graph.is_spoiled = True
+        require(not spoiled, "STREAM_CAPTURE_UNSUPPORTED")
+
+    def _add(self, handle, action=None, after=None, anywhere=False):
+        """Queue work, or put it into the graph that its stream is making."""
+        stream = self._stream(handle, anywhere)
+        if stream in self.capturing:
+            return self.capturing[stream].actions.append(action)
+        if stream is self.gpu.schedule.legacy:
+            self._spoil_captures([each for each in self.capturing if each.blocking])
+        return stream.add(action, after)
 
     def _device(self, dev):
         require(0 <= int(dev) < len(self.gpus), "INVALID_DEVICE")
@@ -174,7 +201,7 @@ class Devices:
     def cuDeviceGetAttribute(self, attrib, dev):
         self._device(dev)
         major, minor = self.capability
-        known = {**ATTRIBUTES, "COMPUTE_CAPABILITY_MAJOR": major, "COMPUTE_CAPABILITY_MINOR": minor}
+        known = {**self.attributes, "COMPUTE_CAPABILITY_MAJOR": major, "COMPUTE_CAPABILITY_MINOR": minor}
         return known.get(attrib.name.removeprefix("CU_DEVICE_ATTRIBUTE_"), 0)
 
     @entry(1, context=False)
@@ -192,6 +219,20 @@ class Devices:
         require(self.stack(), "INVALID_CONTEXT")
         return real.CUcontext(0x100 + self.stack().pop().number)
 
+    @entry(1, context=False)
+    def cuCtxGetCurrent(self):
+        return real.CUcontext(0x100 + self.gpu.number if self.stack() else 0)
+
+    @entry(context=False)
+    def cuCtxSetCurrent(self, ctx):
+        self.stack()[-1:] = [self._device(int(ctx) - 0x100)]
+
+    @entry(1, context=False)
+    def cuThreadExchangeStreamCaptureMode(self, mode):
+        before, self.local.mode = self.local.__dict__.get("mode", 0), int(mode)
+        return real.CUstreamCaptureMode(before)
+
     @entry()
     def cuCtxSynchronize(self):
+        self._spoil_captures()
         self.gpu.schedule.finish()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import math
+import re
 from dataclasses import dataclass
 
 from cuda.bindings import driver as real
@@ -17,12 +18,14 @@ class Loaded:
     gpu: Gpu
     module: Module
     registers: int
+    launch_bound: int
+    local_bytes: int
     unloaded: bool = False
 
     @property
     def most_threads(self):
         """A warp takes registers in units of 256, from one of four files of 16,384."""
-        return min(16384 // (math.ceil(self.registers * 32 / 256) * 256) * 4 * 32, 1024)
+        return min(16384 // (math.ceil(self.registers * 32 / 256) * 256) * 4 * 32, self.launch_bound)
 
 
 @dataclass(eq=False)
@@ -30,15 +33,6 @@ class Kernel:
     loaded: Loaded
     name: str
     dynamic_limit: int
-
-
-def _packed(value, c_type):
-    """The bindings are stricter than ctypes, which wraps any integer."""
-    if c_type is ctypes.c_void_p and not (isinstance(value, int) and 0 <= value < 2**64):
-        raise BrokenRule(f"{value!r} is no address")
-    if c_type in (ctypes.c_byte, ctypes.c_int, ctypes.c_longlong) and c_type(value).value != value:
-        raise BrokenRule(f"{value!r} does not fit a {c_type.__name__}")
-    return bytes(c_type(value))
 
 
 class Launches(Devices):
@@ -52,7 +46,12 @@ class Launches(Devices):
         module = Module(text.decode(), self.memory, self.gpu)
         require(module.source.target <= architecture, "INVALID_PTX")
         limit = dict(zip(options, optionValues, strict=True)).get(real.CUjit_option.CU_JIT_MAX_REGISTERS, 255)
-        return self._new(real.CUmodule, Loaded(self.gpu, module, min(self.registers, limit)))
+        if directive := re.search(rb"^\.maxnreg (\d+)", text, re.MULTILINE):  # which overrides the option
+            limit = int(directive[1])
+        bound = re.search(rb"^\.maxntid (\d+)", text, re.MULTILINE)
+        local = sum(map(int, re.findall(rb"\.local [^;\[]*\[(\d+)\]", text)))
+        loaded = Loaded(self.gpu, module, min(self.registers, limit), int(bound[1]) if bound else 1024, local)
+        return self._new(real.CUmodule, loaded)
 
     @entry()
     def cuModuleUnload(self, hmod):
@@ -82,7 +81,11 @@ class Launches(Devices):
     @entry(1)
     def cuFuncGetAttribute(self, attrib, hfunc):
         loaded, name = self._kernel(hfunc).loaded, attrib.name.removeprefix("CU_FUNC_ATTRIBUTE_")
-        return {"NUM_REGS": loaded.registers, "MAX_THREADS_PER_BLOCK": loaded.most_threads}[name]
+        return {
+            "NUM_REGS": loaded.registers,
+            "MAX_THREADS_PER_BLOCK": loaded.most_threads,
+            "LOCAL_SIZE_BYTES": loaded.local_bytes,
+        }[name]
 
     @entry()
     def cuFuncSetAttribute(self, hfunc, attrib, value):
@@ -124,14 +127,13 @@ class Launches(Devices):
                 require(0 < extent <= ATTRIBUTES[f"MAX_{kind}_DIM_{axis}"])
         require(math.prod(block) <= ATTRIBUTES["MAX_THREADS_PER_BLOCK"] and dynamic <= kernel.dynamic_limit)
         require(math.prod(block) <= kernel.loaded.most_threads, "LAUNCH_OUT_OF_RESOURCES")
+        resident = ATTRIBUTES["MULTIPROCESSOR_COUNT"] * ATTRIBUTES["MAX_THREADS_PER_MULTIPROCESSOR"]
+        require(kernel.loaded.local_bytes * resident <= self.capacity, "OUT_OF_MEMORY")
         room = self._resident(kernel, math.prod(block), dynamic) * ATTRIBUTES["MULTIPROCESSOR_COUNT"]
         require(not cooperative or math.prod(grid) <= room, "COOPERATIVE_LAUNCH_TOO_LARGE")
-        values, types = kernelParams or ((), ())
-        assert type(values) is type(types) is tuple, "the bindings take two tuples"
-        arguments = [_packed(value, c_type) for value, c_type in zip(values, types, strict=True)]
         sizes = [size for _, size in kernel.loaded.module.argument_places[kernel.name]]
-        if sizes != [len(argument) for argument in arguments]:
-            raise BrokenRule(f"the kernel's parameters have the sizes {sizes}, but it was given {types}")
+        addresses = (ctypes.c_void_p * len(sizes)).from_address(kernelParams)
+        arguments = [ctypes.string_at(address, size) for address, size in zip(addresses, sizes, strict=True)]
 
         def run():
             if kernel.loaded.unloaded:
@@ -143,4 +145,4 @@ class Launches(Devices):
                 print(f"the stand-in GPU faults: {fault}")
                 gpu.error = fault.error.removeprefix("CUDA_ERROR_")
 
-        self._stream(hStream).add(run)
+        self._add(hStream, run)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from cuda.bindings import driver as real
 from gpu.ptx.memory import BrokenRule, Region, host_bytes, junk
-from gpu.stand_in.devices import Devices, entry, require
+from gpu.stand_in.devices import Devices, Gpu, entry, require
 
 
 class Memory(Devices):
@@ -28,18 +28,53 @@ class Memory(Devices):
     def cuMemGetInfo(self):
         return self._free_bytes(), self.capacity
 
-    @entry(1)
+    @entry(1, unsafe=True)
     def cuMemAlloc(self, bytesize):
         require(bytesize)
         require(bytesize <= self._free_bytes(), "OUT_OF_MEMORY")
         return real.CUdeviceptr(self.memory.allocate(bytesize, self.gpu).start)
 
     @entry(1)
+    def cuMemPoolCreate(self, poolProps):
+        require(self.attributes["MEMORY_POOLS_SUPPORTED"], "NOT_SUPPORTED")
+        require(poolProps.location.id == self.gpu.number)
+        return self._new(real.CUmemoryPool, self.gpu)
+
+    @entry()
+    def cuMemPoolSetAttribute(self, pool, attr, value):
+        require(self._get(pool, Gpu) and isinstance(value, real.cuuint64_t))
+
+    @entry(1)
+    def cuMemPoolGetAttribute(self, pool, attr):
+        """This pool keeps nothing idle, so what it has reserved is what is used."""
+        return real.cuuint64_t(self.capacity - self._free_bytes())
+
+    @entry()
+    def cuMemPoolTrimTo(self, pool, minBytesToKeep):
+        self._get(pool, Gpu)
+
+    @entry(1, unsafe=True)
+    def cuMemAllocFromPoolAsync(self, bytesize, pool, hStream):
+        """Until its stream gets here, the memory is an earlier array's, which writes junk to it last."""
+        require(bytesize and self._get(pool, Gpu) is self.gpu)
+        require(bytesize <= self._free_bytes(), "OUT_OF_MEMORY")
+        if self._stream(hStream) in self.capturing:
+            raise BrokenRule("memory that a graph allocates exists only while the graph runs")
+        region = self.memory.allocate(bytesize, self.gpu)
+        self._add(hStream, lambda: np.copyto(region.data, junk(len(region.data))))
+        return real.CUdeviceptr(region.start)
+
+    @entry(unsafe=True)
+    def cuMemFreeAsync(self, dptr, hStream):
+        require(self._stream(hStream) not in self.capturing)
+        self._add(hStream, lambda: self._remove(dptr, ("device",)))
+
+    @entry(1, unsafe=True)
     def cuMemAllocManaged(self, bytesize, flags):
         require(flags in (1, 2))
         return real.CUdeviceptr(self._host_region(bytesize, "managed").start)
 
-    @entry(1)
+    @entry(1, unsafe=True)
     def cuMemHostAlloc(self, bytesize, Flags):
         require(0 <= Flags < 8)
         return self._host_region(bytesize, "pinned").start
@@ -57,11 +92,11 @@ class Memory(Devices):
         require(Flags == 0 and region and region.kind in ("pinned", "registered"))
         return real.CUdeviceptr(p)
 
-    @entry()
+    @entry(unsafe=True)
     def cuMemFree(self, dptr):
         self._remove(dptr, ("device", "managed"))
 
-    @entry()
+    @entry(unsafe=True)
     def cuMemFreeHost(self, p):
         self._remove(p, ("pinned",))
 
@@ -95,7 +130,7 @@ class Memory(Devices):
         return lambda: host_bytes(address, size)
 
     def _copy(self, target, source, hStream):
-        self._stream(hStream).add(lambda: np.copyto(target(), source()))
+        self._add(hStream, lambda: np.copyto(target(), source()))
 
     @entry()
     def cuMemcpyHtoDAsync(self, dstDevice, srcHost, ByteCount, hStream):

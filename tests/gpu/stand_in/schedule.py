@@ -73,3 +73,4 @@ class Event:
     schedule: Schedule
     timing: bool
     work: Work | None = None
+    is_captured: bool = False

@@ -22,12 +22,16 @@ class Streams(Devices):
 
     @entry()
     def cuStreamSynchronize(self, hStream):
-        self._stream(hStream, anywhere=True).add().finish()
+        self._spoil_captures([self._stream(hStream, anywhere=True)])
+        self._add(hStream, anywhere=True).finish()
 
     @entry()
     def cuStreamWaitEvent(self, hStream, hEvent, Flags):
         require(Flags == 0)
-        self._stream(hStream, anywhere=True).add(after=self._get(hEvent, Event).work)
+        event = self._get(hEvent, Event)
+        if event.is_captured or self._stream(hStream, anywhere=True) in self.capturing:
+            require(not (event.is_captured or event.work), "STREAM_CAPTURE_ISOLATION")
+        self._add(hStream, after=event.work, anywhere=True)
 
     @entry(1)
     def cuEventCreate(self, Flags):
@@ -43,14 +47,16 @@ class Streams(Devices):
     def cuEventRecord(self, hEvent, hStream):
         event, stream = self._get(hEvent, Event), self._stream(hStream, anywhere=True)
         require(event.schedule is stream.schedule, "INVALID_HANDLE")
-        event.work = stream.add(time.perf_counter)
+        event.work = self._add(hStream, time.perf_counter, anywhere=True)
+        event.is_captured = stream in self.capturing
 
-    @entry()
+    @entry(unsafe=True)
     def cuEventQuery(self, hEvent):
+        require(not self._get(hEvent, Event).is_captured, "CAPTURED_EVENT")
         work = self._get(hEvent, Event).work
         require(work is None or work.poll(), "NOT_READY")
 
-    @entry()
+    @entry(unsafe=True)
     def cuEventSynchronize(self, hEvent):
         if work := self._get(hEvent, Event).work:
             work.finish()

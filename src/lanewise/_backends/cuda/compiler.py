@@ -17,13 +17,14 @@ from lanewise._forks import COMPILING
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.assumptions import Assumptions
-from lanewise._options import Options
+from lanewise._options import GPU_STACK_BYTES, Options
 from lanewise._passes.dead_code import remove_dead_code
 from lanewise._passes.fuse import fuse_half_multiplies, fuse_multiplies
 from lanewise._passes.inline import inline_calls
 from lanewise._passes.mark_waits import mark_waits
 from lanewise._passes.narrow import narrow_integers
 from lanewise._passes.pipeline import COMMON, Pass, run_passes
+from lanewise._passes.specialise import with_stack
 from lanewise._types.scalars import ScalarType
 from lanewise.errors import TypingError
 
@@ -66,6 +67,8 @@ def compile_kernel(
     """Compile a kernel or, given `callee`, a function for other PTX to call."""
     dump = dump_for(function.name)
     boundscheck = options.debug if options.boundscheck is None else options.boundscheck
+    if not options.stack_bytes:
+        function = with_stack(function, GPU_STACK_BYTES)
     function = run_passes(
         function, PASSES, assumptions, boundscheck=boundscheck, optimise=options.opt, dump=dump
     )

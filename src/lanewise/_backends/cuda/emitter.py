@@ -72,6 +72,11 @@ class Emitter(FunctionEmitter):
             header.append('"denormal-fp-math-f32"="preserve-sign,preserve-sign"')
         if options.max_registers:
             header.append(f'"nvvm.maxnreg"="{min(options.max_registers, _MAX_REGISTERS)}"')
+        if not callee:
+            names = ("maxntid", "minctasm", "maxclusterrank")[: 3 if self._target.capability >= (9, 0) else 2]
+            header += (
+                f'"nvvm.{name}"="{bound}"' for name, bound in zip(names, options.launch_bounds, strict=False)
+            )
         if self._lines:
             header.append(f"!dbg {self._lines.function}")
         return writer.module(" ".join(header)) + (self._lines.text() if self._lines else "")

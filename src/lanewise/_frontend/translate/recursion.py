@@ -17,7 +17,7 @@ from lanewise._language.bundles import Changed
 from lanewise._language.constants import ZERO
 from lanewise._language.items import Item
 from lanewise._language.joins import common, conform, type_key
-from lanewise._options import Options
+from lanewise._options import CPU_STACK_BYTES, Options
 from lanewise._passes.recursion import UNIT, chooses_arrays
 from lanewise._types.scalars import int64, pointer
 from lanewise.errors import TypingError
@@ -50,10 +50,13 @@ class _Round:
             self.array_bytes = self.places[key] + size
         base = self.stack
         if build.options.check:  # which watches the arrays, but not the rest of each frame
-            base = build.allocate_once(
-                "stack arrays", "local", build.options.stack_bytes + _SKEW, UNIT, "stack"
-            )
+            base = _stack(build, "stack arrays")
         return base, build.op("add", self.start, self.places[key])
+
+
+def _stack(build: KernelBuilder, key: str) -> Value:
+    room = build.options.stack_bytes or CPU_STACK_BYTES
+    return build.allocate_once(key, "local", room + _SKEW, UNIT, "stack", stack_bytes=room)
 
 
 class Recursion:
@@ -87,7 +90,7 @@ class Recursion:
     ) -> _Round:
         """Read the body again until what its calls are taken to return is what it does return."""
         build, name = frame.build, frame.source.name
-        stack = build.allocate_once("stack", "local", build.options.stack_bytes + _SKEW, UNIT, "stack")
+        stack = _stack(build, "stack")
         model = self._results.get(frame.instance)
         leaves = list(inputs.items.leaves())
         for at in passed:

@@ -35,6 +35,7 @@ class Machine:
     grid: Dim3
     block: Dim3
     shared_bytes: int
+    stack_bytes: int
     subroutines: dict[ir.Label, ir.Subroutine]
     observer: Observer | None
     changes: int = 0  # counts the writes that changed memory

@@ -33,7 +33,9 @@ def interpret(
     observer: Observer | None = None,
 ) -> None:
     """Run a kernel, given a number for each parameter; a pointer is a host address."""
-    machine = Machine(grid, block, shared_bytes, walk.subroutines(function.body), observer)
+    machine = Machine(
+        grid, block, shared_bytes, function.stack_bytes, walk.subroutines(function.body), observer
+    )
     _Scheduler(function, dict(zip(function.parameters, parameters, strict=True)), machine, seed).run()
 
 

@@ -174,6 +174,8 @@ class Thread:
                 return self.lane
             case "shared_bytes":
                 return self.machine.shared_bytes
+            case "stack_bytes":
+                return self.machine.stack_bytes
             case _:
                 raise AssertionError(f"only the CPU back end knows `{quantity}`")
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from typing import Any, NamedTuple, Self, TypeVar
@@ -189,9 +189,11 @@ def require_context(function: _Function) -> _Function:
     return function
 
 
-def defer_cleanup() -> AbstractContextManager[None]:
-    """Return a context manager that does nothing: memory is freed when its array goes."""
-    return nullcontext()
+@contextmanager
+def defer_cleanup() -> Iterator[None]:
+    """Free none of the current GPU's memory until the end of a `with` block."""
+    with current_device().holding_frees():
+        yield
 
 
 def profile_start() -> None:

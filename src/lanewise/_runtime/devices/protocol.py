@@ -8,6 +8,7 @@ current. Sizes are never zero.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
@@ -46,6 +47,22 @@ class Arguments:
     values: Sequence[Any]  # the objects that these were taken from
     has_host_arrays: bool  # ordinary host memory, which the caller may read as soon as the launch returns
     has_mapped_arrays: bool  # memory that the host may use while the kernel runs
+
+
+@dataclass(eq=False, repr=False, slots=True)
+class Loan:
+    """Stands as the owner of memory that is another library's."""
+
+    owner: object
+    stream: Callable[[], int | None]  # on which that library works with the memory now, if that is known
+    must_be_kept: bool  # unless the library frees memory in the order of that stream
+
+
+class Order(NamedTuple):
+    """Where some work goes."""
+
+    stream: int
+    is_captured: bool = False  # whether it is recorded in a CUDA graph, to run later
 
 
 class Program(Protocol):
@@ -130,8 +147,10 @@ class Device(Protocol):
     def memory_info(self) -> tuple[int, int]:
         """Return the free and the total bytes."""
 
-    def allocate(self, size: int, kind: MemoryKind = "device", overwritten: bool = False) -> Buffer:
-        """Return new memory, aligned to `ALIGNMENT` or more.
+    def allocate(
+        self, size: int, kind: MemoryKind = "device", overwritten: bool = False, stream: int = 0
+    ) -> Buffer:
+        """Return new memory, aligned to `ALIGNMENT` or more, that will mostly be used on `stream`.
 
         On the CPU it is zero, unless the caller says that every byte will be `overwritten`.
         """
@@ -142,8 +161,17 @@ class Device(Protocol):
     def unregister(self, buffer: Buffer) -> None:
         """Undo `register` before the buffer is dropped."""
 
-    def device_holding(self, address: int) -> Device:
-        """Return the device of this kind that has an address which another library says is on a GPU."""
+    def share(self, owner: object) -> None:
+        """Get ready for another library to use the memory of `owner`, on streams that are unknown here."""
+
+    def holding_frees(self) -> AbstractContextManager[object]:
+        """Free nothing for the length of a `with` block, if freeing could hold up queued work."""
+
+    def device_holding(self, address: int, number: int | None = None) -> Device:
+        """Return the device of this kind that has an address which another library says is on a GPU.
+
+        `number` is that of the GPU, if the library has named it.
+        """
 
     def upload(self, target: int, source: int, size: int, stream: int) -> None:
         """Queue a copy from the host. Unless the source is pinned, it has been read when this returns."""
@@ -154,8 +182,23 @@ class Device(Protocol):
     def copy(self, target: int, source: int, size: int, stream: int) -> None:
         """Queue a copy between two ranges of this device's memory that do not overlap."""
 
-    def retain(self, objects: object, stream: int) -> None:
-        """Keep `objects` alive until the work that is on `stream` now is done."""
+    def using(
+        self, owners: Sequence[object], stream: int, code: object = None
+    ) -> AbstractContextManager[Order]:
+        """Go round each launch or copy, which must be put on the stream that this gives.
+
+        The work then follows the allocation of the memory that `owners` keep alive, and what any lender has
+        queued. That memory outlasts the work, and so does `code`.
+        """
+
+    def home_of(self, owner: object) -> int:
+        """Return a number that is equal for any two owners that `is_at_home` treats alike."""
+
+    def is_at_home(self, owners: Sequence[object], stream: int) -> bool:
+        """Return whether `using` would have nothing to do, now and for as long as `stream` exists."""
+
+    def is_capturing(self, stream: int) -> bool:
+        """Return whether work on a stream is being recorded in a CUDA graph."""
 
     def call_in_order(self, function: Callable[[], object], stream: int) -> None:
         """Call a function after the work that is on `stream` now, and before any later work on it."""

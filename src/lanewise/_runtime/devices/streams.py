@@ -106,15 +106,6 @@ def handle_of(stream: object) -> int:
     )
 
 
-def keep_in_order(own: StreamLike, device: Device, handle: int) -> None:
-    """Make an array's own stream wait for the work on `handle`, if that stream is another library's."""
-    # Both 0 and 1 name the legacy default stream.
-    if isinstance(own, Stream) and own._device is None and max(own.handle, 1) != max(handle, 1):
-        event = device.create_event(timing=False)
-        event.record(handle)
-        event.delay(own.handle)
-
-
 def stream() -> Stream:
     """Return a new stream on the current device."""
     device = current_device()

@@ -108,6 +108,17 @@ def adopted(argument: Any) -> Any:
     return argument if array is None else array
 
 
+def owners_of(arguments: Iterable[Any]) -> list[object]:
+    """Return what keeps the memory of each device array alive."""
+    owners: list[object] = []
+    for argument in arguments:
+        if isinstance(argument, DeviceNDArray):
+            owners.append(view_of(argument).owner)
+        elif isinstance(argument, tuple):
+            owners += owners_of(argument)
+    return owners
+
+
 def with_items(original: tuple[Any, ...], items: Iterable[Any]) -> tuple[Any, ...]:
     """Return a tuple of the same class as `original`."""
     cls = type(original) if isinstance(original, Wrapped) else tuple_class(original)
@@ -120,7 +131,7 @@ def _append(arguments: Iterable[Any], bound: Bound, key: list[object]) -> None:
     for argument in arguments:
         cls = type(argument)
         if cls is DeviceNDArray or cls is DeviceRecord:
-            traits, numbers, byte_range = argument._binding
+            traits, numbers, byte_range, _ = argument._binding
             parameters += numbers
             if traits.is_mapped:
                 bound.has_mapped_arrays = True

@@ -11,13 +11,14 @@ import numpy as np
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.assumptions import NARROW_COUNT
+from lanewise._options import Options
 from lanewise._runtime.devices.protocol import Dim3, Launch
 
 MAX_THREADS = 1024
 MAX_BLOCK = (1024, 1024, 64)
 MAX_GRID = (2**31 - 1, 65535, 65535)
 MAX_STATIC_SHARED_BYTES = 48 * 1024
-_FORALL_THREADS = 256
+FORALL_THREADS = 256
 _TYPICAL_SHAPES = (1024, 256), ((64, 64), (16, 16)), ((16, 16, 16), (16, 8, 8))  # for 1, 2 and 3 axes
 
 USAGE = "`kernel[blocks, threads](...)`, or `kernel[blocks, threads, stream, shared_bytes](...)`"
@@ -40,10 +41,28 @@ def checked_launch(grid: Any, block: Any, shared_bytes: Any = 0, stream: int = 0
     return Launch(grid, block, operator.index(shared_bytes), stream, is_narrow)
 
 
+def read_launch_bounds(given: Any) -> tuple[int, ...]:
+    bounds = tuple(given) if isinstance(given, tuple | list) else (given,)
+    if len(bounds) > 3:
+        raise ValueError(f"`launch_bounds` has at most three numbers, and {given} has {len(bounds)}")
+    if not all(map(_is_integer, bounds)):
+        raise TypeError(f"`launch_bounds` must be an integer or a tuple of integers, not {given!r}")
+    if bounds and not (1 <= bounds[0] <= MAX_THREADS and 1 <= min(bounds) <= max(bounds) < 2**31):
+        raise ValueError(
+            f"`launch_bounds` must be positive, and the first at most {MAX_THREADS}, not {given}"
+        )
+    return tuple(map(operator.index, bounds))
+
+
+def most_threads(options: Options) -> int:
+    """Return how many threads a block of a kernel may have."""
+    return options.launch_bounds[0] if options.launch_bounds else MAX_THREADS
+
+
 def covering(counts: Any, block: Any) -> tuple[tuple[int, ...], tuple[int, ...]]:
     """Return a grid and a block with a thread for each task. `block` is a shape, a count of threads, or 0."""
     if type(counts) is type(block) is int and counts >= 0 and 0 <= block <= MAX_BLOCK[0]:
-        threads = block or _FORALL_THREADS  # the usual call, for which the rest takes longer than a launch
+        threads = block or FORALL_THREADS  # the usual call, for which the rest takes longer than a launch
         return (-(-counts // threads),), (threads,)
     extents = tuple(map(operator.index, counts if np.ndim(counts) else [counts]))
     if min(extents, default=0) < 0:
@@ -53,9 +72,7 @@ def covering(counts: Any, block: Any) -> tuple[tuple[int, ...], tuple[int, ...]]
     if isinstance(block, tuple | list):
         sizes = list(block)
     else:
-        sizes = (
-            [block or _FORALL_THREADS] if len(extents) == 1 else _fitted(extents, block or _FORALL_THREADS)
-        )
+        sizes = [block or FORALL_THREADS] if len(extents) == 1 else _fitted(extents, block or FORALL_THREADS)
     if len(sizes) != len(extents):
         raise ValueError(f"`forall` needs a block with as many axes as {counts!r}, not {block!r}")
     _dimensions(tuple(sizes), "block", "threads", MAX_BLOCK)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import itertools
+import math
 import operator
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -18,13 +19,20 @@ from lanewise._options import Options
 from lanewise._runtime.devices.protocol import Dim3, Launch
 from lanewise._runtime.devices.selection import chosen, default_device, require_same
 from lanewise._runtime.devices.streams import StreamLike, device_of, handle_of
-from lanewise._runtime.launch.arguments import Bound, bind
-from lanewise._runtime.launch.configuration import MAX_THREADS, USAGE, checked_launch, covering
+from lanewise._runtime.launch.arguments import Bound, bind, owners_of
+from lanewise._runtime.launch.configuration import (
+    FORALL_THREADS,
+    USAGE,
+    checked_launch,
+    covering,
+    most_threads,
+)
 from lanewise._runtime.launch.kernel import Kernel
 from lanewise._runtime.launch.overloads import Overload, overload_of
-from lanewise._runtime.launch.staging import keep_streams_in_order, stage
+from lanewise._runtime.launch.staging import stage
 from lanewise._runtime.launch.variants import Variant
 from lanewise._runtime.memory.allocation import as_cuda_array
+from lanewise._runtime.memory.transfers import refuse_capture
 from lanewise._types.base import Signature
 from lanewise._types.compounds import none
 from lanewise._types.ranking import Types
@@ -51,6 +59,7 @@ class Dispatcher(SourceFunction):
         super().__init__(py_func, options, signatures, is_device)
         functools.update_wrapper(self, py_func, updated=())
         self._kernel = Kernel(self)
+        self._forall_threads = min(most_threads(options), FORALL_THREADS)
         self._configurations: dict[tuple[Any, ...], ConfiguredKernel] = {}
 
     def __repr__(self) -> str:
@@ -99,7 +108,7 @@ class Dispatcher(SourceFunction):
 
         With a count for each of up to three axes, `cuda.grid` gives the indices in the same order.
         """
-        grid, block = covering(ntasks, tpb)
+        grid, block = covering(ntasks, tpb or self._forall_threads)
         return self[grid, block, stream, sharedmem] if all(grid) else lambda *arguments, **keywords: None
 
     @property
@@ -170,7 +179,7 @@ class Dispatcher(SourceFunction):
         return self._resource(signature, operator.attrgetter("const_mem_size"))
 
     def get_max_threads_per_block(self, signature: object = None) -> Any:
-        return self._resource(signature, lambda overload: MAX_THREADS)
+        return self._resource(signature, lambda overload: most_threads(self._options))
 
     def inspect_types(self, file: TextIO | None = None) -> None:
         """Print the parameters' types for each signature."""
@@ -223,6 +232,11 @@ class ConfiguredKernel:
         self.dispatcher, self._kernel = dispatcher, kernel
         self.stream, self._stream_device = stream, device_of(stream)
         self._launch = checked_launch(grid, block, shared, handle_of(stream))
+        if (threads := math.prod(self._launch.block)) > most_threads(kernel.options):
+            raise ValueError(
+                f"kernel `{dispatcher.__name__}` has `launch_bounds` of {most_threads(kernel.options)} "
+                f"threads in a block, and the block {block} has {threads}"
+            )
         self.__call__, self._has_run = self._call, False
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -271,10 +285,14 @@ class ConfiguredKernel:
         if copies:
             bound = bind(copies.arguments, kernel.py_func)
         variant = typed.variant(bound, launch, device)
-        variant.run(launch, bound)
-        if not device.is_host:
-            device.retain((bound, typed), launch.stream)
-            keep_streams_in_order(bound.values, device, launch.stream)
+        if device.is_host:
+            variant.run(launch, bound)
+        else:
+            owners = owners_of((*bound.values, *typed.captured.values))
+            with device.using(owners, launch.stream, variant.program) as order:
+                if copies:
+                    refuse_capture(order, "a launch with arrays in the host's memory")
+                variant.run(launch._replace(stream=order.stream) if order.is_captured else launch, bound)
         if copies:
             copies.copy_back()
         return None if copies else (variant, bound)

@@ -10,6 +10,7 @@ from typing import Any, overload
 
 from lanewise._forks import IMPORTING
 from lanewise._options import Options
+from lanewise._runtime.launch.configuration import read_launch_bounds
 from lanewise._runtime.launch.dispatcher import Dispatcher
 from lanewise._types.base import Signature, declared_type
 from lanewise._types.numba import from_numba
@@ -24,7 +25,6 @@ _HINTS = (
     "forceinline",
     "cache",
     "lto",
-    "launch_bounds",
     "shared_memory_carveout",
     "nopython",
     "nogil",
@@ -62,6 +62,7 @@ def jit(func_or_sig: Any = None, device: bool = False, **options: Any) -> Any:
     opt            False skips optimisation
     lineinfo       give GPU profilers the Python lines
     max_registers  limit a GPU thread's registers
+    launch_bounds  the most threads in a block; or a tuple that adds the least blocks on a multiprocessor
     stack_bytes    the room that each thread has for recursive calls
 
     With `separate_host_arrays`, NumPy arguments that overlap are separate copies, as they are in Numba.
@@ -112,7 +113,9 @@ def _read_options(given: Mapping[str, Any]) -> Options:
     return Options(**settings)
 
 
-def _read_option(name: str, value: Any) -> bool | int:
+def _read_option(name: str, value: Any) -> bool | int | tuple[int, ...]:
+    if name == "launch_bounds":
+        return read_launch_bounds(value)
     if name in _COUNTS:
         if not 1 <= operator.index(value) <= _COUNTS[name]:
             raise ValueError(f"`{name}` must be from 1 to {_COUNTS[name]}, not {value}")

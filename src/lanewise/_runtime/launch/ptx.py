@@ -19,6 +19,7 @@ from lanewise._options import Options
 from lanewise._passes.specialise import drop_checker_notes
 from lanewise._runtime.devices.cuda.device import CudaDevice
 from lanewise._runtime.devices.selection import current_device
+from lanewise._runtime.launch.configuration import read_launch_bounds
 from lanewise._runtime.launch.specialisation import assumptions_for, declared_traits
 from lanewise._types.base import ArrayType, Type
 from lanewise._types.compounds import none
@@ -67,6 +68,7 @@ def compile(
         opt=own.opt if opt is None else bool(opt),
         lineinfo=own.lineinfo or bool(lineinfo),
         fastmath=own.fastmath or bool(fastmath),
+        launch_bounds=own.launch_bounds if launch_bounds is None else read_launch_bounds(launch_bounds),
     )
     callee, types = None, signature.args
     if device:
@@ -102,7 +104,21 @@ def compile_ptx(
     launch_bounds: object = None,
 ) -> tuple[str, Type]:
     """Return the PTX of a kernel or, with `device=True`, of a device function; otherwise as `compile`."""
-    return compile(pyfunc, sig, debug, lineinfo, device, fastmath, cc, opt, abi, abi_info, "ptx", forceinline)
+    return compile(
+        pyfunc,
+        sig,
+        debug,
+        lineinfo,
+        device,
+        fastmath,
+        cc,
+        opt,
+        abi,
+        abi_info,
+        "ptx",
+        forceinline,
+        launch_bounds,
+    )
 
 
 def ptx_for(

@@ -103,7 +103,7 @@ define internal ptr @attribute(ptr %self, ptr %object, i64 %number) alwaysinline
   ret ptr %value
 }
 
-; A device array offers its traits, its range and its parameters as packed words, or no words to refuse.
+; A device array offers its traits, home, range and parameters as packed words, or no words to refuse.
 define internal i1 @device_array(ptr %self, ptr %array, ptr %key, ptr %words, ptr %ranges) {
 entry:
   %packed = call ptr @attribute(ptr %self, ptr %array, i64 $self_packed)
@@ -117,11 +117,13 @@ take:
   %given = call ptr @PyBytes_AsString(ptr %packed)
   %count = lshr i64 %bytes, 3
   %traits = call i64 @at(ptr %given, i64 0)
-  %low = call i64 @at(ptr %given, i64 1)
-  %high = call i64 @at(ptr %given, i64 2)
+  %home = call i64 @at(ptr %given, i64 1)
+  %low = call i64 @at(ptr %given, i64 2)
+  %high = call i64 @at(ptr %given, i64 3)
   call void @append(ptr %key, i64 %traits)
+  call void @append(ptr %key, i64 %home)
   call void @add_range(ptr %key, ptr %ranges, i64 %low, i64 %high)
-  call void @extend(ptr %words, ptr %given, i64 3, i64 %count)
+  call void @extend(ptr %words, ptr %given, i64 4, i64 %count)
   br label %done
 done:
   call void @Py_DecRef(ptr %packed)
@@ -365,9 +367,9 @@ look:
 short_way:
   ; Nothing leaves the table, so the shortcut outlives the launch.
   %latest = call ptr @PyTuple_GetItem(ptr %shortcut, i64 $shortcut_latest)
-  %cpu = call ptr @PyTuple_GetItem(ptr %shortcut, i64 $shortcut_device)
+  %its_device = call ptr @PyTuple_GetItem(ptr %shortcut, i64 $shortcut_device)
   %launched = call ptr @PyTuple_GetItem(ptr %shortcut, i64 $shortcut_launched)
-  call i32 @PyDict_SetItem(ptr %latest, ptr %cpu, ptr %launched)
+  call i32 @PyDict_SetItem(ptr %latest, ptr %its_device, ptr %launched)
   %blank = call ptr @PyTuple_GetItem(ptr %shortcut, i64 $shortcut_blank)
   %size = call i64 @PyBytes_Size(ptr %blank)
   %is_plain = icmp sgt i64 %size, 0

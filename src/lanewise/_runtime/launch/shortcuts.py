@@ -1,20 +1,21 @@
-"""Repeats a launch on the CPU without binding its arguments, which takes longer than a small kernel does.
+"""Repeats a launch without binding its arguments, which takes longer than a small kernel does.
 
 Native code (`shortcuts.ll`) turns the arguments into a key and the words of the kernel's parameters.
-Arguments with equal keys get the same variant, so a launch whose key is known has only to run a job.
+Arguments with equal keys get the same variant, so a launch whose key is known has only to run a
+job on the CPU, or to call the driver of a GPU.
 """
 
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from enum import Enum, IntEnum
 from functools import cache, partial
 from pathlib import Path
 from string import Template
 from types import ModuleType
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
@@ -22,14 +23,15 @@ from lanewise._analysis.alignment import WIDEST
 from lanewise._backends.cpu.abi import loader
 from lanewise._backends.cpu.abi.job import Job
 from lanewise._backends.cpu.target import target_named
+from lanewise._ir.nodes import Number
 from lanewise._runtime.devices.cpu import workers
-from lanewise._runtime.devices.cpu.jobs import Executable, word_format
 from lanewise._runtime.devices.cpu.machine_code import machine_code
 from lanewise._runtime.devices.cpu.program import CpuProgram, may_wait_for_host
 from lanewise._runtime.devices.cpu.queues import QUEUES, Queues
 from lanewise._runtime.devices.protocol import Device, Launch, Program
-from lanewise._runtime.devices.selection import CPU, chosen
-from lanewise._runtime.launch.arguments import Bound
+from lanewise._runtime.devices.selection import chosen
+from lanewise._runtime.devices.words import word_format
+from lanewise._runtime.launch.arguments import Bound, owners_of
 from lanewise._runtime.launch.kernel import Kernel
 from lanewise._runtime.launch.variants import Variant
 from lanewise._runtime.memory.arrays import DeviceNDArray, DeviceRecord
@@ -38,8 +40,13 @@ from lanewise._types.parameters import flattened, parameter_types
 from lanewise._types.scalars import ScalarType, float16
 from lanewise._types.typeof import typeof
 
+if TYPE_CHECKING:
+    from lanewise._runtime.devices.cuda.program import CudaProgram
+
 # Makes a launch the usual way, as `ConfiguredKernel._run` does.
 LongWay: TypeAlias = Callable[[tuple[Any, ...], dict[str, Any] | None], tuple[Variant, Bound] | None]
+
+_Pack: TypeAlias = Callable[[Sequence[Number]], bytes]
 
 _MOST_SHORTCUTS = 4096  # for each kernel; further kinds of arguments go the long way
 _MOST_KINDS = 1024  # bounds the user's classes that are kept alive
@@ -83,7 +90,9 @@ class _Shortcut(NamedTuple):
     # If a job needs nothing from Python unless it fails, this is a copy for the native code to fill in and
     # start. Otherwise it is empty, and the native code calls `run`.
     blank: bytes
-    fail: Callable[[int, bytearray], None]
+    fail: (
+        Callable[[int, bytearray], None] | None
+    )  # raises the error of a job that the native code has started
     # To take the shortcut, the native code sets `latest[device] = launched`, as `Variant.run` does.
     latest: dict[Device, tuple[Program, Launch]]
     device: Device
@@ -135,35 +144,44 @@ def with_shortcuts(kernel: Kernel, latest: Variant, launch: Launch, long_way: Lo
 
 def _shortcut(variant: Variant, bound: Bound, launch: Launch, words: bytes) -> _Shortcut | None:
     """Return a way to repeat a launch that has just been made, if the native code's `words` are right."""
-    assert isinstance(variant.program, CpuProgram)
-    job = variant.program.template(launch)
-    if job.executable.image.may_wait and may_wait_for_host(launch, bound):
+    program, device, job = variant.program, variant.device, None
+    run: Callable[[bytes], None]
+    if isinstance(program, CpuProgram):
+        job = program.template(launch)
+        if job.executable.image.may_wait and may_wait_for_host(launch, bound):
+            return None
+        run, pack = job.run, job.executable.words
+    elif device.is_at_home(owners_of(bound.values), launch.stream):
+        on_gpu = cast("CudaProgram", program)
+        run, pack = on_gpu.launcher(launch), on_gpu.words
+    else:
         return None
-    run: Callable[[bytes], None] = job.run
     if variant.conversions:
         types = (part for type in flattened(map(typeof, bound.values)) for part in parameter_types(type))
         given = struct.Struct("=" + "".join(map(_format, types)))
         if given.size != len(words):
             return None
-        convert = partial(_converted, given, variant, job.executable)
-        words, run = convert(words), lambda words: job.run(convert(words))
+        convert, run_converted = partial(_converted, given, variant, pack), run
+        words, run = convert(words), lambda words: run_converted(convert(words))
     # The words differ if binding has filled in a default, or tidied the stride of an axis with one element.
-    if words != job.executable.words(bound.parameters):
+    if words != pack(bound.parameters):
         return None
     named = bound.key, *_dtypes(bound.values)
-    blank = bytes(job.before + words + job.after) if job.plain and not variant.conversions else b""
-    return _Shortcut(run, blank, job.fail, variant.kernel.latest, CPU, (variant.program, launch), named)
+    blank = bytes(job.before + words + job.after) if job and job.plain and not variant.conversions else b""
+    return _Shortcut(
+        run, blank, job.fail if job else None, variant.kernel.latest, device, (program, launch), named
+    )
 
 
 def _format(type: ScalarType) -> str:
     return "e6x" if type is float16 else word_format(type)
 
 
-def _converted(given: struct.Struct, variant: Variant, executable: Executable, words: bytes) -> bytes:
+def _converted(given: struct.Struct, variant: Variant, pack: _Pack, words: bytes) -> bytes:
     parameters = list(given.unpack(words))
     for place, convert in variant.conversions:
         parameters[place] = convert(parameters[place])
-    return executable.words(parameters)
+    return pack(parameters)
 
 
 def _learn_classes(arguments: Iterable[Any]) -> None:

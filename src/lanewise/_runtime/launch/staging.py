@@ -11,7 +11,6 @@ import numpy as np
 from lanewise._analysis.alignment import WIDEST
 from lanewise._runtime.addresses import HostArray, address_of, bounds_of, host_array
 from lanewise._runtime.devices.protocol import Device
-from lanewise._runtime.devices.streams import keep_in_order
 from lanewise._runtime.launch.arguments import Bound, with_items
 from lanewise._runtime.launch.variants import TypedKernel
 from lanewise._runtime.layout import ArrayLayout
@@ -54,15 +53,6 @@ class Copies:
             step.copy_back()
 
 
-def keep_streams_in_order(arguments: Iterable[Any], device: Device, stream: int) -> None:
-    """Make the streams of other libraries' arrays wait for a launch, as the CUDA array interface asks."""
-    for argument in arguments:
-        if isinstance(argument, tuple):
-            keep_streams_in_order(argument, device, stream)
-        elif isinstance(argument, DeviceNDArray):
-            keep_in_order(argument.stream, device, stream)
-
-
 class _Upload:
     """Copies of host arrays on a device. Arrays that share memory on the host do so there."""
 
@@ -102,12 +92,12 @@ class _Upload:
         hosts = [self._hosts[number] for number in group]
         layout = ArrayLayout.of(hosts[0])
         if len(group) == 1 and not layout.may_overlap_itself:
-            copies = [DeviceView.allocate(self._device, layout.packed())]
+            copies = [DeviceView.allocate(self._device, layout.packed(), self._stream)]
             transfers.upload(copies[0], hosts[0], self._stream)
         else:
             low, high = self._bounds[group[0]][0], max(self._bounds[number][1] for number in group)
             lead = low % WIDEST  # keeps each array's alignment
-            whole = DeviceView.allocate(self._device, _bytes(lead + high - low))
+            whole = DeviceView.allocate(self._device, _bytes(lead + high - low), self._stream)
             used = whole._replace(address=whole.address + lead, layout=_bytes(high - low))
             transfers.upload(used, host_array(low, used.layout, hosts), self._stream)
             shift = used.address - low

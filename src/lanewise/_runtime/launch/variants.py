@@ -127,7 +127,7 @@ class TypedKernel:
             self._program(assumptions, device),
             conversions(tuple(map(typeof, bound.values)), self.types),
             device.attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN") - self.static_bytes("shared"),
-            device is CPU and not (self.options.check or self.readings.log),
+            (device is CPU or not device.is_host) and not (self.options.check or self.readings.log),
         )
 
     def _for_arrays(self, arrays: Sequence[ArrayTraits], device: Device) -> Assumptions:

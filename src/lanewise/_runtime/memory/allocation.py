@@ -10,8 +10,8 @@ import numpy as np
 from lanewise._runtime.devices.selection import current_device
 from lanewise._runtime.devices.streams import StreamLike
 from lanewise._runtime.layout import ArrayLayout
-from lanewise._runtime.memory.arrays import DeviceNDArray, array_over, as_array, find_array
-from lanewise._runtime.memory.foreign import interface_view
+from lanewise._runtime.memory.arrays import DeviceNDArray, array_over, as_array, find_array, view_of
+from lanewise._runtime.memory.foreign import interface_view, wait_for_lender
 from lanewise._runtime.memory.requests import Extents, requested_layout
 from lanewise._runtime.memory.views import DeviceView, mapped_view, new_view
 from lanewise.errors import DeviceError
@@ -44,19 +44,22 @@ def from_cuda_array_interface(
 
     With `sync`, first wait for the stream that the interface names.
     """
-    return array_over(interface_view(desc, owner, sync))
+    view = interface_view(desc, owner)
+    if sync:
+        wait_for_lender(view)
+    return array_over(view)
 
 
 def as_cuda_array(obj: Any, sync: bool = True) -> DeviceNDArray:
     """Return a device array over the memory of another library's array. On the CPU that is a host array."""
-    if not isinstance(obj, DeviceNDArray | np.ndarray) and not sync and is_cuda_array(obj):
-        return from_cuda_array_interface(obj.__cuda_array_interface__, obj, sync)
     array = find_array(obj)
     if array is None:
         raise TypeError(
             f"a `{type(obj).__name__}` is no array that can be viewed; copy it with `cuda.to_device`"
         )
     if isinstance(array, DeviceNDArray):
+        if sync and not isinstance(obj, DeviceNDArray | np.ndarray):
+            wait_for_lender(view_of(array))
         return array
     device = current_device()
     if not device.is_host:
@@ -66,4 +69,4 @@ def as_cuda_array(obj: Any, sync: bool = True) -> DeviceNDArray:
 
 def is_cuda_array(obj: object) -> bool:
     """Return whether `obj` has the CUDA array interface."""
-    return hasattr(obj, "__cuda_array_interface__")
+    return isinstance(obj, DeviceNDArray) or hasattr(obj, "__cuda_array_interface__")

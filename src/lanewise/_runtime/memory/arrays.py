@@ -11,11 +11,12 @@ import numpy as np
 
 from lanewise._lazy import cached_property
 from lanewise._runtime.addresses import HostArray
-from lanewise._runtime.devices.selection import current_device, require_same
-from lanewise._runtime.devices.streams import StreamLike
+from lanewise._runtime.devices.selection import CPU, current_device, require_same
+from lanewise._runtime.devices.streams import StreamLike, stream_handle
 from lanewise._runtime.layout import ArrayLayout
 from lanewise._runtime.memory import dlpack, transfers
 from lanewise._runtime.memory.foreign import memory_of
+from lanewise._runtime.memory.lenders import is_read_by_gpu_library
 from lanewise._runtime.memory.requests import Extents, requested_layout
 from lanewise._runtime.memory.traits import ArrayBinding, binding_of
 from lanewise._runtime.memory.views import DeviceView, new_view
@@ -65,7 +66,10 @@ class DeviceNDArray:
         """Make an array on the current device, or one over the memory of another array's `gpu_data`."""
         layout = requested_layout(shape, dtype, strides, "C")
         if gpu_data is None:
-            self._view = DeviceView.allocate(current_device(), layout)._replace(stream=stream)
+            device = current_device()
+            self._view = DeviceView.allocate(device, layout, stream_handle(stream, device))._replace(
+                stream=stream
+            )
             return
         if not isinstance(gpu_data, DeviceView):
             raise UnsupportedError(
@@ -172,6 +176,8 @@ class DeviceNDArray:
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
+        if self._view.device.is_host and is_read_by_gpu_library():
+            raise AttributeError("an array on the CPU device shows no CUDA array interface to GPU libraries")
         return {
             "version": 3,
             "shape": self.shape,
@@ -195,11 +201,15 @@ class DeviceNDArray:
         copy: bool | None = None,
     ) -> object:
         if dl_device is not None and tuple(dl_device) != self.__dlpack_device__():
-            raise BufferError(f"the array is on {self._view.device}; to move it, call `copy_to_host()`")
+            if tuple(dl_device) != dlpack.HOST or copy is False:
+                raise BufferError(
+                    f"the array is on {self._view.device}, and can go only to the host, as a copy"
+                )
+            return dlpack.exported(DeviceView.register(CPU, fetched(self)), max_version, is_copy=True)
         view = (self.copy() if copy else self)._view.exported()
         if stream != -1:  # the consumer's way to ask for no waiting
             self._view.device.synchronize(self._view.handle(0))
-        return dlpack.exported(view, max_version)
+        return dlpack.exported(view, max_version, bool(copy))
 
     def bind(self, stream: StreamLike = 0) -> Self:
         """Return a view of this array whose own stream is `stream`."""
@@ -249,7 +259,7 @@ class DeviceNDArray:
         if np.isscalar(value) and not isinstance(value, np.void):  # numbers fill far faster than vectors
             target = _as_numbers(target)
         dtype = target.layout.dtype
-        if _is_device_array(value) or hasattr(value, "__dlpack__"):
+        if hasattr(value, "__dlpack__") or _is_device_array(value):
             value = as_array(value)
         if isinstance(value, DeviceNDArray) and value.dtype != dtype:
             require_same(self._view.device, value._view.device, "the array")
@@ -308,7 +318,7 @@ class DeviceNDArray:
     def copy(self, order: str = "C", stream: StreamLike = 0) -> DeviceNDArray:
         """Return a contiguous copy on the same device."""
         layout = ArrayLayout.dense(self.shape, self.dtype, self._order(order))
-        target = DeviceView.allocate(self._view.device, layout, overwritten=True)
+        target = DeviceView.allocate(self._view.device, layout, self._view.handle(stream), overwritten=True)
         transfers.copy(target, self._view, self._view.handle(stream))
         return array_over(target._replace(stream=stream or self.stream), type(self))
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from lanewise._runtime.addresses import HostArray, host_array
+from lanewise._runtime.devices.protocol import Loan
 from lanewise._runtime.devices.selection import current_device
 from lanewise._runtime.layout import ArrayLayout
 from lanewise._runtime.memory.views import DeviceView
@@ -15,9 +16,11 @@ from lanewise._types.dtypes import element_named
 from lanewise.errors import TypingError
 
 _CPU, _CUDA, _PINNED, _MANAGED = 1, 2, 3, 13
+HOST = _CPU, 0
 _KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
 _BFLOAT = 4
 _READ_ONLY, _IS_COPIED = 1, 2  # flags
+_VERSIONED = b"dltensor_versioned"
 _DENSE = "pass an ordinary dense tensor; a sparse one has `to_dense()`"
 _HAS_VERSIONS = np.lib.NumpyVersion(np.__version__) >= "2.1.0"
 
@@ -90,8 +93,9 @@ def imported(source: Any) -> HostArray | DeviceView:
         raise TypingError(
             "the tensor is neither on the host nor on an NVIDIA GPU", hint="move it to the host"
         )
-    device = current_device().device_holding(address) if layout.nbytes else current_device()
-    return DeviceView(device, address, layout, capsule, not writable)
+    device = current_device().device_holding(address, tensor.device_id) if layout.nbytes else current_device()
+    # The producer has ordered its work before the default stream. What it does later is unknown.
+    return DeviceView(device, address, layout, Loan(capsule, lambda: 1, must_be_kept=True), not writable)
 
 
 def _borrowed(source: Any) -> tuple[object, _Tensor, bool]:
@@ -125,12 +129,18 @@ def _is_pytorch(source: object) -> bool:
     return hasattr(source, "untyped_storage")
 
 
+def gpu_number(source: Any) -> int | None:
+    """Return the number of the GPU that an array says it is on."""
+    kind, number = source.__dlpack_device__() if hasattr(source, "__dlpack_device__") else HOST
+    return number if kind == _CUDA else None
+
+
 def place(view: DeviceView) -> tuple[int, int]:
     """Return DLPack's type and number for the device of a view."""
-    return (_CPU, 0) if view.device.is_host else (_CUDA, view.device.id)
+    return HOST if view.device.is_host else (_CUDA, view.device.id)
 
 
-def exported(view: DeviceView, max_version: tuple[int, int] | None) -> object:
+def exported(view: DeviceView, max_version: tuple[int, int] | None, is_copy: bool) -> object:
     """Return a capsule for a view. NumPy makes it from an array at the same address, which it never reads."""
     dtype = view.layout.dtype
     if dtype.names:
@@ -149,6 +159,8 @@ def exported(view: DeviceView, max_version: tuple[int, int] | None) -> object:
     tensor.device_type, tensor.device_id = place(view)
     if is_bfloat:
         tensor.code = _BFLOAT
+    if is_copy and _capsule_name(capsule) == _VERSIONED:
+        _VersionedTensor.from_address(_capsule_pointer(capsule, _VERSIONED)).flags |= _IS_COPIED
     return capsule
 
 
@@ -158,7 +170,9 @@ def _opened(capsule: object) -> tuple[_Tensor, bool | None]:
     address = _capsule_pointer(capsule, name)
     if name == b"dltensor":
         return _Tensor.from_address(address), None
-    if name != b"dltensor_versioned":
+    if name != _VERSIONED:
         raise BufferError("the DLPack capsule has been consumed already")
     versioned = _VersionedTensor.from_address(address)
+    if versioned.version[0] != 1:  # all the other fields may have moved
+        raise BufferError(f"it gives version {versioned.version[0]} of DLPack, and lanewise reads version 1")
     return versioned.tensor, not versioned.flags & (_READ_ONLY | _IS_COPIED)

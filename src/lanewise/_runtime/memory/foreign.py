@@ -12,6 +12,7 @@ from lanewise._runtime.devices.selection import current_device
 from lanewise._runtime.devices.streams import Stream
 from lanewise._runtime.layout import ArrayLayout
 from lanewise._runtime.memory import dlpack
+from lanewise._runtime.memory.lenders import heeds_streams, loan_of
 from lanewise._runtime.memory.views import DeviceView, mapped_view
 from lanewise._types.scalars import bfloat16
 from lanewise._types.typeof import refuse_unusable, refuse_unusable_dtype
@@ -77,24 +78,27 @@ def _refuse_unusable_tensor(value: Any) -> None:
             )
 
 
-def interface_view(desc: Mapping[str, Any], owner: object, sync: bool = True) -> DeviceView:
-    """Return a view of the memory that a CUDA array interface describes and `owner` keeps alive.
-
-    With `sync`, first wait for the stream that the interface names.
-    """
+def interface_view(desc: Mapping[str, Any], owner: object) -> DeviceView:
+    """Return a view of the memory that a CUDA array interface describes and `owner` keeps alive."""
     if desc.get("mask") is not None:
         raise UnsupportedError("kernels cannot use a masked array; pass its data and its mask as two arrays")
     layout = ArrayLayout.dense(tuple(map(int, desc["shape"])), _interface_dtype(desc, owner))
     if desc.get("strides") is not None:
         layout = layout._replace(strides=tuple(map(int, desc["strides"])))
     address, readonly = desc["data"]
-    device = current_device().device_holding(address) if layout.nbytes else current_device()
-    stream = desc.get("stream")
-    if stream is not None and sync:
-        device.synchronize(stream)
+    device = current_device()
+    if layout.nbytes:
+        device = device.device_holding(address, dlpack.gpu_number(owner))
+    loan = loan_of(owner, stream := desc.get("stream"), device)
     return DeviceView(
-        device, address or 0, layout, owner, bool(readonly), 0 if stream is None else Stream(stream)
+        device, address or 0, layout, loan, bool(readonly), 0 if stream is None else Stream(stream)
     )
+
+
+def wait_for_lender(view: DeviceView) -> None:
+    """Wait on the host for the stream that an array interface has named, as Numba does."""
+    if view.stream and heeds_streams() and not view.device.is_capturing(view.handle()):
+        view.device.synchronize(view.handle())
 
 
 def _interface_dtype(interface: Mapping[str, Any], owner: object) -> np.dtype[Any]:

@@ -62,9 +62,9 @@ def copy_strided(target: DeviceView, source: DeviceView, stream: int) -> None:
     parameters += (number for axis in axes for number in axis)
     views = target, source
     arguments = Arguments(parameters, [(*view.bounds, None) for view in views], views, False, False)
-    launch = Launch((min(-(-count // _THREADS), _MOST_BLOCKS), 1, 1), (_THREADS, 1, 1), 0, stream)
-    _program(target.device, width, len(axes)).run(launch, arguments)
-    target.device.retain(arguments, stream)
+    program, blocks = _program(target.device, width, len(axes)), min(-(-count // _THREADS), _MOST_BLOCKS)
+    with target.device.using((target.owner, source.owner), stream) as order:
+        program.run(Launch((blocks, 1, 1), (_THREADS, 1, 1), 0, order.stream), arguments)
 
 
 def _words(view: DeviceView, width: int) -> list[Number]:

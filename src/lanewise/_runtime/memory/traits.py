@@ -86,11 +86,14 @@ class ArrayBinding(NamedTuple):
     traits: ArrayTraits
     parameters: tuple[int, ...]  # the address, the shape and the strides
     range: ByteRange
+    home: int  # as `Device.home_of` gives it
 
     def packed(self) -> bytes:
         """Return these as words, for the native code in `launch/shortcuts.ll`."""
         low, high, _ = self.range
-        return struct.pack(f"{3 + len(self.parameters)}q", id(self.traits), low, high, *self.parameters)
+        return struct.pack(
+            f"{4 + len(self.parameters)}q", id(self.traits), self.home, low, high, *self.parameters
+        )
 
 
 def binding_of(view: DeviceView, is_record: bool) -> ArrayBinding:
@@ -98,4 +101,5 @@ def binding_of(view: DeviceView, is_record: bool) -> ArrayBinding:
     traits, numbers, low, high = describe(
         *view.layout, not view.readonly, address % WIDEST, view.device, is_record, view.is_mapped
     )
-    return ArrayBinding(traits, (address, *numbers), (address + low, address + high, view.written))
+    byte_range = address + low, address + high, view.written
+    return ArrayBinding(traits, (address, *numbers), byte_range, view.device.home_of(view.owner))

@@ -7,11 +7,12 @@ import numpy as np
 from lanewise._forks import IMPORTING
 from lanewise._runtime.addresses import HostArray, address_of
 from lanewise._runtime.devices.cpu.device import CpuDevice
-from lanewise._runtime.devices.protocol import Device
+from lanewise._runtime.devices.protocol import Device, Order
 from lanewise._runtime.devices.selection import require_same
 from lanewise._runtime.layout import ArrayLayout
 from lanewise._runtime.memory.views import DeviceView
 from lanewise._values.elements import copy_elements
+from lanewise.errors import DeviceError
 
 
 def assign(target: DeviceView, source: DeviceView | HostArray, stream: int) -> None:
@@ -23,7 +24,7 @@ def assign(target: DeviceView, source: DeviceView | HostArray, stream: int) -> N
     elif source.shape == target.layout.shape:
         return upload(target, source, stream)
     else:
-        host, source = source, DeviceView.allocate(target.device, ArrayLayout.of(source).packed())
+        host, source = source, DeviceView.allocate(target.device, ArrayLayout.of(source).packed(), stream)
         upload(source, host, stream)
     copy(target, source._replace(layout=source.layout.broadcast(target.layout.shape)), stream)
 
@@ -44,15 +45,16 @@ def upload(target: DeviceView, source: HostArray, stream: int) -> None:
         target.note_written()
         _copy_on_host(device, target.on_host(), source, stream, waits=stream == 0)
     elif layout.nbytes and not layout.lies_like(layout.packed()):
-        packed = DeviceView.allocate(device, layout.packed())
+        packed = DeviceView.allocate(device, layout.packed(), stream)
         upload(packed, source, stream)
         copy(target, packed, stream)
     elif layout.nbytes:
         if not layout.lies_like(ArrayLayout.of(source)):
             original, source = source, empty_host_array(layout)
             copy_elements(source, original)
-        device.upload(target.address, address_of(source), layout.nbytes, stream)
-        device.retain((target, source), stream)
+        with device.using((target.owner, source), stream) as order:
+            refuse_capture(order, "a copy from the host", stream)
+            device.upload(target.address, address_of(source), layout.nbytes, order.stream)
         if stream == 0:  # a pinned source is read later, and the caller may refill it at once
             device.synchronize(stream)
 
@@ -63,13 +65,14 @@ def download(target: HostArray, source: DeviceView, stream: int) -> None:
     if device.is_host:
         _copy_on_host(device, target, source.on_host(), stream, waits=stream == 0)
     elif layout.nbytes and not layout.lies_like(layout.packed()):
-        packed = DeviceView.allocate(device, layout.packed())
+        packed = DeviceView.allocate(device, layout.packed(), stream)
         copy(packed, source, stream)
         download(target, packed, stream)
     elif layout.nbytes:
         landing = target if layout.lies_like(ArrayLayout.of(target)) else empty_host_array(layout)
-        device.download(address_of(landing), source.address, layout.nbytes, stream)
-        device.retain((landing, source), stream)
+        with device.using((landing, source.owner), stream) as order:
+            refuse_capture(order, "a copy to the host", stream)
+            device.download(address_of(landing), source.address, layout.nbytes, order.stream)
         if stream == 0 or landing is not target:
             device.synchronize(stream)
         if landing is not target:
@@ -84,17 +87,26 @@ def copy(target: DeviceView, source: DeviceView, stream: int) -> None:
         target.note_copied(source, stream)
         _copy_on_host(device, target.on_host(), source.on_host(), stream, waits=False)
     elif target_low < source_high and source_low < target_high:
-        spare = DeviceView.allocate(device, layout.packed())
+        spare = DeviceView.allocate(device, layout.packed(), stream)
         copy(spare, source, stream)
         copy(target, spare, stream)
     elif layout.nbytes and layout.lies_like(source.layout) and layout.lies_like(layout.packed()):
-        device.copy(target.address, source.address, layout.nbytes, stream)
-        device.retain((target, source), stream)
+        with device.using((target.owner, source.owner), stream) as order:
+            device.copy(target.address, source.address, layout.nbytes, order.stream)
     elif layout.nbytes:
         with IMPORTING:
             from lanewise._runtime.memory.strided_copy import copy_strided  # loads the compiler
 
         copy_strided(target, source, stream)
+
+
+def refuse_capture(order: Order, what: str, stream: int | None = None) -> None:
+    """Raise an error if work that the caller expects to be done soon would go into a CUDA graph.
+
+    A caller that has itself named the captured `stream` expects no such thing.
+    """
+    if order.is_captured and order.stream != stream:
+        raise DeviceError(f"{what} cannot be part of a CUDA graph; copy before or after the capture")
 
 
 def _copy_on_host(device: Device, target: HostArray, source: HostArray, stream: int, waits: bool) -> None:

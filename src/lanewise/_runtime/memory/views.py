@@ -25,13 +25,18 @@ class DeviceView(NamedTuple):
     is_mapped: bool = False  # whether the host may use the memory while a kernel runs
 
     @classmethod
-    def allocate(cls, device: Device, layout: ArrayLayout, overwritten: bool = False) -> DeviceView:
-        """Return new memory. With `overwritten`, the caller sets every element before any is read."""
+    def allocate(
+        cls, device: Device, layout: ArrayLayout, stream: int, overwritten: bool = False
+    ) -> DeviceView:
+        """Return new memory, mostly for use on a stream.
+
+        With `overwritten`, the caller sets every element before any is read.
+        """
         low, high = layout.bounds
         if low == high:
             return cls(device, 0, layout, None)
         # Setting a record skips the padding between its fields.
-        buffer = device.allocate(high - low, overwritten=overwritten and not layout.dtype.names)
+        buffer = device.allocate(high - low, "device", overwritten and not layout.dtype.names, stream)
         return cls(device, buffer.address - low, layout, buffer)
 
     @classmethod
@@ -84,6 +89,7 @@ class DeviceView(NamedTuple):
         """Return the view for another library, whose writes checking mode would not see."""
         if self.written:
             self.written.fill()
+        self.device.share(self.owner)
         return self
 
     def on_host(self) -> HostArray:
@@ -95,8 +101,7 @@ class DeviceView(NamedTuple):
 def new_view(layout: ArrayLayout, stream: StreamLike, overwritten: bool = False) -> DeviceView:
     """Return memory for a user's new array on the current device."""
     device = current_device()
-    stream_handle(stream, device)  # refuses a wrong stream now, not at the first copy
-    _, address, _, owner, *_ = DeviceView.allocate(device, layout, overwritten)
+    _, address, _, owner, *_ = DeviceView.allocate(device, layout, stream_handle(stream, device), overwritten)
     written = WrittenBytes(address, layout) if device.is_host else None
     return DeviceView(device, address, layout, owner, False, stream, written)
 

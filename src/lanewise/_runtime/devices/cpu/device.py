@@ -7,7 +7,8 @@ import itertools
 import os
 import time
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,15 @@ from lanewise._options import Options
 from lanewise._runtime.addresses import HostArray, address_of, bounds_of
 from lanewise._runtime.devices.cpu.queues import QUEUES, Task
 from lanewise._runtime.devices.cpu.threads import thread_count
-from lanewise._runtime.devices.protocol import ALIGNMENT, Buffer, Device, DeviceEvent, MemoryKind, Program
+from lanewise._runtime.devices.protocol import (
+    ALIGNMENT,
+    Buffer,
+    Device,
+    DeviceEvent,
+    MemoryKind,
+    Order,
+    Program,
+)
 from lanewise._values.elements import copy_elements
 from lanewise.errors import DeviceError
 
@@ -156,7 +165,9 @@ class CpuDevice:
         page_size = _system_value("SC_PAGE_SIZE") or 4096
         return (_system_value("SC_AVPHYS_PAGES") or pages) * page_size, pages * page_size
 
-    def allocate(self, size: int, kind: MemoryKind = "device", overwritten: bool = False) -> HostBuffer:
+    def allocate(
+        self, size: int, kind: MemoryKind = "device", overwritten: bool = False, stream: int = 0
+    ) -> HostBuffer:
         # Large blocks come from the system as zero pages, which cost nothing until they are touched.
         storage = (np.empty if overwritten else np.zeros)(size + ALIGNMENT, np.uint8)
         start = address_of(storage)
@@ -172,7 +183,13 @@ class CpuDevice:
     def unregister(self, buffer: Buffer) -> None:
         pass
 
-    def device_holding(self, address: int) -> Device:
+    def share(self, owner: object) -> None:
+        pass
+
+    def holding_frees(self) -> AbstractContextManager[object]:
+        return nullcontext()
+
+    def device_holding(self, address: int, number: int | None = None) -> Device:
         # A real GPU address would crash the process, so only memory that this device knows of is taken.
         if self._has_any_of(address, address + 1):
             return self
@@ -206,8 +223,19 @@ class CpuDevice:
 
     upload = download = copy
 
-    def retain(self, objects: object, stream: int) -> None:
-        """Queued work holds what it needs."""
+    def using(
+        self, owners: Sequence[object], stream: int, code: object = None
+    ) -> AbstractContextManager[Order]:
+        return nullcontext(Order(stream))  # queued work holds what it needs
+
+    def home_of(self, owner: object) -> int:
+        return 0
+
+    def is_at_home(self, owners: Sequence[object], stream: int) -> bool:
+        return True
+
+    def is_capturing(self, stream: int) -> bool:
+        return False
 
     def call_in_order(self, function: Callable[[], object], stream: int) -> None:
         QUEUES.run_in_order(stream, function)

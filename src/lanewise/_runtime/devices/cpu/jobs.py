@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import math
-import struct
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -24,15 +23,14 @@ from lanewise._backends.cpu.abi.job import (
     aligned,
 )
 from lanewise._backends.cpu.abi.pool import FIRST_FUEL
-from lanewise._ir.evaluate import to_bits
-from lanewise._ir.nodes import Number
 from lanewise._limits import LIMITS
 from lanewise._runtime.devices.cpu import workers
 from lanewise._runtime.devices.cpu.queues import Task
 from lanewise._runtime.devices.cpu.reports import Output, failure
 from lanewise._runtime.devices.cpu.threads import thread_count
 from lanewise._runtime.devices.protocol import Launch
-from lanewise._types.scalars import ScalarType, float32, float64
+from lanewise._runtime.devices.words import WordPacker
+from lanewise._types.scalars import ScalarType
 
 if TYPE_CHECKING:
     from lanewise._backends.cpu.plan.plan import Plan
@@ -41,15 +39,6 @@ if TYPE_CHECKING:
 _MAX_THREADS = 2**62
 # The waiting blocks that a core may set aside: at least as many as the device says that it holds at once.
 _LEAST_RESIDENT, _RESIDENT_PER_CORE = 1024, 32
-
-
-def word_format(type: ScalarType) -> str:
-    """Return the format that puts a parameter into the low bytes of a word. A half float goes as its bits."""
-    integer = {1: "b", 2: "h", 4: "i", 8: "q"}[type.itemsize]
-    code = {float32: "f", float64: "d"}.get(
-        type, integer if type.is_integer and type.signed else integer.upper()
-    )
-    return f"{code}{8 - type.itemsize}x"
 
 
 def _aligned_bytes(size: int) -> np.ndarray[Any, np.dtype[np.uint8]]:
@@ -66,19 +55,11 @@ class Executable:
         self.constants = [_aligned_bytes(len(each)) for each in image.constants]
         for array, data in zip(self.constants, image.constants, strict=True):
             array[:] = np.frombuffer(data, np.uint8)
-        self.pack = struct.Struct("=" + "".join(map(word_format, types))).pack
-        self.halves = {at: type for at, type in enumerate(types) if type.is_float and type.bitwidth == 16}
+        self.words = WordPacker(types).words
         self.job_type = ctypes.c_uint64 * (image.report_start + image.report_words)
         self.blank = job = self.job_type()
         job[Job.ENTRY], job[Job.PRINT] = self.library[ENTRY], workers.print_address()
         job[Job.PARAMETERS + len(types) : image.report_start] = [each.ctypes.data for each in self.constants]
-
-    def words(self, parameters: Sequence[Number]) -> bytes:
-        if halves := self.halves:
-            parameters = [
-                to_bits(each, halves[at]) if at in halves else each for at, each in enumerate(parameters)
-            ]
-        return self.pack(*parameters)
 
 
 class JobTemplate:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import ctypes
 import sys
+import threading
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -69,26 +71,28 @@ def _with_callers(plan: Plan, statement: ir.Statement, report: Any) -> Span | No
 
 
 class Output:
-    """Collects what a kernel prints. Workers call it, and hold the GIL meanwhile."""
+    """Collects what a kernel prints. Several workers may call it at once."""
 
     def __init__(self, plan: Plan) -> None:
         self.report_type = ctypes.c_uint64 * plan.report_words
         self.sites = list(plan.sites)
-        self.texts: list[str] = []
+        self.texts: deque[str] = deque()
+        self.flushing = threading.Lock()
 
     def __call__(self, address: int) -> None:
         report = self.report_type.from_address(address)
         site = self.sites[report[Report.SITE]]
         assert isinstance(site, ir.Print)
         text = failures.formatted(site.text, _numbers(site.text, report))
-        self.texts.append(text)  # looked up only now, since another worker may have flushed
+        self.texts.append(text)
         if len(self.texts) >= _PRINT_BATCH:
             self.flush()
 
     def flush(self) -> None:
-        texts, self.texts = self.texts, []
-        if texts and sys.stdout is not None:
-            sys.stdout.write("".join(texts))
+        with self.flushing:
+            texts = [self.texts.popleft() for _ in range(len(self.texts))]
+            if texts and sys.stdout is not None:
+                sys.stdout.write("".join(texts))
 
 
 def _numbers(text: ir.Text, report: Any) -> list[ir.Number]:

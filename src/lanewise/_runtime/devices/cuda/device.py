@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import uuid
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 
 from lanewise._analysis.alignment import WIDEST
 from lanewise._backends.cuda import libdevice
@@ -16,9 +17,11 @@ from lanewise._lazy import cached_property
 from lanewise._options import Options
 from lanewise._runtime.devices.cuda.driver import OUT_OF_MEMORY, Driver, PrimaryContext
 from lanewise._runtime.devices.cuda.mailbox import Mailbox
+from lanewise._runtime.devices.cuda.memory import GpuBuffer, Memory, Registration
+from lanewise._runtime.devices.cuda.ordering import Ordering, home_of
 from lanewise._runtime.devices.cuda.program import CudaProgram
-from lanewise._runtime.devices.cuda.resources import GpuBuffer, GpuEvent, GpuStream, InFlight
-from lanewise._runtime.devices.protocol import Buffer, Device, MemoryKind, Program
+from lanewise._runtime.devices.cuda.streams import GpuEvent, GpuStream
+from lanewise._runtime.devices.protocol import Buffer, Device, MemoryKind, Order, Program
 from lanewise.errors import CudaAPIError, CudaSupportError, DeviceError
 
 _NUMBA_SPELLINGS = {"MAX_THREADS_PER_MULTI_PROCESSOR": "MAX_THREADS_PER_MULTIPROCESSOR"}
@@ -48,9 +51,10 @@ class CudaDevice:
         self.id = number
         self._driver, self._siblings = driver, siblings
         self._handle = driver.call("cuDeviceGet", number)
-        self._context = PrimaryContext(driver, self._handle)
-        self._mailbox = Mailbox(self._context)
-        self._in_flight = InFlight(self._context)
+        self._context = PrimaryContext(driver, self._handle, number)
+        self._memory = Memory(self._context, lambda: bool(self.attribute("MEMORY_POOLS_SUPPORTED")))
+        self._mailbox = Mailbox(self._context, self._memory)
+        self._ordering = Ordering(self._context)
 
     def __str__(self) -> str:
         return f"cuda:{self.id}"
@@ -91,7 +95,8 @@ class CudaDevice:
                 'checking mode runs on the CPU; set LANEWISE_DEVICE=cpu, or use `lanewise.device("cpu")`'
             )
         compiled = compile_kernel(function, assumptions, options, self.target)
-        return CudaProgram(self._context, self._mailbox, compiled, options.debug or bool(options.boundscheck))
+        waits = options.debug or bool(options.boundscheck)
+        return CudaProgram(self._context, self._memory, self._mailbox, compiled, waits)
 
     def resident_blocks(self, program: Program, threads: int, shared_bytes: int) -> int:
         assert isinstance(program, CudaProgram)
@@ -102,34 +107,49 @@ class CudaDevice:
         return program.registers()
 
     def memory_info(self) -> tuple[int, int]:
-        self._in_flight.drop_finished()
+        self._ordering.drop_finished()
         free, total = self._context.call("cuMemGetInfo")
-        return free, total
+        return free + self._memory.idle_bytes(), total
 
-    def allocate(self, size: int, kind: MemoryKind = "device", overwritten: bool = False) -> GpuBuffer:
+    def allocate(
+        self, size: int, kind: MemoryKind = "device", overwritten: bool = False, stream: int = 0
+    ) -> GpuBuffer:
         # LLVM may widen an aligned load, and the bindings take no size past 64 bits.
         size = min(size + -size % WIDEST, 2**63)
-        self._in_flight.drop_finished()
+        home = self._ordering.own_streams.get(stream)  # another library's stream may not outlive the array
+        self._ordering.drop_finished()
         try:
-            return GpuBuffer.allocate(self._context, size, kind)
+            return self._memory.allocate(size, kind, home)
         except CudaAPIError as error:
             if error.code != OUT_OF_MEMORY:
                 raise
         # Arrays may be waiting for queued work to end, or in reference cycles.
-        self._context.call("cuCtxSynchronize")
-        self._in_flight.drop_finished()
+        self._memory.synchronize()
+        self._ordering.drop_finished()
         gc.collect()
-        return GpuBuffer.allocate(self._context, size, kind)
+        self._memory.synchronize()
+        self._memory.trim()
+        return self._memory.allocate(size, kind, home)
 
-    def register(self, host_address: int, size: int) -> GpuBuffer:
-        self._in_flight.drop_finished()
-        return GpuBuffer.register(self._context, host_address, size)
+    def register(self, host_address: int, size: int) -> Registration:
+        self._ordering.drop_finished()
+        return Registration(self._context, host_address, size)
 
     def unregister(self, buffer: Buffer) -> None:
-        assert isinstance(buffer, GpuBuffer)
+        assert isinstance(buffer, Registration)
         buffer.release()
 
-    def device_holding(self, address: int) -> Device:
+    def share(self, owner: object) -> None:
+        if isinstance(owner, GpuBuffer) and owner.block and not owner.block.is_shared:
+            owner.block.ready.synchronize()
+            owner.block.is_shared = True
+
+    def holding_frees(self) -> AbstractContextManager[object]:
+        return self._memory.holding()
+
+    def device_holding(self, address: int, number: int | None = None) -> Device:
+        if number is not None and 0 <= number < len(self._siblings):
+            return self._siblings[number]
         attribute = self._driver.api.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
         try:
             return self._siblings[int(self._context.call("cuPointerGetAttribute", attribute, address))]
@@ -145,8 +165,19 @@ class CudaDevice:
     def copy(self, target: int, source: int, size: int, stream: int) -> None:
         self._context.call("cuMemcpyDtoDAsync", target, source, size, stream)
 
-    def retain(self, objects: object, stream: int) -> None:
-        self._in_flight.keep(objects, stream)
+    def using(
+        self, owners: Sequence[object], stream: int, code: object = None
+    ) -> AbstractContextManager[Order]:
+        return self._ordering.using(owners, stream, code)
+
+    def home_of(self, owner: object) -> int:
+        return home_of(owner)
+
+    def is_at_home(self, owners: Sequence[object], stream: int) -> bool:
+        return self._ordering.is_at_home(owners, stream)
+
+    def is_capturing(self, stream: int) -> bool:
+        return self._context.is_capturing(stream)
 
     def call_in_order(self, function: Callable[[], object], stream: int) -> None:
         event = GpuEvent(self._context, timing=False)  # this kind leaves a kernel's error for a later wait
@@ -155,18 +186,20 @@ class CudaDevice:
         function()
 
     def create_stream(self) -> GpuStream:
-        return GpuStream(self._context)
+        stream = GpuStream(self._context)
+        self._ordering.own_streams[stream.handle] = stream
+        return stream
 
     def create_event(self, timing: bool) -> GpuEvent:
         return GpuEvent(self._context, timing, self._after_waiting)
 
     def synchronize(self, stream: int | None = None) -> None:
         if stream is None:
-            self._context.call("cuCtxSynchronize")
+            self._memory.synchronize()
         else:
             self._context.call("cuStreamSynchronize", stream)
-        self._after_waiting()
+        self._after_waiting(is_idle=stream is None)
 
-    def _after_waiting(self) -> None:
-        self._in_flight.drop_finished()
-        self._mailbox.deliver()
+    def _after_waiting(self, is_idle: bool = False) -> None:
+        self._ordering.drop_finished()
+        self._mailbox.deliver(is_idle)

@@ -6,17 +6,21 @@ import importlib
 import os
 import threading
 import weakref
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from lanewise._forks import IMPORTING
 from lanewise.errors import CudaAPIError, CudaSupportError
 
 NOT_READY, OUT_OF_MEMORY = 600, 2
+_OLDEST_CUDA = 12
 
 _RESTART = "The process cannot use this GPU again until it is restarted."
 _BAD_ACCESS = f"Compile the kernel with `cuda.jit(boundscheck=True)`, or run it on the CPU device. {_RESTART}"
+_CAPTURE = (
+    "While a CUDA graph is captured, nothing may wait for its stream or copy from ordinary host memory."
+)
 _UPDATE = "Install a newer NVIDIA driver."
 _ADVICE = {
     "OUT_OF_MEMORY": "Drop arrays that are no longer needed, or work on the data in parts.",
@@ -35,6 +39,9 @@ _ADVICE = {
     "COOPERATIVE_LAUNCH_TOO_LARGE": "Launch at most `max_cooperative_grid_blocks(block)` blocks.",
     "HOST_MEMORY_ALREADY_REGISTERED": "That memory is pinned already; use it as it is.",
     "LAUNCH_TIMEOUT": f"This GPU drives a display, so split the work into shorter launches. {_RESTART}",
+    **dict.fromkeys(
+        (f"STREAM_CAPTURE_{kind}" for kind in ("UNSUPPORTED", "INVALIDATED", "IMPLICIT")), _CAPTURE
+    ),
     **dict.fromkeys(("ILLEGAL_ADDRESS", "MISALIGNED_ADDRESS", "INVALID_ADDRESS_SPACE"), _BAD_ACCESS),
     **dict.fromkeys(("LAUNCH_FAILED", "ILLEGAL_INSTRUCTION", "HARDWARE_STACK_ERROR"), _BAD_ACCESS),
 }
@@ -54,7 +61,8 @@ class Driver:
                 driver = cls(importlib.import_module("cuda.bindings.driver"))
         except ImportError as error:
             raise CudaSupportError(
-                "the package `cuda-bindings` is missing; run `pip install cuda-bindings nvidia-nvvm`"
+                "the package `cuda-bindings` is missing; install lanewise with its extra `cuda13`, "
+                "or with `cuda12` if `nvidia-smi` shows CUDA 12"
             ) from error
         try:
             driver.call("cuInit", 0)
@@ -64,9 +72,10 @@ class Driver:
             raise CudaSupportError("NVIDIA's driver (libcuda) is not installed") from error
         found, needed = driver.call("cuDriverGetVersion") // 1000, driver.api.CUDA_VERSION // 1000
         if found < needed:
+            other = f", or install lanewise with its extra `cuda{found}`" if found >= _OLDEST_CUDA else ""
             raise CudaSupportError(
                 f"the driver provides CUDA {found} and `cuda-bindings` needs CUDA {needed}; "
-                f"update the driver, or `pip install 'cuda-bindings=={found}.*'`"
+                f"update the driver{other}"
             )
         return driver
 
@@ -101,28 +110,53 @@ class ProcessLock:
 class PrimaryContext:
     """A GPU's primary context, which other libraries share. It is retained at its first use, for good."""
 
-    def __init__(self, driver: Driver, device: object) -> None:
-        self.driver, self.api = driver, driver.api
+    def __init__(self, driver: Driver, device: object, number: int) -> None:
+        self.driver, self.api, self.number = driver, driver.api, number
         self._device = device
         self._handle: object = None
         self._lock = ProcessLock()
+        self._relaxed = self.api.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
 
-    def call(self, name: str, *arguments: object) -> Any:
-        """Make a call in this context, and leave current whichever another library had chosen."""
+    @contextmanager
+    def entered(self) -> Iterator[Driver]:
+        """Make calls in this context, and leave current whichever another library had chosen.
+
+        While any stream is captured, the driver refuses calls that a graph could not repeat, such as an
+        allocation. None of ours needs repeating, so that refusal is switched off meanwhile.
+        """
         if self._handle is None:
             with self._lock:
                 if self._handle is None:
                     self._handle = self.driver.call("cuDevicePrimaryCtxRetain", self._device)
         self.driver.call("cuCtxPushCurrent", self._handle)
+        failed, mode = self.api.cuThreadExchangeStreamCaptureMode(self._relaxed)
         try:
-            return self.driver.call(name, *arguments)
+            yield self.driver
         finally:
+            if not failed:
+                self.api.cuThreadExchangeStreamCaptureMode(mode)
             self.api.cuCtxPopCurrent()
 
-    def release(self, name: str, handle: object) -> None:
-        """Free something once all queued work is done, as even another library's work may be using it."""
-        self.call("cuCtxSynchronize")
-        self.call(name, handle)
+    def call(self, name: str, *arguments: object) -> Any:
+        with self.entered() as driver:
+            return driver.call(name, *arguments)
+
+    def call_again(self, name: str, *arguments: object) -> None:
+        """Repeat a launch that has failed outside `entered`, as it does unless this context is current."""
+        self.call(name, *arguments)
+        # Every library takes a thread without a context to be on the first GPU, so this changes no choice.
+        if self.number == 0 and not int(self.driver.call("cuCtxGetCurrent")):
+            self.driver.call("cuCtxSetCurrent", self._handle)
+
+    def is_capturing(self, stream: int) -> bool:
+        with self.entered():
+            return is_capturing(self.driver, stream)
+
+
+def is_capturing(driver: Driver, stream: int) -> bool:
+    """Return whether work on a stream would go into a CUDA graph, or would spoil one that is being made."""
+    status, capture = driver.api.cuStreamIsCapturing(stream)
+    return bool(status.name == "CUDA_ERROR_STREAM_CAPTURE_IMPLICIT" or (not status and int(capture)))
 
 
 def when_dropped(owner: object, action: Callable[..., object], *arguments: object) -> Callable[[], object]:

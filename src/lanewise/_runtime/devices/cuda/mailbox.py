@@ -15,9 +15,13 @@ from typing import Any
 from lanewise._backends.cuda import reports
 from lanewise._ir import failures
 from lanewise._ir import nodes as ir
+from lanewise._lazy import cached_property
 from lanewise._runtime.devices.cuda.driver import PrimaryContext, ProcessLock
-from lanewise._runtime.devices.cuda.resources import GpuBuffer
+from lanewise._runtime.devices.cuda.memory import GpuBuffer, Memory
+from lanewise._runtime.devices.cuda.streams import GpuStream
 from lanewise.errors import LanewiseWarning
+
+_MOST_DEPARTED = 256
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,8 +36,8 @@ class _Sender:
 class Mailbox:
     """Host memory that kernels write to, so that a synchronisation with nothing to report costs nothing."""
 
-    def __init__(self, context: PrimaryContext) -> None:
-        self._context = context
+    def __init__(self, context: PrimaryContext, allocator: Memory) -> None:
+        self._context, self._allocator = context, allocator
         self._memory: GpuBuffer | None = None
         self._words: Any = ()
         self._senders: dict[int, _Sender] = {}
@@ -46,11 +50,11 @@ class Mailbox:
         """Tell a module where to write, and return the number that marks its records."""
         with self.lock:
             if self._memory is None:
-                self._memory = GpuBuffer.allocate(self._context, 8 * reports.WORDS, "mapped")
+                self._memory = self._allocator.allocate(8 * reports.WORDS, "mapped")
                 self._words = (ctypes.c_uint64 * reports.WORDS).from_address(self._memory.host_address)
                 self._empty()
                 atexit.register(self._deliver_at_exit)
-            if self._departed:  # or else modules would pile up in a program that never synchronises
+            if len(self._departed) > _MOST_DEPARTED:  # in a program that never synchronises
                 self._context.call("cuCtxSynchronize")
                 if not self._has_mail():
                     self._unload_departed()
@@ -64,9 +68,12 @@ class Mailbox:
         """Unload a module once what it has sent is read. Finalizers call this, so it takes no lock."""
         self._departed.append(number)
 
-    def deliver(self) -> None:
-        """Print what kernels have printed, and raise the error of the first that failed."""
-        if not (self._has_mail() or self._departed):
+    def deliver(self, is_idle: bool = False) -> None:
+        """Print what kernels have printed, and raise the error of the first that failed.
+
+        If the program has just waited for the whole GPU, also unload the modules that are no longer used.
+        """
+        if not (self._has_mail() or (is_idle and self._departed)):
             return
         with self.lock:
             self._context.call("cuCtxSynchronize")  # other streams may be halfway through a record
@@ -84,6 +91,11 @@ class Mailbox:
             warnings.warn(f"{message}. Synchronize more often, or print less", LanewiseWarning, stacklevel=4)
         if error is not None:
             raise error
+
+    @cached_property
+    def _stream(self) -> GpuStream:
+        """Copies on this wait for no kernel."""
+        return GpuStream(self._context, blocking=False)
 
     def _deliver_at_exit(self) -> None:
         if os.getpid() == self._process:
@@ -107,10 +119,11 @@ class Mailbox:
 
     def _write_links(self, numbers: Sequence[int]) -> None:
         assert self._memory is not None
+        stream = self._stream.handle
         for number in numbers:
             link = reports.link(self._memory.address, number)
-            self._context.call("cuMemcpyHtoDAsync", self._senders[number].link, link, len(link), 0)
-        self._context.call("cuStreamSynchronize", 0)  # another library's stream need not wait for stream 0
+            self._context.call("cuMemcpyHtoDAsync", self._senders[number].link, link, len(link), stream)
+        self._context.call("cuStreamSynchronize", stream)
 
     def _records(self, log: reports.Log) -> Iterator[tuple[ir.Check | ir.Print, Sequence[int]]]:
         position = log.start + 1

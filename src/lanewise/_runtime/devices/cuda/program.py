@@ -4,34 +4,24 @@ from __future__ import annotations
 
 import ctypes
 import math
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
-
-import numpy as np
+from functools import partial
 
 from lanewise._backends.cuda.compiler import STATIC_SHARED_BYTES, Compiled
-from lanewise._ir.evaluate import to_bits
 from lanewise._lazy import cached_property
-from lanewise._runtime.devices.cuda.driver import PrimaryContext, ProcessLock, when_dropped
+from lanewise._runtime.devices.cuda.driver import OUT_OF_MEMORY, PrimaryContext, ProcessLock, when_dropped
 from lanewise._runtime.devices.cuda.mailbox import Mailbox
-from lanewise._runtime.devices.cuda.resources import GpuEvent
+from lanewise._runtime.devices.cuda.memory import Memory
+from lanewise._runtime.devices.cuda.streams import GpuEvent
 from lanewise._runtime.devices.protocol import Arguments, Launch
-from lanewise._types.scalars import ScalarType, pointer
+from lanewise._runtime.devices.words import WordPacker
 from lanewise.errors import CudaAPIError
 
 _LOG_BYTES = 8192
-
-
-def _is_half(type: ScalarType) -> bool:
-    return type.is_float and type.bitwidth == 16
-
-
-def _c_type(type: ScalarType) -> Any:
-    if type is pointer:
-        return ctypes.c_void_p
-    if type.is_integer and type.bitwidth == 64:
-        return ctypes.c_longlong if type.signed else ctypes.c_ulonglong
-    return ctypes.c_ushort if _is_half(type) else np.ctypeslib.as_ctypes_type(type.dtype)
+_MOST_LAUNCHERS = 256
+_REGISTER_LIMIT = re.compile(r"^\.maxnreg \d+$", re.MULTILINE)
 
 
 def _registers_for(threads: int) -> int:
@@ -51,14 +41,28 @@ class _LoadedCode:
     dynamic_limit: int  # to use more dynamic shared memory than this, a kernel must ask the driver
 
 
+class _Parameters:
+    """Room for the words of a launch's parameters, and the list of their addresses that the driver takes."""
+
+    def __init__(self, count: int) -> None:
+        words = (ctypes.c_uint64 * count)()
+        start = ctypes.addressof(words)
+        self.room = memoryview(words).cast("B") if count else memoryview(bytearray())
+        self._addresses = (ctypes.c_void_p * count)(*range(start, start + 8 * count, 8))
+        self.address = ctypes.addressof(self._addresses) if count else 0
+
+
 class CudaProgram:
     """With `waits`, a launch that can fail raises its error at once rather than at a synchronisation."""
 
-    def __init__(self, context: PrimaryContext, mailbox: Mailbox, compiled: Compiled, waits: bool) -> None:
-        self._context, self._mailbox, self._compiled = context, mailbox, compiled
+    def __init__(
+        self, context: PrimaryContext, memory: Memory, mailbox: Mailbox, compiled: Compiled, waits: bool
+    ) -> None:
+        self._context, self._memory, self._mailbox, self._compiled = context, memory, mailbox, compiled
         self._waits = waits and bool(compiled.reports)
-        self._c_types = tuple(map(_c_type, compiled.parameters))
-        self._halves = [(index, type) for index, type in enumerate(compiled.parameters) if _is_half(type)]
+        self.words = WordPacker(compiled.parameters).words
+        self._spare_parameters: list[_Parameters] = []
+        self._calls: dict[Launch, tuple[object, ...]] = {}
         self._builds: dict[int | None, _LoadedCode] = {}  # by the limit on registers
         self._lock = mailbox.lock if compiled.reports else ProcessLock()
 
@@ -69,22 +73,57 @@ class CudaProgram:
         return self._compiled.llvm_ir
 
     def run(self, launch: Launch, arguments: Arguments) -> None:
-        values = list(arguments.parameters)
-        for index, type in self._halves:
-            values[index] = to_bits(values[index], type)
-        typed = (tuple(values), self._c_types) if values else None
+        self.launcher(launch)(self.words(arguments.parameters))
+
+    def launcher(self, launch: Launch) -> Callable[[bytes], None]:
+        """Return a function that launches with the words of the parameters, usually by one driver call."""
+        call = self._calls.get(launch)
+        if call is None:
+            if len(self._calls) >= _MOST_LAUNCHERS:
+                self._calls.clear()
+            with self._lock:
+                function = self._function_for(math.prod(launch.block), launch.shared_bytes)
+            stream = self._context.api.CUstream(launch.stream)
+            call = self._calls[launch] = function, *launch.grid, *launch.block, launch.shared_bytes, stream
+        if self._compiled.reports or self._compiled.cooperative:
+            return partial(self._launch_with_extras, call, launch.stream)
+        return partial(self._launch, "cuLaunchKernel", call, (0,))
+
+    def _launch(self, name: str, call: tuple[object, ...], rest: tuple[int, ...], words: bytes) -> None:
+        try:  # other threads run during the call, so each launch has room of its own
+            parameters = self._spare_parameters.pop()
+        except IndexError:
+            parameters = _Parameters(len(self._compiled.parameters))
+        parameters.room[:] = words
+        if getattr(self._context.api, name)(*call, parameters.address, *rest)[0]:
+            try:
+                self._context.call_again(name, *call, parameters.address, *rest)
+            except CudaAPIError as error:
+                if error.code == OUT_OF_MEMORY:
+                    local = self._attribute(call[0], "LOCAL_SIZE_BYTES")
+                    error.add_note(
+                        f"The driver sets {local} bytes of local memory "
+                        "aside for every thread that the GPU can hold, however small the launch is. "
+                        "Use smaller local arrays, or a smaller `cuda.jit(stack_bytes=...)`."
+                    )
+                raise
+        self._spare_parameters.append(parameters)
+
+    def _launch_with_extras(self, call: tuple[object, ...], stream: int, words: bytes) -> None:
+        cooperative = self._compiled.cooperative
+        runs_now = (cooperative or self._waits) and not self._context.is_capturing(stream)
         with self._lock:
-            function = self._function_for(math.prod(launch.block), launch.shared_bytes)
-            call = function, *launch.grid, *launch.block, launch.shared_bytes, launch.stream, typed
-            if self._compiled.cooperative:
+            if not cooperative:
+                self._launch("cuLaunchKernel", call, (0,), words)
+            elif runs_now:
                 # The grid barrier's state is in the module, so launches on different streams take turns.
-                self._last_launch.delay(launch.stream)
-                self._context.call("cuLaunchCooperativeKernel", *call)
-                self._last_launch.record(launch.stream)
+                self._last_launch.delay(stream)
+                self._launch("cuLaunchCooperativeKernel", call, (), words)
+                self._last_launch.record(stream)
             else:
-                self._context.call("cuLaunchKernel", *call, 0)
-        if self._waits:
-            self._context.call("cuStreamSynchronize", launch.stream)
+                self._launch("cuLaunchCooperativeKernel", call, (), words)
+        if self._waits and runs_now:
+            self._context.call("cuStreamSynchronize", stream)
             self._mailbox.deliver()
 
     def resident_blocks(self, threads: int, shared_bytes: int) -> int:
@@ -139,7 +178,9 @@ class CudaProgram:
             options[option.CU_JIT_MAX_REGISTERS] = registers
         if compiled.lineinfo:
             options[option.CU_JIT_GENERATE_LINE_INFO] = 1
-        image = compiled.ptx.encode() + b"\0"
+        # A limit in the PTX would override that option.
+        image = (_REGISTER_LIMIT.sub("", compiled.ptx) if registers else compiled.ptx).encode() + b"\0"
+        self._memory.limit_leftovers()
         try:
             module = context.call("cuModuleLoadDataEx", image, len(options), [*options], [*options.values()])
         except CudaAPIError as error:
@@ -149,5 +190,5 @@ class CudaProgram:
         if compiled.reports:
             when_dropped(self, self._mailbox.disconnect, self._mailbox.connect(module, compiled.reports))
         else:
-            when_dropped(self, context.release, "cuModuleUnload", module)
+            self._memory.free_after(self, "cuModuleUnload", module)
         return context.call("cuModuleGetFunction", module, compiled.name.encode())
