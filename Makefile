@@ -79,9 +79,14 @@ GPU_PYTHON ?= $(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON))
 ON_GPU = LANEWISE_DEVICE=cuda PYTHONPATH=$(CURDIR)/src:$(PYTHONPATH) $(GPU_PYTHON)
 GPU_TESTS ?= tests/vectors $(filter-out tests/vectors,$(patsubst %/,%,$(wildcard tests/*/))) $(wildcard tests/test_*.py)
 
+test-gpu bench-gpu: SHELL := bash -o pipefail
+
 test-gpu:
+	mkdir -p build
 	$(ON_GPU) -m pytest --quiet -p gpu.hardware --numprocesses auto --maxprocesses 12 --max-worker-restart 100 \
-		-o faulthandler_timeout=75 -o faulthandler_exit_on_timeout=true --tb short $(GPU_TESTS)
+		-o faulthandler_timeout=75 -o faulthandler_exit_on_timeout=true --tb short $(GPU_TESTS) \
+		2>&1 | tee build/test-gpu.txt
 
 bench-gpu:
-	$(ON_GPU) benchmarks/ptx/time_on_gpu.py
+	mkdir -p build
+	$(ON_GPU) benchmarks/ptx/time_on_gpu.py 2>&1 | tee build/bench-gpu.txt

@@ -71,8 +71,8 @@ def main():
         print(f"| {name} | {best * 1e3:.3f} | {cells} |", flush=True)
     worst = min(speeds, key=speeds.get)
     print(
-        f"\nOver {len(speeds)} kernels, the geometric mean is {statistics.geometric_mean(speeds.values()):.2f}, and the "
-        f"worst is {speeds[worst]:.2f} ({worst}). A first run is {statistics.geometric_mean(starts):.1f} times"
+        f"\nOver {len(speeds)} kernels, the geometric mean is {statistics.geometric_mean(speeds.values()):.2f}, and "
+        f"the worst is {speeds[worst]:.2f} ({worst}). A first run is {statistics.geometric_mean(starts):.1f} times"
         " as fast."
     )
     sys.exit("\n".join(wrong) or 0)

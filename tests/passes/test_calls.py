@@ -28,9 +28,9 @@ def calling(length, calls, effect=lambda k: None):
     return k.finish()
 
 
-def settled(function, step=settle_calls, stack_bytes=1024):
+def settled(function, step=settle_calls):
     def run(function, _):
-        return step(function, stack_bytes)
+        return step(function)
 
     return after(function, run)
 
@@ -85,7 +85,7 @@ def test_settling_binds_only_the_constants_that_every_call_passes():
     assert slots_after(result, 0, 0) == [9, 8]
 
 
-def fibonacci():
+def fibonacci(room=1024):
     k = Kernel()
 
     def callee(label, _, n):
@@ -94,22 +94,29 @@ def fibonacci():
 
         return k.branch(k.op("lt", n, 2), lambda: [n], deeper)[0]
 
-    label = k.subroutine(2, callee, recursion=ir.StackUse(k.allocate("local", 1024, 16, "stack"), 0))
+    label = k.subroutine(
+        2, callee, recursion=ir.StackUse(k.allocate("local", room, 16, "stack", stack_bytes=room), 0)
+    )
     k.store(k.slot(0), k.call(label, 0, k.read(0)))
     return k.finish()
 
 
 def test_recursion_becomes_one_loop_that_copies_no_code():
     result = settled(fibonacci(), remove_recursion)
-    assert [len(found(result, kind)) for kind in (ir.Call, ir.Subroutine, ir.Loop, "sub")] == [0, 0, 1, 2]
+    assert [len(found(result, kind)) for kind in (ir.Call, ir.Subroutine, ir.Loop, "sub")] == [
+        0,
+        0,
+        1,
+        2 + len(found(result, ir.Check)),
+    ]
     assert [slots_after(result, n)[0] for n in range(8)] == [0, 1, 1, 2, 3, 5, 8, 13]
 
 
 def test_recursion_checks_its_stack():
     with pytest.raises(RecursionError, match="stack of 128 bytes"):
-        slots_after(settled(fibonacci(), remove_recursion, stack_bytes=128), 20)
+        slots_after(settled(fibonacci(128), remove_recursion), 20)
 
 
 def test_a_kernel_without_recursion_is_left_as_it_is():
     before = calling(1, 2)
-    assert remove_recursion(before, 1024) is before
+    assert remove_recursion(before) is before
