@@ -21,11 +21,13 @@ GROUPS = {
     "set1": "twelve more of the same families, from other fields",
     "set2": "twelve more",
     "set3": "twelve more",
+    "set4": "twelve more, which were written after the tuning for the others",
     "hot-cells": "float atomics on a few cells, and on one",
     "copies": "a plain copy, and a grid-stride loop",
     "everyday": "the short kernels of tutorials",
 }
-UNIONS = {"set1 to set3": ("set1", "set2", "set3"), "classic and set1 to set3": ("classic", "set1", "set2", "set3")}
+SETS = ("set1", "set2", "set3", "set4")
+UNIONS = {"set1 to set4": SETS, "classic and set1 to set4": ("classic", *SETS)}
 
 
 def parse():

@@ -313,3 +313,28 @@ def one_hot_cell(tiny):
 
     x, y = 1 + integers(0, 2, (2, n)).astype(float32)  # the sum stays under 2**24, so every order is exact
     return Case(kernel[cover(n, 256)], cpu, (x, y), (np.zeros(1, float32),))
+
+
+@workload("set4")
+def hough_votes(tiny):
+    """Each edge pixel votes for the 180 lines that pass through it. The tables are in fixed point."""
+    n, angles = 24 if tiny else 700, 180
+
+    @cuda.jit
+    def kernel(edges, cosines, sines, votes):
+        x, y = cuda.grid(2)
+        if y < edges.shape[0] and x < edges.shape[1] and edges[y, x] > 0:
+            for angle in range(len(sines)):
+                distance = (x * cosines[angle] + y * sines[angle]) >> 10
+                cuda.atomic.add(votes, (angle, distance + n), 1)
+
+    @parallel
+    def cpu(edges, cosines, sines, votes):
+        ys, xs = np.nonzero(edges)
+        for angle in prange(len(sines)):
+            for k in range(len(xs)):
+                votes[angle, ((xs[k] * cosines[angle] + ys[k] * sines[angle]) >> 10) + n] += 1
+
+    turns = np.arange(angles) * np.pi / angles
+    inputs = (floats(0, n, n) < 0.06).astype(uint8), *((1024 * f(turns)).astype(int32) for f in (np.cos, np.sin))
+    return Case(kernel[cover((n, n), (16, 16))], cpu, inputs, (np.zeros((angles, 3 * n), int32),))

@@ -473,3 +473,84 @@ def bounding_boxes(tiny):
     starts = np.concatenate([[0], np.cumsum(300 + integers(0, 1000, clouds))]).astype(int32)
     inputs, outputs = (floats(1, 3, starts[-1]) - 0.5, starts), (np.zeros((clouds, 2, 3), float32),)
     return Case(kernel[clouds, threads], cpu, inputs, outputs)
+
+
+@workload("set4")
+def binomial_options(tiny):
+    """European options on a binomial tree of 255 steps: a block to an option, and two barriers to a step."""
+    options, steps = 3 if tiny else 600, 255
+    rise, fall = float32(0.502), float32(0.4978)
+
+    @cuda.jit
+    def kernel(spots, growth, prices):
+        values = cuda.shared.array(steps + 1, float32)
+        t = cuda.threadIdx.x
+        values[t] = max(spots[cuda.blockIdx.x] * growth[t] - float32(100), float32(0))
+        for step in range(steps, 0, -1):
+            cuda.syncthreads()
+            if t < step:
+                value = rise * values[t + 1] + fall * values[t]
+            cuda.syncthreads()
+            if t < step:
+                values[t] = value
+        if t == 0:
+            prices[cuda.blockIdx.x] = values[0]
+
+    @parallel
+    def cpu(spots, growth, prices):
+        for option in prange(len(spots)):
+            values = np.empty(steps + 1, float32)
+            for t in range(steps + 1):
+                values[t] = max(spots[option] * growth[t] - float32(100), float32(0))
+            for step in range(steps, 0, -1):
+                for t in range(step):
+                    values[t] = rise * values[t + 1] + fall * values[t]
+            prices[option] = values[0]
+
+    inputs = 80 + 40 * floats(0, options), np.exp(0.012 * (2 * np.arange(steps + 1) - steps)).astype(float32)
+    return Case(kernel[options, steps + 1], cpu, inputs, (np.zeros(options, float32),), 1e-4)
+
+
+@workload("set4")
+def cosine_blocks(tiny):
+    """The cosine transform of each 8 x 8 block of a picture, as two small matrix products in shared memory."""
+    height, width = (16, 24) if tiny else (1080, 1920)
+
+    @cuda.jit
+    def kernel(image, basis, out):
+        pixels, half = cuda.shared.array((8, 8), float32), cuda.shared.array((8, 8), float32)
+        tx, ty = cuda.threadIdx.x, cuda.threadIdx.y
+        x, y = cuda.grid(2)
+        pixels[ty, tx] = image[y, x]
+        cuda.syncthreads()
+        total = float32(0)
+        for k in range(8):
+            total += basis[ty, k] * pixels[k, tx]
+        half[ty, tx] = total
+        cuda.syncthreads()
+        total = float32(0)
+        for k in range(8):
+            total += half[ty, k] * basis[tx, k]
+        out[y, x] = total
+
+    @parallel
+    def cpu(image, basis, out):
+        for row in prange(image.shape[0] // 8):
+            half, top = np.empty((8, 8), float32), 8 * int64(row)
+            for left in range(0, image.shape[1], 8):
+                for i in range(8):
+                    for j in range(8):
+                        total = float32(0)
+                        for k in range(8):
+                            total += basis[i, k] * image[top + k, left + j]
+                        half[i, j] = total
+                for i in range(8):
+                    for j in range(8):
+                        total = float32(0)
+                        for k in range(8):
+                            total += half[i, k] * basis[j, k]
+                        out[top + i, left + j] = total
+
+    basis = np.cos(np.outer(np.arange(8), np.arange(8) + 0.5) * np.pi / 8).astype(float32) / 2
+    inputs, outputs = (floats(0, height, width), basis), (np.zeros((height, width), float32),)
+    return Case(kernel[(width // 8, height // 8), (8, 8)], cpu, inputs, outputs, 1e-4)

@@ -262,3 +262,41 @@ def binary_search(tiny):
         out[i] = low
 
     return per_thread(body, (np.sort(floats(0, 4000)), floats(1, n)), np.zeros(n, int32))
+
+
+@workload("set4")
+def count_triangles(tiny):
+    """The triangles at each edge of a graph, by merging the sorted neighbours of its two ends."""
+    nodes = 60 if tiny else 12_000
+
+    def body(edge, ends, starts, neighbours, out):
+        a, b = ends[edge], neighbours[edge]
+        i, j, found = starts[a], starts[b], 0
+        while i < starts[a + 1] and j < starts[b + 1]:
+            if neighbours[i] < neighbours[j]:
+                i += 1
+            elif neighbours[i] > neighbours[j]:
+                j += 1
+            else:
+                i, j, found = i + 1, j + 1, found + 1
+        out[edge] = found
+
+    sources = integers(0, nodes, 12 * nodes, np.int64)
+    pairs = np.unique(sources * nodes + (sources + integers(1, 50, len(sources))) % nodes)
+    ends, neighbours = (each.astype(int32) for each in np.divmod(pairs, nodes))
+    starts = np.searchsorted(ends, np.arange(nodes + 1)).astype(int32)
+    return per_thread(body, (ends, starts, neighbours), np.zeros(len(ends), int32))
+
+
+@workload("set4")
+def collatz_steps(tiny):
+    """The length of each number's Collatz sequence, in 64 bits."""
+
+    def body(i, _a, _b, _c, out):
+        value, steps = i + 1, 0
+        while value != 1:
+            value = value // 2 if value % 2 == 0 else 3 * value + 1
+            steps += 1
+        out[i] = steps
+
+    return per_thread(body, (), np.zeros(300 if tiny else 100_000, int32))

@@ -233,3 +233,64 @@ def sparse_rows(tiny):
 
     starts = np.concatenate([[0], np.cumsum(1 + integers(0, 23, n))]).astype(int32)
     return per_thread(body, (starts, integers(1, n, starts[-1]), floats(2, n)), np.zeros(n, float32), 1e-5)
+
+
+@workload("set4")
+def resize_picture(tiny):
+    """Bilinear enlargement of a picture with three bytes to a pixel."""
+    small, large = ((9, 11), (20, 37)) if tiny else ((720, 1280), (1080, 1920))
+
+    def sample(source, out, y, x):
+        from_y = float32(y) * float32(source.shape[0] - 1) / float32(out.shape[0])
+        from_x = float32(x) * float32(source.shape[1] - 1) / float32(out.shape[1])
+        top, left = int(from_y), int(from_x)
+        t, s, one = from_y - float32(top), from_x - float32(left), float32(1)
+        for c in range(3):
+            upper = (one - s) * float32(source[top, left, c]) + s * float32(source[top, left + 1, c])
+            lower = (one - s) * float32(source[top + 1, left, c]) + s * float32(source[top + 1, left + 1, c])
+            out[y, x, c] = (one - t) * upper + t * lower
+
+    on_gpu, on_cpu = cuda.jit(sample, device=True), serial(sample)
+
+    @cuda.jit
+    def kernel(source, out):
+        x, y = cuda.grid(2)
+        if y < out.shape[0] and x < out.shape[1]:
+            on_gpu(source, out, y, x)
+
+    @parallel
+    def cpu(source, out):
+        for y in prange(out.shape[0]):
+            for x in range(out.shape[1]):
+                on_cpu(source, out, y, x)
+
+    inputs, outputs = (integers(0, 256, (*small, 3), np.uint8),), (np.zeros((*large, 3), np.uint8),)
+    return Case(kernel[cover(large[::-1], (16, 16))], cpu, inputs, outputs, 0.02)
+
+
+@workload("set4")
+def embedding_bags(tiny):
+    """Sums of rows of an embedding table: a block to a bag of 1 to 40 words, and a thread to a column."""
+    bags, words, width = (5, 50, 64) if tiny else (20_000, 30_000, 64)
+
+    @cuda.jit
+    def kernel(table, starts, chosen, sums):
+        bag, column = cuda.blockIdx.x, cuda.threadIdx.x
+        total = float32(0)
+        for k in range(starts[bag], starts[bag + 1]):
+            total += table[chosen[k], column]
+        sums[bag, column] = total
+
+    @parallel
+    def cpu(table, starts, chosen, sums):
+        for bag in prange(len(sums)):
+            total = sums[bag]
+            total[:] = 0
+            for k in range(starts[bag], starts[bag + 1]):
+                row = table[chosen[k]]
+                for column in range(len(row)):
+                    total[column] += row[column]
+
+    starts = np.concatenate([[0], np.cumsum(1 + integers(0, 40, bags))]).astype(int32)
+    inputs = floats(1, words, width), starts, integers(2, words, starts[-1])
+    return Case(kernel[bags, width], cpu, inputs, (np.zeros((bags, width), float32),), 1e-5)

@@ -331,3 +331,35 @@ def random_numbers(tiny):
         out[i] = inside
 
     return per_thread(body, (1 + integers(0, 2**63, n, uint64),), np.zeros(n, int64))
+
+
+@workload("set4")
+def checksums(tiny):
+    """A CRC of each of many messages of 200 bytes, through a table of 256 words."""
+
+    def body(i, _, table, messages, out):
+        crc = uint32(0xFFFFFFFF)
+        for k in range(messages.shape[1]):
+            crc = uint32(table[(crc ^ messages[i, k]) & 255] ^ (crc >> 8))
+        out[i] = crc
+
+    count = 70 if tiny else 40_000
+    inputs = integers(0, 2**32, 256, uint32), integers(1, 256, (count, 200), np.uint8)
+    return per_thread(body, inputs, np.zeros(count, uint32))
+
+
+@workload("set4")
+def spiking_neurons(tiny):
+    """Izhikevich neurons over 200 steps, with Python's literals. One that spikes is reset."""
+
+    def body(i, _a, _b, currents, out):
+        v, u, spikes = -65.0, -13.0, 0
+        for _ in range(200):
+            v += 0.25 * (0.04 * v * v + 5 * v + 140 - u + currents[i])
+            u += 0.25 * 0.02 * (0.2 * v - u)
+            if v >= 30:
+                v, u, spikes = -65.0, u + 8, spikes + 1
+        out[i] = spikes + u / 1000
+
+    count = 70 if tiny else 30_000
+    return per_thread(body, (5 + 20 * floats(0, count).astype(np.float64),), np.zeros(count), 1e-6)

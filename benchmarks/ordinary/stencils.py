@@ -364,3 +364,83 @@ def life(tiny):
                 out[y, x] = alive == 3 or (alive == 4 and cells[y, x] == 1)
 
     return Case(kernel[cover(n * n, 256)], cpu, (integers(0, 2, (n, n), uint8),), (np.zeros((n, n), uint8),))
+
+
+@workload("set4")
+def ising_sweep(tiny):
+    """A Metropolis sweep of spins on a torus: a launch for each colour of a checkerboard, with given random numbers."""
+    n = 18 if tiny else 2048
+
+    def flip(spins, randoms, chances, y, x):
+        ny, nx = spins.shape
+        around = spins[(y + 1) % ny, x] + spins[(y - 1) % ny, x] + spins[y, (x + 1) % nx] + spins[y, (x - 1) % nx]
+        if randoms[y, x] < chances[around * spins[y, x] // 2 + 2]:
+            spins[y, x] = -spins[y, x]
+
+    on_gpu, on_cpu = cuda.jit(flip, device=True), serial(flip)
+    table = np.exp(-0.88 * np.arange(-4, 5, 2)).astype(float32)
+
+    @cuda.jit
+    def kernel(randoms, colour, spins):
+        x, y = cuda.grid(2)
+        if y < spins.shape[0] and x < spins.shape[1] and (x + y) % 2 == colour:
+            on_gpu(spins, randoms, cuda.const.array_like(table), y, x)
+
+    def gpu(randoms, spins):
+        for colour in range(2):
+            kernel[cover((n, n), (32, 8))](randoms, colour, spins)
+
+    @parallel
+    def cpu(randoms, spins):
+        for colour in range(2):
+            for y in prange(spins.shape[0]):
+                for x in range((y + colour) % 2, spins.shape[1], 2):
+                    on_cpu(spins, randoms, table, np.int64(y), x)
+
+    return Case(gpu, cpu, (floats(0, n, n),), (2 * integers(1, 2, (n, n), np.int8) - 1,))
+
+
+@workload("set4")
+def label_regions(tiny):
+    """Rounds of labelling the connected parts of a mask: each pixel takes the least label around it."""
+    n, rounds = (21, 2) if tiny else (1200, 4)
+
+    def least(mask, old, y, x):
+        label = old[y, x]
+        if mask[y, x]:
+            if x > 0 and mask[y, x - 1]:
+                label = min(label, old[y, x - 1])
+            if x + 1 < mask.shape[1] and mask[y, x + 1]:
+                label = min(label, old[y, x + 1])
+            if y > 0 and mask[y - 1, x]:
+                label = min(label, old[y - 1, x])
+            if y + 1 < mask.shape[0] and mask[y + 1, x]:
+                label = min(label, old[y + 1, x])
+        return label
+
+    on_gpu, on_cpu = cuda.jit(least, device=True), serial(least)
+
+    @cuda.jit
+    def kernel(mask, old, new):
+        x, y = cuda.grid(2)
+        if y < mask.shape[0] and x < mask.shape[1]:
+            new[y, x] = on_gpu(mask, old, y, x)
+
+    @parallel
+    def sweep(mask, old, new):
+        for y in prange(mask.shape[0]):
+            for x in range(mask.shape[1]):
+                new[y, x] = on_cpu(mask, old, np.int64(y), x)
+
+    def stepping(step):
+        def run(mask, old, new):
+            for _ in range(rounds):
+                step(mask, old, new)
+                old, new = new, old
+
+        return run
+
+    y, x = np.indices((n, n))
+    mask = np.sin(x / 9) * np.cos(y / 7) + floats(0, n, n) / 4 > 0.1
+    labels = np.arange(n * n, dtype=int32).reshape(n, n)
+    return Case(stepping(kernel[cover((n, n), (16, 16))]), stepping(sweep), (mask,), (labels, np.zeros_like(labels)))

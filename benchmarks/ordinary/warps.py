@@ -259,3 +259,52 @@ def hamming_match(tiny):
     descriptors = integers(0, 2**64, (known, words), uint64)
     inputs = integers(1, 2**64, (queries, words), uint64), descriptors.T.copy(), descriptors
     return Case(kernel[cover(queries * 32, 256)], cpu, inputs, (np.zeros(queries, int32), np.zeros(queries, int32)))
+
+
+@workload("set4")
+def layer_norm(tiny):
+    """Normalises rows of 768 numbers: a block to a row, with sums by shuffles and then through shared memory."""
+    rows, width, threads = 3 if tiny else 4000, 768, 256
+
+    @cuda.jit(device=True)
+    def block_sum(value, partial):
+        for offset in (16, 8, 4, 2, 1):
+            value += cuda.shfl_down_sync(FULL_WARP, value, offset)
+        cuda.syncthreads()
+        if cuda.laneid == 0:
+            partial[cuda.threadIdx.x // 32] = value
+        cuda.syncthreads()
+        total = float32(0)
+        for warp in range(threads // 32):
+            total += partial[warp]
+        return total
+
+    @cuda.jit
+    def kernel(x, gain, out):
+        partial = cuda.shared.array(threads // 32, float32)
+        row, t, count = cuda.blockIdx.x, cuda.threadIdx.x, float32(x.shape[1])
+        total = squares = float32(0)
+        for j in range(t, x.shape[1], cuda.blockDim.x):
+            total += x[row, j]
+        mean = block_sum(total, partial) / count
+        for j in range(t, x.shape[1], cuda.blockDim.x):
+            squares += (x[row, j] - mean) * (x[row, j] - mean)
+        scale = float32(1) / math.sqrt(block_sum(squares, partial) / count + float32(1e-5))
+        for j in range(t, x.shape[1], cuda.blockDim.x):
+            out[row, j] = (x[row, j] - mean) * scale * gain[j]
+
+    @parallel
+    def cpu(x, gain, out):
+        for row in prange(len(x)):
+            total = squares = float32(0)
+            for value in x[row]:
+                total += value
+            mean = total / float32(x.shape[1])
+            for value in x[row]:
+                squares += (value - mean) * (value - mean)
+            scale = float32(1) / math.sqrt(squares / float32(x.shape[1]) + float32(1e-5))
+            for j in range(x.shape[1]):
+                out[row, j] = (x[row, j] - mean) * scale * gain[j]
+
+    inputs = floats(0, rows, width), floats(1, width)
+    return Case(kernel[rows, threads], cpu, inputs, (np.zeros((rows, width), float32),), 1e-4)

@@ -126,6 +126,9 @@ class Algebra(Rewriter):
     def _simpler_sum(self, name: str, left: Value, right: Value) -> Value | None:
         if name == "sub" and left is right:
             return Constant(left.type, 0)
+        match self.made_by("and", right) if name == "sub" else ():
+            case (number, Constant() as bits) if number is left:  # whose range is then known
+                return self.op("and", left, self.op("not", bits))
         (a, a_step), (b, b_step) = self.split(left), self.split(right)
         if (a_step or b_step) and not isinstance(left, Constant):
             return self.op("add", self.op(name, a, b), a_step + b_step if name == "add" else a_step - b_step)
@@ -169,6 +172,8 @@ class Algebra(Rewriter):
                 return left
             case "mul" | "and", 0:
                 return Constant(left.type, 0)
+            case "and", _ if right > 0 and not right & (right + 1) and (parts := self.split(left))[1]:
+                return None if parts[1] & right else self.op("and", parts[0], right)
             case "sub", _:
                 return self.op("add", left, -right)
             case "floordiv", _ if power_of_two:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import reduce
 
+from lanewise._backends.cpu.lower.comparisons import narrow_comparison
 from lanewise._backends.cpu.lower.gang import Gang, VectorBuilder
 from lanewise._ir import nodes as ir
 from lanewise._ir.builder import TRUE
@@ -16,8 +17,10 @@ def lower_operation(gang: Gang, operation: ir.Operation) -> None:
     result, shape = operation.result, gang.shapes[operation.result]
     gang.operations[result] = operation
     if shape.stride is None:
-        is_call = operation.name in LIBRARY
-        gang.define(result, _call_library(gang, operation) if is_call else gang.on_vectors(operation))
+        if operation.name in LIBRARY:
+            gang.define(result, _call_library(gang, operation))
+        else:
+            gang.define(result, narrow_comparison(gang, operation) or gang.on_vectors(operation))
         return
     first = gang.code.apply(operation.name, tuple(map(gang.held, operation.operands)), result.type)
     if shape.guesses:

@@ -110,7 +110,7 @@ class _Atomic:
         if identity and self.results and self.name == "add" and self.type.is_integer:
             before = update(code, "add", root, place, [self._in_turn(identity)])
             return code.op("add", self.results.vector(), before)
-        _modify(code, root, place, self.type, self._in_turn)
+        modify(code, root, place, self.type, self._in_turn)
         return self.results.vector() if self.results else constant(self.type, 0)
 
     def _in_turn(self, first: Value) -> Value:
@@ -167,12 +167,10 @@ def update(code: Code, name: ir.AtomicName, root: Root, place: Value, operands: 
     type = operands[0].type
     if not root.private and type.is_integer and name in _INSTRUCTIONS:
         return code.value("atomic", type, 0, place, *operands, details=(name,))
-    return _modify(code, root, place, type, lambda old: updated(code, name, old, tuple(operands)))
+    return modify(code, root, place, type, lambda old: updated(code, name, old, tuple(operands)))
 
 
-def _modify(
-    code: Code, root: Root, place: Value, type: ScalarType, change: Callable[[Value], Value]
-) -> Value:
+def modify(code: Code, root: Root, place: Value, type: ScalarType, change: Callable[[Value], Value]) -> Value:
     """Replace the scalar at a place by what `change` makes of it, and return the old one."""
     if root.private:
         old = code.read(place, type, root.memory)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar, cast
 
 from lanewise._backends.cpu.lower.halves import expand_half_operation
 from lanewise._backends.cpu.lower.placement import Placement
@@ -12,7 +12,7 @@ from lanewise._backends.cpu.target import Target
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.builder import FALSE, TRUE, Builder
-from lanewise._ir.evaluate import constant
+from lanewise._ir.evaluate import constant, evaluate
 from lanewise._ir.nodes import Constant, Number, SimdValue, Value, Values
 from lanewise._ir.primitives import LIBRARY
 from lanewise._ir.terms import Term
@@ -20,6 +20,7 @@ from lanewise._types.scalars import ScalarType, boolean, int64, pointer, uint8
 
 _T = TypeVar("_T")
 RARELY, USUALLY = -10000, 50  # odds for branches
+_KNOWN = Constant, ir.SimdConstant
 _NEUTRAL = {"add": 0, "sub": 0, "mul": 1, "floordiv": 1}
 
 
@@ -78,6 +79,8 @@ class Code(Builder):
         if name in ("and", "or") and type is boolean and (TRUE in operands or FALSE in operands):
             known, other = (left, right) if isinstance(left, Constant) else (right, left)
             return other if (known == TRUE) == (name == "and") else known
+        if not (type.is_float or right.type.is_float) and all(isinstance(each, _KNOWN) for each in operands):
+            return self._fold_lanes(name, operands, type)
         if name == "eq" and left.type is boolean:  # masks stay in their registers this way
             return self.op("not", self.op("xor", left, right))
         if type.bitwidth == 16 or right.type.bitwidth == 16:
@@ -91,6 +94,17 @@ class Code(Builder):
             )
 
         return self._placement.pure((name, operands, type), operands, make)
+
+    def _fold_lanes(self, name: str, operands: Values, type: ScalarType) -> Value:
+        lanes = max(each.lanes for each in operands)
+        columns = (
+            each.numbers if isinstance(each, ir.SimdConstant) else (cast(Constant, each).value,) * lanes
+            for each in operands
+        )
+        source = operands[-1].type
+        return self.numbers(
+            type, tuple(evaluate(name, row, source, type) for row in zip(*columns, strict=True))
+        )
 
     def term(self, value: Value | int) -> Term:
         return Term(self, value if isinstance(value, Value) else Constant(int64, int(value)))
@@ -163,6 +177,8 @@ class Code(Builder):
 
         The read is volatile, or LLVM would make a masked store of this, which is slow without mask registers.
         If the place `is_fixed`, the read stays plain, so that LLVM can keep the place in a register.
+        If the lanes that are off may lie in another array, `memory` must be None, so that no store to that
+        array is moved between the read and the write.
         """
         if mask != TRUE:
             is_slow = not (is_fixed or self.target.has_mask_registers)

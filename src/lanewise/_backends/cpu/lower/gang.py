@@ -87,6 +87,8 @@ class Lanes:
         code = self.code
         if not mask.lanes:
             return code.term(code.op("select", mask, Constant(uint32, 2**self.lanes - 1), 0))
+        if isinstance(mask, ir.SimdConstant):
+            return code.term(Constant(uint32, sum(1 << lane for lane, on in enumerate(mask.numbers) if on)))
         return code.term(code.pure("bits", uint32, 0, mask))
 
     def from_bits(self, bits: Term) -> Value:
@@ -95,9 +97,13 @@ class Lanes:
         )
 
     def any(self, mask: Value) -> Value:
+        if isinstance(mask, ir.SimdConstant):
+            return constant(boolean, any(mask.numbers))
         return self.code.pure("any", boolean, 0, mask) if mask.lanes else mask
 
     def all(self, mask: Value) -> Value:
+        if isinstance(mask, ir.SimdConstant):
+            return constant(boolean, all(mask.numbers))
         return self.code.pure("all", boolean, 0, mask) if mask.lanes else mask
 
     def lowest_lane(self, bits: Term) -> Term:

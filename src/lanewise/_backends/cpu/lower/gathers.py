@@ -73,6 +73,18 @@ def scatter(
         code.call(routine, *_passed(places), gang.bits(gang.mask).value, *vectors)
 
 
+def store_run(gang: Gang, start: Value, vector: Value, run: range, memory: str | None) -> None:
+    """Store some adjacent lanes, by two plain stores that may overlap."""
+    code, length = gang.code, 1 << len(run).bit_length() - 1
+    for first in dict.fromkeys((run.start, run.stop - length)):
+        piece = (
+            code.pure("shuffle", vector.type, length, vector, details=tuple(range(first, first + length)))
+            if length > 1
+            else gang.extract(vector, code.term(first))
+        )
+        code.write(code.advance(start, first * vector.type.itemsize), piece, memory)
+
+
 def store_runs(gang: Gang, start: Value, vector: Value, mask: Value) -> None:
     """Make a masked store where the processor has none, by copying each run of lanes that are on."""
     code, size, source = gang.code, vector.type.itemsize, gang.scratch(0)

@@ -28,6 +28,11 @@ class LatticeAccess:
     ) -> None:
         self.gang, self.code, self.root, self.type, self.count = gang, gang.code, root, type, count
         code, size, lowest = gang.code, type.itemsize, min(lattice.offsets)
+        # In shared memory, all accesses use the same aligned registers. A load that straddled two recent
+        # stores would have to wait for both.
+        is_aligned = root.padded and lattice.multiple >= code.target.register_bytes
+        if is_aligned:
+            lowest -= (address.displacement + lowest) % code.target.register_bytes
         start = code.advance(root.start, gang.computed_again(address.offset, code.term(0)))
         self.start = code.advance(start, address.displacement - lattice.offsets[0] + lowest)
         self.rows = [each - lowest for each in lattice.offsets]  # in bytes from the start
@@ -35,6 +40,7 @@ class LatticeAccess:
         self.elements = [row // size + k for k in range(count) for row in self.rows]  # column after column
         length, is_whole = max(self.elements) + 1, not any(row % size for row in self.rows)
         # The last register ends with the last element, so that none passes the end of the array.
+        length += -length % self.width * is_aligned
         last = max(length - self.width, 0)
         # For each element, where the register that holds it starts.
         self.register_of = [min(each - each % self.width, last) for each in self.elements]
@@ -73,6 +79,7 @@ class LatticeAccess:
         if not (self.is_dense and self.root.padded):
             store_rows(gang, [code.advance(self.start, row) for row in self.rows], self.root.memory, vectors)
             return
+        memory = self.root.memory if gang.mask == TRUE and max(self.elements) >= self.width else None
         sources = {element: index for index, element in enumerate(self.elements)}
         vectors = [code.cast(each, type) for each in vectors]
         for register in self.registers:
@@ -84,4 +91,4 @@ class LatticeAccess:
                 mask = gang.both(
                     mask, code.pure("shuffle", boolean, self.width, gang.spread(gang.mask), details=lanes)
                 )
-            code.blend(self._place(register), new, mask, self.root.memory)
+            code.blend(self._place(register), new, mask, memory)

@@ -19,7 +19,7 @@ from lanewise._backends.cpu.abi.job import PADDING
 from lanewise._backends.cpu.lower.addressing import first_place, is_within_page, root_of, scattered
 from lanewise._backends.cpu.lower.code import USUALLY, stored
 from lanewise._backends.cpu.lower.gang import Gang, LoadSource
-from lanewise._backends.cpu.lower.gathers import gather, scatter, store_runs
+from lanewise._backends.cpu.lower.gathers import gather, scatter, store_run, store_runs
 from lanewise._backends.cpu.lower.lattices import LatticeAccess
 from lanewise._backends.cpu.lower.patterns import Butterfly, TwoRuns
 from lanewise._backends.cpu.plan.access_patterns import AccessPatterns
@@ -283,10 +283,18 @@ class Access:
             plainly()
         elif self._is_padded and (self.root.interleaved or not code.target.has_mask_registers):
             is_fixed = self.root.interleaved and isinstance(self.address.offset, ir.Constant)
-            code.blend(start, whole, mask, memory, is_fixed)
+            code.blend(start, whole, mask, memory if self.root.interleaved else None, is_fixed)
         elif code.target.has_mask_registers or self.spacing != 1:
             masked()
+        elif isinstance(mask, ir.SimdConstant) and (run := _only_run(mask)):
+            store_run(gang, start, whole, run, memory)
         elif not code.target.masks_accesses(self.size):
             code.either(gang.all(mask), plainly, partial(store_runs, gang, start, whole, mask))
         else:  # without mask registers, a masked store takes many cycles
             code.either(gang.all(mask), plainly, masked)
+
+
+def _only_run(mask: ir.SimdConstant) -> range:
+    """Return the lanes that are on if they are adjacent, and otherwise no lanes."""
+    lanes = [lane for lane, is_on in enumerate(mask.numbers) if is_on]
+    return range(lanes[0], lanes[-1] + 1) if lanes and lanes[-1] - lanes[0] < len(lanes) else range(0)

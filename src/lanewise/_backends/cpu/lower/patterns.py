@@ -85,7 +85,7 @@ class TwoRuns:
     def store(self, vector: Value) -> None:
         """Only for padded memory, where the other lanes can write back what is there."""
         for start, mask in self._runs():
-            self.code.blend(start, vector, mask, self.root.memory)
+            self.code.blend(start, vector, mask, None)
 
     def _runs(self) -> Iterator[tuple[Value, Value]]:
         masks = self.in_first, self.code.op("not", self.in_first)
@@ -165,7 +165,7 @@ class Butterfly:
             new = self._permuted(self._register(code.bitcast(vector, int32), number))
             if mask != TRUE:
                 mask = code.op("lt", self._permuted(self._register(self.gang.spread(flags), number)), 0)
-            code.blend(start, new, mask, self.memory)
+            code.blend(start, new, mask, self.memory if mask == TRUE else None)
 
     def _register(self, vector: Value, number: int) -> Value:
         picks = tuple(range(number * self.width, (number + 1) * self.width))

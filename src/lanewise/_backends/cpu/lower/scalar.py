@@ -41,7 +41,10 @@ class LaneByLane:
         if isinstance(block.end, ir.Yield):
             self.ways[None] = block.end.values
         numbers = itertools.count(len(self.inputs))
-        self.taken = {way: self.code.variable(uint32, initial=0) for way in self.ways}
+        may_end = any(isinstance(each.end, ir.Exit) for each in walk.all_blocks(block))
+        self.has_one_way = len(self.ways) == 1 and not may_end  # which every lane that is on then takes
+        initial = gang.bits(gang.mask) if self.has_one_way else 0
+        self.taken = {way: self.code.variable(uint32, initial=initial) for way in self.ways}
         self.results = {
             way: [VectorBuilder(gang, each.type, next(numbers)) for each in values]
             for way, values in self.ways.items()
@@ -65,7 +68,9 @@ class LaneByLane:
         """Record that a lane has left the block by one way, with these values."""
         assert alone.context.alone
         lane = alone.context.alone.lane
-        self.taken[way].set(self.taken[way].term() | self.code.term(Constant(uint32, 1)) << lane.cast(uint32))
+        if not self.has_one_way:
+            bit = self.code.term(Constant(uint32, 1)) << (lane.cast(uint32) & 31)
+            self.taken[way].set(self.taken[way].term() | bit)
         for result, value in zip(self.results[way], values, strict=True):
             result.put(lane, alone.held(value))
 

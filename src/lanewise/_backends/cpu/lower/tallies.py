@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from lanewise._backends.cpu.abi.job import Core, Header, Job
 from lanewise._backends.cpu.lower.addressing import Root
-from lanewise._backends.cpu.lower.atomics import own_copy, update
+from lanewise._backends.cpu.lower.atomics import modify, own_copy, update
 from lanewise._backends.cpu.lower.launch import OWN, LaunchView
 from lanewise._backends.cpu.plan.tallies import COPY_LANES, Tally, neutral
+from lanewise._ir.atomics import updated
 from lanewise._ir.nodes import Value
 from lanewise._ir.terms import Term
-from lanewise._types.scalars import boolean, float64, int64, pointer
+from lanewise._types.scalars import boolean, float64, int64, pointer, uint32, uint64
 
 
 def keep_tallies(launch: LaunchView, first: Value, last: Value) -> None:
@@ -78,9 +79,33 @@ class _Copy:
                 held = code.term(code.read(code.advance(copy.start, start), tally.type, None, COPY_LANES))
                 with (
                     code.when(code.pure("any", boolean, 0, held.bits.differs(identity).value)),
-                    code.counting(start, start + self.step, tally.type.itemsize) as at,
+                    code.counting(start, start + self.step, 2 * tally.type.itemsize) as at,
                 ):
-                    value = code.read(code.advance(copy.start, at), tally.type, None)
-                    with code.when(code.term(value).bits.differs(identity)):
-                        update(code, tally.name, real, code.advance(real.start, at), [value])
+                    self._merge_pair(code.advance(copy.start, at), real, code.advance(real.start, at))
             code.do("free", copy.start)
+
+    def _merge_pair(self, source: Value, real: Root, target: Value) -> None:
+        """Merge two adjacent elements. If both have changed and they fit a word, that takes one lock."""
+        code, name, type = self.code, self.tally.name, self.tally.type
+        values = [code.read(code.advance(source, at), type, None) for at in (0, type.itemsize)]
+        changed = [code.term(each).bits.differs(code.term(self.identity).bits) for each in values]
+
+        def apart() -> None:
+            for at, value, is_changed in zip((0, type.itemsize), values, changed, strict=True):
+                with code.when(is_changed):
+                    update(code, name, real, code.advance(target, at), [value])
+
+        def both(word: Value) -> Value:
+            olds = (code.bitcast((code.term(word) >> shift).cast(uint32).value, type) for shift in (0, 32))
+            low, high = (
+                code.term(code.bitcast(updated(code, name, old, (value,)), uint32)).cast(uint64)
+                for old, value in zip(olds, values, strict=True)
+            )
+            return (low | high << 32).value
+
+        if type.itemsize != 4:
+            return apart()
+        is_aligned = (code.term(code.apply("address", (target,), int64)) & 7).equals(0)
+        code.either(
+            changed[0] & changed[1] & is_aligned, lambda: modify(code, real, target, uint64, both), apart
+        )

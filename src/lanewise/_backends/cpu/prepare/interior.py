@@ -36,6 +36,7 @@ from lanewise._passes.simplify import Simplifier
 from lanewise._types.scalars import int32, int64
 
 _LONG = 64  # the fewest consecutive threads that are worth an interior
+_FEW = 16  # if a number has fewer values than this, none of them is rare
 _COMPARISONS = frozenset({"lt", "le", "eq", "ne"})
 _DIVIDING = frozenset({"floordiv", "mod", "shr", "and"})
 _INDEXING = frozenset({"in_range", "wrap_index", "min", "max", *_DIVIDING})
@@ -137,10 +138,16 @@ class _InteriorCopier(Simplifier):
 
     def _splits_evenly(self, old: ir.Operation) -> bool:
         """Say whether a comparison with a constant sends many threads each way, so that neither is usual."""
-        seen = self.ranges.seen.get(old) if self.ranges and old.name in ("min", "max", "lt", "le") else None
-        if not seen or self.geometry.by_block:
+        seen = (
+            self.ranges.seen.get(old) if self.ranges and old.name in ("min", "max", *_COMPARISONS) else None
+        )
+        if not seen:
             return False
         (point, end), (low, high) = sorted(seen, key=lambda each: each.high - each.low)
+        if high - low < _FEW:  # as in `y % 2 == 0`
+            return True
+        if self.geometry.by_block or old.name in ("eq", "ne"):
+            return False
         return (
             point == end
             and min(point - low, high - point) > max((high - low) // 8, _LONG)
