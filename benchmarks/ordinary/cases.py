@@ -12,6 +12,7 @@ FULL_WARP = 0xFFFFFFFF
 WORKLOADS = {}
 parallel = njit(parallel=True, error_model="numpy")
 serial = njit(error_model="numpy")
+inlined = njit(error_model="numpy", inline="always")  # or else each call counts references to its arrays
 
 
 class Case(NamedTuple):
@@ -61,7 +62,7 @@ def per_thread(body, inputs, result, tolerance=0):
 
     The inputs come last among `a`, `b` and `c`, and any before them are zero.
     """
-    on_gpu, on_cpu = cuda.jit(body, device=True), njit(body, error_model="numpy", inline="always")
+    on_gpu, on_cpu = cuda.jit(body, device=True), inlined(body)
 
     @cuda.jit
     def kernel(a, b, c, out):

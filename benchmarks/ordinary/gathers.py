@@ -6,7 +6,7 @@ from lanewise.cuda import float32x3, float32x4
 from numba import prange
 from numpy import float32, float64, int32, uint32
 
-from .cases import Case, cover, floats, integers, parallel, per_thread, serial, workload
+from .cases import Case, cover, floats, inlined, integers, parallel, per_thread, serial, workload
 
 
 @workload("classic")
@@ -250,7 +250,7 @@ def resize_picture(tiny):
             lower = (one - s) * float32(source[top + 1, left, c]) + s * float32(source[top + 1, left + 1, c])
             out[y, x, c] = (one - t) * upper + t * lower
 
-    on_gpu, on_cpu = cuda.jit(sample, device=True), serial(sample)
+    on_gpu, on_cpu = cuda.jit(sample, device=True), inlined(sample)
 
     @cuda.jit
     def kernel(source, out):

@@ -7,7 +7,7 @@ from lanewise import cuda
 from numba import njit, prange
 from numpy import float32, float64, int32, int64, uint8
 
-from .cases import Case, cover, floats, integers, parallel, serial, workload
+from .cases import Case, cover, floats, inlined, integers, parallel, serial, workload
 
 
 @workload("classic")
@@ -377,7 +377,7 @@ def ising_sweep(tiny):
         if randoms[y, x] < chances[around * spins[y, x] // 2 + 2]:
             spins[y, x] = -spins[y, x]
 
-    on_gpu, on_cpu = cuda.jit(flip, device=True), serial(flip)
+    on_gpu, on_cpu = cuda.jit(flip, device=True), inlined(flip)
     table = np.exp(-0.88 * np.arange(-4, 5, 2)).astype(float32)
 
     @cuda.jit
@@ -418,7 +418,7 @@ def label_regions(tiny):
                 label = min(label, old[y + 1, x])
         return label
 
-    on_gpu, on_cpu = cuda.jit(least, device=True), serial(least)
+    on_gpu, on_cpu = cuda.jit(least, device=True), inlined(least)
 
     @cuda.jit
     def kernel(mask, old, new):

@@ -53,6 +53,7 @@ class Limits:
     guess_depth: int = 16  # of guesses that rest on other guesses
     recomputed_operations: int = 12  # to get one value back after a barrier, in place of a spill
     sparseness: int = 4  # elements that a wide access passes over, for each one that it needs
+    table_registers: int = 4  # that a table may fill, and still be looked up by permuting them
     stack_bytes: int = 16384  # of a gang's local arrays; the rest go into the arena
     unpolled_trips: int = 1024  # of a loop that does not look for Ctrl-C
     unpaused_trips: int = 64  # of a loop that may be a wait, but that may also get somewhere by itself

@@ -212,3 +212,21 @@ def test_indices_that_take_a_few_wide_accesses_are_no_gathers(for_haswell):
 
     text = kernel[1, 128].explain(np.ones((99, 99), np.float32), SINGLES, 1)
     assert marks(text) == [("tile[t * 37 % 128]", "gather")]
+
+
+def test_the_strategies_are_named_only_where_they_are_used(for_haswell):
+    @cuda.jit
+    def column_sums(a, total):
+        x = cuda.grid(1)
+        if x < a.shape[1]:
+            own = float32(0)
+            for y in range(a.shape[0]):
+                own += a[y, x]
+            cuda.atomic.add(total, x % 3, own)
+
+    arguments = np.ones((99, 2048), np.float32), np.zeros(3, np.float32)
+    wide, narrow = (column_sums[blocks, 128].explain(*arguments) for blocks in (16, 1))
+    assert f"loop at line {column_sums.py_func.__code__.co_firstlineno + 5} together" in wide
+    assert "own copy of `total`" in wide
+    assert "away from the edges" in narrow
+    assert "loop at line" not in narrow

@@ -163,3 +163,15 @@ def test_a_guard_leaves_no_check_even_at_the_edges():
             a[i] = 1
 
     assert not found(compiled_for("haswell", kernel, ROW).plan.function, ir.Check)
+
+
+def test_rows_of_both_parities_are_in_the_interior():
+    def stripes(out):
+        x, y = cuda.grid(2)
+        if y < out.shape[0] and x < out.shape[1]:
+            if y % 2 == 0:
+                out[y, x] = x
+            else:
+                out[y, x] += x * x
+
+    assert len(compiled_for("haswell", stripes, PICTURE, grid=(5, 5), block=(16, 16)).usual(ir.Store)) == 2

@@ -13,6 +13,7 @@ class Lookups(Idioms):
     def lookup(self):
         makers = [self.through_a_table] * 3 + [self.nearest_row, self.least_cost, self.interpolation]
         makers += [self.thresholds, self.short_rows, self.plain_grid_stride, *[self.column_walks] * 2]
+        makers += [self.small_table, self.limits, self.few_threads]
         guard = self.rng.choice(["if g < n:", f"if g < {self.size(self.world.threads)}:"])
         maker = self.rng.choice(makers)
         if maker in (self.plain_grid_stride, self.column_walks):
@@ -55,6 +56,40 @@ class Lookups(Idioms):
         )
         first = rng.choice(["", "", f"{target}[g] += {type}(1)\n"])  # which must not be done twice
         return f"{first}{target}[g] {rng.choice(['=', '+='])} {value}"
+
+    def small_table(self):
+        world, rng = self.world, self.rng
+        type, size = (
+            rng.choice(["float32", "int32", "uint32", "uint8"]),
+            rng.choice([1, 5, 8, 9, 16, 31, 33, 64]),
+        )
+        table = world.define(world.constants, "TABLE", f"(np.arange({size}) * 37 % 101).astype(np.{type})")
+        target = world.array("out", type, (world.threads,))
+        return f"{target}[g] = cuda.const.array_like({table})[{self.indices(size)}[g]]"
+
+    def limits(self):
+        """Compare narrow data, or a position, with an argument that may lie outside their range."""
+        world, rng = self.world, self.rng
+        type = rng.choice(["float32", "int32", "uint32", "int16", "uint8"])
+        numbers = ["0", "1", "-1", "40", "256", "2**31", "-(2**31) - 1", "2**32 - 1", "2**63 - 1", "-(2**63)"]
+        if type == "float32":
+            numbers = ["0.1", "0.5", "-1.0", "1 + 1e-12", "1e-50", "-0.0", "1e300", "np.nan", "np.inf"]
+        limit = world.define(world.arguments, "limit", rng.choice(numbers))
+        lanes = rng.choice([*[f"{self.source(type, (world.threads,))}[g]"] * 2, "g * 3 - 50", "77 - g"])
+        test = f" {rng.choice(['<', '<=', '>', '>=', '==', '!='])} ".join(rng.sample([lanes, limit], 2))
+        return f"{world.array('out', 'int32', (world.threads,))}[g] = 5 if {test} else g"
+
+    def few_threads(self):
+        """Only some threads go round a counted loop that gathers."""
+        world, rng, type, k = self.world, self.rng, self.usual_type(), self.world.name("k")
+        total, last = world.name("total"), world.name("last")
+        return (
+            f"if {self.indices(40)}[g] < {rng.choice([1, 4, 30])}:\n    {total}, {last} = {type}(0), -1\n"
+            f"    for {k} in range({self.size(rng.choice([0, 3, 40]))}):\n"
+            f"        {total} = {type}({self.source(type, (50,))}[(g * g + {k}) % 50] - {total})\n"
+            f"        {last} = {k}\n"
+            f"    {world.array('out', type, (world.threads,))}[g] = {type}({total} + {type}({last}))"
+        )
 
     def nearest_row(self):
         """Each trip reads the thread's own row again, unless the loop has no trips or changes the row."""

@@ -35,6 +35,32 @@ while step < {size}:
     tile[t] = {type}(tile[t] - earlier)
     cuda.syncthreads()
     step *= 2""",
+    "lattice": """\
+held = {type}(1)
+for step in range({size} - 1, 0, -({size} // 3 + 1)):
+    if t < step:
+        held = {type}(tile[t + 1] - held)
+    cuda.syncthreads()
+    if t < step:
+        tile[t] = held
+    cuda.syncthreads()
+tile[t] = {type}(tile[t] + held)""",
+    "swapping": """\
+held, other = tile[t], {type}(2)
+for step in range({stages}):
+    if t > step * 9:
+        held, other = other, {type}(held - tile[t - 1])
+    cuda.syncthreads()
+    tile[t] = other if t != step else held
+    cuda.syncthreads()""",
+    "masked butterfly": """\
+step = 16
+while step > 0:
+    at = (t - (t & step - 1)) * 2 + (t & step - 1)
+    if at + step < {size}:
+        tile[at], tile[at + step] = {type}(tile[at] + tile[at + step]), {type}(tile[at] - tile[at + step])
+    cuda.syncthreads()
+    step {halve}""",
     "bitonic": """\
 step = {run} // 2
 while step > 0:
@@ -93,6 +119,15 @@ for stage in range({stages}):
     cuda.syncthreads()
 if left + tx < {w} and top + ty < {h}:
     {target}[top + ty, left + tx] = {s}_sum"""
+_INSIDE_THE_RIM = """\
+{place}
+{s}, {s}b = cuda.shared.array(({rows}, {columns}), {type}), cuda.shared.array(3, {type})
+{s}[ty, tx] = {source}[min(top + ty, {h} - 1), min(left + tx, {w} - 1)]
+if t < 3:
+    {s}b[t] = {s}[ty, tx]
+cuda.syncthreads()
+if {padding} < tx < {columns} - {radius} and left + tx < {w} and top + ty < {h}:
+    {target}[top + ty, left + tx] = {s}[ty, tx - 1] - {s}[ty, tx + 1] + {s}b[tx * tx % min({threads}, 3)]"""
 _WAVEFRONT = """\
 {s} = cuda.shared.array(({side} + 1, {side} + 1), {type})
 for at in range(t, {side} + 1, {threads}):
@@ -174,7 +209,7 @@ class Teamwork(Waits):
         on_lines += [_WARP_SUM] * 2 * (threads % 32 == 0) + [_AFTER_THE_GRID] * (world.blocks <= 40)
         on_lines += [_SIGNAL]
         template = rng.choice(
-            [*on_lines, *[_HALO_OF_A_TILE, _TRANSPOSE, _PRODUCT] * min(len(world.block), 2)]
+            [*on_lines, *[_HALO_OF_A_TILE, _TRANSPOSE, _PRODUCT, _INSIDE_THE_RIM] * min(len(world.block), 2)]
         )
         type = (
             rng.choice(["int32", "int64", "float32", "float64"])

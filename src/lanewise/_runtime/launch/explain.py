@@ -5,9 +5,11 @@ from __future__ import annotations
 import math
 import textwrap
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from lanewise._backends.cpu.abi.geometry import cooperates
+from lanewise._backends.cpu.plan.plan import Plan
 from lanewise._backends.cpu.plan.tallies import Tally
 from lanewise._frontend.function import Declaration
 from lanewise._frontend.source.finding import source_of
@@ -80,6 +82,7 @@ def explanation(typed: TypedKernel, bound: Bound, launch: Launch | None) -> Expl
     lines = [
         f"kernel `{function.name}({types})` in blocks of {launch.block}",
         f"{geometry.lanes} threads along {'xyz'[geometry.axis]} run together on {program.target.cpu}",
+        *_strategies(module.plan, copied, cooperates(function)),
         *_listing(kernel, remarks),
         "",
     ]
@@ -88,6 +91,19 @@ def explanation(typed: TypedKernel, bound: Bound, launch: Launch | None) -> Expl
     for kind in filter(found.__contains__, advice):
         lines.append(textwrap.fill(f"{kind}: {advice[kind]}", _WIDTH, subsequent_indent="  "))
     return Explanation("\n".join(lines if found else [*lines, "Nothing here is known to be slow."]))
+
+
+def _strategies(plan: Plan, copied: Container[int], has_barriers: bool) -> Iterator[str]:
+    """Say what is done to make the kernel faster than it is written."""
+    regions = plan.function.regions
+    if any(region.bounds for region in regions):
+        yield "threads away from the edges skip the tests and bounds checks that they are sure to pass"
+    for tally in plan.tallies.values():
+        if tally.number in copied:
+            yield f"each core updates its own copy of `{tally.array.name}`, with no locks"
+    added = [] if has_barriers else [each.after for each in regions if each.after]
+    for line in sorted({each.span.line for each in added if each.reason == "block" and each.span}):
+        yield f"neighbouring threads go through the loop at line {line} together, to share cache lines"
 
 
 def _is_copied(tally: Tally, parameters: Sequence[ir.Number], threads: float) -> bool:

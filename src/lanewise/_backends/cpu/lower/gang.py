@@ -215,6 +215,7 @@ class Gang(Lanes):
         self.shapes, self.context, self.mask = shapes, context, mask
         self.operations: dict[Value, ir.Operation] = {}
         self.guesses: dict[Value, Value] = {}  # for each guess, whether it holds
+        self.reloaded: dict[ir.Slot, Value] = {}  # what each thread's slot held when the region began
         self._held: dict[Value, Value] = {}  # the vector of a varying value, and lane 0 of any other
 
     def define(self, value: Value, held: Value) -> None:

@@ -4,6 +4,7 @@
     a lattice          whole registers and shuffles, or a known place for each lane
     a small stride     one wide access to a *window* that covers all the lanes, and shuffles
     runs, a butterfly  a few wide accesses
+    a small table      permutations of registers
     anything else      a gather or a scatter
 
 A guess is tested at run time, and falls back to the last way. No way may fault for a lane that is off.
@@ -22,6 +23,7 @@ from lanewise._backends.cpu.lower.gang import Gang, LoadSource
 from lanewise._backends.cpu.lower.gathers import gather, scatter, store_run, store_runs
 from lanewise._backends.cpu.lower.lattices import LatticeAccess
 from lanewise._backends.cpu.lower.patterns import Butterfly, TwoRuns
+from lanewise._backends.cpu.lower.tables import permuted_table
 from lanewise._backends.cpu.plan.access_patterns import AccessPatterns
 from lanewise._backends.cpu.plan.prefetches import Prefetch
 from lanewise._ir import nodes as ir
@@ -141,6 +143,8 @@ class Access:
         gang, is_usual = self.gang, self.gang.context.is_usual
         if self.count == 1 and (butterfly := Butterfly.of(gang, self.root, self.address, self.type)):
             return butterfly.load()
+        if self.count == 1 and (entries := permuted_table(gang, self.root, self.address, self.type)):
+            return [entries]
         gang.remark("gather")
         if runs := self._runs():
 

@@ -46,7 +46,8 @@ def write_lanes(lanes: Lanes, frame: Value, slot: ir.Slot, value: Value, mask: V
 
 def spill(gang: Gang, slot: ir.Slot, value: Value) -> None:
     if slot.owner == "thread":
-        write_lanes(gang, gang.context.frame, slot, gang.operand(value), gang.mask)
+        if gang.reloaded.get(slot) is not gang.operand(value):
+            write_lanes(gang, gang.context.frame, slot, gang.operand(value), gang.mask)
     else:
         gang.code.write(slot_place(gang, gang.context.frame, slot), gang.as_shape(value, slot.stride), OWN)
 
@@ -55,7 +56,8 @@ def reload(gang: Gang, slot: ir.Slot) -> Value:
     if slot.owner == "team":
         return gang.context.team_slots[slot]
     if slot.owner == "thread":
-        return read_lanes(gang, gang.context.frame, slot)
+        gang.reloaded[slot] = read_lanes(gang, gang.context.frame, slot)
+        return gang.reloaded[slot]
     return gang.code.read(slot_place(gang, gang.context.frame, slot), slot.type, OWN)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import bisect
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from lanewise._ir import nodes as ir
@@ -22,7 +22,10 @@ class LiveValues:
     from a clock that ticks as the walk goes through the statements.
     """
 
-    def __init__(self, body: ir.Block) -> None:
+    def __init__(self, body: ir.Block, differs: Callable[[Value], bool]) -> None:
+        """`differs` says whether a value may differ within a team. Any other is cheap to keep."""
+        self._differs = differs
+        self._needs: dict[Value, tuple[Value, ...]] = {}  # the kept values that each recipe starts from
         self.paths: dict[ir.Suspend, Path] = {}
         self.recipes: dict[Value, ir.Operation | ir.Query] = {}  # for the values that are cheap to recompute
         self._costs: dict[Value, int] = {}
@@ -70,7 +73,7 @@ class LiveValues:
 
     def _use(self, values: Sequence[Value]) -> None:
         self._clock += 1
-        for value in values:
+        for value in (each for used in values for each in (used, *self._needs.get(used, ()))):
             if value in self._born:
                 self._last_use[value] = self._clock
                 if self._loops and self._born[value] <= self._loops[-1][0]:
@@ -79,8 +82,15 @@ class LiveValues:
     def _price(self, statement: ir.Operation | ir.Query) -> None:
         """Make a statement the recipe for its result, if it and all that it needs are cheap to run again."""
         most = LIMITS.recomputed_operations
-        inputs = (value for value in walk.operands(statement) if value in self._born)
-        cost = 1 + sum(self._costs.get(value, most) for value in inputs)
+        inputs = [value for value in walk.operands(statement) if value in self._born]
+        kept = [each for each in inputs if each not in self.recipes]
+        if kept and (any(map(self._differs, kept)) or not self._differs(statement.result)):
+            return
+        cost = 1 + sum(self._costs.get(value, 1) for value in inputs)
         if cost <= most and not (isinstance(statement, ir.Operation) and statement.name in LIBRARY):
             self._costs[statement.result] = cost
             self.recipes[statement.result] = statement
+            self._needs[statement.result] = (
+                *kept,
+                *(each for value in inputs for each in self._needs.get(value, ())),
+            )

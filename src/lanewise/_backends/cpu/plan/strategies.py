@@ -79,7 +79,11 @@ class Strategies:
         diverges, sums = loop in self.shapes.divergent, any(each.type.is_float for each in loop.carried)
         overhead = _Cost(1 + (1 + self.registers) * diverges, 0.5 + 8 * self._chased_loads(loop))
         fewest = self._fewest(ir.Block([loop]), self._block(loop.body).plus(overhead), 3 * sums)
-        return fewest if diverges or (fewest > self.lanes and counter_of(loop) and has_one_exit(loop)) else 0
+        if diverges:
+            return fewest
+        if any(isinstance(each, ir.Loop) for each in walk.statements(loop.body)):
+            fewest = min(fewest, self.lanes // 4)  # the estimate rests on a guess at the inner loops' trips
+        return fewest if counter_of(loop) and has_one_exit(loop) else 0
 
     def fewest_in_arm(self, arm: ir.Block) -> int:
         """As `fewest_in_loop`, for an arm of a divergent branch. If it has loops, each decides for itself."""

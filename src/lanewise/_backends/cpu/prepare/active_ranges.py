@@ -62,6 +62,7 @@ class _Search(Algebra):
         self.forms = LinearForms(function, assumptions, geometry, self.definitions)
         self.row = self.forms.row
         self.predictions = predict_conditions(body)
+        self.reloaded: dict[ir.Slot, Value] = {}
         self.steps = LIMITS.active_range_branches
 
     def rest(self, block: ir.Block, start: int, onward: _Continuations) -> _Range:
@@ -73,14 +74,22 @@ class _Search(Algebra):
             if isinstance(each, ir.Operation | ir.Query | ir.Reload):
                 self.statement(each)
                 self.forms.note(each, self.value(each.result))
-            elif not (
-                isinstance(each, ir.Suspend) or (isinstance(each, ir.Spill) and each.slot.owner == "team")
-            ):
-                return _ALL  # a suspension or a team's spill is no work, since the first gang does it for all
+                if isinstance(each, ir.Reload):
+                    self.reloaded[each.slot] = self.value(each.result)
+            elif not self._is_no_work(each):
+                return _ALL
         if isinstance(block.end, ir.Exit):
             return _NONE
         way = block.end.label if isinstance(block.end, ir.Break) else None
         return onward[way](self.mapped(block.end.values))
+
+    def _is_no_work(self, statement: ir.Statement) -> bool:
+        """The first gang suspends the team, and makes its spills. Another spill may change nothing."""
+        if isinstance(statement, ir.Spill):
+            return statement.slot.owner == "team" or self.reloaded.get(statement.slot) is self.value(
+                statement.value
+            )
+        return isinstance(statement, ir.Suspend)
 
     def _after(self, block: ir.Block, index: int, onward: _Continuations, values: Values) -> _Range:
         self.bind(walk.results(block.statements[index]), values)

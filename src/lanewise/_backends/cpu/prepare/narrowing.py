@@ -22,7 +22,7 @@ def narrow_vectors(function: ir.Function, assumptions: Assumptions, geometry: Ge
         value
         for each in bodies
         for value, shape in each.shapes.items()
-        if shape.is_exact and value.type.is_integer
+        if shape.is_uniform or (shape.is_exact and value.type.is_integer)
     }
     operations = (each for each in walk.statements(function.body) if isinstance(each, ir.Operation))
     divisions = {each.result for each in operations if each.name in ("floordiv", "mod")}  # quicker in 32 bits

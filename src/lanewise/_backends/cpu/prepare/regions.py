@@ -26,9 +26,8 @@ def split_regions(function: ir.Function, assumptions: Assumptions, geometry: Geo
     bodies: dict[ir.Suspend | None, ir.Block] = {None: own}
     in_lockstep = True
     if any(isinstance(each, ir.Suspend) for each in walk.statements(own)):
-        liveness = LiveValues(own)
-        slots = Slots(function, assumptions, geometry, liveness)
-        in_lockstep = slots.in_lockstep
+        slots = Slots(function, assumptions, geometry, own)
+        liveness, in_lockstep = slots.liveness, slots.in_lockstep
         bodies = {
             after: _RegionBuilder(function, liveness, slots, after).build(own)
             for after in (None, *liveness.paths)

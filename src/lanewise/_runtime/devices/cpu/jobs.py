@@ -52,9 +52,9 @@ class Executable:
     def __init__(self, image: Image, types: Sequence[ScalarType], plan: Callable[[], Plan]) -> None:
         self.image, self.plan = image, plan
         self.library = loader.load(image.code, (ENTRY,))
-        self.constants = [_aligned_bytes(len(each)) for each in image.constants]
+        self.constants = [_aligned_bytes(aligned(len(each))) for each in image.constants]
         for array, data in zip(self.constants, image.constants, strict=True):
-            array[:] = np.frombuffer(data, np.uint8)
+            array[: len(data)] = np.frombuffer(data, np.uint8)
         self.words = WordPacker(types).words
         self.job_type = ctypes.c_uint64 * (image.report_start + image.report_words)
         self.blank = job = self.job_type()
