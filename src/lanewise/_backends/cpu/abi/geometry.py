@@ -12,6 +12,7 @@ from lanewise._ir import walk
 from lanewise._limits import LIMITS
 
 WARP = 32
+_HALF_REGISTER = 8  # lanes, with AVX-512
 # The queries that rise from lane to lane along the lane axis.
 POSITIONS: tuple[ir.Quantity, ...] = ("thread", "global", "rank")
 
@@ -141,6 +142,8 @@ class Geometries(NamedTuple):
         """Return the widest gang that wastes no more lanes than a narrower one."""
         lanes = self.widest
         while lanes > self.narrowest and -extent % lanes >= lanes // 2:
+            lanes //= 2
+        if lanes > _HALF_REGISTER and extent % lanes == lanes // 2:  # whole gangs need no masks
             lanes //= 2
         return lanes
 

@@ -114,7 +114,13 @@ class Access:
         # Lanes that are off may point outside the array. That is harmless in the page of a lane that is on.
         in_page = is_within_page(code, start, (max(picks) + self.count) * self.size)
         is_safe = code.op("or", in_page, gang.all(gang.mask))
-        return self._or_gather(is_safe, partial(self._load_window, start, picks))
+        return self._or_gather(is_safe, lambda: self._without_junk(self._load_window(start, picks)))
+
+    def _without_junk(self, vectors: list[Value]) -> list[Value]:
+        """Clear the lanes that are off. Junk is often subnormal, and arithmetic on that can be very slow."""
+        if not self.type.is_float:
+            return vectors
+        return [self.code.op("select", self.gang.mask, each, 0) for each in vectors]
 
     def store(self, values: Sequence[Value]) -> None:
         """Store values of the thread. Where lanes collide one of them wins, as on a GPU."""
