@@ -10,7 +10,7 @@ from lanewise._types.typeof import typeof
 from lanewise._version import __version__
 
 if _TYPE_CHECKING:
-    from lanewise import cuda, vec
+    from lanewise import cuda, diff, vec
     from lanewise._numba.redirect import install
     from lanewise._runtime.devices.selection import device
     from lanewise._runtime.launch.jit import configure
@@ -18,6 +18,7 @@ if _TYPE_CHECKING:
 
 _LAZY = {
     "cuda": "lanewise.cuda",
+    "diff": "lanewise.diff",
     "vec": "lanewise.vec",
     "device": "lanewise._runtime.devices.selection:device",
     "configure": "lanewise._runtime.launch.jit:configure",
@@ -34,6 +35,7 @@ __all__ = [
     "configure",
     "cuda",
     "device",
+    "diff",
     "errors",
     "from_dtype",
     "guvectorize",

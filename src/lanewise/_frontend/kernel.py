@@ -48,12 +48,16 @@ def translate(
     argument_types: Sequence[Type],
     options: Options,
     readings: Readings | None = None,
+    differentiates: bool = False,
 ) -> ir.Function:
     """Type a kernel and all that it calls. Whatever is wrong with it is raised as a `TypingError`.
 
-    `readings` is told of the state that is read from the objects among the arguments.
+    `readings` is told of the state that is read from the objects among the arguments. If the kernel is
+    to be differentiated, it gets the marks of `_ir/slopes.py`.
     """
-    return _translated(function, options, readings, partial(_kernel, function, argument_types))
+    return _translated(
+        function, options, readings, partial(_kernel, function, argument_types, differentiates)
+    )
 
 
 def translate_function(
@@ -108,7 +112,10 @@ def _too_large(message: str, translation: Translation) -> TypingError:
     return TypingError(message, span=span, hint=hint)
 
 
-def _kernel(function: SourceFunction, types: Sequence[Type], translation: Translation) -> ir.Function:
+def _kernel(
+    function: SourceFunction, types: Sequence[Type], differentiates: bool, translation: Translation
+) -> ir.Function:
+    translation.build.differentiates = differentiates
     source = source_of(function.py_func, declaration_of(function).lines)
     frame = Frame(translation, source, function.py_func, f"kernel `{source.name}`")
     build = frame.at(source.node)

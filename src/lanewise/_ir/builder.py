@@ -22,8 +22,15 @@ def fresh(values: Sequence[Value]) -> Values:
     return tuple(Value(value.type) for value in values)
 
 
+def zeros(values: Sequence[Value]) -> Values:
+    """Return zeros of the same types."""
+    return tuple(constant(value.type, 0) for value in values)
+
+
 class Builder:
     """Writes at the end of `block`. New statements take `span`, and float arithmetic takes `fuse`."""
+
+    differentiates = False  # whether the code may be differentiated, and so needs the marks of `slopes.py`
 
     def __init__(self) -> None:
         self.block = ir.Block()

@@ -424,7 +424,7 @@ class Reload:
 class Instruction:
     """Something that only one back end can do. That back end has the table of names.
 
-    The program of a thread holds these only in checking mode:
+    Before it is differentiated, a thread has the marks of `slopes.py`. In checking mode it has these:
 
     new_array      (pointer, offset) <bytes> says that a local array holds junk from here on
     wrapped_index  (int64, int64) gives a computed index, and what that comes to once it has wrapped round

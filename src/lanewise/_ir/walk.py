@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, KeysView, Mapping, Sequence
 from dataclasses import replace
 from operator import attrgetter
@@ -179,4 +180,13 @@ def closure(start: Iterable[ir.Value], edges: Mapping[ir.Value, Sequence[ir.Valu
         if (value := pending.pop()) not in found:
             found.add(value)
             pending += edges.get(value, ())
+    return found
+
+
+def inverted(edges: Mapping[ir.Value, Sequence[ir.Value]]) -> defaultdict[ir.Value, list[ir.Value]]:
+    """Return the same edges, pointing the other way."""
+    found = defaultdict[ir.Value, list[ir.Value]](list)
+    for start, ends in edges.items():
+        for end in ends:
+            found[end].append(start)
     return found

@@ -46,6 +46,7 @@ class KernelBuilder(Builder):
         self.size = 0  # the statements that decide whether a function is large
         self.size_limit: float = math.inf
         self.is_trial = False
+        self.inlines_all = False  # as it must in a function that `diff.grad` is given
         self.conversions: list[Span] = []  # where the user calls a type
         self.subroutines: list[ir.Subroutine] = []
         self.local_arrays: list[Value] = []  # their pointers, each time that one is asked for

@@ -17,6 +17,7 @@ from lanewise._runtime.launch.jit import jit
 from lanewise._runtime.layout import ArrayLayout
 from lanewise._runtime.memory.allocation import device_array
 from lanewise._runtime.memory.arrays import DeviceNDArray, array_over, as_array, to_device, view_of
+from lanewise._runtime.memory.recorders import recorders
 from lanewise._runtime.memory.views import new_view
 from lanewise._types.compounds import MatrixType, QuaternionType, VectorType
 from lanewise._types.dtypes import from_dtype
@@ -44,7 +45,7 @@ def scan(
     dtype = np.zeros(0, values.dtype).cumsum().dtype if is_total else values.dtype
     source = values[:-1] if exclusive else values
     loop = f"{dtype.char * 2}->{dtype.char}"
-    if isinstance(function, np.ufunc) and loop in function.types and current_device().is_host:
+    if isinstance(function, np.ufunc) and loop in function.types and _has_numpy():
 
         def accumulate(out: HostArray) -> None:
             out[:exclusive] = _start(function, dtype)
@@ -101,7 +102,11 @@ def _sortable(name: str, a: Any, stream: StreamLike) -> DeviceNDArray:
 
 
 def _suits_numpy(values: DeviceNDArray) -> bool:
-    return current_device().is_host and values.dtype.kind in "biuf"  # which bfloat16 is not
+    return _has_numpy() and values.dtype.kind in "biuf"  # which bfloat16 is not
+
+
+def _has_numpy() -> bool:
+    return current_device().is_host and not recorders()  # gradients pass only through kernels
 
 
 def _on_host(values: DeviceNDArray) -> HostArray:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lanewise._types.base import ElementType, declared_type
 from lanewise._types.compounds import RecordType, TextType, shaped_named
-from lanewise._types.scalars import SCALARS, bfloat16, complex64, complex128
+from lanewise._types.scalars import SCALARS, ComplexType, ScalarType, bfloat16, complex64, complex128, uint8
 from lanewise._types.structs import titled_struct
 from lanewise.errors import TypingError
 
@@ -69,3 +71,33 @@ def _titled_type(dtype: np.dtype[Any]) -> ElementType | None:
         return None
     is_loaded = candidate.base is bfloat16 and dtype == np.dtype(candidate.dtype.descr)  # as plain bytes
     return candidate if is_loaded or dtype == candidate.dtype else None
+
+
+class ScalarField(NamedTuple):
+    """Scalars of one type inside an element: one at `offset`, or a block of them that starts there."""
+
+    type: ScalarType
+    offset: int
+    shape: tuple[int, ...] = ()
+    strides: tuple[int, ...] = ()
+
+
+def scalar_fields(dtype: np.dtype[Any]) -> Iterator[ScalarField]:
+    """Yield all the scalars of an element. A complex number has two, and a string one for each character."""
+    if dtype.shape:
+        block = math.prod(dtype.shape), dtype.base.itemsize
+        for each in scalar_fields(dtype.base):
+            yield each._replace(shape=(block[0], *each.shape), strides=(block[1], *each.strides))
+    elif dtype.names and dtype.fields:
+        for field, offset, *_ in map(dtype.fields.__getitem__, dtype.names):
+            yield from (each._replace(offset=offset + each.offset) for each in scalar_fields(field))
+    elif isinstance(number := _NUMBERS.get(dtype.name), ScalarType):
+        yield ScalarField(number, 0)
+    else:
+        part = number.part if isinstance(number, ComplexType) else uint8
+        yield ScalarField(part, 0, (dtype.itemsize // part.itemsize,), (part.itemsize,))
+
+
+@lru_cache(maxsize=1024)
+def scalar_types(dtype: np.dtype[Any]) -> frozenset[ScalarType]:
+    return frozenset(each.type for each in scalar_fields(dtype))

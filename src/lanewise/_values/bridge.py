@@ -14,6 +14,7 @@ from lanewise._builtins.vectors.products import rows_of
 from lanewise._ir import nodes as ir
 from lanewise._ir.builder import TRUE, Builder
 from lanewise._language import registry
+from lanewise._language.bundles import EnumMember, Struct
 from lanewise._language.constants import item_of
 from lanewise._language.items import Complex, Item, Matrix, Scalar, Static, Tuple, Vector
 from lanewise._types.compounds import MATRIX_SIDES, VECTOR_LENGTHS, RecordType
@@ -50,7 +51,7 @@ def run(key: Hashable, /, *arguments: object, **keywords: object) -> Any:
     items = [_item(build, value) for value in arguments]
     if (result := registry.try_call(build, key, *items, **named)) is None:
         raise NoRule(registry.refusal(key, items, named))
-    return _object(result)
+    return object_of(result)
 
 
 def _item(build: Builder, value: object) -> Item:
@@ -84,7 +85,8 @@ def _array(build: Builder, array: np.ndarray[Any, Any]) -> Item:
     return parts
 
 
-def _object(item: Item) -> Any:
+def object_of(item: Item) -> Any:
+    """Return the Python object for an item that is made of constants."""
     match item:
         case Scalar():
             return _number(item.value)
@@ -93,11 +95,15 @@ def _object(item: Item) -> Any:
         case Vector():
             return tuple.__new__(CLASSES[item.type], map(_number, item.components))
         case Matrix():
-            return tuple.__new__(CLASSES[item.type], [_object(Vector(row)) for row in rows_of(item)])
+            return tuple.__new__(CLASSES[item.type], [object_of(Vector(row)) for row in rows_of(item)])
         case Tuple():
-            return tuple.__new__(item.named or tuple, map(_object, item.items))
+            return tuple.__new__(item.named or tuple, map(object_of, item.items))
+        case Struct():
+            return item.struct_type.cls(*map(object_of, item.parts))
+        case EnumMember(parts=(value,), tag=type() as family):
+            return family(object_of(value))
         case registry.Method():
-            return partial(run, item.key, _object(item.owner))
+            return partial(run, item.key, object_of(item.owner))
         case Static():
             return item.value
     raise InternalError(f"a `{item.type}` has no value on the host")

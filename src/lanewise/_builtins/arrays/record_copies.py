@@ -12,8 +12,10 @@ import numpy as np
 from lanewise._builtins.arrays import overlap
 from lanewise._ir.builder import Builder
 from lanewise._ir.nodes import Address, Value, Values
+from lanewise._language.builder import KernelBuilder
 from lanewise._language.constants import ZERO
 from lanewise._language.items import Array
+from lanewise._types.dtypes import ScalarField, scalar_fields, scalar_types
 from lanewise._types.scalars import integer_type
 
 _MOST_UNROLLED = 64  # words; more are copied by a loop
@@ -31,6 +33,8 @@ class _Repeat(NamedTuple):
 def copy_record(build: Builder, target: Array, source: Array) -> None:
     """Copy between arrays with no axes, as if all of the source were read first."""
     element = source.type.dtype
+    if build.differentiates and any(each.is_float for each in scalar_types(element.dtype)):
+        return _copy_scalars(build, target, source)
     pieces = _pieces(element.dtype)
     copier = _Copier(build, target, source, math.gcd(4, element.itemsize, *_boundaries(pieces)))
     if _byte_count(pieces) <= _MOST_UNROLLED * copier.word or not overlap.may_share_memory(
@@ -45,6 +49,35 @@ def copy_record(build: Builder, target: Array, source: Array) -> None:
         lambda: replace(copier, backwards=True).copy(pieces, ZERO),
         lambda: copier.copy(pieces, ZERO),
     )
+
+
+def _copy_scalars(build: Builder, target: Array, source: Array) -> None:
+    """Move floats as floats, which have derivatives. They go through a local copy, in case of an overlap."""
+    dtype = source.type.dtype.dtype
+    assert isinstance(build, KernelBuilder)
+    base = build.allocate_once((_copy_scalars, build.span, dtype), "local", dtype.itemsize, 8, "record")
+    build.local_arrays.append(base)
+    spare = replace(source, base=base, offset=ZERO)
+
+    def move(to: Array, origin: Array, field: ScalarField, offset: Value) -> Values:
+        if not field.shape:
+            source_at, target_at = (
+                Address(each.base, build.op("add", each.offset, offset), field.offset)
+                for each in (origin, to)
+            )
+            build.store(target_at, build.load(source_at, field.type))
+            return ()
+        inner = field._replace(shape=field.shape[1:], strides=field.strides[1:])
+
+        def trip(index: Value) -> Values:
+            move(to, origin, inner, build.op("add", offset, build.op("mul", index, field.strides[0])))
+            return (build.op("add", index, 1),)
+
+        return build.loop_while((ZERO,), lambda index: build.op("lt", index, field.shape[0]), trip)
+
+    for to, origin in ((spare, source), (target, spare)):
+        for field in scalar_fields(dtype):
+            move(to, origin, field, ZERO)
 
 
 def _pieces(dtype: np.dtype[Any], start: int = 0) -> list[range | _Repeat]:

@@ -12,13 +12,16 @@ import numpy as np
 
 from lanewise._builtins.arrays.memory import advanced, index_parts, position_in, read, shown, write
 from lanewise._builtins.numbers.conversions import dtype_argument
+from lanewise._ir import nodes as ir
 from lanewise._ir.builder import FALSE, Builder
 from lanewise._ir.nodes import Constant, Value
+from lanewise._ir.slopes import REINTERPRET
 from lanewise._language.bundles import Bundle
 from lanewise._language.constants import ONE, integer, known_integer
 from lanewise._language.items import NONE, Array, Item, Scalar, Tuple
 from lanewise._language.registry import DECLINED, rule
 from lanewise._types.base import Layout
+from lanewise._types.dtypes import scalar_types
 from lanewise._types.scalars import ComplexType, int64
 from lanewise.errors import TypingError
 
@@ -108,6 +111,8 @@ def view(build: Builder, array: Array, dtype: Item) -> Array:
     op, element = build.op, dtype_argument(dtype)
     old, new = array.type.dtype.itemsize, element.itemsize
     viewed = replace(array, array_type=replace(array.type, dtype=element))
+    if build.differentiates and scalar_types(element.dtype) != scalar_types(array.type.dtype.dtype):
+        build.block.statements.append(ir.Instruction(REINTERPRET, (array.base,), (), build.span))
     if old == new:
         return viewed
     refusal = f"cannot view `{array.name}` as `{element}`: "

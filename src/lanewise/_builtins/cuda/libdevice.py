@@ -14,6 +14,8 @@ from lanewise._ir.builder import Builder
 from lanewise._ir.evaluate import constant
 from lanewise._ir.nodes import Value, Values
 from lanewise._ir.primitives import LIBRARY, PRIMITIVES
+from lanewise._ir.slopes import ruled
+from lanewise._ir.terms import Term
 from lanewise._language.builder import KernelBuilder, unfused
 from lanewise._language.intrinsic import Intrinsic
 from lanewise._language.items import Item, Scalar, Tuple
@@ -80,7 +82,25 @@ def _builtin(key: Hashable) -> Formula:
 
 
 def _in_float64(function: Callable[..., Any], build: KernelBuilder, x: Value) -> Values:
-    return build.expand(function, Scalar(build.cast(x, float64))).leaves()
+    results = build.expand(function, Scalar(wide := build.cast(x, float64))).leaves()
+    if (factors := _FACTORS.get(function.__name__)) is None:
+        return results
+    return ruled(build, results, [wide], lambda y, x, slopes: [slopes[0] * each for each in factors(*x, *y)])
+
+
+def _steepness(y: Term, width: float) -> Term:
+    return (y * y * width).apply("exp") * (math.sqrt(math.pi) / 2)
+
+
+# The derivatives of the functions whose own formulas would give poor ones, from the argument and the results.
+_FACTORS: dict[str, Callable[..., list[Term]]] = {
+    "sincospi": lambda x, sine, cosine: [cosine * math.pi, sine * -math.pi],
+    "sinpi": lambda x, y: [(x.apply("remainder", 2) * math.pi).apply("cos") * math.pi],
+    "cospi": lambda x, y: [(x.apply("remainder", 2) * math.pi).apply("sin") * -math.pi],
+    "erfinv": lambda x, y: [_steepness(y, 1)],
+    "erfcinv": lambda x, y: [-_steepness(y, 1)],
+    "normcdfinv": lambda x, y: [_steepness(y, 0.5) * math.sqrt(8)],
+}
 
 
 def _round_away(build: Builder, x: Value) -> Value:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import NamedTuple
 
+from lanewise._builtins.linear_algebra.slopes import eigen_slopes, singular_slopes, with_slopes
 from lanewise._builtins.linear_algebra.tables import (
     Line,
     Table,
@@ -54,16 +55,21 @@ def householder(columns: Table) -> tuple[Table, Table, Term]:
         head, *tail = times(columns[k][k:], scale)
         reflects = reduce(operator.or_, (part.differs(0) for part in tail))
         first = -dot([head, *tail], [head, *tail]).apply("sqrt").apply("copysign", head)
-        normal = times(tail, reflects.choose(1 / (head - first), 0))
-        mirrors.append(mirror := (reflects.choose((first - head) / first, 0), normal))
+        # A derivative needs the mirror even for a tail of zeros. It then only flips a sign, which is undone.
+        is_used = reflects | head.differs(0) if build.differentiates else reflects
+        normal = times(tail, is_used.choose(1 / (head - first), 0))
+        sign = (reflects ^ is_used).choose(head.like(-1), 1) if build.differentiates else None
+        mirrors.append((weight := is_used.choose((first - head) / first, 0), normal, sign))
         columns[k][k:] = [reflects.choose(first, head) / scale, *[head.like(0)] * len(tail)]
         for column in columns[k + 1 :]:
-            column[k:] = _reflected(column[k:], *mirror)
+            column[k:] = _reflected(column[k:], weight, normal)
+            column[k] = column[k] if sign is None else column[k] * sign
         is_mirrored ^= reflects
     q = unit_table(scales[0], height)
-    for k, mirror in reversed(list(enumerate(mirrors))):
+    for k, (weight, normal, sign) in reversed(list(enumerate(mirrors))):
+        q[k][k] = q[k][k] if sign is None else sign
         for column in q[k:]:
-            column[k:] = _reflected(column[k:], *mirror)
+            column[k:] = _reflected(column[k:], weight, normal)
     return q, [times(column, 1 / scale) for column, scale in zip(columns, scales, strict=True)], is_mirrored
 
 
@@ -76,7 +82,7 @@ def _reflected(line: Line, weight: Term, normal: Line) -> Line:
 def symmetric_eigen(rows: Table) -> tuple[Line, Table]:
     """Return the eigenvalues from the least up, and the eigenvectors. Only the lower triangle is read."""
     size = len(rows)
-    lower = [row[: i + 1] for i, row in enumerate(rows)]
+    given = lower = [row[: i + 1] for i, row in enumerate(rows)]
     scale = scale_for(itertools.chain(*lower))
     pairs, small = list(itertools.combinations(range(size), 2)), _roundoff(scale) / 2
 
@@ -105,7 +111,9 @@ def symmetric_eigen(rows: Table) -> tuple[Line, Table]:
     ]
     for p, q in pairs:
         exchange(ranked[q][0] < ranked[p][0], ranked, p, q)
-    return [line[0] for line in ranked], [line[1:] for line in ranked]
+    parts = [[line[0] for line in ranked]], [line[1:] for line in ranked]
+    (values,), vectors = with_slopes(parts, given, eigen_slopes)
+    return values, vectors
 
 
 def singular(rows: Table) -> Singular:
@@ -152,13 +160,9 @@ def singular(rows: Table) -> Singular:
         values.append(
             (value > values[-1]).choose(values[-1], value) if k else value
         )  # equal ones round apart
-    return Singular(
-        left,
-        values,
-        [[part + spoilt for part in line[1 + height :]] for line in ranked],
-        is_left_mirrored,
-        is_right_mirrored,
-    )
+    right = [[part + spoilt for part in line[1 + height :]] for line in ranked]
+    left, (values,), right = with_slopes((left, [values], right), rows, singular_slopes)
+    return Singular(left, values, right, is_left_mirrored, is_right_mirrored)
 
 
 def with_rotations(found: Singular) -> tuple[Table, Line, Table]:

@@ -16,6 +16,7 @@ from lanewise._builtins.linear_algebra.decompositions import (
     symmetric_eigen,
     with_rotations,
 )
+from lanewise._builtins.linear_algebra.slopes import polar_slopes, with_slopes
 from lanewise._builtins.linear_algebra.tables import (
     dot,
     flipped,
@@ -185,4 +186,7 @@ def polar(build: Builder, m: Item) -> Item:
     u, v, places = flipped(left), flipped(right), range(len(rows))
     lower = [[dot(map(operator.mul, v[i], values), v[j]) for j in range(i + 1)] for i in places]
     stretch = [[lower[max(i, j)][min(i, j)] for j in places] for i in places]
-    return Tuple((matrix_of([[dot(row, other) for other in v] for row in u], base), matrix_of(stretch, base)))
+    rotation = [[dot(row, other) for other in v] for row in u]
+    return Tuple(
+        tuple(matrix_of(part, base) for part in with_slopes((rotation, stretch), rows, polar_slopes))
+    )

@@ -39,6 +39,7 @@ from lanewise._builtins.vectors.operands import SHAPED, as_float
 from lanewise._builtins.vectors.rows import read_block
 from lanewise._ir.builder import FALSE, Builder
 from lanewise._ir.nodes import Value, Values
+from lanewise._ir.slopes import ruled, same_slopes
 from lanewise._ir.terms import Term
 from lanewise._language.builder import unfused
 from lanewise._language.items import Array, Item, Matrix, Quaternion, Scalar, Tuple, Vector
@@ -53,6 +54,10 @@ def det(build: Builder, m: Item, name: str) -> Item:
     rows, base = rows_and_base(name, build, m, square=True)
     with unfused(build):
         result = _expanded_det(build, rows) if len(rows) <= _LARGEST_EXPANDED else _eliminated_det(rows)
+        if build.differentiates and len(rows) > _LARGEST_EXPANDED:  # elimination skips a column of zeros
+            minors, size = PlainMinors(build, list(map(values_of, rows))), result.value
+            smooth = build.branch(result.equals(0).value, lambda: [minors.determinant()], lambda: [size])
+            result = Term(build, *ruled(build, [size], smooth, same_slopes))
     return Scalar(result.cast(base).value)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from functools import reduce
 from typing import TypeAlias
 
+from lanewise._builtins.numbers.float_bits import bits_of
 from lanewise._builtins.vectors.operands import as_float, at_least_float32
 from lanewise._builtins.vectors.products import rows_of
 from lanewise._builtins.vectors.quaternion_products import terms
@@ -18,7 +19,7 @@ from lanewise._language.items import Array, Item, Matrix, Vector
 from lanewise._language.objects import python_value
 from lanewise._language.promotion import join_scalars
 from lanewise._types.classes import MISSING
-from lanewise._types.scalars import ScalarType, boolean, integer_type
+from lanewise._types.scalars import ScalarType, boolean
 from lanewise.errors import TypingError
 
 Line: TypeAlias = list[Term]
@@ -153,7 +154,7 @@ def _shift_for(line: Line) -> Term:
 
 def _exponent(term: Term) -> Term:
     precision, _, greatest = FLOAT_FORMATS[term.type]
-    return (abs(term).bitcast(integer_type(term.type.bitwidth, signed=True)) >> precision - 1) - greatest
+    return (Term(term.build, bits_of(term.build, abs(term).value)) >> precision - 1) - greatest
 
 
 def _power(exponent: Term, base: ScalarType) -> Term:

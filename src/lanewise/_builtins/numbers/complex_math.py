@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import partial
 
 from lanewise._builtins.numbers import complex_formulas
+from lanewise._builtins.numbers.complex_slopes import expanded
 from lanewise._ir.builder import Builder
 from lanewise._ir.evaluate import constant
 from lanewise._language.builder import KernelBuilder
@@ -29,7 +30,7 @@ def _narrowed(build: Builder, result: Item, *numbers: Scalar | Complex) -> Item:
 
 
 def _formula(function: Callable[..., object], build: KernelBuilder, number: Scalar | Complex) -> Item:
-    return _narrowed(build, build.expand(function, to_complex(build, number, complex128)), number)
+    return _narrowed(build, expanded(build, function, to_complex(build, number, complex128)), number)
 
 
 def _classify(test: Callable[..., object], joint: str, build: Builder, number: Scalar | Complex) -> Item:
@@ -46,13 +47,13 @@ for _name, _joint in (("isnan", "or"), ("isinf", "or"), ("isfinite", "and")):
 @rule(cmath.log, NUMBER, NUMBER, weak=MATH)
 def _log_to_base(build: KernelBuilder, number: Scalar | Complex, base: Scalar | Complex) -> Item:
     wide = (to_complex(build, operand, complex128) for operand in (number, base))
-    return _narrowed(build, build.expand(complex_formulas.log_to_base, *wide), number, base)
+    return _narrowed(build, expanded(build, complex_formulas.log_to_base, *wide), number, base)
 
 
 @rule(cmath.rect, Scalar, Scalar, weak=MATH)
 def _rect(build: KernelBuilder, radius: Scalar, angle: Scalar) -> Item:
     wide = (Scalar(build.cast(operand.value, float64)) for operand in (radius, angle))
-    return _narrowed(build, build.expand(complex_formulas.rect, *wide), radius, angle)
+    return _narrowed(build, expanded(build, complex_formulas.rect, *wide), radius, angle)
 
 
 @rule(cmath.isclose, NUMBER, NUMBER, weak=MATH)

@@ -8,6 +8,7 @@ from functools import partial
 
 from lanewise._builtins.numbers import complex_formulas
 from lanewise._builtins.numbers.arithmetic import check_divisor
+from lanewise._builtins.numbers.complex_slopes import expanded
 from lanewise._builtins.numbers.powers import repeated_product
 from lanewise._ir.builder import Builder
 from lanewise._language.builder import KernelBuilder
@@ -75,7 +76,7 @@ def _power(build: KernelBuilder, base: Scalar | Complex, exponent: Scalar | Comp
     if count is not None and 0 < count <= _GREATEST_MULTIPLIED:
         return repeated_product(partial(_multiply, build), left, count)
     wide = (to_complex(build, number, complex128) for number in (left, right))
-    return convert(build, build.expand(complex_formulas.power, *wide), left.type)
+    return convert(build, expanded(build, complex_formulas.power, *wide), left.type)
 
 
 _BINARY: dict[object, Callable[..., Item]] = {

@@ -5,12 +5,13 @@ from __future__ import annotations
 from lanewise._ir.builder import Builder
 from lanewise._ir.evaluate import FLOAT_FORMATS, constant
 from lanewise._ir.nodes import Value
+from lanewise._ir.slopes import ruled, same_slopes, stopped
 from lanewise._language.builder import unfused
 from lanewise._types.scalars import float64, int32, integer_type
 
 
 def bits_of(build: Builder, value: Value) -> Value:
-    return build.bitcast(value, integer_type(value.type.bitwidth, signed=True))
+    return build.bitcast(stopped(build, value), integer_type(value.type.bitwidth, signed=True))
 
 
 def frexp(build: Builder, value: Value) -> tuple[Value, Value]:
@@ -27,6 +28,7 @@ def frexp(build: Builder, value: Value) -> tuple[Value, Value]:
         op("or", op("and", bits, ~(field << shift)), (greatest - 1) << shift), value.type
     )
     ordinary = op("and", op("lt", 0, size), op("lt", size, float("inf")))
+    (fraction,) = ruled(build, [fraction], [value], lambda y, x, slopes: [slopes[0] * (y[0] / x[0])])
     return op("select", ordinary, fraction, value), op("select", ordinary, exponent, 0)
 
 
@@ -54,4 +56,4 @@ def nextafter(build: Builder, start: Value, towards: Value) -> Value:
     least = op("copysign", build.bitcast(constant(bits.type, 1), start.type), towards)
     result = op("select", op("eq", start, towards), towards, op("select", op("eq", start, 0), least, moved))
     unordered = op("or", op("ne", start, start), op("ne", towards, towards))
-    return op("select", unordered, op("add", start, towards), result)
+    return ruled(build, [op("select", unordered, op("add", start, towards), result)], [start], same_slopes)[0]

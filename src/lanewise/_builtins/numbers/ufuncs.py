@@ -16,6 +16,8 @@ from lanewise._builtins.numbers import float_bits
 from lanewise._builtins.numbers.comparisons import better, truth
 from lanewise._builtins.numbers.conversions import conjugate, round_to_digits
 from lanewise._ir.builder import Builder
+from lanewise._ir.slopes import ruled
+from lanewise._ir.terms import Term
 from lanewise._language.builder import KernelBuilder
 from lanewise._language.casts import NUMBER, cast_number
 from lanewise._language.constants import integer, item_of
@@ -97,9 +99,14 @@ def _log_of_sum(exp: Hashable, scale: float, build: Builder, first: Scalar, seco
     op = build.op
     x, y = (build.cast(operand.value, float_for(operand.type)) for operand in (first, second))
     gap = op("select", op("eq", x, y), 0, op("neg", op("abs", op("sub", x, y))))
-    return Scalar(
-        op("add", op("max", x, y), op("mul", op("log1p", *call(build, exp, Scalar(gap)).leaves()), scale))
-    )
+    total = op("add", op("max", x, y), op("mul", op("log1p", *call(build, exp, Scalar(gap)).leaves()), scale))
+
+    def shares(outputs: list[Term], inputs: list[Term], slopes: list[Term]) -> list[Term]:
+        gaps = (a.equals(b).choose(0, b - a) for a, b in (inputs, inputs[::-1]))
+        first, second = (1 / (1 + (each * (1 / scale)).apply("exp")) for each in gaps)
+        return [slopes[0] * first + slopes[1] * second]
+
+    return Scalar(*ruled(build, [total], [x, y], shares))
 
 
 def _heaviside(build: Builder, operand: Scalar, at_zero: Scalar) -> Item:

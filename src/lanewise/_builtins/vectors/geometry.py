@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
+from functools import reduce
 
 from lanewise._builtins.vectors.operands import Operands, as_float, at_least_float32, cast_all
 from lanewise._builtins.vectors.products import dot_product, vector_operands
@@ -11,6 +13,8 @@ from lanewise._builtins.vectors.rows import read_block
 from lanewise._ir.builder import Builder
 from lanewise._ir.evaluate import FLOAT_FORMATS, constant
 from lanewise._ir.nodes import Value, Values
+from lanewise._ir.slopes import reciprocal_or_zero, ruled
+from lanewise._ir.terms import Term
 from lanewise._language.items import Array, Item, Quaternion, Scalar, Vector
 from lanewise._types.scalars import ScalarType
 from lanewise.errors import TypingError
@@ -68,7 +72,9 @@ def normalize(build: Builder, v: Item) -> Item:
 
     *direction, squared = build.branch(_is_safe(build, squared), lambda: (*components, squared), rescaled)
     size = op("sqrt", squared)
-    unit = cast_all(build, [op("div", value, size) for value in direction], base)
+    unit = cast_all(
+        build, ruled(build, [op("div", value, size) for value in direction], components, _turning), base
+    )
     return Quaternion(unit) if isinstance(v, Quaternion) else Vector(unit)
 
 
@@ -112,7 +118,21 @@ def norm(build: Builder, components: Values) -> Value:
         scaled = tuple(op("mul", value, scale) for value in components)
         return (op("div", op("sqrt", inner(build, scaled, scaled)), scale),)
 
-    return build.branch(_is_safe(build, squared), lambda: [op("sqrt", squared)], rescaled)[0]
+    size = build.branch(_is_safe(build, squared), lambda: [op("sqrt", squared)], rescaled)
+    return ruled(build, size, components, _stretching)[0]
+
+
+def _stretching(size: list[Term], v: list[Term], slopes: list[Term]) -> list[Term]:
+    """The slope of a length, which is zero at zero."""
+    return [reduce(operator.add, map(operator.mul, v, slopes)) * reciprocal_or_zero(size[0])]
+
+
+def _turning(unit: list[Term], v: list[Term], slopes: list[Term]) -> list[Term]:
+    """The slope of a direction, which is zero at zero."""
+    size, along = (reduce(operator.add, map(operator.mul, unit, each)) for each in (v, slopes))
+    return [
+        (slope - part * along) * reciprocal_or_zero(size) for part, slope in zip(unit, slopes, strict=True)
+    ]
 
 
 def _as_floats(operands: Operands) -> tuple[ScalarType, Sequence[Values]]:

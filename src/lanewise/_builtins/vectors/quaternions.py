@@ -12,6 +12,7 @@ from lanewise._builtins.vectors.geometry import norm, normalize
 from lanewise._builtins.vectors.products import rows_of
 from lanewise._builtins.vectors.quaternion_products import Terms, hamilton, quaternion, terms
 from lanewise._ir.builder import FALSE, Builder
+from lanewise._ir.slopes import reciprocal_or_zero
 from lanewise._ir.terms import Term
 from lanewise._language.items import Item, Matrix, Quaternion, Scalar, Static, Vector
 from lanewise._language.promotion import join_scalars
@@ -57,7 +58,8 @@ def to_rotvec(build: Builder, q: Quaternion) -> Item:
     leading, sine = axis[2], _length(axis)
     for part in (axis[1], axis[0], w):
         leading = part.equals(0).choose(leading, part)
-    scale = sine.equals(0).choose(0, 2 * sine.apply("atan2", abs(w)) / sine)
+    limit = 2 * reciprocal_or_zero(abs(w)) if build.differentiates else 0  # it only ever multiplies zeros
+    scale = sine.equals(0).choose(limit, 2 * sine.apply("atan2", abs(w)) / sine)
     scale = (leading < 0).choose(-scale, scale)
     return Vector(tuple((part * scale).value for part in axis))
 
@@ -109,8 +111,11 @@ def from_rotvec(build: Builder, owner: Static, v: Item) -> Item:
     base = _base(owner)
     parts = terms(build, construct(build, VectorType(base, 3), [v]).components, base)
     angle = _length(parts)
-    scale = (angle < 2.0**-40).choose(0.5, (angle * 0.5).apply("sin") / angle)
-    return quaternion([*(part * scale for part in parts), (angle * 0.5).apply("cos")])
+    is_tiny, cosine = angle < 2.0**-40, (angle * 0.5).apply("cos")
+    scale = is_tiny.choose(0.5, (angle * 0.5).apply("sin") / angle)
+    if build.differentiates:  # the length has no second derivative at zero
+        cosine = is_tiny.choose(1 - reduce(operator.add, (part * part for part in parts)) * 0.125, cosine)
+    return quaternion([*(part * scale for part in parts), cosine])
 
 
 def from_matrix(build: Builder, owner: Static, m: Item) -> Item:

@@ -61,7 +61,7 @@ class Callees:
             self._entered.add(instance)
             try:
                 # Within a recursion the types are not yet settled, so no translation can be shared.
-                if frame.is_builtin or build.is_trial or build.on_stack:
+                if frame.is_builtin or build.is_trial or build.on_stack or build.inlines_all:
                     return inline(replace(frame))
                 if instance not in self._large:
                     with suppress(Outgrown), _undone_if_large(frame):

@@ -10,6 +10,7 @@ from types import FunctionType, MethodType
 
 from lanewise._builtins.containers.iteration import literal_unroll
 from lanewise._builtins.numbers.conversions import named_type
+from lanewise._forks import IMPORTING
 from lanewise._frontend.function import SourceFunction, declaration_of
 from lanewise._frontend.source.finding import source_of
 from lanewise._frontend.source.operators import IN_PLACE
@@ -28,6 +29,7 @@ from lanewise._ir.nodes import Constant, Value
 from lanewise._language.builder import reading
 from lanewise._language.bundles import Changed, Choice, Element, Struct
 from lanewise._language.constants import item_of
+from lanewise._language.derivatives import Derived, is_about_derivatives
 from lanewise._language.items import NONE, Item, Scalar, Static
 from lanewise._language.joins import type_key
 from lanewise._language.objects import python_value
@@ -65,6 +67,11 @@ def call(
     if isinstance(callee, Choice):
         calls = [partial(site.call, function, *arguments, **keywords) for function in callee.parts[1:]]
         return _chosen(site, callee.leaves()[0], calls)
+    if isinstance(callee, Derived) or (isinstance(callee, Static) and is_about_derivatives(callee.value)):
+        with IMPORTING:
+            from lanewise._frontend.translate import derivatives  # which most kernels can do without
+
+        return derivatives.call(site, callee, arguments, keywords)
     if overrides(callee, "__call__"):
         return site.invoke(callee, "__call__", *arguments, **keywords)
     if not isinstance(callee, Static):

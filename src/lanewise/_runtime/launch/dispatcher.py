@@ -32,6 +32,7 @@ from lanewise._runtime.launch.overloads import Overload, overload_of
 from lanewise._runtime.launch.staging import stage
 from lanewise._runtime.launch.variants import Variant
 from lanewise._runtime.memory.allocation import as_cuda_array
+from lanewise._runtime.memory.recorders import ACTIVE, recorders
 from lanewise._runtime.memory.transfers import refuse_capture
 from lanewise._types.base import Signature
 from lanewise._types.compounds import none
@@ -273,7 +274,7 @@ class ConfiguredKernel:
     def _run(
         self, arguments: tuple[Any, ...], keywords: dict[str, Any] | None
     ) -> tuple[Variant, Bound] | None:
-        """Launch. Return the variant and the bound arguments, unless the kernel has run on copies of them."""
+        """Launch. Return the variant and the bound arguments, if the launch can be repeated with them."""
         kernel, launch, device = self._kernel, self._launch, chosen.get() or default_device()
         if keywords or len(arguments) < kernel.arity:
             arguments = kernel.by_position(arguments, keywords or {})
@@ -285,9 +286,10 @@ class ConfiguredKernel:
         if copies:
             bound = bind(copies.arguments, kernel.py_func)
         variant = typed.variant(bound, launch, device)
-        if device.is_host:
+        is_recorded = ACTIVE and any(each.launching(variant, launch, bound) for each in recorders())
+        if device.is_host and not is_recorded:
             variant.run(launch, bound)
-        else:
+        elif not is_recorded:
             owners = owners_of((*bound.values, *typed.captured.values))
             with device.using(owners, launch.stream, variant.program) as order:
                 if copies:
@@ -295,7 +297,7 @@ class ConfiguredKernel:
                 variant.run(launch._replace(stream=order.stream) if order.is_captured else launch, bound)
         if copies:
             copies.copy_back()
-        return None if copies else (variant, bound)
+        return None if copies or is_recorded else (variant, bound)
 
 
 def _explained(

@@ -344,7 +344,10 @@ judge:
   %is_active = call ptr @attribute(ptr %self, ptr %queues, i64 $self_is_active)
   %truth = call i32 @PyObject_IsTrue(ptr %is_active)
   call void @Py_DecRef(ptr %is_active)
-  %is_idle = icmp eq i32 %truth, 0
+  %recorders = call ptr @PyTuple_GetItem(ptr %self, i64 $self_recorders)
+  %is_recorded = call i32 @PyObject_IsTrue(ptr %recorders)
+  %is_watched = or i32 %truth, %is_recorded
+  %is_idle = icmp eq i32 %is_watched, 0
   %by_position = icmp eq ptr %keywords, null
   ; Each array adds at least as much to the key as to the ranges, so those fit if the key does.
   %key_fits = call i1 @has_room(ptr %key)

@@ -35,6 +35,7 @@ from lanewise._runtime.launch.arguments import Bound, owners_of
 from lanewise._runtime.launch.kernel import Kernel
 from lanewise._runtime.launch.variants import Variant
 from lanewise._runtime.memory.arrays import DeviceNDArray, DeviceRecord
+from lanewise._runtime.memory.recorders import ACTIVE, Recorder
 from lanewise._types.instances import needs_wrapping
 from lanewise._types.parameters import flattened, parameter_types
 from lanewise._types.scalars import ScalarType, float16
@@ -109,6 +110,7 @@ class _State(NamedTuple):
     kinds: dict[type, int] = _KINDS
     chosen: ContextVar[Device | None] = chosen
     queues: Queues = QUEUES
+    recorders: list[Recorder] = ACTIVE
     workers: ModuleType = workers
     none: None = None
     # The names of attributes.

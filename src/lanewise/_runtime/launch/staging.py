@@ -62,7 +62,7 @@ class _Upload:
         self._device, self._stream, self._written = device, stream, written
         self._hosts = {
             number: np.asarray(array)
-            for number, array in enumerate(_arrays(arguments))
+            for number, array in enumerate(arrays_among(arguments))
             if not isinstance(array, DeviceNDArray)
         }
         self._bounds = {number: bounds_of(host) for number, host in self._hosts.items()}
@@ -159,9 +159,10 @@ def _is_array(value: object) -> bool:
     return isinstance(value, np.ndarray | DeviceNDArray)
 
 
-def _arrays(values: Iterable[Any]) -> Iterator[HostArray | DeviceNDArray]:
+def arrays_among(values: Iterable[Any]) -> Iterator[HostArray | DeviceNDArray]:
+    """Yield the arrays of some adopted arguments, in the order of their parameters."""
     for value in values:
         if _is_plain_tuple(value):
-            yield from _arrays(value)
+            yield from arrays_among(value)
         elif _is_array(value):
             yield value

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from lanewise._analysis.usage import array_usage
 from lanewise._forks import IMPORTING
@@ -46,16 +46,16 @@ watchers: list[Callable[[TypedKernel, Bound, Launch], None]] = []
 class TypedKernel:
     """A kernel's IR for one tuple of argument types. Users see it as an `Overload`."""
 
-    def __init__(self, source: SourceFunction, types: Types) -> None:
+    def __init__(self, source: SourceFunction, types: Types, differentiates: bool = False) -> None:
         with IMPORTING:
             from lanewise._frontend.kernel import translate  # loads all the builtins
 
-        self.declaration, self.types = declaration_of(source), types
+        self.source, self.declaration, self.types = source, declaration_of(source), types
         self.options = options = self.declaration.options
         if checks_by_default() if options.check is None else options.check:
             self.options = replace(options, check=True, boundscheck=True)
         self.readings = Readings()
-        self.function = translate(source, types, self.options, self.readings)
+        self.function = translate(source, types, self.options, self.readings, differentiates)
         for space, (limit, hint) in _STATIC_LIMITS.items():
             self._require_room(space, limit, hint)
 
@@ -68,6 +68,7 @@ class TypedKernel:
         self.latest: dict[Device, tuple[Program, Launch]] = {}
         self._programs: dict[Device, dict[Assumptions, Program]] = {}
         self._variants: dict[tuple[object, ...], Variant] = {}
+        self.derivatives: Any = None  # whatever `_runtime/gradients` has made of this kernel
 
     def is_disjoint(self, bound: Bound) -> bool:
         """Return whether no array that the kernel writes overlaps another."""

@@ -10,6 +10,7 @@ from lanewise._runtime.devices.cpu.device import CpuDevice
 from lanewise._runtime.devices.protocol import Device, Order
 from lanewise._runtime.devices.selection import require_same
 from lanewise._runtime.layout import ArrayLayout
+from lanewise._runtime.memory.recorders import recorders
 from lanewise._runtime.memory.views import DeviceView
 from lanewise._values.elements import copy_elements
 from lanewise.errors import DeviceError
@@ -41,6 +42,9 @@ def fetch(source: DeviceView, stream: int) -> HostArray:
 def upload(target: DeviceView, source: HostArray, stream: int) -> None:
     """Copy a host array into a view of the same shape and dtype. On the default stream, wait for it."""
     device, layout = target.device, target.layout
+    if device.is_host or layout.lies_like(layout.packed()):  # or else it takes two copies
+        for recorder in recorders():
+            recorder.copying(target, source)
     if device.is_host:
         target.note_written()
         _copy_on_host(device, target.on_host(), source, stream, waits=stream == 0)
@@ -62,6 +66,8 @@ def upload(target: DeviceView, source: HostArray, stream: int) -> None:
 def download(target: HostArray, source: DeviceView, stream: int) -> None:
     """Copy a view into a host array of the same shape and dtype. On the default stream, wait for it."""
     device, layout = source.device, source.layout
+    for recorder in recorders():
+        recorder.leaving(source, is_shared=False)
     if device.is_host:
         _copy_on_host(device, target, source.on_host(), stream, waits=stream == 0)
     elif layout.nbytes and not layout.lies_like(layout.packed()):
@@ -83,13 +89,15 @@ def copy(target: DeviceView, source: DeviceView, stream: int) -> None:
     """Copy between two views of one device, shape and dtype, which may overlap."""
     device, layout = target.device, target.layout
     (target_low, target_high), (source_low, source_high) = target.bounds, source.bounds
+    if not device.is_host and target_low < source_high and source_low < target_high:
+        spare = DeviceView.allocate(device, layout.packed(), stream)
+        copy(spare, source, stream)
+        return copy(target, spare, stream)
+    for recorder in recorders():
+        recorder.copying(target, source)
     if device.is_host:
         target.note_copied(source, stream)
         _copy_on_host(device, target.on_host(), source.on_host(), stream, waits=False)
-    elif target_low < source_high and source_low < target_high:
-        spare = DeviceView.allocate(device, layout.packed(), stream)
-        copy(spare, source, stream)
-        copy(target, spare, stream)
     elif layout.nbytes and layout.lies_like(source.layout) and layout.lies_like(layout.packed()):
         with device.using((target.owner, source.owner), stream) as order:
             device.copy(target.address, source.address, layout.nbytes, order.stream)

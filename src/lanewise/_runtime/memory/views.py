@@ -12,6 +12,7 @@ from lanewise._runtime.devices.selection import current_device
 from lanewise._runtime.devices.streams import StreamLike, stream_handle
 from lanewise._runtime.devices.written_bytes import WrittenBytes
 from lanewise._runtime.layout import ArrayLayout
+from lanewise._runtime.memory.recorders import recorders
 
 
 class DeviceView(NamedTuple):
@@ -37,7 +38,10 @@ class DeviceView(NamedTuple):
             return cls(device, 0, layout, None)
         # Setting a record skips the padding between its fields.
         buffer = device.allocate(high - low, "device", overwritten and not layout.dtype.names, stream)
-        return cls(device, buffer.address - low, layout, buffer)
+        view = cls(device, buffer.address - low, layout, buffer)
+        for recorder in recorders():
+            recorder.allocated(view)
+        return view
 
     @classmethod
     def register(cls, device: Device, array: HostArray) -> DeviceView:
@@ -87,6 +91,8 @@ class DeviceView(NamedTuple):
 
     def exported(self) -> DeviceView:
         """Return the view for another library, whose writes checking mode would not see."""
+        for recorder in recorders():
+            recorder.leaving(self, is_shared=True)
         if self.written:
             self.written.fill()
         self.device.share(self.owner)

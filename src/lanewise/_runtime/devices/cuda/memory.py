@@ -45,8 +45,10 @@ class PooledBlock:
 class GpuBuffer:
     """Memory that is freed some time after this object is dropped."""
 
-    def __init__(self, address: int, host_address: int = 0, block: PooledBlock | None = None) -> None:
-        self.address, self.host_address, self.block = address, host_address, block
+    def __init__(
+        self, address: int, size: int, host_address: int = 0, block: PooledBlock | None = None
+    ) -> None:
+        self.address, self.size, self.host_address, self.block = address, size, host_address, block
 
 
 class Registration:
@@ -85,7 +87,7 @@ class Memory:
                 ready, pool = self._event(), self._opened_pool()
                 address = int(driver.call("cuMemAllocFromPoolAsync", size, pool, home))
                 block = PooledBlock(address, size, stream, ready)
-                when_dropped(buffer := GpuBuffer(address, block=block), self._give_back, block)
+                when_dropped(buffer := GpuBuffer(address, size, block=block), self._give_back, block)
                 driver.call("cuEventRecord", ready.handle, home)
                 return buffer
             if kind == "device":
@@ -96,7 +98,7 @@ class Memory:
             else:
                 flags = api.CU_MEMHOSTALLOC_PORTABLE | api.CU_MEMHOSTALLOC_DEVICEMAP
                 call, address = "cuMemFreeHost", driver.call("cuMemHostAlloc", size, flags)
-            self.free_after(buffer := GpuBuffer(address, address), call, address, size)
+            self.free_after(buffer := GpuBuffer(address, size, address), call, address, size)
             if call == "cuMemFreeHost":
                 buffer.address = int(driver.call("cuMemHostGetDevicePointer", address, 0))
             return buffer

@@ -1,0 +1,1 @@
+"""Differentiates plain Python that launches kernels. `transforms.py` has the way in."""
