@@ -14,6 +14,7 @@ from lanewise._limits import LIMITS
 from lanewise._passes import pipeline
 from lanewise._passes.dead_code import remove_dead_code
 from lanewise._runtime.devices import interpreter
+from lanewise._runtime.devices.cpu.device import CpuDevice
 from lanewise._runtime.devices.interpreter import InterpreterDevice
 from lanewise._runtime.memory import traits
 
@@ -113,3 +114,17 @@ def interpreting(function):
     return mock.patch.object(
         InterpreterDevice, "compile", lambda self, _, *rest: compile_for(self, function, *rest)
     )
+
+
+@contextlib.contextmanager
+def checking_backward_kernels():
+    """Make the interpreter's device run backward kernels as machine code, in checking mode."""
+    interpreted = InterpreterDevice.compile
+
+    def compile_for(self, function, assumptions, options):
+        if not function.name.endswith("_backward"):
+            return interpreted(self, function, assumptions, options)
+        return CpuDevice.compile(self, function, assumptions, dataclasses.replace(options, check=True))
+
+    with mock.patch.object(InterpreterDevice, "compile", compile_for):
+        yield

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from types import FunctionType
 from typing import cast
 
@@ -15,6 +16,7 @@ from lanewise._ir.builder import Builder, fresh, zeros
 from lanewise._ir.nodes import Value, Values
 from lanewise._ir.slopes import ruled, stopped
 from lanewise._ir.terms import Term
+from lanewise._language.builder import KernelBuilder
 from lanewise._language.bundles import Struct
 from lanewise._language.constants import item_of, known_integer
 from lanewise._language.derivatives import Argnums, CustomFunction, Derivative, Derived, checked_argnums
@@ -95,9 +97,18 @@ def _derivative(
         raise site.error(f"`diff.{name}` cannot take a function that returns `{result.type}`", hint=hint)
     body.end = ir.Yield(_floats(result))
     own = list(filter(None, map(build.allocation_at, dict.fromkeys(build.local_arrays[first_array:]))))
-    rows = [dict(zip(sources, row, strict=True)) for row in emit_slopes(site.build, body, sources, own)]
+    rows = [
+        dict(zip(sources, row, strict=True))
+        for row in emit_slopes(site.build, body, sources, own, partial(_shadow, build))
+    ]
     found = tuple(_jacobian(build, result, arguments[number], iter(rows)) for number in numbers)
     return Tuple(found) if isinstance(argnums, tuple) else found[0]
+
+
+def _shadow(build: KernelBuilder, array: ir.Allocation) -> Value:
+    name = f"gradient of {array.name}"
+    build.local_arrays.append(build.allocate_once(object(), "local", array.size, array.alignment, name))
+    return build.local_arrays[-1]
 
 
 def _checked(site: CallSite, name: str, argument: Item) -> Item:

@@ -22,16 +22,24 @@ THREAD_INDICES: tuple[ir.Quantity, ...] = ("thread", "global", "lane")
 _WHOLE_WARP = Constant(uint32, uint32.maxval)
 
 
-def gather_at_barriers(function: ir.Function) -> ir.Function:
-    """The function must be flat, and stays so."""
-    scopes: dict[ir.Statement, set[str]] = {}
-    for statement in reversed(list(walk.statements(function.body))):
+def gather_at_barriers(function: ir.Function, had_exits: bool) -> ir.Function:
+    """The function must be flat, and stays so.
+
+    A warp operation would not have waited for threads that had ended. They now wait at the next barrier, so
+    the operation must know that they are absent.
+    """
+    statements, scopes = list(walk.statements(function.body)), dict[ir.Statement, set[str]]()
+    if not any(isinstance(each, ir.Barrier | ir.BlockCount) for each in statements):
+        return function
+    for statement in reversed(statements):
         inner = (scopes.get(each, ()) for block in walk.blocks(statement) for each in block.statements)
         if isinstance(statement, ir.Barrier | ir.BlockCount):
             scopes[statement] = {statement.scope if isinstance(statement, ir.Barrier) else "block"}
+        elif isinstance(statement, ir.Warp) and had_exits:
+            scopes[statement] = {"block"}
         elif found := set[str]().union(*inner):
             scopes[statement] = found
-    return _Gatherer(function, scopes).run() if scopes else function
+    return _Gatherer(function, scopes).run()
 
 
 def _differing(body: ir.Block, waits: Container[ir.Statement], in_grid: bool) -> set[Value]:
@@ -80,7 +88,7 @@ class _Gatherer(Rewriter):
             predicate = self.op("and", self.value(old.predicate), self.present)
             self.bind((old.result,), (self._count(predicate),))
             return None
-        elif self.present != TRUE and not (is_pure(old) or is_test(old) or old in self.scopes):
+        elif self.present != TRUE and not (is_pure(old) or is_test(old) or isinstance(old, ir.Barrier)):
             results = walk.results(old)
             self.bind(
                 results, self.branch(self.present, partial(self._plainly, old), partial(zeros, results))

@@ -26,10 +26,13 @@ _Target: TypeAlias = ir.Label | None  # None is the end of the thread
 _ONWARDS = Constant(int32, 0)
 
 
-def flatten(function: ir.Function) -> ir.Function:
+def flatten(function: ir.Function) -> tuple[ir.Function, bool]:
+    """Also return whether a thread could end early."""
     flattener = _Flattener(function)
     flattener.flat(function.body, _Ending((), (), lambda outcome: _Outcome((), _ONWARDS, {})))
-    return replace(function, body=ir.Block(flattener.block.statements, ir.Yield()))
+    return replace(function, body=ir.Block(flattener.block.statements, ir.Yield())), None in flattener.jumps(
+        function.body
+    )
 
 
 def test_of(loop: ir.Loop) -> ir.Statement | None:

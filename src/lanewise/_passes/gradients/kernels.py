@@ -95,10 +95,13 @@ class Differentiable:
         self._loaded = {each.address.base for each in statements if isinstance(each, ir.Load)}
         self._written = {each.address.base for each in statements if isinstance(each, ir.Store | ir.Atomic)}
         signals = (
-            each for each in statements if isinstance(each, ir.Fence) or getattr(each, "name", "") == "cas"
+            each
+            for each in statements
+            if isinstance(each, ir.Fence | ir.Sleep) or getattr(each, "name", "") == "cas"
         )
         self.bytes_read = self._bytes_read(statements)
-        self._signal = next(itertools.chain(signals, find_waits(function, assumptions)), None)
+        waits = (loop for loop, wait in find_waits(function, assumptions).items() if wait.is_idle)
+        self._signal = next(itertools.chain(signals, waits), None)
 
     def _bytes_read(self, statements: Sequence[ir.Statement]) -> dict[int, int]:
         """Return the most that a thread loads from each array that it does not load from in a loop."""
@@ -192,7 +195,7 @@ class Differentiable:
 
     @cached_property
     def _numbered(self) -> Numbered:
-        return number_trips(gather_at_barriers(flatten(expand_rules(self.function))))
+        return number_trips(gather_at_barriers(*flatten(expand_rules(self.function))))
 
     def _backward_body(self, mode: ReverseMode, extension: Extension) -> ir.Block:
         """Clear the shadows, replay what must be replayed, and go back through the kernel."""

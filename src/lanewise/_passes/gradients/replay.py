@@ -24,15 +24,25 @@ def recording_run(
 ) -> ir.Block:
     """Return the kernel's body, which now also fills the records, and counts the frames of some loops."""
 
-    def change(statement: ir.Statement) -> Sequence[ir.Statement]:
-        return statement, *_fills(walk.results(statement), slots, "record", statement.span)
+    by_trips = {each.loop: each for each in counts}
+    body, totals = numbered.function.body, dict[ir.Statement | None, list[ir.Statement]]()
+    has_warps = any(isinstance(each, ir.Warp) for each in walk.statements(body))
+    for loop in walk.statements(body):
+        if not (isinstance(loop, ir.Loop) and (slot := by_trips.get(trips := numbered.trips[loop.label]))):
+            continue
+        # A thread that others take to have ended must do nothing after the warp operation that it has missed.
+        build = Builder()
+        if any(isinstance(each, ir.Warp) for each in walk.statements(loop.body)):
+            place, frames = test_of(loop), build.op("add", trips.frame, 1)
+        else:
+            place, frames = trips.end if has_warps else None, build.load(trips.total, int64)
+        build.atomic("max", slot.at(), frames)
+        totals.setdefault(place, []).extend(build.block.statements)
 
-    body = _changed(numbered.function.body, change)
-    with (build := Builder()).into(body):
-        for slot in counts:
-            assert slot.loop
-            build.atomic("max", slot.at(), build.load(slot.loop.total, int64))
-    return body
+    def change(old: ir.Statement) -> Sequence[ir.Statement]:
+        return old, *_fills(walk.results(old), slots, "record", old.span), *totals.get(old, ())
+
+    return ir.Block([*_changed(body, change).statements, *totals.get(None, ())], body.end)
 
 
 def replay(

@@ -28,10 +28,14 @@ class Trips:
     trip: Value  # in the loop, from zero
     frame: Value  # in the loop: a number that no other trip of this thread has, even on another visit
     count: Value  # after the loop
-    total: ir.Address  # of a local number: the frames that the thread has used
+    end: ir.Store  # after the loop, which notes in a local number how many frames the thread has used
     is_nested: bool
     is_computed: bool  # whether `count` is known without running the loop
     is_uniform: bool  # whether the threads of a block agree on it
+
+    @property
+    def total(self) -> ir.Address:
+        return self.end.address
 
 
 class Numbered(NamedTuple):
@@ -107,9 +111,9 @@ class _Numberer(Rewriter):
         )
         initial, results = (*self.mapped(old.initial), _ZERO), (*self.renewed(old.results), last)
         self.emit(ir.Loop(label, initial, carried, body, results, old.span))
-        self.store(total, self.op("add", first, count or last))
+        self.emit(end := ir.Store(total, (self.op("add", first, count or last),), old.span))
         is_uniform = old not in self.dependence.divergent
-        self.trips[label] = Trips(trip, frame, count or last, total, bool(outer), bool(count), is_uniform)
+        self.trips[label] = Trips(trip, frame, count or last, end, bool(outer), bool(count), is_uniform)
         return None
 
     def _counted(self, counter: Counter) -> Value:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
@@ -20,7 +20,11 @@ from lanewise.errors import TypingError
 
 
 def emit_slopes(
-    build: Builder, body: ir.Block, sources: Mapping[Value, Value], own: Sequence[ir.Allocation]
+    build: Builder,
+    body: ir.Block,
+    sources: Mapping[Value, Value],
+    own: Sequence[ir.Allocation],
+    allocate_like: Callable[[ir.Allocation], Value],
 ) -> list[Values]:
     """Emit a block, and return the slopes of each value that it yields, by each of the `sources`.
 
@@ -44,10 +48,7 @@ def emit_slopes(
     }
     for each in own:
         if each.pointer in activity.active:
-            name = f"gradient of {each.name}"
-            slopes[each.pointer] = [
-                build.allocate("local", each.size, each.alignment, name) for _ in range(count)
-            ]
+            slopes[each.pointer] = [allocate_like(each) for _ in range(count)]
     mode = ForwardMode(activity.active, slopes, count)
     mode.fuse = build.fuse
     body = mode.differentiated(body, results)

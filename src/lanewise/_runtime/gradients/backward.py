@@ -67,7 +67,7 @@ class Reversal:
             name = self.call.family.kernel.function.name
             raise MemoryError(
                 f"the gradient of kernel `{name}` needs {8 * words:,} bytes for its loops, and may take "
-                f"{limit:,}. Use smaller blocks, or make the trips in several launches under `diff.checkpoint`"
+                f"{limit:,}. Use smaller blocks, or spread the trips over launches under `diff.checkpoint`"
             )
         return new_bytes(self.device, 8 * words)
 

@@ -21,6 +21,7 @@ from lanewise._runtime.gradients.transforms import stop
 from lanewise._runtime.launch.arguments import bind
 from lanewise._runtime.launch.dispatcher import Dispatcher
 from lanewise._runtime.launch.jit import jit
+from lanewise._span import Span
 from lanewise._types.typeof import typeof
 from lanewise._values.bridge import object_of
 from lanewise.errors import TypingError
@@ -72,6 +73,11 @@ def _storing(build: Builder, out: Array, value: Item) -> Item:
     return NONE
 
 
+def _users_part(span: Span | None) -> Span | None:
+    """Return a chain of calls without those in this file."""
+    return None if span is None or span.file == __file__ else span.with_caller(_users_part(span.caller))
+
+
 class _HostDerivative(Derivative):
     def __init__(self, function: Callable[..., Any], name: str, argnums: Argnums) -> None:
         if not callable(function):
@@ -100,7 +106,11 @@ class _HostDerivative(Derivative):
         bound = bind(arguments, function.py_func)
         if (result := self._results.get(bound.key)) is None:
             given = list(map(typeof, bound.values))
-            result = translate_function(function, given, declaration_of(kernel).options).result
+            try:
+                result = translate_function(function, given, declaration_of(kernel).options).result
+            except TypingError as error:
+                error.span = _users_part(error.span)
+                raise
             assert result
             if any(isinstance(each, Array | Record) for each in result.descendants()):
                 raise TypingError("on the host, a gradient cannot be a struct that holds arrays")

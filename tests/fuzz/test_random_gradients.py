@@ -1,0 +1,10 @@
+"""Both modes agree with differences on random kernels."""
+
+import pytest
+from fuzz.gradients import judge
+from fuzz.smooth import generate
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_random_kernels(seed):
+    assert judge(str(generate(seed).tree), seed) is None
