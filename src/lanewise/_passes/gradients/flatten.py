@@ -123,6 +123,10 @@ class _Flattener(Rewriter):
             if isinstance(statement, ir.If) and not all(map(_goes_on, walk.blocks(statement))):
                 arms = (partial(self._arm, statement, each, rest, ending) for each in walk.blocks(statement))
                 return self._either(self.value(statement.condition), next(arms), next(arms), ending)
+            if isinstance(statement, ir.Scope) and _is_short(old.statements[place + 1 :]):
+                return self.flat(
+                    statement.body, ending._replace(settle=partial(self._leaving, statement, rest, ending))
+                )
             outcome = self._construct(statement)
             if not self._finishes(statement):
                 return ending.settle(outcome._replace(values=None))
@@ -195,6 +199,14 @@ class _Flattener(Rewriter):
         assert isinstance(old, ir.Loop)
         return self._plain_loop(old) or self._jumping_loop(old)
 
+    def _leaving(
+        self, scope: ir.Scope, rest: Callable[[], _Outcome], ending: _Ending, outcome: _Outcome
+    ) -> _Outcome:
+        """Follow each way out of a scope with its own copy of the rest, as suits a `continue`."""
+        if outcome.values is None and outcome.code != _ONWARDS and scope.label not in outcome.given:
+            return ending.settle(outcome)
+        return self._proceed(self._arrived(scope, outcome), scope.results, rest, ending)
+
     def _arrived(self, scope: ir.Scope, outcome: _Outcome) -> _Outcome:
         """Turn a jump to the end of a scope into going on."""
         if scope.label not in outcome.given:
@@ -266,6 +278,10 @@ class _Flattener(Rewriter):
             code = self.op("select", self.op("eq", code, self.codes[old.label]), _ONWARDS, code)
         results = tuple(state[held.index(each)] for each in places)
         return _Outcome(results, code, given) if targets else _Outcome(results, _ONWARDS, {})
+
+
+def _is_short(statements: Sequence[ir.Statement]) -> bool:
+    return len(statements) <= 2 and all(isinstance(each, ir.Operation) for each in statements)
 
 
 def _goes_on(block: ir.Block) -> bool:

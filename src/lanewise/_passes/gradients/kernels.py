@@ -181,6 +181,10 @@ class Differentiable:
         waits = any(isinstance(each, ir.Barrier) and each.scope == "grid" for each in walk.statements(body))
         in_waves = not waits and any(layout.frame_bytes("scratch", loop) for loop in layout.loops)
         backward = extension.finished(layout.placed(extension, body, in_waves), "backward")
+        private = (
+            extension.shadows[root] for root in self.roots if root in owned.blocks & extension.shadows.keys()
+        )
+        backward = backward._replace(block_private=tuple(map(extension.parameters.index, private)))
         loaded = {each.address.base for each in walk.statements(body) if isinstance(each, ir.Load)}
         forward = counter = None
         plain, writes = Extension(numbered.function), set[Value]()

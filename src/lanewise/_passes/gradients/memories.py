@@ -67,6 +67,9 @@ class Memories:
                 return name == "address"  # the backward kernel may read a copy
         return isinstance(statement, ir.Atomic)
 
+    def is_steady(self, root: Value) -> bool:
+        return not self._stores[root] and root not in self.unsteady
+
     def is_undone(self, store: ir.Store) -> bool:
         """Say whether the backward kernel puts back what a store has overwritten."""
         root = store.address.base

@@ -109,7 +109,9 @@ class Recall:
         return None
 
     def _kept(self, value: Value, statement: ir.Statement, block: ir.Block) -> dict[Value, Value]:
-        is_recorded = self.memories.is_recorded(statement)
+        # One record for each thread is cheaper than a replay of the loop that has summed it up.
+        is_sum = isinstance(statement, ir.Loop) and value.type.is_float and not self.loops[block]
+        is_recorded = is_sum or self.memories.is_recorded(statement)
         if block is self.top and not is_recorded:
             return {value: value}  # the replay's own is still there
         slot = self.slots.of(value, "record" if is_recorded else "scratch", value.type, self.loops[block])

@@ -21,12 +21,18 @@ from lanewise._passes.gradients.memories import Memories
 from lanewise._passes.gradients.ownership import Owned
 from lanewise._passes.gradients.partials import scaling, sloped_places
 from lanewise._passes.gradients.recall import Recall
+from lanewise._passes.gradients.sinking import sunk
 from lanewise._passes.gradients.slots import TapeSlots, held_type
-from lanewise._passes.gradients.trips import Numbered
+from lanewise._passes.gradients.trips import Numbered, source_lane, takes_part
 from lanewise._types.scalars import ScalarType, int64, uint32
 
 _Adjoints: TypeAlias = dict[Value, Value]  # what is missing is zero
 _WARP = 32
+_OPPOSITES: dict[str, ir.WarpName] = {
+    "shuffle_up": "shuffle_down",
+    "shuffle_down": "shuffle_up",
+    "shuffle_xor": "shuffle_xor",
+}
 
 
 class ReverseMode(Builder):
@@ -47,6 +53,7 @@ class ReverseMode(Builder):
             owned,
         )
         self.slots, self.fuse = TapeSlots(), True
+        self.sunk: dict[ir.Block, list[ir.Statement]] = {}  # whose adjoints are written in that arm's mirror
         self.recall = Recall(self, numbered, memories, self.slots)
 
     def run(self) -> ir.Block:
@@ -68,10 +75,12 @@ class ReverseMode(Builder):
         for value, seed in zip(walk.operands(old.end), seeds, strict=False):
             if seed:
                 self._add(adjoints, value, seed)
+        given = *self.sunk.pop(old, ()), *old.statements
+        statements, moved = sunk(given, old.end, self.active, self.memories.is_steady)
+        self.sunk |= moved
         # Adjacent loads keep their order, in which a back end can update their shadows together.
         runs = [
-            list(run)[:: 1 if are_loads else -1]
-            for are_loads, run in itertools.groupby(old.statements, _is_load)
+            list(run)[:: 1 if are_loads else -1] for are_loads, run in itertools.groupby(statements, _is_load)
         ]
         last = self.memories.ends[old.statements[-1]] if old.statements else 0
         with self.recall.mirroring(old, last, known) as level:
@@ -190,35 +199,20 @@ class ReverseMode(Builder):
 
     def _shuffled_back(self, old: ir.Warp, seed: Value) -> Value:
         """Give each thread the adjoints of all those that have read its value."""
-        mask, distance = self.recall(old.operands[0]), self._term(old.operands[2]) & _WARP - 1
-        members, lane = (
-            self._exchange("ballot", uint32, mask, TRUE),
-            Term(self, self.query("lane")).cast(uint32),
-        )
-
-        def takes_part(other: Term) -> Term:
-            return (members >> other & 1).differs(0)  # a shift by 32 or more gives zero
-
-        source = distance if old.name == "shuffle" else lane.apply(ir.SHUFFLE_STEPS[old.name], distance)
-        if old.name != "shuffle" and old.operands[2] in self.numbered.uniform:
-            opposite: ir.WarpName = old.name if old.name == "shuffle_xor" else _OPPOSITES[old.name]
-            theirs = self._exchange(opposite, seed.type, mask, seed, distance.value)
-            reader = lane.apply(ir.SHUFFLE_STEPS[opposite], distance)
-            return (
-                takes_part(reader).choose(theirs, 0) + takes_part(source).choose(0, Term(self, seed))
-            ).value
-        source = takes_part(source).choose(source, lane)
+        mask, distance = self.recall(old.operands[0]), self._term(old.operands[2])
+        members = self._exchange("ballot", uint32, mask, TRUE)
+        if old.name in _OPPOSITES and old.operands[2] in self.numbered.uniform:
+            theirs = self._exchange(_OPPOSITES[old.name], seed.type, mask, seed, distance.value)
+            return takes_part(members, source_lane(_OPPOSITES[old.name], distance)).choose(theirs, 0).value
+        source, lane = source_lane(old.name, distance), Term(self, self.query("lane")).cast(uint32)
 
         def collect(other: Value, total: Value) -> Values:
             theirs = self._exchange("shuffle", seed.type, mask, seed, other)
             is_mine = self._exchange("shuffle", uint32, mask, source.value, other).equals(lane)
-            share = (is_mine & takes_part(Term(self, other))).choose(theirs, 0)
+            share = (is_mine & takes_part(members, Term(self, other))).choose(theirs, 0)
             return self.op("add", other, 1), (Term(self, total) + share).value
 
         return self.loop_while(zeros([mask, seed]), lambda other, _: self.op("lt", other, _WARP), collect)[1]
-
-
-_OPPOSITES: dict[str, ir.WarpName] = {"shuffle_up": "shuffle_down", "shuffle_down": "shuffle_up"}
 
 
 def _is_load(statement: ir.Statement) -> bool:

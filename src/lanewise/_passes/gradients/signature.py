@@ -32,6 +32,7 @@ class DerivedKernel(NamedTuple):
     shadowed: tuple[int, ...]  # the numbers of the arrays that have a shadow here
     moved_bytes: int  # of shared shadows that have had to become dynamic
     doubles_dynamic: bool  # whether dynamic shared memory has a shadow
+    block_private: tuple[int, ...] = ()  # as in `Assumptions`
 
     def shared_bytes(self, given: int) -> int:
         """Return the dynamic shared memory to launch with, if the user's launch has `given` bytes."""

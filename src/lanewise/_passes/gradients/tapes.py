@@ -45,7 +45,7 @@ class TapeLayout:
         return size + -size % max(widest, default=1)
 
     def placed(self, extension: Extension, body: ir.Block, in_waves: bool = False) -> ir.Function:
-        """With `in_waves`, the kernel runs a range of the user's blocks, on a grid with one axis."""
+        """With `in_waves`, the kernel runs a range of the user's blocks, on a grid that lies along z."""
         return _Placer(extension, body, self, in_waves).run()
 
 
@@ -82,7 +82,7 @@ class _Placer(Algebra):
 
     def _block(self) -> Term:
         if self.in_waves:
-            return Term(self, self.extension.first_block) + Term(self, super().query("block"))
+            return Term(self, self.extension.first_block) + Term(self, super().query("block", 2))
         return rank_and_count(self, "block")[0]
 
     def _entry(self, loop: Trips) -> Term:

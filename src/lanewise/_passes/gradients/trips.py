@@ -79,12 +79,18 @@ class _Numberer(Rewriter):
     def _warp(self, old: ir.Warp) -> None:
         """In the backward kernel no thread has ended, so a mask must name just those that come."""
         mask, *others = self.mapped(old.operands)
+        if self.is_divergent or is_shuffle(old):
+            self.emit(ir.Warp("ballot", (mask, TRUE), (members := Value(uint32),), old.span))
         if self.is_divergent:
-            self.emit(ir.Warp("ballot", (mask, TRUE), (mask := Value(uint32),), old.span))
-            self.members.add(mask)
-        if is_shuffle(old) and self.dependence.is_uniform(old.operands[2]):
-            self.uniform.add(others[1])
+            self.members.add(mask := members)
         self.emit(replace(old, operands=(mask, *others), results=self.renewed(old.results)))
+        if not is_shuffle(old):
+            return
+        if self.dependence.is_uniform(old.operands[2]):
+            self.uniform.add(others[1])
+        # What comes from a lane that takes no part is undefined, and must not go on a tape.
+        is_defined = takes_part(Term(self, members), source_lane(old.name, Term(self, others[1])))
+        self.bind(old.results, [self.op("select", is_defined.value, *self.mapped(old.results), others[0])])
 
     def loop(self, old: ir.Loop) -> ir.Terminator | None:
         counter, outer = counter_of(old), self.frame
@@ -127,3 +133,13 @@ def _cannot_wrap(counter: Counter) -> bool:
     """A loop of 64 bits that wrapped round would never end."""
     by_one = isinstance(counter.step, Constant) and counter.step.value == (1 if counter.rises else -1)
     return counter.value.type is int64 or (by_one and counter.value.type.bitwidth < 64)
+
+
+def source_lane(name: ir.WarpName, distance: Term) -> Term:
+    """Return the lane that a shuffle reads from. It is 32 or more if that is outside the warp."""
+    lane = Term(distance.build, distance.build.query("lane")).cast(uint32)
+    return distance & 31 if name == "shuffle" else lane.apply(ir.SHUFFLE_STEPS[name], distance & 31)
+
+
+def takes_part(members: Term, lane: Term) -> Term:
+    return (members >> lane & 1).differs(0)

@@ -15,6 +15,7 @@ from lanewise._passes.gradients.tapes import PLACE_WORDS
 from lanewise._runtime.addresses import HostArray
 from lanewise._runtime.gradients.memories import bytes_of, duplicate, new_bytes
 from lanewise._runtime.gradients.programs import KernelCall
+from lanewise._runtime.launch.configuration import MAX_GRID
 from lanewise._runtime.layout import ArrayLayout
 from lanewise._runtime.memory import transfers
 from lanewise._runtime.memory.views import DeviceView
@@ -23,7 +24,6 @@ from lanewise.errors import RaceError
 # The scratch for the blocks that run backward together. Within these limits, it keeps every core busy.
 _LEAST_SCRATCH, MOST_SCRATCH = 4 * 2**20, 256 * 2**20
 _BLOCKS_FOR_EACH_CORE = 8
-_MOST_BLOCKS = 2**19  # in a wave, which keeps its positions within 32 bits
 _WORD = np.dtype(np.int64)
 
 
@@ -114,7 +114,7 @@ class Reversal:
         room, waves, start = min(max(wanted, _LEAST_SCRATCH), MOST_SCRATCH) // 8, [], 0
         while start < self.blocks:
             stop = int(ends.searchsorted((ends[start - 1] if start else 0) + room, side="right"))
-            waves.append(range(start, min(max(stop, start + 1), start + _MOST_BLOCKS)))
+            waves.append(range(start, min(max(stop, start + 1), start + MAX_GRID[2])))
             start = waves[-1].stop
         return waves
 

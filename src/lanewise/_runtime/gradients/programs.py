@@ -95,6 +95,7 @@ class Family:
                 tuple(multiples.items()),
                 is_disjoint,
                 is_narrow and self.assumptions.narrow,
+                block_private=derived.block_private,
             )
             return self.device.compile(derived.function, assumptions, self.options)
 
@@ -136,7 +137,7 @@ class KernelCall(NamedTuple):
         shared = derived.shared_bytes(launch.shared_bytes)
         if shared > launch.shared_bytes and not device.is_host:
             _require_room(derived, shared, device)
-        launch = launch._replace(grid=(len(blocks), 1, 1) if blocks else launch.grid, shared_bytes=shared)
+        launch = launch._replace(grid=(1, 1, len(blocks)) if blocks else launch.grid, shared_bytes=shared)
         with device.using([each.owner for each in views if each], 0, program) as order:
             refuse_capture(order, "a launch that is being differentiated")
             program.run(launch, Arguments(parameters, ranges, views, True, False))

@@ -25,6 +25,11 @@ _INSTRUCTIONS = ("add", "and", "or", "xor", "min", "max", "exch")  # that every 
 def lower_atomic(gang: Gang, atomic: ir.Atomic, wanted: bool) -> Value:
     """Return the old value in each lane. Unless that is `wanted`, what is returned means nothing."""
     root, tally = root_of(gang, atomic.address.base), gang.launch.plan.tallies.get(atomic.address.base)
+    plan = gang.launch.plan
+    if plan.geometry.by_block and any(
+        atomic.address.base is plan.inputs[at] for at in plan.assumptions.block_private
+    ):
+        return _Atomic(gang, atomic, root._replace(private=True)).lower(wanted)  # one core runs a whole block
     if not tally:
         return _Atomic(gang, atomic, root).lower(wanted)
     copy, exists = own_copy(gang.launch, tally)
