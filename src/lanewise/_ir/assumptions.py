@@ -26,5 +26,7 @@ class Assumptions:
     narrow: bool = False
     # The shape of a block. A device may add this, having seen the launch.
     block: tuple[int, int, int] | None = None
-    # The pointers of arrays in which no two blocks, and no other launch, use the same element.
+    # The pointers of arrays that nothing but this launch uses while it runs.
+    exclusive: tuple[int, ...] = ()
+    # Those of them in which no two blocks use the same element.
     block_private: tuple[int, ...] = ()

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from lanewise._analysis.waits import find_waits
@@ -65,6 +66,7 @@ class Flow(NamedTuple):
     """What a launch does to the arrays that it writes, by their numbers."""
 
     varied: frozenset[int]  # those that get a derivative
+    summed: tuple[int, ...]  # those of them that have atomics
     refusals: Mapping[int, Refusal]
     sources: Mapping[int, frozenset[int]]  # the arrays whose values may reach each
 
@@ -75,7 +77,7 @@ class Backward(NamedTuple):
     forward: DerivedKernel | None  # None if the plain kernel will do
     counter: DerivedKernel | None
     counter_writes: frozenset[int]
-    backward: DerivedKernel
+    backward: Callable[[bool], DerivedKernel]  # given whether its scratch fits local memory
     reads: frozenset[int]  # the arrays that the backward kernel loads from
     layout: TapeLayout
     in_waves: bool
@@ -138,8 +140,13 @@ class Differentiable:
             more = [(root, refusal) for root in exchanged if not self._is_private(root, owned)]
         refusals, reaches = activity.refusals(more), list(map(activity.reach, self.roots))
         written = {number: root for number, root in enumerate(self.roots) if root in self._written}
+        varied = [number for number, root in written.items() if root in activity.varied]
+        atomics = {
+            each.address.base for each in walk.statements(self.function.body) if isinstance(each, ir.Atomic)
+        }
         return Flow(
-            frozenset(number for number, root in written.items() if root in activity.varied),
+            frozenset(varied),
+            tuple(number for number in varied if self.roots[number] in atomics),
             {number: refusals[root] for number, root in written.items() if root in refusals},
             {
                 n: frozenset(k for k, reach in enumerate(reaches) if root in reach)
@@ -165,7 +172,9 @@ class Differentiable:
         mode = ForwardMode(active, {root: [shadow] for root, shadow in extension.shadows.items()}, 1)
         return extension.finished(extension.with_body(mode.differentiated(self.function.body)), "slopes")
 
-    def reversed(self, situation: Situation, owned: Owned, recorded: Iterable[int]) -> Backward:
+    def reversed(
+        self, situation: Situation, owned: Owned, recorded: Iterable[int], local_bytes: int
+    ) -> Backward:
         """The arrays that are `recorded` will not be kept, although this kernel only reads them."""
         numbered = self._numbered
         active = self._activity(numbered.function, situation).active
@@ -173,28 +182,34 @@ class Differentiable:
         memories = Memories(numbered, changing.intersection(self.roots), owned, self._signal is not None)
         extension = Extension(numbered.function, active)
         mode = ReverseMode(numbered, active, extension.shadows, memories, owned)
-        body = self._backward_body(mode, extension)
+        backward_body = body = self._backward_body(mode, extension)
         slots = mode.slots.used_in(body)
-        layout = TapeLayout(slots.values())
+        layout = TapeLayout(slots.values(), local_bytes)
         counts = [mode.slots.of(loop, "count", int64, loop) for loop in layout.loops]
         layout.slots |= {each.pointer: each for each in counts}
         waits = any(isinstance(each, ir.Barrier) and each.scope == "grid" for each in walk.statements(body))
-        in_waves = not waits and any(layout.frame_bytes("scratch", loop) for loop in layout.loops)
-        backward = extension.finished(layout.placed(extension, body, in_waves), "backward")
-        private = (
+        private = [
             extension.shadows[root] for root in self.roots if root in owned.blocks & extension.shadows.keys()
-        )
-        backward = backward._replace(block_private=tuple(map(extension.parameters.index, private)))
+        ]
+
+        @cache
+        def backward(is_short: bool) -> DerivedKernel:
+            placed = layout.placed(
+                extension, backward_body, "local" if is_short else "whole" if waits else "waves"
+            )
+            derived = extension.finished(placed, "backward")
+            return derived._replace(block_private=tuple(map(extension.parameters.index, private)))
+
         loaded = {each.address.base for each in walk.statements(body) if isinstance(each, ir.Load)}
         forward = counter = None
         plain, writes = Extension(numbered.function), set[Value]()
-        if counts or layout.frame_bytes("record", None):
+        if counts or layout.first_records:
             forward = plain.finished(layout.placed(plain, recording_run(numbered, slots, counts)), "forward")
-        if any(layout.frame_bytes("record", loop) for loop in layout.loops):
+        if any(layout.frames["record"]):
             body, writes = self._counter_body(recording_run(numbered, {}, counts), counts, situation)
             counter = plain.finished(layout.placed(plain, body), "count")
         return Backward(
-            forward, counter, self._numbers(writes), backward, self._numbers(loaded), layout, in_waves
+            forward, counter, self._numbers(writes), backward, self._numbers(loaded), layout, not waits
         )
 
     @cached_property

@@ -35,6 +35,7 @@ class _Level:
 class Recall:
     def __init__(self, build: Builder, numbered: Numbered, memories: Memories, slots: TapeSlots) -> None:
         self.build, self.memories, self.slots, self.top = build, memories, slots, numbered.function.body
+        self.shuffled = numbered.shuffled
         self.levels: dict[ir.Block, _Level] = {}
         self.origins: dict[Value, tuple[ir.Statement, ir.Block]] = {}
         self.loops: dict[ir.Block, Trips | None] = {self.top: None}  # the innermost around each block
@@ -96,7 +97,7 @@ class Recall:
         """Return what it takes to compute a value again, or None if it cannot be."""
         if value in self.steps:
             return self.steps[value]
-        if self.memories.is_recorded(statement):
+        if self.memories.is_recorded(statement) or value in self.shuffled:
             return None
         if is_rule(statement):
             return [statement.operands[statement.results.index(value)]]

@@ -43,6 +43,7 @@ class Numbered(NamedTuple):
     trips: dict[ir.Label, Trips]
     members: set[Value]  # the masks that depend on which threads have ended
     uniform: set[Value]  # the distances of shuffles on which the threads agree
+    shuffled: set[Value]  # what each shuffle gives, made safe to keep
 
 
 def number_trips(function: ir.Function) -> Numbered:
@@ -51,7 +52,9 @@ def number_trips(function: ir.Function) -> Numbered:
     function = numberer.run()
     starts = [ir.Store(each.total, (_ZERO,), None) for each in numberer.trips.values()]
     body = ir.Block([*starts, *function.body.statements], function.body.end)
-    return Numbered(replace(function, body=body), numberer.trips, numberer.members, numberer.uniform)
+    return Numbered(
+        replace(function, body=body), numberer.trips, numberer.members, numberer.uniform, numberer.shuffled
+    )
 
 
 class _Numberer(Rewriter):
@@ -59,7 +62,7 @@ class _Numberer(Rewriter):
         super().__init__(function)
         self.dependence = Dependence(function, THREAD_INDICES)
         self.trips: dict[ir.Label, Trips] = {}
-        self.members, self.uniform = set[Value](), set[Value]()
+        self.members, self.uniform, self.shuffled = set[Value](), set[Value](), set[Value]()
         self.frame: Value | None = None  # of the innermost loop
         self.is_divergent = False
         self.changing: set[Value] = set()  # the old values that may differ from one trip to the next
@@ -91,6 +94,7 @@ class _Numberer(Rewriter):
         # What comes from a lane that takes no part is undefined, and must not go on a tape.
         is_defined = takes_part(Term(self, members), source_lane(old.name, Term(self, others[1])))
         self.bind(old.results, [self.op("select", is_defined.value, *self.mapped(old.results), others[0])])
+        self.shuffled.update(self.mapped(old.results))
 
     def loop(self, old: ir.Loop) -> ir.Terminator | None:
         counter, outer = counter_of(old), self.frame

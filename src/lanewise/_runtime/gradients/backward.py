@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
-from typing import cast
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from lanewise._passes.gradients.kernels import Backward, Differentiable
 from lanewise._passes.gradients.signature import DerivedKernel
 from lanewise._passes.gradients.slots import SlotKind
 from lanewise._passes.gradients.tapes import PLACE_WORDS
-from lanewise._runtime.addresses import HostArray
+from lanewise._runtime.addresses import HostArray, address_of
 from lanewise._runtime.gradients.memories import bytes_of, duplicate, new_bytes
 from lanewise._runtime.gradients.programs import KernelCall
 from lanewise._runtime.launch.configuration import MAX_GRID
@@ -57,10 +56,8 @@ class Reversal:
 
     def _words(self, kind: SlotKind) -> HostArray:
         """Return the length of each block's frames for each loop."""
-        frames = [
-            self.kernels.layout.frame_bytes(kind, loop) * self.threads for loop in self.kernels.layout.loops
-        ]
-        return cast(HostArray, -(-self.places[..., 0] * np.array(frames, _WORD) // 8))
+        frames = np.array(self.kernels.layout.frames[kind], _WORD) * self.threads
+        return -(-self.places[..., 0] * frames // 8)
 
     def _tape(self, words: int) -> DeviceView:
         if 8 * words > MOST_SCRATCH and 8 * words > (limit := self.device.memory_info()[1] // 2):
@@ -72,14 +69,16 @@ class Reversal:
         return new_bytes(self.device, 8 * words)
 
     def _uploaded(self, numbers: HostArray) -> DeviceView:
+        if self.device.is_host:
+            return DeviceView(self.device, address_of(numbers), ArrayLayout.of(numbers), numbers)
         view = DeviceView.allocate(self.device, ArrayLayout.of(numbers), 0, overwritten=True)
         transfers.upload(view, numbers, 0)
         return view
 
     def _counted(self, derived: DerivedKernel, views: Sequence[DeviceView], fills: bool) -> HostArray:
         """Run a kernel that may fill the records, and return the frames that it has used."""
-        if fills:
-            first = -(-self.kernels.layout.frame_bytes("record", None) * self.threads * self.blocks // 8)
+        if fills and self.kernels.layout.has_records:
+            first = -(-self.kernels.layout.first_records * self.threads * self.blocks // 8)
             words = self._words("record")
             self.places[..., 1] = first + words.cumsum().reshape(words.shape) - words
             self.tables = {"records": self._tape(first + int(words.sum()))}
@@ -92,10 +91,11 @@ class Reversal:
         )
         return transfers.fetch(counts, 0)
 
-    def run_backward(self, arrays: Sequence[DeviceView | None], shadows: Sequence[DeviceView]) -> None:
-        tables, waves = dict(self.tables), list[range | None]([None])
-        if self.places.size:
-            places, words = self.places.copy(), self._words("scratch")
+    def run_backward(self, arrays: Sequence[DeviceView | None], shadow: Callable[[int], DeviceView]) -> None:
+        tables, waves, places = dict(self.tables), list[range | None]([None]), self.places.copy()
+        words = self._words("scratch")
+        is_short = not words.any() or places[..., 0][words > 0].max() <= self.kernels.layout.local_frames
+        if not is_short:
             ends = words.sum(axis=1).cumsum()
             places[..., 2] = words.cumsum().reshape(words.shape) - words
             longest = int(ends[-1])
@@ -105,9 +105,12 @@ class Reversal:
                     start = int(places[wave.start, 0, 2])
                     places[wave.start : wave.stop, :, 2] -= start
                     longest = max(longest, int(ends[wave[-1]]) - start)
-            tables |= {"places": self._uploaded(places), "scratch": self._tape(longest)}
+            tables["scratch"] = self._tape(longest)
+        if places.size:
+            tables["places"] = self._uploaded(places)
+        derived = self.kernels.backward(bool(is_short))
         for blocks in waves:
-            self.call.run(self.kernels.backward, arrays, shadows, tables, blocks)
+            self.call.run(derived, arrays, list(map(shadow, derived.shadowed)), tables, blocks)
 
     def _waves(self, ends: HostArray, largest: int) -> list[range]:
         wanted = 8 * largest * _BLOCKS_FOR_EACH_CORE * self.device.attribute("MULTIPROCESSOR_COUNT")

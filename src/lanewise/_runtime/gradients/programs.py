@@ -83,7 +83,9 @@ class Family:
             _V, _remembered(self._made, (method, *arguments), lambda: method(self.kernel, *arguments))
         )
 
-    def program(self, derived: DerivedKernel, is_disjoint: bool, is_narrow: bool) -> Program:
+    def program(
+        self, derived: DerivedKernel, summed: tuple[int, ...], is_disjoint: bool, is_narrow: bool
+    ) -> Program:
         def compiled() -> Program:
             arrays, multiples = derived.function.arrays, dict(self.assumptions.multiples)
             shadows, tables = arrays[len(self.kernel.roots) : -len(TABLES)], arrays[-len(TABLES) :]
@@ -95,11 +97,13 @@ class Family:
                 tuple(multiples.items()),
                 is_disjoint,
                 is_narrow and self.assumptions.narrow,
+                # A recording makes one launch at a time, and only it can use a shadow or what is varied.
+                exclusive=tuple(each.pointer for each in (*shadows, *map(arrays.__getitem__, summed))),
                 block_private=derived.block_private,
             )
             return self.device.compile(derived.function, assumptions, self.options)
 
-        return _remembered(self._programs, (derived.function, is_disjoint, is_narrow), compiled)
+        return _remembered(self._programs, (derived.function, summed, is_disjoint, is_narrow), compiled)
 
 
 class KernelCall(NamedTuple):
@@ -109,6 +113,7 @@ class KernelCall(NamedTuple):
     launch: Launch
     parameters: Sequence[Number]
     overlapping: tuple[tuple[int, ...], ...]
+    summed: tuple[int, ...] = ()  # the arrays that get a derivative from atomics
 
     def run(
         self,
@@ -133,7 +138,7 @@ class KernelCall(NamedTuple):
         ranges = [(*each.bounds, each.written) if each else (0, 0, None) for each in views]
         is_narrow = all(size <= NARROW_BYTES for _, size in sizes)
         is_disjoint = all(len(group) == 1 for group in self.overlapping)
-        program = family.program(derived, is_disjoint, is_narrow)
+        program = family.program(derived, self.summed, is_disjoint, is_narrow)
         shared = derived.shared_bytes(launch.shared_bytes)
         if shared > launch.shared_bytes and not device.is_host:
             _require_room(derived, shared, device)

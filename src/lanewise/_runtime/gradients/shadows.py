@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import lru_cache
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -70,6 +71,7 @@ class Shadows:
         return found
 
 
+@lru_cache(maxsize=1024)
 def has_floats(dtype: np.dtype[Any]) -> bool:
     return any(each.is_float for each in scalar_types(dtype))
 

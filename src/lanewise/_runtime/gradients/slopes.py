@@ -21,7 +21,8 @@ class SlopeRecording(Recording):
     def _launch(
         self, call: KernelCall, situation: Situation, views: Sequence[DeviceView], places: Sequence[Place]
     ) -> None:
-        self._settle(call.family.derived(Differentiable.flow, situation, None), views, places)
+        self._settle(flow := call.family.derived(Differentiable.flow, situation, None), views, places)
+        call = call._replace(summed=flow.summed)
         derived = call.family.derived(Differentiable.with_slopes, situation)
         call.run(derived, views, [self.shadows[places[number]] for number in derived.shadowed])
 

@@ -24,6 +24,8 @@ from lanewise._runtime.memory.views import DeviceView
 Step: TypeAlias = Callable[[Shadows], None]
 # An array that is this much larger than what a launch can read of it is recorded, and not copied.
 _SPARSE = 8
+# In bytes for each thread, on a GPU and on the CPU. A GPU sets it aside for all that it can hold.
+_LOCAL_SCRATCH = 512, 4096
 
 
 class Tape(Recording):
@@ -99,6 +101,7 @@ class Tape(Recording):
         if self.segment:
             self.segment.log_launch(call, views, places)
         self._settle(flow, views, places)
+        call = call._replace(summed=flow.summed)
         if self.segment or not flow.varied:
             return call.run(family.derived(Differentiable.plain), views)
         threads = math.prod(call.launch.grid) * math.prod(call.launch.block)
@@ -107,7 +110,9 @@ class Tape(Recording):
             for number, most in family.kernel.bytes_read.items()
             if places[number].memory.copies > 1 and _SPARSE * most * threads < views[number].layout.nbytes
         )
-        kernels = family.derived(Differentiable.reversed, situation, owned, recorded)
+        kernels = family.derived(
+            Differentiable.reversed, situation, owned, recorded, _LOCAL_SCRATCH[family.device.is_host]
+        )
         reads = self._read(kernels.reads, views, places)
         self.steps.append(_LaunchStep(Reversal(call, kernels, views), reads, places, flow.varied).run)
 
@@ -136,8 +141,7 @@ class _LaunchStep(NamedTuple):
             arrays[number] = (
                 self.places[number]._replace(offset=offset).within(contents.bytes)._replace(written=None)
             )
-        shadowed = self.reversal.kernels.backward.shadowed
-        self.reversal.run_backward(arrays, [shadows[self.places[number]] for number in shadowed])
+        self.reversal.run_backward(arrays, lambda number: shadows[self.places[number]])
 
 
 def _copy_backward(target: Place, source: Place | None, shadows: Shadows) -> None:

@@ -46,7 +46,8 @@ class Job(IntEnum):
     CLEARED_BYTES = 31  # how much of a new arena must be zero
     SHARES = 32
     SHARE_ITEMS = 33  # in each share; the last ones may have fewer
-    PARAMETERS = 34  # then the pointers to constant arrays, then a `Report`
+    MERGING = 34  # a bit for each stripe of the tallies that a core is merging with plain stores
+    PARAMETERS = 35  # then the pointers to constant arrays, then a `Report`
 
 
 class Outcome(IntEnum):

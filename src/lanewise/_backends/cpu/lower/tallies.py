@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
-from lanewise._backends.cpu.abi.job import Core, Header, Job
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from lanewise._backends.cpu.abi.job import Core, Header, Job, Outcome
 from lanewise._backends.cpu.lower.addressing import Root
 from lanewise._backends.cpu.lower.atomics import modify, own_copy, update
 from lanewise._backends.cpu.lower.launch import OWN, LaunchView
 from lanewise._backends.cpu.plan.tallies import COPY_LANES, Tally, neutral
 from lanewise._ir.atomics import updated
+from lanewise._ir.builder import FALSE
 from lanewise._ir.nodes import Value
 from lanewise._ir.terms import Term
 from lanewise._types.scalars import boolean, float64, int64, pointer, uint32, uint64
+
+_STRIPE_BYTES = 2**15
 
 
 def keep_tallies(launch: LaunchView, first: Value, last: Value) -> None:
@@ -38,6 +44,7 @@ class _Copy:
         identity = neutral(tally.name, tally.type)
         assert identity
         self.identity, self.step = identity, tally.vector_bytes
+        self.is_exclusive = tally.array.pointer in launch.plan.assumptions.exclusive
 
     def _parameter(self, position: int) -> Term:
         return self.code.term(self.launch.setting(Job.PARAMETERS + position))
@@ -53,36 +60,70 @@ class _Copy:
         with code.when(tally.is_worth_copying(self._parameter, x * y * z / cores)):
             copy = code.value("allocate", pointer, 0, size.value)
             code.write(place.place, copy, OWN)
-            with (
-                code.when(code.term(code.apply("address", (copy,), int64)).differs(0)),
-                code.counting(code.term(0), size, self.step) as at,
-            ):
+            exists = code.term(code.apply("address", (copy,), int64)).differs(0)
+            with code.when(~exists if self.is_exclusive else FALSE):  # plain merges could undo its atomics
+                outcomes = (code.term(each.value).value for each in (Outcome.RUNNING, Outcome.NO_MEMORY))
+                code.value("swap", int64, 0, launch.word(launch.job, Job.OUTCOME).place, *outcomes)
+            with code.when(exists), code.counting(code.term(0), size, self.step) as at:
                 code.write(
                     code.advance(copy, at), code.pure("splat", tally.type, COPY_LANES, self.identity), None
                 )
 
     def merge(self) -> None:
-        """Apply each element that has changed to the real array, atomically, and free the copy."""
+        """Apply each element that has changed to the real array, and free the copy."""
         code, launch, tally = self.code, self.launch, self.tally
         copy, exists = own_copy(launch, tally)
         real = Root(launch.setting(Job.PARAMETERS + tally.array.pointer, pointer), None)
-        identity = code.term(self.identity).bits
         with code.when(exists):
-            # Each core starts at a place of its own, so that they do not fight over cache lines.
-            size, rank = (
-                tally.copy_bytes(code, self._parameter),
-                launch.word(launch.core_words, Core.RANK).get(),
-            )
-            own = size.apply("floordiv", code.term(launch.setting(Job.THREADS))) * rank & -self.step
-            with code.counting(own, own + size, self.step) as turn:
-                start = (turn < size).choose(turn, turn - size)
-                held = code.term(code.read(code.advance(copy.start, start), tally.type, None, COPY_LANES))
-                with (
-                    code.when(code.pure("any", boolean, 0, held.bits.differs(identity).value)),
-                    code.counting(start, start + self.step, 2 * tally.type.itemsize) as at,
-                ):
-                    self._merge_pair(code.advance(copy.start, at), real, code.advance(real.start, at))
+            size = tally.copy_bytes(code, self._parameter)
+            if self.is_exclusive:
+                self._merge_in_stripes(copy, real, size)
+            else:
+                with self._in_turn(size, self.step) as start:
+                    self._merge_vector(copy, real, start, FALSE)
             code.do("free", copy.start)
+
+    @contextmanager
+    def _in_turn(self, size: Term, step: int) -> Iterator[Term]:
+        """Go through a range. Each core starts at a place of its own, so that they seldom meet."""
+        code, launch = self.code, self.launch
+        rank = launch.word(launch.core_words, Core.RANK).get()
+        own = size.apply("floordiv", code.term(launch.setting(Job.THREADS))) * rank & -step
+        with code.counting(own, own + size, step) as turn:
+            yield (turn < size).choose(turn, turn - size)
+
+    def _merge_in_stripes(self, copy: Root, real: Root, size: Term) -> None:
+        """Only other merges can touch the array, so one lock serves for many elements."""
+        code, locks = self.code, self.launch.word(self.launch.job, Job.MERGING).place
+        with self._in_turn(size + (_STRIPE_BYTES - 1) & -_STRIPE_BYTES, _STRIPE_BYTES) as first:
+            bit = code.term(1) << (first.apply("floordiv", _STRIPE_BYTES) & 63)
+            with code.forever() as locked:
+                held = code.term(code.value("atomic", int64, 0, locks, bit.value, details=("or",)))
+                code.leave_if((held & bit).equals(0), locked)
+            code.do("fence", details=(True,))
+            with code.counting(first, size.apply("min", first + _STRIPE_BYTES), self.step) as start:
+                # The last vector may reach past the array.
+                self._merge_vector(copy, real, start, (start + self.step < size).value)
+            code.do("fence", details=(True,))
+            code.value("atomic", int64, 0, locks, (~bit).value, details=("and",))
+
+    def _merge_vector(self, copy: Root, real: Root, start: Term, is_plain: Value) -> None:
+        code, tally = self.code, self.tally
+        held = code.term(code.read(code.advance(copy.start, start), tally.type, None, COPY_LANES))
+        changed = held.bits.differs(code.term(self.identity).bits).value
+
+        def plainly() -> None:
+            old = code.read(place := code.advance(real.start, start), tally.type, None, COPY_LANES)
+            code.write(
+                place, code.op("select", changed, updated(code, tally.name, old, (held.value,)), old), None
+            )
+
+        def atomically() -> None:
+            with code.counting(start, start + self.step, 2 * tally.type.itemsize) as at:
+                self._merge_pair(code.advance(copy.start, at), real, code.advance(real.start, at))
+
+        with code.when(code.pure("any", boolean, 0, changed)):
+            code.either(is_plain, plainly, atomically)
 
     def _merge_pair(self, source: Value, real: Root, target: Value) -> None:
         """Merge two adjacent elements. If both have changed and they fit a word, that takes one lock."""
