@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Without --no-compile, most of the time goes on modules that nothing imports.
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile
 
-.PHONY: test lint demo torch check-packages bench test-vectors test-ptx bench-ptx test-gpu bench-gpu fuzz fuzz-coverage conformance
+.PHONY: test lint demo torch check-packages bench test-vectors test-ptx bench-ptx test-gpu bench-gpu fuzz fuzz-gradients fuzz-coverage conformance
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -35,7 +35,7 @@ check-packages:
 	$(PYTHON) tools/check_packages.py
 
 # Every table in docs/performance.md but that of long kernels, which is from benchmarks/compile_time.py.
-bench: .venv/installed-minimal
+bench: torch
 	$(INSTALL) --editable ".[bench]"
 	$(BIN)/python -m benchmarks.ordinary
 	$(BIN)/python -m benchmarks.ordinary --avx2
@@ -47,12 +47,17 @@ bench: .venv/installed-minimal
 	for mode in avx2 one-core vectors checked latency; do $(BIN)/python benchmarks/run.py --$$mode || exit; done
 	$(BIN)/python benchmarks/bandwidth.py
 	$(BIN)/python -m benchmarks.values
+	$(BIN)/python benchmarks/gradients/run.py
+	$(BIN)/python benchmarks/gradients/memory.py
 
 # Takes about five hours of one core. docs/testing.md explains it; FUZZ passes other options.
 FUZZ ?= --kernels 20000
 
 fuzz: .venv/installed
 	PYTHONPATH=tests $(BIN)/python -m fuzz.campaign $(FUZZ)
+
+fuzz-gradients: .venv/installed
+	PYTHONPATH=tests $(BIN)/python -m fuzz.gradients --kernels 5000
 
 # Which branches of the passes and the CPU back end the random kernels reach.
 fuzz-coverage: .venv/installed

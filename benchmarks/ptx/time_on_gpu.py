@@ -9,7 +9,11 @@ import sys
 from pathlib import Path
 
 HERE = Path(__file__).parent
-WORKER_SECONDS, SUITE_SECONDS = 40, 240
+WORKER_SECONDS = 40
+SUITES = {
+    "the gradients": (["benchmarks/gradients/run.py", "--peers", "lanewise"], 70),
+    "the ordinary kernels": (["-m", "benchmarks.ordinary.on_gpu"], 200),
+}
 failures = []
 
 
@@ -41,12 +45,12 @@ def main():
         if "lanewise" in (results := results_of("host_costs.py", ("lanewise", "numba"))):
             print_table("Microseconds of the host's time", results, "{:.1f}".format)
         print(flush=True)
-        try:
-            command = [sys.executable, "-m", "benchmarks.ordinary.on_gpu"]
-            subprocess.run(command, cwd=HERE.parents[1], check=True, timeout=SUITE_SECONDS)
-        except subprocess.SubprocessError as error:
-            print(error)
-            failures.append("the ordinary kernels")
+        for name, (arguments, seconds) in SUITES.items():
+            try:
+                subprocess.run([sys.executable, *arguments], cwd=HERE.parents[1], check=True, timeout=seconds)
+            except subprocess.SubprocessError as error:
+                print(error)
+                failures.append(name)
     sys.exit(f"These failed: {', '.join(failures)}" if failures else 0)
 
 

@@ -30,6 +30,21 @@ def test_the_bodies_attract_as_newton_says_and_move(example, images, rng):
         assert animation.n_frames == 3  # Pillow would merge frames that are the same
 
 
+def test_the_ripples_come_to_draw_the_picture(example, images):
+    names = example("ripples.py")
+    goal = names["lettering"](24)
+    (height, speed), _ = names["fit"](goal, 12)
+    for _ in range(names["SEGMENTS"] * names["STEPS_IN_SEGMENT"]):
+        neighbours = (np.roll(height, by, axis) for by in (1, -1) for axis in (0, 1))
+        speed = speed + names["STEP"] * sum(np.tanh(each - height) for each in neighbours)
+        height = height + names["STEP"] * speed
+    assert ((height - goal) ** 2).sum() < 0.35 * (goal**2).sum()
+
+    names["main"](24, 1)
+    with images.open("ripples.png") as picture:
+        assert picture.size == (4 * 28, 28)
+
+
 def test_the_shadow_matches_pillows_compositing(example, images):
     names = example("drop_shadow.py")
     names["main"]()

@@ -102,7 +102,7 @@ def test_an_unusable_tensor_is_refused_with_the_fix(torch, message):
 def test_the_example(torch, example, capsys):
     names = example("torch_operation.py")
     points = torch.randn(50, 3, generator=torch.Generator().manual_seed(0))
-    torch.testing.assert_close(names["Normalize"].apply(points), torch.nn.functional.normalize(points))
+    torch.testing.assert_close(names["normalize"](points), torch.nn.functional.normalize(points))
     names["main"]()  # which runs `gradcheck`
     assert "the loss fell to 0.0000" in capsys.readouterr().out
 

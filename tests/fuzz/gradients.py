@@ -87,7 +87,9 @@ def _judge(source, seed):
         )
         return _weighed(plain(*arrays), weights)
 
-    quickly = internals.compiler(None, None, False, {}, quick=True)
+    quickly = internals.compiler(
+        None, 1 if seed % 10 else None, False, {}, quick=True
+    )  # one lane compiles sooner
     with lanewise.device(internals.INTERPRETER), quickly, internals.checking_backward_kernels():
         plain = _function(source, program)
         value, slope = forward(plain)

@@ -76,7 +76,10 @@ class _Place(NamedTuple):
 
 
 def generate(seed):
-    return _Generator(random.Random(f"gradients {seed}")).program()
+    """Most kernels are short, since a long one takes ten times as long to try."""
+    rng = random.Random(f"gradients {seed}")
+    programs = iter(lambda: _Generator(rng).program(), None)
+    return next(each for each in programs if seed % 25 == 0 or str(each.tree).count("\n") < 52)
 
 
 class _Generator:

@@ -22,7 +22,7 @@ def as_elements(floats, like):
     return floats.view(like.dtype).reshape(like.shape)
 
 
-def agree(function, *arrays, tolerance=1e-6, step=1e-6):
+def agree(function, *arrays, tolerance=1e-6, step=1e-6, exact=1e-9):
     """Check both modes along two random directions, and return the gradients."""
     rng, before = np.random.default_rng(0), [each.copy() for each in arrays]
     output, pullback = diff.vjp(function, *arrays)
@@ -40,7 +40,7 @@ def agree(function, *arrays, tolerance=1e-6, step=1e-6):
 
         slope = numbers(diff.jvp(function, arrays, list(map(as_elements, tangents, arrays)))[1])
         np.testing.assert_allclose(slope, (moved(step) - moved(-step)) / (2 * step), tolerance, tolerance)
-        np.testing.assert_allclose(sum(map(np.dot, gradients, tangents)), slope @ seed, 1e-9, 1e-9)
+        np.testing.assert_allclose(sum(map(np.dot, gradients, tangents)), slope @ seed, exact, exact)
     assert all((a == b).all() for a, b in zip(arrays, before, strict=True))
     return gradients
 

@@ -158,6 +158,28 @@ def test_decompositions_of_the_identity():
     np.testing.assert_allclose(diff.grad(lambda m: vec.polar(m)[0][0, 1])(near), skew, atol=3e-5)
 
 
+def clipped(m):
+    u, s, vh = np.linalg.svd(m, full_matrices=False)
+    return (u @ np.diag(np.clip(s, 0.5, 1.5) * s * (s @ s)) @ vh,)
+
+
+def exponential(m):
+    values, vectors = np.linalg.eigh(m)
+    return (vectors @ np.diag(np.exp(values)) @ vectors.T,)
+
+
+@pytest.mark.parametrize(
+    ("function", "type"), [(clipped, float64x3x3), (clipped, float64x3x2), (exponential, float64x3x3)]
+)
+def test_functions_of_a_matrix_whose_values_repeat(function, type):
+    launch, turn = stored(function, type), np.linalg.qr(randoms(3, 3))[0]
+    for diagonal in ([1, 1, 1], [2, 2, 0.7], [1.2, 0, 0]):
+        m = turn @ np.diag(diagonal) @ turn.T if type is float64x3x3 else (turn * diagonal)[:, :2]
+        agree(launch, m.ravel().copy(), exact=1e-6)
+    found = diff.grad(lambda m: function(m)[0][1, 0])(float32x3x3.identity())
+    np.testing.assert_allclose(found[1][0], math.e if function is exponential else 4.5, rtol=2e-3)
+
+
 def test_the_determinant_of_a_singular_matrix():
     m = randoms(5, 5) * [0, 1, 1, 1, 1]
     expected = [np.linalg.det(np.column_stack([row, m[:, 1:]])) for row in np.eye(5)]

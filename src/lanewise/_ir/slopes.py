@@ -56,6 +56,11 @@ def same_slopes(outputs: list[Term], inputs: list[Term], slopes: list[Term]) -> 
     return slopes
 
 
+def with_twins(outputs: list[Term], inputs: list[Term], slopes: list[Term]) -> Sequence[Term]:
+    """The inputs are the outputs, then a *twin* of each. `_passes/gradients/twins.py` explains those."""
+    return slopes[: len(outputs)]
+
+
 def constant_slopes(outputs: list[Term], inputs: list[Term], slopes: list[Term]) -> Sequence[Term]:
     return [output.like(0) for output in outputs]
 

@@ -11,7 +11,11 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import NamedTuple
 
-from lanewise._builtins.linear_algebra.slopes import eigen_slopes, singular_slopes, with_slopes
+from lanewise._builtins.linear_algebra.slopes import (
+    eigen_slopes,
+    singular_slopes,
+    with_spectral_slopes,
+)
 from lanewise._builtins.linear_algebra.tables import (
     Line,
     Table,
@@ -112,7 +116,7 @@ def symmetric_eigen(rows: Table) -> tuple[Line, Table]:
     for p, q in pairs:
         exchange(ranked[q][0] < ranked[p][0], ranked, p, q)
     parts = [[line[0] for line in ranked]], [line[1:] for line in ranked]
-    (values,), vectors = with_slopes(parts, given, eigen_slopes)
+    (values,), vectors = with_spectral_slopes(parts, given, eigen_slopes)
     return values, vectors
 
 
@@ -161,7 +165,7 @@ def singular(rows: Table) -> Singular:
             (value > values[-1]).choose(values[-1], value) if k else value
         )  # equal ones round apart
     right = [[part + spoilt for part in line[1 + height :]] for line in ranked]
-    left, (values,), right = with_slopes((left, [values], right), rows, singular_slopes)
+    (values,), left, right = with_spectral_slopes(([values], left, right), rows, singular_slopes)
     return Singular(left, values, right, is_left_mirrored, is_right_mirrored)
 
 

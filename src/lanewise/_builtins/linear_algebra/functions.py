@@ -188,5 +188,5 @@ def polar(build: Builder, m: Item) -> Item:
     stretch = [[lower[max(i, j)][min(i, j)] for j in places] for i in places]
     rotation = [[dot(row, other) for other in v] for row in u]
     return Tuple(
-        tuple(matrix_of(part, base) for part in with_slopes((rotation, stretch), rows, polar_slopes))
+        tuple(matrix_of(part, base) for part in with_slopes((rotation, stretch), [rows], polar_slopes))
     )

@@ -40,12 +40,11 @@ class ForwardMode(Builder):
                 if isinstance(statement, ir.If | ir.Loop | ir.Scope):
                     self.emit(self._construct(statement))
                 else:
-                    self.emit(statement)
-                    self._follow(statement)
-        block.end = end = old.end
-        if not isinstance(end, ir.Exit):
-            takers = receivers if isinstance(end, ir.Yield) else self._results[end.label]
-            block.end = replace(end, values=self._with_slopes(end.values, takers))
+                    self.follow(statement)
+            block.end = end = old.end
+            if not isinstance(end, ir.Exit):
+                takers = receivers if isinstance(end, ir.Yield) else self._results[end.label]
+                block.end = replace(end, values=self._with_slopes(end.values, takers))
         return block
 
     def dense(self, value: Value) -> Values:
@@ -77,7 +76,9 @@ class ForwardMode(Builder):
         blocks = [self.differentiated(each, old.results) for each in walk.blocks(old)]
         return walk.with_blocks(replace(old, results=results), blocks)
 
-    def _follow(self, old: ir.Statement) -> None:
+    def follow(self, old: ir.Statement) -> None:
+        """Emit a statement that has no blocks, and what gives its slopes."""
+        self.emit(old)
         if isinstance(old, ir.Store | ir.Atomic):
             self._write(old)
         elif not any(each in self.active for each in walk.results(old)):

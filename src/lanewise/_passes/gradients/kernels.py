@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections import Counter
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
@@ -34,6 +35,7 @@ from lanewise._passes.gradients.signature import DerivedKernel, Extension
 from lanewise._passes.gradients.slots import TapeSlot
 from lanewise._passes.gradients.tapes import TapeLayout
 from lanewise._passes.gradients.trips import Numbered, number_trips
+from lanewise._passes.gradients.twins import follow_twins
 from lanewise._passes.inline import inline_calls
 from lanewise._passes.simplify import simplify
 from lanewise._passes.unroll import unroll_loops
@@ -91,6 +93,7 @@ class Differentiable:
         function = _Settler(fuse_multiplies(function, assumptions) if fuses else function).run()
         for step in _STEPS:
             function = step(function, assumptions)
+        function = replace(function, body=follow_twins(function.body))
         self.function, self.ownership = function, Ownership(function)
         self.roots = [function.parameters[each.pointer] for each in function.arrays]
         statements = list(walk.statements(function.body))

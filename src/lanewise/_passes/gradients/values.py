@@ -15,6 +15,7 @@ from lanewise._passes.gradients.activity import Activity, Refusal
 from lanewise._passes.gradients.forward import ForwardMode, Slopes
 from lanewise._passes.gradients.marks import Eraser
 from lanewise._passes.gradients.pointer_tags import tag_pointers
+from lanewise._passes.gradients.twins import follow_twins
 from lanewise._types.scalars import pointer
 from lanewise.errors import TypingError
 
@@ -35,7 +36,7 @@ def emit_slopes(
         raise TypingError(message, span=call.span, hint="write the recursion as a loop, or use `diff.vjp`")
     arrays = {each.pointer for each in own}
     outer = tuple(each for each in walk.free_values(body) if each.type is pointer and each not in arrays)
-    body = tag_pointers(ir.Function("", outer, (), tuple(own), body, None), Assumptions()).body
+    body = follow_twins(tag_pointers(ir.Function("", outer, (), tuple(own), body, None), Assumptions()).body)
     results = walk.operands(body.end)
     activity = Activity(body, sources, results, [outer] * bool(outer))
     refusals = activity.refusals(_refused_stores(body, outer, activity))

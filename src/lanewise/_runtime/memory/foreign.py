@@ -68,7 +68,7 @@ def _refuse_unusable_tensor(value: Any) -> None:
     if getattr(value, "requires_grad", False) is True:
         raise TypingError(
             "kernels cannot use a tensor that requires gradients, because they would not be recorded",
-            hint="pass `tensor.detach()`, inside a `torch.autograd.Function` if you need the gradients",
+            hint="pass `tensor.detach()`, or make an operation with `diff.torch_function`",
         )
     for kind, words in (("conj", "conjugated"), ("neg", "negated")):
         if hasattr(value, f"resolve_{kind}") and getattr(value, f"is_{kind}")():
