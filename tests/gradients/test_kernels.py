@@ -94,6 +94,30 @@ def test_threads_that_end_early_rejoin_at_barriers_and_shuffles():
     agree(launching(body, 4, 2, 40), randoms(80))
 
 
+def test_threads_that_end_between_shuffles_before_a_barrier():
+    def body(x, y):
+        t, total = cuda.threadIdx.x, x[cuda.threadIdx.x]
+        for k in range(len(x) // 3):
+            if t >= 6 - 2 * k:
+                return
+            total *= cuda.shfl_xor_sync(0xFFFFFFFF, total, 1) + 1
+        cuda.syncthreads()
+        y[t] = total
+
+    agree(launching(body, 8, 1, 8), randoms(8))
+
+
+def test_lanes_that_meet_at_different_shuffles():
+    def body(x, y):
+        t = cuda.threadIdx.x
+        if t < 4:
+            y[t] = cuda.shfl_xor_sync(0xFF, 2.0, 4) ** 2
+        else:
+            cuda.shfl_xor_sync(0xFF, x[t] * x[t], 1)
+
+    agree(launching(body, 4, 1, 8), randoms(8))
+
+
 def test_a_value_that_every_thread_stores_counts_once():
     def body(x, y):
         common = cuda.shared.array(0, float64)

@@ -14,7 +14,7 @@ from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.nodes import Constant, Value
 from lanewise._ir.slopes import REINTERPRET, is_rule, rule_parts, same_slopes
-from lanewise._passes.gradients.marks import is_shuffle
+from lanewise._passes.gradients.marks import is_shuffle, partners
 from lanewise._passes.gradients.partials import REFUSED, sloped_places
 from lanewise._span import Span
 from lanewise._types.scalars import boolean
@@ -55,6 +55,10 @@ class Activity:
         for target, given in walk.sources(body).items():
             for value in given:
                 self._link(value, target)
+        for group in partners(body):
+            results = [each.results[0] for each in group if is_shuffle(each)]
+            for first, second in itertools.pairwise(results + results[:1]):
+                self._link(first, second)
         used = walk.used_values(body)
         for statement in walk.statements(body):
             self._add(statement, used)

@@ -5,7 +5,7 @@ A thread that would have ended, or gone another way, is *absent*: it passes the 
 
 from __future__ import annotations
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -22,15 +22,18 @@ THREAD_INDICES: tuple[ir.Quantity, ...] = ("thread", "global", "lane")
 _WHOLE_WARP = Constant(uint32, uint32.maxval)
 
 
-def gather_at_barriers(function: ir.Function, had_exits: bool) -> ir.Function:
+def gather_at_barriers(function: ir.Function, ending: Iterable[ir.Statement]) -> ir.Function:
     """The function must be flat, and stays so.
 
     A warp operation would not have waited for threads that had ended. They now wait at the next barrier, so
-    the operation must know that they are absent.
+    the operation must know that they are absent. That takes more if threads could end just before it, inside
+    one of the `ending` statements.
     """
     statements, scopes = list(walk.statements(function.body)), dict[ir.Statement, set[str]]()
     if not any(isinstance(each, ir.Barrier | ir.BlockCount) for each in statements):
         return function
+    kinds = ({type(inner) for inner in walk.statements(ir.Block([each]))} for each in ending)
+    had_exits = any(ir.Warp in each and each.isdisjoint((ir.Barrier, ir.BlockCount)) for each in kinds)
     for statement in reversed(statements):
         inner = (scopes.get(each, ()) for block in walk.blocks(statement) for each in block.statements)
         if isinstance(statement, ir.Barrier | ir.BlockCount):

@@ -26,13 +26,12 @@ _Target: TypeAlias = ir.Label | None  # None is the end of the thread
 _ONWARDS = Constant(int32, 0)
 
 
-def flatten(function: ir.Function) -> tuple[ir.Function, bool]:
-    """Also return whether a thread could end early."""
+def flatten(function: ir.Function) -> tuple[ir.Function, list[ir.Statement]]:
+    """Also return the old statements inside which a thread could end."""
     flattener = _Flattener(function)
     flattener.flat(function.body, _Ending((), (), lambda outcome: _Outcome((), _ONWARDS, {})))
-    return replace(function, body=ir.Block(flattener.block.statements, ir.Yield())), None in flattener.jumps(
-        function.body
-    )
+    ending = [each for each in walk.statements(function.body) if None in flattener.escapes(each)]
+    return replace(function, body=ir.Block(flattener.block.statements, ir.Yield())), ending
 
 
 def test_of(loop: ir.Loop) -> ir.Statement | None:

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from dataclasses import replace
 from typing import TypeGuard
 
 from lanewise._ir import nodes as ir
+from lanewise._ir import walk
 from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.nodes import Value
 from lanewise._ir.rewrite import Rewriter
 from lanewise._ir.slopes import REINTERPRET, is_rule, marked, rule_parts, same_slopes, stopped
 from lanewise._ir.terms import Term
-from lanewise._types.scalars import uint16, uint32, uint64
+from lanewise._types.scalars import ScalarType, integer_type, uint16, uint32, uint64
 
 
 def is_shuffle(statement: ir.Statement) -> TypeGuard[ir.Warp]:
@@ -26,26 +28,21 @@ def expose_shuffles(function: ir.Function, assumptions: Assumptions) -> ir.Funct
 class _FloatShuffles(Rewriter):
     def __init__(self, function: ir.Function) -> None:
         super().__init__(function)
-        self.floats: dict[Value, Value] = {}  # by the word that holds their bits
-
-    def operation(self, old: ir.Operation) -> Value:
-        source = old.operands[0]
-        if old.name == "bitcast" and source.type.is_float:
-            self.floats[old.result] = source
-        elif (
-            old.name == "cast"
-            and source in self.floats
-            and (source.type, old.result.type) == (uint16, uint32)
-        ):
-            self.floats[old.result] = self.floats[source]
-        return super().operation(old)
+        self.floats: dict[Value, ScalarType] = {}  # the type that each word's bits are taken for
+        for each in reversed(list(walk.statements(function.body))):
+            match each:
+                case ir.Operation("bitcast", (word,), result) if result.type.is_float:
+                    self.floats[word] = result.type
+                case ir.Operation("cast", (word,), result) if (word.type, result.type) == (uint32, uint16):
+                    self.floats |= {word: self.floats[result]} if result in self.floats else {}
 
     def statement(self, old: ir.Statement) -> ir.Terminator | None:
-        if not (is_shuffle(old) and (number := self.floats.get(old.operands[1]))):
+        if not (is_shuffle(old) and (type := self.floats.get(old.results[0]))):
             return super().statement(old)
-        (mask, _, lane), moved = self.mapped(old.operands), Term(self, Value(number.type))
-        self.emit(replace(old, operands=(mask, self.value(number), lane), results=(moved.value,)))
-        self.bind(old.results, [moved.bits.cast(old.results[0].type).value])
+        (mask, word, lane), moved = self.mapped(old.operands), Term(self, Value(type))
+        number = Term(self, word).cast(integer_type(type.bitwidth, signed=False)).bitcast(type)
+        self.emit(replace(old, operands=(mask, number.value, lane), results=(moved.value,)))
+        self.bind(old.results, [moved.bits.cast(word.type).value])
         return None
 
 
@@ -92,3 +89,16 @@ class Eraser(Rewriter):
         elif not (isinstance(old, ir.Instruction) and old.name == REINTERPRET):
             return super().statement(old)
         return None
+
+
+def partners(body: ir.Block) -> list[list[ir.Warp]]:
+    """Return the groups of warp operations that are alike and lie in different blocks.
+
+    A thread at one of them may meet a thread at another.
+    """
+    groups = defaultdict[object, dict[ir.Warp, ir.Block]](dict)
+    for block in walk.all_blocks(body):
+        for each in block.statements:
+            if isinstance(each, ir.Warp) and block is not body:
+                groups[each.name, *(value.type for value in each.operands)][each] = block
+    return [list(group) for group in groups.values() if len(set(group.values())) > 1]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -11,6 +12,7 @@ from lanewise._ir import walk
 from lanewise._ir.nodes import Value, Values
 from lanewise._ir.slopes import is_rule
 from lanewise._passes.gradients.flatten import test_of
+from lanewise._passes.gradients.marks import partners
 
 
 class Pruner:
@@ -24,6 +26,9 @@ class Pruner:
         for group in overlapping:
             for root in group:
                 self._needs["written", root] += (("written", other) for other in group)
+        for warps in partners(body):
+            for first, second in itertools.pairwise(warps + warps[:1]):
+                self._needs[first].append(second)
         for each in walk.statements(body):
             self._add(each)
 

@@ -201,7 +201,7 @@ class ReverseMode(Builder):
         """Give each thread the adjoints of all those that have read its value."""
         mask, distance = self.recall(old.operands[0]), self._term(old.operands[2])
         members = self._exchange("ballot", uint32, mask, TRUE)
-        if old.name in _OPPOSITES and old.operands[2] in self.numbered.uniform:
+        if old.name in _OPPOSITES and old.results[0] in self.numbered.uniform:
             theirs = self._exchange(_OPPOSITES[old.name], seed.type, mask, seed, distance.value)
             return takes_part(members, source_lane(_OPPOSITES[old.name], distance)).choose(theirs, 0).value
         source, lane = source_lane(old.name, distance), Term(self, self.query("lane")).cast(uint32)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from lanewise._ir.rewrite import Rewriter
 from lanewise._ir.terms import Term
 from lanewise._passes.gradients.barriers import THREAD_INDICES
 from lanewise._passes.gradients.flatten import is_pure
-from lanewise._passes.gradients.marks import is_shuffle
+from lanewise._passes.gradients.marks import is_shuffle, partners
 from lanewise._types.scalars import int64, uint32, uint64
 
 _ZERO = Constant(int64, 0)
@@ -42,7 +43,7 @@ class Numbered(NamedTuple):
     function: ir.Function
     trips: dict[ir.Label, Trips]
     members: set[Value]  # the masks that depend on which threads have ended
-    uniform: set[Value]  # the distances of shuffles on which the threads agree
+    uniform: set[Value]  # the results of shuffles on whose distance the threads agree
     shuffled: set[Value]  # what each shuffle gives, made safe to keep
 
 
@@ -65,6 +66,7 @@ class _Numberer(Rewriter):
         self.members, self.uniform, self.shuffled = set[Value](), set[Value](), set[Value]()
         self.frame: Value | None = None  # of the innermost loop
         self.is_divergent = False
+        self.partners = set(itertools.chain(*partners(function.body)))
         self.changing: set[Value] = set()  # the old values that may differ from one trip to the next
 
     def statement(self, old: ir.Statement) -> ir.Terminator | None:
@@ -89,8 +91,8 @@ class _Numberer(Rewriter):
         self.emit(replace(old, operands=(mask, *others), results=self.renewed(old.results)))
         if not is_shuffle(old):
             return
-        if self.dependence.is_uniform(old.operands[2]):
-            self.uniform.add(others[1])
+        if self.dependence.is_uniform(old.operands[2]) and not (self.is_divergent and old in self.partners):
+            self.uniform.update(self.mapped(old.results))
         # What comes from a lane that takes no part is undefined, and must not go on a tape.
         is_defined = takes_part(Term(self, members), source_lane(old.name, Term(self, others[1])))
         self.bind(old.results, [self.op("select", is_defined.value, *self.mapped(old.results), others[0])])
