@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+import sys
 from dataclasses import dataclass
+from typing import Any
 
 # The usual room for a thread's recursive calls. A GPU sets it aside for all the threads that it can hold.
 CPU_STACK_BYTES, GPU_STACK_BYTES = 32 * 1024, 4 * 1024
@@ -31,3 +33,13 @@ def checks_by_default() -> bool:
     if setting not in ("", "0", "1"):
         raise ValueError(f"LANEWISE_CHECK must be 0 or 1, not {setting!r}")
     return setting == "1"
+
+
+def stops_at_errors() -> bool:
+    return os.environ.get("LANEWISE_PDB") == "1"
+
+
+def running_coverage() -> Any:
+    """Return coverage.py's object, if it is measuring."""
+    current = getattr(getattr(sys.modules.get("coverage"), "Coverage", None), "current", None)
+    return current() if current and os.environ.get("LANEWISE_COVERAGE") != "0" else None

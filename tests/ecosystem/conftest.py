@@ -2,6 +2,9 @@
 
 import os
 import runpy
+import subprocess
+import sys
+import textwrap
 from pathlib import Path
 from unittest import mock
 
@@ -87,3 +90,25 @@ def notebook(tmp_path_factory):
     finally:
         channels.stop_channels()
         manager.shutdown_kernel(now=True)
+
+
+@pytest.fixture
+def python(tmp_path):
+    """Return a function that writes `program.py`, runs Python beside it, and returns all that is printed."""
+
+    def run(program, *arguments, typed="", status=0):
+        (tmp_path / "program.py").write_text(textwrap.dedent(program).lstrip())
+        done = subprocess.run(
+            [sys.executable, *arguments],
+            cwd=tmp_path,
+            env=os.environ | {"LANEWISE_DEVICE": "cpu"},
+            input=typed,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            timeout=120,
+        )
+        assert done.returncode == status, done.stdout
+        return done.stdout
+
+    return run

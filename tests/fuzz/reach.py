@@ -1,6 +1,7 @@
 """Measures which branches of the passes and the CPU back end the random kernels reach."""
 
 import argparse
+import os
 from collections import Counter
 from pathlib import Path
 
@@ -15,6 +16,7 @@ def main():
     parser.add_argument("--first", type=int, default=1000, help="the first seed")
     parser.add_argument("--kernels", type=int, default=1000)
     options = parser.parse_args()
+    os.environ["LANEWISE_COVERAGE"] = "0"  # which would add counters to the kernels
     measure = coverage.Coverage(
         data_file=None, branch=True, include=[f"*/lanewise/{part}/*" for part in PARTS]
     )

@@ -143,6 +143,19 @@ def test_print(capfd):
     assert capfd.readouterr().out.splitlines() == lines
 
 
+def test_print_takes_formats_and_every_element_type(capfd):
+    @cuda.jit
+    def kernel(x, names, records, halves):
+        print(f"{x:.2e}|{x * 1e8:6.1f}|{cuda.grid(1) + 255:#x}|{'a':>3}|{cuda.float32x2(1, 2):.1f}")
+        print(x, 0.0, names[0], records[0], halves[0], cuda.local.array(2, np.int8).size)
+
+    records = np.array([(1, 2.5)], [("a", "i4"), ("b", "f4")])
+    kernel[1, 1](3e-8, np.array(["ab%"], "U5"), records, np.float16([0.5]))
+    cuda.synchronize()
+    lines = ["3.00e-08|   3.0|0xff|  a|float32x2(1.0, 2.0)", "3e-08 0.000000 ab% (1, 2.500000) 0.500000 2"]
+    assert capfd.readouterr().out.splitlines() == lines
+
+
 def test_numba_functions_and_types():
     numba = pytest.importorskip("numba")
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, TypeVar
 
@@ -17,7 +18,7 @@ from lanewise._frontend.source.syntax import Source
 from lanewise._frontend.translate import calls
 from lanewise._frontend.translate.arguments import defaults_of, matched
 from lanewise._frontend.translate.callees import Callees
-from lanewise._frontend.translate.frame import Frame, PathEnds, TooLarge, Translation
+from lanewise._frontend.translate.frame import Frame, Observer, PathEnds, TooLarge, Translation
 from lanewise._ir import nodes as ir
 from lanewise._language.builder import KernelBuilder
 from lanewise._language.constants import unknown_array
@@ -49,6 +50,7 @@ def translate(
     options: Options,
     readings: Readings | None = None,
     differentiates: bool = False,
+    observer: Observer | None = None,
 ) -> ir.Function:
     """Type a kernel and all that it calls. Whatever is wrong with it is raised as a `TypingError`.
 
@@ -56,7 +58,7 @@ def translate(
     to be differentiated, it gets the marks of `_ir/slopes.py`.
     """
     return _translated(
-        function, options, readings, partial(_kernel, function, argument_types, differentiates)
+        function, options, readings, partial(_kernel, function, argument_types, differentiates, observer)
     )
 
 
@@ -113,9 +115,13 @@ def _too_large(message: str, translation: Translation) -> TypingError:
 
 
 def _kernel(
-    function: SourceFunction, types: Sequence[Type], differentiates: bool, translation: Translation
+    function: SourceFunction,
+    types: Sequence[Type],
+    differentiates: bool,
+    observer: Observer | None,
+    translation: Translation,
 ) -> ir.Function:
-    translation.build.differentiates = differentiates
+    translation.build.differentiates, translation.observer = differentiates, observer
     source = source_of(function.py_func, declaration_of(function).lines)
     frame = Frame(translation, source, function.py_func, f"kernel `{source.name}`")
     build = frame.at(source.node)
@@ -123,9 +129,13 @@ def _kernel(
     arguments = [parameters.add(type, _name(source, index)) for index, type in enumerate(types)]
     frame.variables = matched(source, arguments, {}, defaults_of(build, source, function.py_func))
     with suppress(PathEnds):
+        if observer:
+            observer.starting(frame)
         calls.run(frame, build.options)
+        if observer:
+            observer.ending(frame)
         build.block.end = ir.Yield()
-    return _finished(source.name, parameters, span)
+    return replace(_finished(source.name, parameters, span), breakpoint=translation.breakpoint)
 
 
 def _device_function(

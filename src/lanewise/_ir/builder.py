@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from lanewise._ir import nodes as ir
 from lanewise._ir.evaluate import constant, evaluate
@@ -105,7 +105,11 @@ class Builder:
         return result
 
     def check(
-        self, condition: Value, error: type[BaseException], *message: str | Value, bounds: bool = False
+        self,
+        condition: Value,
+        error: type[BaseException],
+        *message: str | Value | Shown,
+        bounds: bool = False,
     ) -> None:
         """Make the launch raise `error` unless `condition` holds."""
         if condition != TRUE:
@@ -162,13 +166,21 @@ class Builder:
         return results
 
 
-def text(*parts: str | Value) -> ir.Text:
+class Shown(NamedTuple):
+    """A scalar in a text, with its format specification."""
+
+    value: Value
+    format: str
+
+
+def text(*parts: str | Value | Shown) -> ir.Text:
     """Return the text made of these strings and scalars, in order."""
-    pieces, values = [""], []
+    pieces, fields = [""], []
     for part in parts:
         if isinstance(part, str):
             pieces[-1] += part
         else:
-            values.append(part)
+            fields.append(part if isinstance(part, Shown) else Shown(part, ""))
             pieces.append("")
-    return ir.Text(tuple(pieces), tuple(values))
+    formats = tuple(each.format for each in fields)
+    return ir.Text(tuple(pieces), tuple(each.value for each in fields), formats if any(formats) else ())

@@ -2,13 +2,26 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 from lanewise._ir import nodes as ir
 from lanewise._ir.evaluate import from_bits
 from lanewise._ir.nodes import Number
+from lanewise._span import Span
 from lanewise._types.scalars import ScalarType
+
+CHARACTER = "character"  # the format for one of a string's codes, which zeros pad
+
+
+class Culprit(NamedTuple):
+    """The thread that an error is about. The debugger finds this in the error's `_culprit`."""
+
+    block: tuple[int, ...]
+    thread: tuple[int, ...]
+    span: Span | None
 
 
 def numbers(text: ir.Text, words: Sequence[int]) -> list[Number]:
@@ -19,8 +32,9 @@ def numbers(text: ir.Text, words: Sequence[int]) -> list[Number]:
 def formatted(text: ir.Text, values: Sequence[Number]) -> str:
     """Return `text` with a number in the place of each of its values."""
     parts = [text.pieces[0]]
-    for value, number, piece in zip(text.values, values, text.pieces[1:], strict=True):
-        parts += _scalar(value.type, number), piece
+    formats = text.formats or [""] * len(values)
+    for value, number, spec, piece in zip(text.values, values, formats, text.pieces[1:], strict=True):
+        parts += _scalar(value.type, number, spec), piece
     return "".join(parts)
 
 
@@ -28,6 +42,14 @@ def failure(
     check: ir.Check, values: Sequence[Number], block: Sequence[int], thread: Sequence[int]
 ) -> BaseException:
     """Return the exception for a check that failed in one thread. `values` are those of its message."""
+    error = _error(check, values, block, thread)
+    error.__dict__["_culprit"] = Culprit(tuple(block), tuple(thread), check.span)
+    return error
+
+
+def _error(
+    check: ir.Check, values: Sequence[Number], block: Sequence[int], thread: Sequence[int]
+) -> BaseException:
     place = f"  in block {tuple(block)}, thread {tuple(thread)}"
     if check.span is not None:
         place = f"{check.span.render()}\n{place}"
@@ -43,10 +65,12 @@ def failure(
     return error
 
 
-def _scalar(type: ScalarType, number: Number) -> str:
-    if type.is_float:
-        return f"{number:f}"
-    return str(bool(number) if type.kind == "bool" else int(number))
+def _scalar(type: ScalarType, number: Number, spec: str) -> str:
+    if type.is_float:  # Numba's six decimals, unless they would all be zero
+        return format(float(number), spec or ("g" if 0 < abs(number) <= 5e-7 else "f"))
+    if spec == CHARACTER:
+        return chr(min(int(number), sys.maxunicode)) if number else ""
+    return format(bool(number) if type.kind == "bool" else int(number), spec)
 
 
 def _instance(error_class: type[BaseException], message: str) -> BaseException:

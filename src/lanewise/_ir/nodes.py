@@ -8,6 +8,7 @@ for every input. A pass never changes a node; it builds new ones.
 from __future__ import annotations
 
 import struct
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias, TypeVar, dataclass_transform
 
@@ -265,6 +266,8 @@ class Text:
 
     pieces: tuple[str, ...]
     values: Values = ()
+    formats: tuple[str, ...] = ()  # Python's format specification for each value, if any has one
+    probe: Callable[[Sequence[Number]], None] | None = None  # takes the values, in place of printing them
 
 
 @_node
@@ -547,6 +550,7 @@ class Function:
     span: Span | None
     conversions: frozenset[Span] = frozenset()  # the calls of types, such as `float64(x)`, without callers
     captured: tuple[object, ...] = ()
+    breakpoint: Span | None = None  # where it calls that, if it does. The call is not in the body
     regions: tuple[Region, ...] = ()  # by point. Once there are any, `body` only defines subroutines
     in_lockstep: bool = True  # whether all the threads of a team go from region to region together
 

@@ -79,7 +79,7 @@ class Rewriter(Builder):
         return ir.Address(self.value(old.base), self.value(old.offset), old.displacement)
 
     def text(self, old: ir.Text) -> ir.Text:
-        return ir.Text(old.pieces, self.mapped(old.values))
+        return ir.Text(old.pieces, self.mapped(old.values), old.formats, old.probe)
 
     def apply(self, name: str, operands: Values, type: ScalarType) -> Value:
         """Leave approximate functions to the target, or a variant that knows their operands would differ."""

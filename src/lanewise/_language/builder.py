@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from lanewise._ir import nodes as ir
-from lanewise._ir.builder import Builder
+from lanewise._ir.builder import Builder, Shown
 from lanewise._ir.nodes import Constant, Value
 from lanewise._ir.primitives import APPROXIMATE
 from lanewise._language.items import Array, Item
@@ -85,7 +85,11 @@ class KernelBuilder(Builder):
             self.size, self.size_limit = saved
 
     def check(
-        self, condition: Value, error: type[BaseException], *message: str | Value, bounds: bool = False
+        self,
+        condition: Value,
+        error: type[BaseException],
+        *message: str | Value | Shown,
+        bounds: bool = False,
     ) -> None:
         if not bounds or self.options.check or self.options.boundscheck is not False:
             super().check(condition, error, *message, bounds=bounds)

@@ -93,5 +93,9 @@ class Formatted(Bundle):
     """The pieces of an f-string."""
 
 
+class Specified(Bundle):
+    """A field of an f-string. The tag is its format specification."""
+
+
 class Optional(Bundle):
     """An item or `None`. The parts are a bool that says whether there is an item, and that item."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import os
 import sys
 import warnings
 from collections.abc import Callable, Sequence
@@ -15,20 +16,45 @@ from typing import Any
 from lanewise._forks import IMPORTING, own_packages
 from lanewise._numba import cuda
 from lanewise._numba.stand_ins import exists, module_for, stand_ins
+from lanewise._numba.switches import advise_at_exit
 from lanewise._runtime.ufuncs import guvectorize, vectorize
 from lanewise.errors import LanewiseWarning
 
+_switches = {"cupy": False, "torch": False}
 _TOO_LATE = "`numba.cuda` was imported before `lanewise.install()`; modules that hold it keep Numba's"
 
 
-def install() -> None:
+def install(cupy: bool = False, torch: bool = False, boundscheck: bool = True) -> None:
     """Make `numba.cuda`, and Numba's ufuncs with `target="cuda"`, resolve to lanewise's in this process.
 
     Call it before the program's imports. It works with or without Numba installed, and may be repeated.
+    With `cupy` or `torch`, that library's GPU arrays live on the CPU. With `boundscheck=False`, a kernel that
+    goes past an array reads zeros and writes nothing.
     """
+    with IMPORTING:
+        _redirect_numba()
+        if cupy and not _switches["cupy"]:
+            from lanewise._numba.cupy_modules import modules
+
+            sys.modules.update(modules())
+        if torch and not _switches["torch"]:
+            importlib.import_module("torch.utils._python_dispatch")
+            from lanewise._numba.torch_device import serve
+
+            serve()
+        if cupy or torch:
+            os.environ["LANEWISE_DEVICE"] = "cpu"  # where their arrays are, even if there is a GPU
+        if not boundscheck:
+            os.environ["LANEWISE_BOUNDSCHECK"] = "0"
+        _switches["cupy"] |= cupy
+        _switches["torch"] |= torch
+
+
+def _redirect_numba() -> None:
     with IMPORTING:
         if any(isinstance(finder, _Finder) for finder in sys.meta_path):
             return
+        advise_at_exit()
         stand_ins()  # made here, since a finder holds Python's global import lock and must import nothing
         own_packages.add("numba")  # our stand-in loads under this name, unless the real one is found
         sys.meta_path.insert(0, _Finder())
@@ -115,7 +141,7 @@ class _Installer:
     """Installs the hook in whichever process unpickles it."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return install, ()
+        return install, (_switches["cupy"], _switches["torch"])
 
 
 def _install_in_spawned_processes() -> None:

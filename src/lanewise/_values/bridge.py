@@ -12,7 +12,7 @@ import lanewise._builtins.catalogue  # noqa: F401 (declares the rules)
 from lanewise._builtins.vectors.operands import NumpyScalar
 from lanewise._builtins.vectors.products import rows_of
 from lanewise._ir import nodes as ir
-from lanewise._ir.builder import TRUE, Builder
+from lanewise._ir.builder import TRUE, Builder, Shown
 from lanewise._language import registry
 from lanewise._language.bundles import EnumMember, Struct
 from lanewise._language.constants import item_of
@@ -35,10 +35,16 @@ class _ConstantBuilder(Builder):
     """A builder for constants, which leave nothing to emit."""
 
     def check(
-        self, condition: ir.Value, error: type[BaseException], *message: str | ir.Value, bounds: bool = False
+        self,
+        condition: ir.Value,
+        error: type[BaseException],
+        *message: str | ir.Value | Shown,
+        bounds: bool = False,
     ) -> None:
         if condition != TRUE:
-            raise error("".join(part if isinstance(part, str) else str(_number(part)) for part in message))
+            raise error(
+                "".join(str(_number(part)) if isinstance(part, ir.Value) else str(part) for part in message)
+            )
 
     def emit(self, statement: ir.Statement) -> None:
         raise InternalError(f"a `{type(statement).__name__}` did not fold on the host")

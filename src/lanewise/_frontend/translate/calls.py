@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import operator
+import os
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -77,6 +79,8 @@ def call(
     if not isinstance(callee, Static):
         raise TypingError(f"`{callee.type}` cannot be called")
     target = _stand_in(callee.value)
+    if target is breakpoint or target is getattr(sys.modules.get("pdb"), "set_trace", breakpoint):
+        return _breakpoint(frame)
     if target is super and not keywords:
         return make_super(site, *arguments)
     if has_rules(target) or any(target is function for function in IN_PLACE.values()):
@@ -115,6 +119,15 @@ def call(
         return result
     name = str(callee.type)
     raise TypingError(f"kernels cannot call `{name}`", hint=_INSTEAD.get(name, ""))
+
+
+def _breakpoint(frame: Frame) -> Item:
+    translation = frame.translation
+    if os.environ.get("PYTHONBREAKPOINT") != "0":
+        translation.breakpoint = translation.breakpoint or frame.build.span
+        if translation.observer:
+            translation.observer.breaking(frame)
+    return NONE
 
 
 def _chosen(site: CallSite, position: Value, calls: Sequence[Callable[[], Item]], first: int = 0) -> Item:

@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
+from lanewise._builtins.printing import specified
 from lanewise._frontend.source.literals import Literal, folded
 from lanewise._frontend.source.operators import OPERATORS
 from lanewise._frontend.source.rewriting import as_written
@@ -19,7 +20,7 @@ from lanewise._frontend.translate.iterators import is_iterator
 from lanewise._frontend.translate.names import look_up
 from lanewise._frontend.translate.objects import attributes
 from lanewise._frontend.translate.objects.conversions import shown
-from lanewise._frontend.translate.objects.site import CallSite
+from lanewise._frontend.translate.objects.site import CallSite, overrides
 from lanewise._frontend.translate.operators import apply, container_hint, try_apply
 from lanewise._ir.builder import FALSE, TRUE
 from lanewise._ir.nodes import Constant, Value
@@ -270,19 +271,29 @@ def _slice(frame: Frame, node: ast.Slice) -> Item:
 
 
 def _formatted(frame: Frame, node: ast.JoinedStr) -> Item:
-    parts = []
-    for part in node.values:
-        if isinstance(part, ast.FormattedValue) and part.format_spec:
-            raise frame.error(
-                node, "kernels cannot use a format specification", hint="leave out the `:` part"
-            )
-        parts.append(_field(frame, part) if isinstance(part, ast.FormattedValue) else evaluate(frame, part))
+    parts = (
+        _field(frame, part) if isinstance(part, ast.FormattedValue) else evaluate(frame, part)
+        for part in node.values
+    )
     return Formatted(tuple(parts))
+
+
+def _specification(frame: Frame, node: ast.expr) -> str:
+    parts = [python_value(each) for each in evaluate(frame, node).children()]
+    if any(each is MISSING for each in parts):
+        raise frame.error(node, "a format specification must be known while compiling")
+    return "".join(map(str, parts))
 
 
 def _field(frame: Frame, node: ast.FormattedValue) -> Item:
     """Return what one pair of braces in an f-string shows."""
     item, site = evaluate(frame, node.value), CallSite(frame, node.value)
+    if node.format_spec and (spec := _specification(frame, node.format_spec)):
+        if node.conversion >= 0 or overrides(item, "__format__"):
+            raise frame.error(
+                node.value, "a format specification cannot follow a conversion, or go to `__format__`"
+            )
+        return specified(frame.at(node.value), item, spec)
     if node.conversion not in (ord("r"), ord("a")):
         return shown(site, item, *["__format__"] * (node.conversion < 0), "__str__", "__repr__")
     if isinstance(item, Static | EnumMember) and (value := python_value(item)) is not MISSING:

@@ -55,6 +55,24 @@ class JumpTarget:
     edges: list[Edge] = field(default_factory=list)
 
 
+class Observer:
+    """Adds code of its own to the user's, as the debugger and the count of lines do."""
+
+    def starting(self, frame: Frame) -> None:
+        """The kernel's body is about to be read."""
+
+    def entering(self, frame: Frame, suite: Sequence[ast.stmt]) -> None:
+        """A list of statements is about to be read. It may be an `else` that is empty."""
+
+    def reading(self, frame: Frame, statement: ast.stmt) -> None: ...
+
+    def breaking(self, frame: Frame) -> None:
+        """The current statement calls `breakpoint`."""
+
+    def ending(self, frame: Frame) -> None:
+        """The thread ends here."""
+
+
 @dataclass(eq=False, repr=False)
 class Translation:
     """What all the calls in one kernel share while it is translated."""
@@ -68,6 +86,8 @@ class Translation:
     # widen a result. We do the same, unless the kernel compiles only without that arm.
     prunes_arguments: bool
     typed_dead_code: bool = False  # whether that has happened, so that a second try could differ
+    observer: Observer | None = None
+    breakpoint: Span | None = None  # the first that has been read
     frames: list[Frame] = field(default_factory=list)  # the calls under way, from the kernel in
     hidden_frames: int = 0  # how many of those lie outside the subroutine that is being made
     sources: dict[FunctionType, Source] = field(default_factory=dict)

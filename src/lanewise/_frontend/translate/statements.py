@@ -32,7 +32,9 @@ from lanewise._language.items import NONE, Item, Static
 
 def suite(frame: Frame, body: Sequence[ast.stmt]) -> None:
     """Translate statements. `PathEnds` is raised if no thread gets past them."""
-    outer = frame.statement
+    outer, observer = frame.statement, None if frame.is_builtin else frame.translation.observer
+    if observer:
+        observer.entering(frame, body)
     for node in body:
         frame.translation.spend()
         reader = _READERS.get(type(node))
@@ -40,6 +42,8 @@ def suite(frame: Frame, body: Sequence[ast.stmt]) -> None:
             raise frame.unsupported(node)
         frame.statement = node
         try:
+            if observer:
+                observer.reading(frame, node)
             reader(frame, node)
         finally:
             frame.statement = outer
@@ -79,6 +83,8 @@ def _return(frame: Frame, node: ast.Return) -> NoReturn:
             f"a kernel cannot return a value, but this returns `{value.type}`",
             hint="store it in an array; a function for other kernels to call takes `cuda.jit(device=True)`",
         )
+    if observer := frame.translation.observer:
+        observer.ending(frame)
     raise PathEnds
 
 

@@ -153,6 +153,8 @@ class Thread:
                 if not self.get((condition,))[0]:
                     check = replace(statement, span=self.whole_span(statement))
                     raise failure(check, self.get(message.values), self.block, self.index)
+            case ir.Print(text) if text.probe:
+                text.probe(self.get(text.values))
             case ir.Print(text):
                 sys.stdout.write(formatted(text, self.get(text.values)))
             case _:

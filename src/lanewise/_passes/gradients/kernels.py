@@ -27,7 +27,6 @@ from lanewise._passes.gradients.forward import ForwardMode
 from lanewise._passes.gradients.marks import expand_rules, expose_shuffles
 from lanewise._passes.gradients.memories import Memories
 from lanewise._passes.gradients.ownership import Owned, Ownership
-from lanewise._passes.gradients.pointer_tags import tag_pointers
 from lanewise._passes.gradients.prune import Pruner, waits_in
 from lanewise._passes.gradients.replay import recording_run, replay
 from lanewise._passes.gradients.reverse import ReverseMode
@@ -37,6 +36,7 @@ from lanewise._passes.gradients.tapes import TapeLayout
 from lanewise._passes.gradients.trips import Numbered, number_trips
 from lanewise._passes.gradients.twins import follow_twins
 from lanewise._passes.inline import inline_calls
+from lanewise._passes.pointer_tags import tag_pointers
 from lanewise._passes.simplify import simplify
 from lanewise._passes.unroll import unroll_loops
 from lanewise._passes.use_ranges import use_ranges

@@ -14,8 +14,8 @@ from lanewise._ir.rewrite import Rewriter
 from lanewise._passes.gradients.activity import Activity, Refusal
 from lanewise._passes.gradients.forward import ForwardMode, Slopes
 from lanewise._passes.gradients.marks import Eraser
-from lanewise._passes.gradients.pointer_tags import tag_pointers
 from lanewise._passes.gradients.twins import follow_twins
+from lanewise._passes.pointer_tags import tag_pointers
 from lanewise._types.scalars import pointer
 from lanewise.errors import TypingError
 

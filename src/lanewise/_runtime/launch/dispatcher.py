@@ -16,7 +16,7 @@ import numpy as np
 from lanewise._forks import IMPORTING
 from lanewise._frontend.function import SourceFunction
 from lanewise._options import Options
-from lanewise._runtime.devices.protocol import Dim3, Launch
+from lanewise._runtime.devices.protocol import Device, Dim3, Launch
 from lanewise._runtime.devices.selection import chosen, default_device, require_same
 from lanewise._runtime.devices.streams import StreamLike, device_of, handle_of
 from lanewise._runtime.launch.arguments import Bound, bind, owners_of
@@ -30,7 +30,7 @@ from lanewise._runtime.launch.configuration import (
 from lanewise._runtime.launch.kernel import Kernel
 from lanewise._runtime.launch.overloads import Overload, overload_of
 from lanewise._runtime.launch.staging import stage
-from lanewise._runtime.launch.variants import Variant
+from lanewise._runtime.launch.variants import TypedKernel, Variant
 from lanewise._runtime.memory.allocation import as_cuda_array
 from lanewise._runtime.memory.recorders import ACTIVE, recorders
 from lanewise._runtime.memory.transfers import refuse_capture
@@ -275,13 +275,29 @@ class ConfiguredKernel:
         self, arguments: tuple[Any, ...], keywords: dict[str, Any] | None
     ) -> tuple[Variant, Bound] | None:
         """Launch. Return the variant and the bound arguments, if the launch can be repeated with them."""
-        kernel, launch, device = self._kernel, self._launch, chosen.get() or default_device()
+        kernel, device = self._kernel, chosen.get() or default_device()
         if keywords or len(arguments) < kernel.arity:
             arguments = kernel.by_position(arguments, keywords or {})
         if self._stream_device:
             require_same(device, self._stream_device, "the stream")
         bound = bind(arguments, kernel.py_func)
         typed = kernel.typed_for(bound)
+        if not typed.is_watched:
+            return self._run_as(typed, arguments, bound, device)
+        with IMPORTING:
+            from lanewise._runtime.launch.watching.launches import run_watched
+
+        return run_watched(
+            typed,
+            bound,
+            device,
+            lambda each: self._run_as(each, arguments, bind(arguments, kernel.py_func), device),
+        )
+
+    def _run_as(
+        self, typed: TypedKernel, arguments: tuple[Any, ...], bound: Bound, device: Device
+    ) -> tuple[Variant, Bound] | None:
+        kernel, launch = self._kernel, self._launch
         copies = stage(typed, arguments, bound, device, launch.stream) if bound.has_host_arrays else None
         if copies:
             bound = bind(copies.arguments, kernel.py_func)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ from lanewise._ir import nodes as ir
 from lanewise._ir.assumptions import Assumptions
 from lanewise._language.readings import Readings
 from lanewise._limits import LIMITS
-from lanewise._options import checks_by_default
+from lanewise._options import checks_by_default, running_coverage, stops_at_errors
 from lanewise._runtime.devices.protocol import Device, Launch, Program
 from lanewise._runtime.devices.selection import CPU, require_same
 from lanewise._runtime.launch.arguments import Bound, bind
@@ -46,7 +47,9 @@ watchers: list[Callable[[TypedKernel, Bound, Launch], None]] = []
 class TypedKernel:
     """A kernel's IR for one tuple of argument types. Users see it as an `Overload`."""
 
-    def __init__(self, source: SourceFunction, types: Types, differentiates: bool = False) -> None:
+    def __init__(
+        self, source: SourceFunction, types: Types, differentiates: bool = False, observer: Any = None
+    ) -> None:
         with IMPORTING:
             from lanewise._frontend.kernel import translate  # loads all the builtins
 
@@ -55,7 +58,12 @@ class TypedKernel:
         if checks_by_default() if options.check is None else options.check:
             self.options = replace(options, check=True, boundscheck=True)
         self.readings = Readings()
-        self.function = translate(source, types, self.options, self.readings, differentiates)
+        self.function = translate(source, types, self.options, self.readings, differentiates, observer)
+        if os.environ.get("LANEWISE_BOUNDSCHECK") == "0" and options.boundscheck is None:
+            with IMPORTING:
+                from lanewise._passes.confine import confine_accesses
+
+            self.function = confine_accesses(self.function)
         for space, (limit, hint) in _STATIC_LIMITS.items():
             self._require_room(space, limit, hint)
 
@@ -68,6 +76,8 @@ class TypedKernel:
         self.latest: dict[Device, tuple[Program, Launch]] = {}
         self._programs: dict[Device, dict[Assumptions, Program]] = {}
         self._variants: dict[tuple[object, ...], Variant] = {}
+        self.is_watched = bool(self.function.breakpoint or stops_at_errors() or running_coverage())
+        self.watched: dict[object, TypedKernel] = {}  # the translations that `watching/` runs instead
         self.derivatives: Any = None  # whatever `_runtime/gradients` has made of this kernel
 
     def is_disjoint(self, bound: Bound) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from lanewise._ir import nodes as ir
+from lanewise._ir.failures import Culprit
 from lanewise._passes.checking.instrument import Checks
 from lanewise._passes.checking.interface import RANK_BITS, Finding, State
 from lanewise._passes.checking.probe import WARP
@@ -60,6 +61,11 @@ class Findings:
         if finding is Finding.OUT_OF_MEMORY:
             return MemoryError("there is no room for the notes of checking mode; check a smaller launch")
         step = self._step(self.state[State.STAMP])
+        error = self._at(step, finding, detail)
+        vars(error)["_culprit"] = Culprit(step.block, step.thread, step.statement.span)
+        return error
+
+    def _at(self, step: _Step, finding: Finding, detail: int) -> Exception:
         if finding not in (Finding.RACE, Finding.UNWRITTEN):
             return BarrierError(self._missing_threads(finding, step, detail))
         assert isinstance(step.statement, Access)

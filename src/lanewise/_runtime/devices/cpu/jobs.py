@@ -23,6 +23,7 @@ from lanewise._backends.cpu.abi.job import (
     aligned,
 )
 from lanewise._backends.cpu.abi.pool import FIRST_FUEL
+from lanewise._ir.nodes import Print
 from lanewise._limits import LIMITS
 from lanewise._runtime.devices.cpu import workers
 from lanewise._runtime.devices.cpu.queues import Task
@@ -78,7 +79,11 @@ class JobTemplate:
         job = executable.job_type.from_buffer_copy(executable.blank)
         job[Job.ITEMS] = items
         job[Job.LEAST_CLAIM] = max(FIRST_FUEL // 2 // (image.work * gangs), 1) if image.work else 1
-        job[Job.THREADS] = 1 if checks else min(thread_count(), items)  # so no finding depends on timing
+        is_probed = image.prints and any(
+            isinstance(each, Print) and each.text.probe for each in executable.plan().sites
+        )
+        # No finding of the checker, and no stop in the debugger, may depend on timing.
+        job[Job.THREADS] = 1 if checks or is_probed else min(thread_count(), items)
         if image.frame_per_gang and not geometry.by_block:  # a small team would leap about in memory
             gangs = min(LIMITS.team_gangs, items)
             job[Job.LEAST_CLAIM] = max(min(LIMITS.team_gangs // 2, items // (4 * job[Job.THREADS])), 1)

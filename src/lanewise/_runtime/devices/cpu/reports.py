@@ -83,8 +83,10 @@ class Output:
         report = self.report_type.from_address(address)
         site = self.sites[report[Report.SITE]]
         assert isinstance(site, ir.Print)
-        text = failures.formatted(site.text, _numbers(site.text, report))
-        self.texts.append(text)
+        if site.text.probe:
+            self.flush()
+            return site.text.probe(_numbers(site.text, report))
+        self.texts.append(failures.formatted(site.text, _numbers(site.text, report)))
         if len(self.texts) >= _PRINT_BATCH:
             self.flush()
 
