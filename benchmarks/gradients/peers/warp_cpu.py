@@ -1,5 +1,7 @@
 """NVIDIA Warp on the CPU, where it uses one core. `name_rewritten` follows its advice for right gradients."""
 
+# ruff: noqa: UP018  # in Warp, `float(0.0)` makes a variable and `0.0` a constant
+
 from functools import partial
 
 import numpy as np
@@ -39,7 +41,7 @@ def advance(position: Vec3s, velocity: Vec3s, force: Vec3s, new_position: Vec3s,
 @wp.kernel
 def potential(bodies: Vec4s, energy: Floats):
     i = wp.tid()
-    own, total = bodies[i], 0.0  # `float(...)` makes a variable
+    own, total = bodies[i], float(0.0)
     for j in range(bodies.shape[0]):
         offset = xyz(bodies[j]) - xyz(own)
         total += bodies[j].w / wp.sqrt(wp.dot(offset, offset) + SOFTENING)
@@ -50,7 +52,7 @@ def potential(bodies: Vec4s, energy: Floats):
 def potential_linear(bodies: Vec4s, energy: Floats):
     i = wp.tid()
     own = bodies[i]
-    total = 0.0
+    total = float(0.0)
     for j in range(bodies.shape[0]):
         other = bodies[j]
         offset = xyz(other) - xyz(own)
@@ -82,7 +84,7 @@ def exponent_at(shape: wp.vec4, x: int, y: int):
 @wp.kernel
 def blend(shapes: Vec4s, colours: Vec4s, image: Pixels):
     y, x = wp.tid()
-    light = 1.0
+    light = float(1.0)
     total = wp.vec3()
     for k in range(shapes.shape[0]):
         exponent = exponent_at(shapes[k], x, y)
