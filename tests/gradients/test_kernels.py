@@ -261,3 +261,16 @@ def test_an_output_is_the_same_as_without_gradients():
 
     function, x = launching(body, 32, 1, 32), randoms(32)
     assert (numbers(diff.vjp(function, x)[0]) == numbers(function(cuda.to_device(x)))).all()
+
+
+def test_an_integer_clears_the_dynamic_shared_memory_of_a_float():
+    def body(x, y):
+        floats, words = cuda.shared.array(0, np.float64), cuda.shared.array(0, np.int64)
+        floats[0], floats[1] = x[0], x[1]
+        cuda.threadfence_block()
+        cuda.syncthreads()
+        words[int(x[2])] = 0
+        cuda.syncthreads()
+        y[0] = floats[0] + 2 * floats[1]
+
+    assert agree(launching(body, shared_bytes=16), np.array([1.0, 2, 0.5]))[0][0] == 0

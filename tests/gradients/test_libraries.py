@@ -1,5 +1,7 @@
 """Operations for PyTorch and JAX."""
 
+import itertools
+
 import numpy as np
 import pytest
 from gradients.support import gradient, randoms, zeros
@@ -7,6 +9,7 @@ from gradients.support import gradient, randoms, zeros
 from lanewise import cuda, diff, errors
 
 A, B = randoms(5), randoms(5, seed=1)
+SEEDS = itertools.count()
 
 
 @cuda.jit
@@ -51,3 +54,35 @@ def test_jax():
     np.testing.assert_allclose(slopes(A, np.stack([B, 2 * B])), [expected, 2 * expected], rtol=1e-5)
     with jax.enable_x64():
         np.testing.assert_allclose(slopes(A, B[None]), [expected], rtol=1e-13)
+
+
+def test_pytorch_finds_tensors_in_containers_and_frees_the_tape():
+    torch = pytest.importorskip("torch")
+    operation = diff.torch_function(lambda pair, order: function(*pair, order)[0])
+    a, b = (torch.tensor(each, requires_grad=True) for each in (A, B))
+    loss = operation([a, b], torch.arange(5)).sum()
+    loss.backward(retain_graph=True)
+    loss.backward()
+    np.testing.assert_allclose(b.grad, 4 * A**2 * B)
+    with pytest.raises(RuntimeError, match="retain_graph"):
+        loss.backward()
+
+
+def drifting(a):
+    return function(a, cuda.to_device(np.random.default_rng(next(SEEDS)).random(5, a.dtype)), np.arange(5))[0]
+
+
+def test_pytorch_refuses_a_second_run_that_differs_and_forward_mode():
+    torch = pytest.importorskip("torch")
+    operation, a = diff.torch_function(drifting, lambda a: a), torch.tensor(A, requires_grad=True)
+    with pytest.raises(RuntimeError, match="another output"):
+        operation(a).sum().backward()
+    duals = torch.autograd.forward_ad
+    with duals.dual_level(), pytest.raises(errors.UnsupportedError, match="no forward mode"):
+        operation(duals.make_dual(a.detach(), a.detach()))
+
+
+def test_jax_refuses_a_second_run_that_differs():
+    jax = pytest.importorskip("jax")
+    with pytest.raises(Exception, match="another output"):
+        jax.grad(lambda a: diff.jax_function(drifting, lambda a: a)(a).sum())(A).block_until_ready()

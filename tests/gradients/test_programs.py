@@ -1,8 +1,12 @@
 """Gradients of the Python around the launches: copies, views, loops, threads and checkpoints."""
 
+import collections
+import copy
 import gc
+import math
 import threading
 import tracemalloc
+import types
 
 import numpy as np
 import pytest
@@ -207,3 +211,100 @@ def test_check_finds_a_wrong_derivative():
     assert (found.argument, found.element) == (0, (1,))
     assert found.gradient == pytest.approx(1.5 * found.difference)
     assert "DISAGREE" in str(found)
+
+
+def test_check_allows_for_rounding_and_for_small_arguments():
+    assert diff.check(lanewise.vectorize(["f4(f4)"], target="cuda")(lambda x: x + 3000), np.float32([0.3]))
+    assert diff.check(
+        lanewise.vectorize(["f8(f8)"], target="cuda")(lambda x: math.log(x)), np.array([1e-7, 0.5])
+    )
+
+
+@cuda.struct
+class Factors:
+    first: lanewise.float64[:]
+    count: int
+
+
+def test_arrays_inside_containers():
+    def function(held, pair):
+        return product(product(held["factors"].first, pair.a), diff.stop(pair).b, pair.b)
+
+    Pair = collections.namedtuple("Pair", "a b")
+    given = {"factors": Factors(np.array([2.0]), 1), "name": "x"}, Pair(np.array([3.0]), np.array([5.0]))
+    by_held, by_pair = diff.vjp(function, *given)[1](1)
+    assert (by_held["factors"]["first"][0], by_held["factors"]["count"], by_held["name"]) == (15, None, None)
+    assert (by_pair.a[0], by_pair.b[0], given[1].b[0]) == (10, 0, 5)
+    assert diff.jvp(function, given, (None, ([1.0], None)))[1][0] == 10
+    assert diff.check(lambda pair: product(*pair), given[1])
+
+
+def test_stop_reaches_into_any_object():
+    def function(x):
+        return product(x, diff.stop(types.SimpleNamespace(x=x)).x)
+
+    assert gradient(function, np.array([3.0])) == 3
+
+
+def test_conversions_and_the_copy_module():
+    def function(x):
+        y = zeros(2, 2, dtype=np.float32)
+        y[:] = copy.deepcopy(x)[::-1]
+        return copy.copy(y)
+
+    assert gradient(function, np.zeros(2), seed=[[1, 2], [3, 4]]).tolist() == [6, 4]
+
+
+@cuda.jit
+def append(x, count, out):
+    out[cuda.atomic.add(count, 0, 1)] = x[cuda.grid(1)] ** 2
+
+
+def test_a_checkpoint_does_not_repeat_a_launch_that_depends_on_the_order_of_threads():
+    @diff.checkpoint
+    def shuffled(x):
+        append[len(x) // 8, 8](product(x, x), zeros(1, dtype=np.int32), out := zeros(len(x)))
+        return product(out, out)
+
+    x = 1 + np.arange(2**13) / 2**13
+    output, pullback = diff.vjp(diff.checkpoint(shuffled), x)
+    for _ in range(3):
+        np.testing.assert_allclose(numbers(pullback(output)[0]), 8 * x**15)
+
+
+def test_a_checkpoint_keeps_only_the_part_of_an_array_that_it_uses():
+    @diff.checkpoint
+    def segment(rows, start):
+        for k in range(start, start + 2):
+            product(rows[k], rows[k + 1], rows[k + 1])
+
+    def function(rows):
+        for start in range(0, 40, 2):
+            segment(rows, start)
+        return rows[40]
+
+    rows = np.ones((41, 4000))
+    assert (gradient(function, rows) == 1).all()
+    assert peak_bytes(function, rows) < 9 * rows.nbytes
+
+
+def test_an_unrelated_gradient_inside_a_checkpoint():
+    def function(x):
+        return product(x, diff.vjp(lambda c: product(c, c), np.array([4.0]))[1](1)[0])
+
+    assert gradient(diff.checkpoint(function), np.array([3.0])) == 8
+
+
+def test_a_pullback_frees_its_memory_with_no_garbage_collection():
+    function, x = diff.checkpoint(lambda x: product(product(x, x), x)), np.ones(100_000)
+    with lanewise.device("cpu"):
+        gradient(function, x)
+        gc.disable()
+        tracemalloc.start()
+        try:
+            for _ in range(5):
+                gradient(function, x)
+            assert tracemalloc.get_traced_memory()[0] < x.nbytes
+        finally:
+            tracemalloc.stop()
+            gc.enable()

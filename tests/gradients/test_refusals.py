@@ -137,3 +137,33 @@ def test_mistaken_outputs_and_seeds():
         diff.vjp(lambda x: (x, x), X)[1](X)
     with pytest.raises(TypeError, match="takes no tangent"):
         diff.jvp(lambda x, k: x, (X, 2.0), (X, 1.0))
+
+
+def test_nor_can_memory_that_was_shared_before_the_function_began():
+    y = zeros(1)
+    assert y.__cuda_array_interface__
+    with pytest.raises(TypeError, match="lose its gradient"):
+        diff.vjp(lambda x: [double[1, 1](x, y), y][1], X)
+
+
+def test_the_floats_of_records_cannot_be_read_as_their_integers():
+    records = np.array([(1.5, 2)], [("size", "f8"), ("count", "i8")])
+    scaled = launching(lambda a, b, y: y.fill(a[0] * b[0]))
+    assert gradient(lambda r: scaled(r["size"], r["count"]), records).tolist() == [(2, 0)]
+    with pytest.raises(errors.TypingError, match="bits have no gradient"):
+        diff.vjp(lambda r: scaled(r["size"], r.view(np.int64)), records)
+
+
+def test_a_launch_that_failed_leaves_no_gradient():
+    @cuda.jit
+    def kernel(x, y):
+        y[0] = 2 * x[0]
+        y[x.size] = 0
+
+    def function(x):
+        with pytest.raises(IndexError):
+            kernel[1, 1](x, y := zeros(1))
+        return y
+
+    with pytest.raises(errors.TypingError, match="stopped with an error"):
+        diff.vjp(function, X)

@@ -197,3 +197,46 @@ def test_rotations(scale):
         )
 
     agree(stored(rotations, float64x3), scale * randoms(3))
+
+
+@pytest.mark.parametrize("size", [0, 1e-300, 1e200])
+def test_a_linear_system_whatever_the_size_of_its_right_side(size):
+    m = randoms(3, 3)
+    found = diff.jacobian(np.linalg.solve, 1)(float64x3x3(m), float64x3(size, 0, 0))
+    np.testing.assert_allclose(found, np.linalg.inv(m))
+
+
+def test_the_determinant_of_a_small_matrix_with_a_line_of_zeros():
+    m = randoms(3, 3) * [0, 1, 1]
+    np.testing.assert_allclose(np.array(diff.grad(vec.det)(float64x3x3(m)))[:, 0], np.cross(*m.T[1:]))
+    np.testing.assert_allclose(diff.grad(vec.det)(float64x3x3(m.T))[0], np.cross(*m.T[1:]))
+
+
+def test_remainders_that_are_zero():
+    both = diff.jacobian(lambda x: (x % 2.0, x % -2.0, math.modf(x)[0]))
+    assert [both(x) for x in (-4.0, 0.0, 4.0)] == [(1, 1, 1)] * 3
+
+
+def test_an_overflow_on_the_way_to_a_level_result():
+    level = diff.jacobian(lambda x: (1 / (1 + math.exp(x)), math.exp(-math.exp(x)), math.tanh(math.exp(x))))
+    assert level(1000.0) == (0, 0, 0)
+
+
+def test_second_derivatives_where_a_formula_changes():
+    def variance(x):
+        a = cuda.local.array(2, np.float64)
+        a[0], a[1] = x, 1
+        return a.var()
+
+    def turned(angle):
+        ends = float64quat(0, 0, 0, 1), float64quat(0, 0, math.sin(angle), math.cos(angle))
+        return vec.slerp(*ends, 0.25).w
+
+    def second(function, x):
+        return diff.grad(diff.grad(function))(x)
+
+    assert second(lambda x: np.logaddexp(x, 1.0), 1.0) == 0.25
+    assert second(variance, 1.0) == 0.5
+    assert second(lambda x: (complex(x, 0) ** complex(2, 0)).real, 0.0) == 2
+    for angle in (0.0, 1e-7, 1e-3, 0.01):
+        assert second(turned, angle) == pytest.approx(-math.cos(angle / 4) / 16, rel=1e-7)

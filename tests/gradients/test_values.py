@@ -119,3 +119,32 @@ def through_memory(x, spare):
 def test_refusals(function, arguments, words):
     with pytest.raises(errors.TypingError, match=words):
         diff.grad(function)(*arguments)
+
+
+@diff.custom
+def growth(x, rate=2, *, shift=0.0):
+    return math.exp(rate * x) + shift
+
+
+@growth.derivative
+def _(x, rate, *, shift=0.0):
+    return rate * growth(x, rate), x * growth(x, rate)
+
+
+def test_a_custom_derivative_may_call_its_function_and_take_defaults_and_keywords():
+    assert growth(0.0, shift=1.0) == 2
+    assert diff.grad(diff.grad(diff.grad(growth)))(0.0) == 8
+    assert diff.grad(lambda x: growth(rate=x, x=3.0, shift=5 * x))(0.0) == 8
+    assert gradient(launching(lambda x, y: y.fill(growth(x[0], 3))), np.zeros(1)) == 3
+
+
+def test_what_a_custom_derivative_or_a_stop_cannot_cover():
+    storing, turned = diff.custom(through_memory), diff.custom(lambda v: v.xy)
+    storing.derivative(lambda x, spare: (2 * x, None))
+    turned.derivative(lambda v: cuda.float64x3x2((1, 0), (0, 1), (0, 0)))
+    with pytest.raises(errors.TypingError, match=r"outer array(.|\n)*spare\[0\] = x"):
+        gradient(launching(lambda x, y: y.fill(storing(x[0], y))), np.ones(1))
+    with pytest.raises(errors.TypingError, match="returns `float64x3x2`"):
+        diff.jacobian(turned)(P)
+    with pytest.raises(errors.TypingError, match="values, not memory"):
+        gradient(launching(lambda x, y: y.fill(diff.stop((x, 1.0))[0][0])), np.ones(1))

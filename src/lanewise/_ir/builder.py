@@ -30,7 +30,9 @@ def zeros(values: Sequence[Value]) -> Values:
 class Builder:
     """Writes at the end of `block`. New statements take `span`, and float arithmetic takes `fuse`."""
 
-    differentiates = False  # whether the code may be differentiated, and so needs the marks of `slopes.py`
+    differentiates = (
+        0  # how many times the code may be differentiated. It then needs the marks of `slopes.py`
+    )
 
     def __init__(self) -> None:
         self.block = ir.Block()

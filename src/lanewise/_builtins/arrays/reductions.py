@@ -86,8 +86,9 @@ def _variance(build: Builder, array: Array) -> Item:
         return DECLINED
 
     def step(total: Item, element: Item) -> Item:
-        distance = call(build, abs, call(build, operator.sub, element, mean))
-        return call(build, operator.add, total, call(build, operator.mul, distance, distance))
+        for part in map(Scalar, call(build, operator.sub, element, mean).leaves()):
+            total = call(build, operator.add, total, call(build, operator.mul, part, part))
+        return total
 
     total = _fold(build, array, convert(build, integer(0), float64), step)
     return convert(

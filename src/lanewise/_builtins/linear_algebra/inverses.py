@@ -10,6 +10,7 @@ import operator
 from functools import reduce
 
 from lanewise._builtins.linear_algebra.minors import DoublePrecisionMinors, MinorErrorBounds, PlainMinors
+from lanewise._builtins.linear_algebra.slopes import solution_slopes, with_slopes
 from lanewise._builtins.linear_algebra.tables import (
     Line,
     Table,
@@ -54,7 +55,7 @@ def det(build: Builder, m: Item, name: str) -> Item:
     rows, base = rows_and_base(name, build, m, square=True)
     with unfused(build):
         result = _expanded_det(build, rows) if len(rows) <= _LARGEST_EXPANDED else _eliminated_det(rows)
-        if build.differentiates and len(rows) > _LARGEST_EXPANDED:  # elimination skips a column of zeros
+        if build.differentiates:  # scaling and elimination lose the slopes of a line of zeros
             minors, size = PlainMinors(build, list(map(values_of, rows))), result.value
             smooth = build.branch(result.equals(0).value, lambda: [minors.determinant()], lambda: [size])
             result = Term(build, *ruled(build, [size], smooth, same_slopes))
@@ -93,6 +94,11 @@ def solve(build: Builder, a: Item, b: Item) -> Item:
         shifts = [shift_after(column, row_shifts) for column in flipped(right)]
         result = _solved(rows, _shifted(right, row_shifts, shifts))
         result = _shifted(result, column_shifts, [-shift for shift in shifts])
+    if build.differentiates:  # the scale of the right side says nothing about that of its slopes
+        with unfused(build):
+            inverted = _shifted(_solved(rows, unit_table(rows[0][0], size)), column_shifts, row_shifts)
+        both = list(map(operator.add, table_of(build, matrix, base), right))
+        (result,) = with_slopes([result], [both, inverted], solution_slopes)
     return matrix_of(result, base) if isinstance(b, Matrix) else vector_of(flipped(result)[0], base)
 
 

@@ -85,6 +85,14 @@ def _product(left: Table, right: Table) -> Table:
     return [[dot(row, column) for column in flipped(right)] for row in left]
 
 
+def solution_slopes(solution: Table, slopes: Table, inverse: Table) -> list[Table]:
+    """Each row of `slopes` has those of the matrix, and then those of the right side."""
+    size = len(inverse)
+    moved = _product([row[:size] for row in slopes], solution)
+    rest = [list(map(operator.sub, row[size:], other)) for row, other in zip(slopes, moved, strict=True)]
+    return [_product(inverse, rest)]
+
+
 def eigen_slopes(vectors: Table, lower: Table, over: _Reciprocal) -> list[Table]:
     """`vectors` has a line for each."""
     places = range(len(lower))

@@ -8,6 +8,7 @@ from functools import partial
 from lanewise._ir.builder import Builder
 from lanewise._ir.evaluate import constant
 from lanewise._ir.nodes import Constant, Value
+from lanewise._ir.slopes import ruled, same_slopes
 from lanewise._language.builder import KernelBuilder
 from lanewise._language.items import Item, Scalar, Tuple
 from lanewise._language.promotion import arithmetic_type, floats_for, widened
@@ -118,9 +119,8 @@ def _overshoots(build: Builder, rest: Value, divisor: Value) -> Value:
 def float_remainder(build: Builder, dividend: Value, divisor: Value) -> Value:
     op = build.op
     rest = op("fmod", dividend, divisor)
-    return op(
-        "select", _overshoots(build, rest, divisor), op("add", rest, divisor), op("copysign", rest, divisor)
-    )
+    (signed,) = ruled(build, [op("copysign", rest, divisor)], [rest], same_slopes)  # it changes only a zero
+    return op("select", _overshoots(build, rest, divisor), op("add", rest, divisor), signed)
 
 
 def float_quotient(build: Builder, dividend: Value, divisor: Value) -> Value:

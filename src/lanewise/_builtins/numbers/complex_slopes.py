@@ -65,10 +65,11 @@ class _Z:
 
 def _of_power(w: _Z, base: _Z, exponent: _Z) -> list[_Z]:
     is_zero = base.x.equals(0) & base.y.equals(0)
-    at_zero = (exponent.x.equals(1) & exponent.y.equals(0)).cast(w.x.type)
+    once, twice = ((exponent.x.equals(k) & exponent.y.equals(0)).cast(w.x.type) for k in (1, 2))
+    at_zero = _Z(once + twice * 2 * base.x, twice * 2 * base.y)  # which has the right derivative too
     by_base, by_exponent = w * exponent * base.inverse, w * base.log
     return [
-        _Z(is_zero.choose(at_zero, by_base.x), is_zero.choose(0, by_base.y)),
+        _Z(is_zero.choose(at_zero.x, by_base.x), is_zero.choose(at_zero.y, by_base.y)),
         _Z(is_zero.choose(0, by_exponent.x), is_zero.choose(0, by_exponent.y)),
     ]
 

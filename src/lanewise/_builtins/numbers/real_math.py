@@ -11,6 +11,7 @@ from lanewise._ir.builder import FALSE, TRUE, Builder
 from lanewise._ir.evaluate import constant
 from lanewise._ir.nodes import Value
 from lanewise._ir.primitives import LIBRARY
+from lanewise._ir.slopes import ruled, same_slopes
 from lanewise._language.items import Item, Scalar, Tuple
 from lanewise._language.promotion import float_for, floats_for
 from lanewise._language.registry import DECLINED, rule
@@ -124,7 +125,8 @@ def _modf(build: Builder, operand: Scalar) -> Item:
     op, value = build.op, build.cast(operand.value, float32 if operand.type is float32 else float64)
     whole = op("trunc", value)
     fraction = op("select", op("eq", value, whole), 0, op("sub", value, whole))
-    return Tuple((Scalar(op("copysign", fraction, value)), Scalar(whole)))
+    (signed,) = ruled(build, [op("copysign", fraction, value)], [value], same_slopes)
+    return Tuple((Scalar(signed), Scalar(whole)))
 
 
 @rule(math.frexp, Scalar, weak=MATH)

@@ -102,7 +102,7 @@ def _log_of_sum(exp: Hashable, scale: float, build: Builder, first: Scalar, seco
     total = op("add", op("max", x, y), op("mul", op("log1p", *call(build, exp, Scalar(gap)).leaves()), scale))
 
     def shares(outputs: list[Term], inputs: list[Term], slopes: list[Term]) -> list[Term]:
-        gaps = (a.equals(b).choose(0, b - a) for a, b in (inputs, inputs[::-1]))
+        gaps = ((a.equals(b) & abs(a).equals(math.inf)).choose(0, b - a) for a, b in (inputs, inputs[::-1]))
         first, second = (1 / (1 + (each * (1 / scale)).apply("exp")) for each in gaps)
         return [slopes[0] * first + slopes[1] * second]
 

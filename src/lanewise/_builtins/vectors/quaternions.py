@@ -12,7 +12,8 @@ from lanewise._builtins.vectors.geometry import norm, normalize
 from lanewise._builtins.vectors.products import rows_of
 from lanewise._builtins.vectors.quaternion_products import Terms, hamilton, quaternion, terms
 from lanewise._ir.builder import FALSE, Builder
-from lanewise._ir.slopes import reciprocal_or_zero
+from lanewise._ir.evaluate import FLOAT_FORMATS
+from lanewise._ir.slopes import reciprocal_or_zero, ruled, same_slopes
 from lanewise._ir.terms import Term
 from lanewise._language.items import Item, Matrix, Quaternion, Scalar, Static, Vector
 from lanewise._language.promotion import join_scalars
@@ -80,10 +81,29 @@ def slerp(build: Builder, a: Item, b: Item, t: Item) -> Item:
     apart, together = (_length(list(map(combine, start, end))) for combine in (operator.sub, operator.add))
     angle = 2 * apart.apply("atan2", together)
     is_straight, sine = angle < 2.0**-40, angle.apply("sin")
-    first, second = (
-        is_straight.choose(part, (part * angle).apply("sin") / sine) for part in (1 - share, share)
-    )
+
+    def weight(part: Term) -> Term:
+        found = is_straight.choose(part, (part * angle).apply("sin") / sine)
+        if not build.differentiates:
+            return found
+        is_near = angle * (abs(part) + 1) < 2.0 ** -(FLOAT_FORMATS[base][0] // 6)
+        smooth = is_near.choose(_near_weight(part, start, end), found)
+        return Term(build, *ruled(build, [found.value], [smooth.value], same_slopes))
+
+    first, second = weight(1 - share), weight(share)
     return quaternion(p * first + q * second for p, q in zip(start, end, strict=True))
+
+
+def _near_weight(part: Term, start: Terms, end: Terms) -> Term:
+    """Return `sin(part * angle) / sin(angle)` as a series, whose derivatives hold at small angles."""
+    apart, together = (
+        reduce(operator.add, (each * each for each in map(combine, start, end)))
+        for combine in (operator.sub, operator.add)
+    )
+    ratio: Term = apart / together
+    square = part * part
+    angle_squared = 4 * ratio * (1 - ratio * (2 / 3))
+    return part * (1 + (1 - square) * angle_squared * (1 / 6 + (7 - 3 * square) * angle_squared * (1 / 360)))
 
 
 def _base(owner: Static) -> ScalarType:

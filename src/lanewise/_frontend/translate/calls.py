@@ -301,7 +301,7 @@ def _typed(variables: Variables) -> Variables:
 
 
 def _frame(translation: Translation, source: Source, function: FunctionType, variables: Variables) -> Frame:
-    instance = function, source, tuple(map(type_key, variables.values()))
+    instance = function, source, tuple(map(type_key, variables.values())), translation.build.differentiates
     literals = frozenset(
         name
         for name, item in variables.items()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from types import FunctionType
 from typing import cast
@@ -12,6 +13,7 @@ from typing import cast
 from lanewise._frontend.translate.frame import PathEnds
 from lanewise._frontend.translate.objects.site import CallSite
 from lanewise._ir import nodes as ir
+from lanewise._ir import walk
 from lanewise._ir.builder import Builder, fresh, zeros
 from lanewise._ir.nodes import Value, Values
 from lanewise._ir.slopes import ruled, stopped
@@ -24,6 +26,8 @@ from lanewise._language.items import NONE, Array, Item, Matrix, Packed, Record, 
 from lanewise._language.optionals import is_none, plain, present
 from lanewise._passes.gradients.values import emit_slopes
 from lanewise._types.compounds import MATRIX_SIDES
+from lanewise._types.scalars import pointer
+from lanewise.errors import TypingError
 
 
 def call(site: CallSite, callee: Item, arguments: Sequence[Item], keywords: Mapping[str, Item]) -> Item:
@@ -43,9 +47,24 @@ def call(site: CallSite, callee: Item, arguments: Sequence[Item], keywords: Mapp
         raise site.error(f"`diff.{target.__name__}` cannot take these arguments: {error}") from None
     if target.__name__ != "stop":
         return Derived((first,), (target.__name__, checked_argnums(_constant(rest[0]) if rest else 0)))
-    if isinstance(first, Array | Record):
+    if _holds_memory(first):
         raise site.error("in a kernel `diff.stop` takes values, not memory", hint="write `diff.stop(a[i])`")
     return _stopped(site.build, first)
+
+
+def _holds_memory(item: Item) -> bool:
+    return any(isinstance(each, Array | Record) for each in (item, *item.descendants()))
+
+
+@contextmanager
+def _differentiating(build: KernelBuilder, times: int) -> Iterator[None]:
+    """Inline all calls, in code that may be differentiated so many times."""
+    saved = build.differentiates, build.inlines_all
+    build.differentiates, build.inlines_all = times, True
+    try:
+        yield
+    finally:
+        build.differentiates, build.inlines_all = saved
 
 
 def _constant(item: Item) -> object:
@@ -83,15 +102,12 @@ def _derivative(
         arguments[number] = _with_floats(argument, stand_ins := fresh(_floats(argument)))
         sources.update(zip(stand_ins, _floats(argument), strict=True))
 
-    first_array, saved = len(build.local_arrays), (build.differentiates, build.inlines_all)
-    build.differentiates = build.inlines_all = True
+    first_array = len(build.local_arrays)
     try:
-        with build.into(ir.Block()) as body:
+        with _differentiating(build, build.differentiates + 1), build.into(ir.Block()) as body:
             result = plain(build, site.call(function, *arguments, **keywords))
     except PathEnds:
         raise site.error(f"`diff.{name}` was given a function that never returns") from None
-    finally:
-        build.differentiates, build.inlines_all = saved
     if not _floats(result) or (name == "grad" and not isinstance(result, Scalar)):
         hint = "take `diff.jacobian` of it" if _floats(result) else "return a float"
         raise site.error(f"`diff.{name}` cannot take a function that returns `{result.type}`", hint=hint)
@@ -164,14 +180,26 @@ def _custom(
     """The function gets constants, and the user's derivative takes their place in the chain rule."""
     build, function = site.build, item_of(site.build, custom._function)
     name = getattr(custom._function, "__name__", "function")
-    if keywords:
-        raise site.error(f"`{name}` has a custom derivative, so it takes its arguments by position")
     if not build.differentiates:
-        return site.call(function, *arguments)
+        return site.call(function, *arguments, **keywords)
     if custom._derivative is None:
         raise site.error(f"`{name}` has no derivative yet", hint=f"give it one with `@{name}.derivative`")
-    result = site.call(function, *(_stopped(build, each) for each in arguments))
-    given = site.call(item_of(build, custom._derivative), *arguments)
+    arguments, keywords = _by_position(site, name, custom._function, arguments, keywords)
+    first_array, block, start = len(build.local_arrays), build.block, len(build.block.statements)
+    with _differentiating(build, build.differentiates):
+        result = site.call(function, *(_stopped(build, each) for each in arguments), **keywords)
+    if store := _outer_store(
+        ir.Block(block.statements[start:], ir.Yield()), build.local_arrays[first_array:]
+    ):
+        raise TypingError(
+            f"`{name}` has a custom derivative, which cannot cover a float that it stores in an outer array",
+            span=store.span,
+            hint="return the value, and store it in the caller",
+        )
+    # The derivative may call the function, which ends because it is differentiated one time less.
+    with _differentiating(build, times := build.differentiates - 1):
+        given = site.call(item_of(build, custom._derivative), *arguments, **keywords)
+    given = given if times else _stopped(build, given)
     parts = (given,) if len(arguments) == 1 else given.children() if isinstance(given, Tuple) else ()
     if len(parts) != len(arguments):
         raise site.error(
@@ -179,11 +207,12 @@ def _custom(
         )
     outputs, inputs, factors = _floats(result), list[Value](), list[Value]()
     for argument, part in zip(arguments, parts, strict=True):
-        if is_none(part):
+        if is_none(part) or not (_floats(argument) or _holds_memory(argument)):
             continue
         by, count = _floats(argument), len(outputs) * len(_floats(argument))
         numbers = part.leaves() if len(part.leaves()) == count else _floats(part)
-        if len(numbers) != count or isinstance(argument, Array | Record):
+        is_turned = isinstance(part, Matrix) and isinstance(argument, Vector) and part.columns != len(by)
+        if len(numbers) != count or is_turned or _holds_memory(argument):
             raise site.error(
                 f"the derivative of `{name}` returns `{part.type}` for an argument of `{argument.type}`",
                 hint=f"return what `diff.jacobian` would for a result of `{result.type}`, or None",
@@ -192,6 +221,32 @@ def _custom(
         factors += (each for column in range(len(by)) for each in numbers[column :: len(by)])
     build = site.build
     return _with_floats(result, ruled(build, outputs, (*outputs, *inputs, *factors), _chain_rule))
+
+
+def _by_position(
+    site: CallSite, name: str, function: object, arguments: Sequence[Item], keywords: Mapping[str, Item]
+) -> tuple[Sequence[Item], Mapping[str, Item]]:
+    """Return an argument for each parameter, with the defaults filled in, and those that need a keyword."""
+    if not isinstance(python := getattr(function, "py_func", function), FunctionType):
+        return arguments, keywords
+    try:
+        bound = inspect.signature(python).bind(*arguments, **keywords)
+    except TypeError as error:
+        raise site.error(f"`{name}` cannot take these arguments: {error}") from None
+    named = bound.kwargs
+    bound.apply_defaults()
+    given = [each if isinstance(each, Item) else item_of(site.build, each) for each in bound.args]
+    return given, {key: each for key, each in named.items() if key in bound.kwargs}
+
+
+def _outer_store(body: ir.Block, own: Sequence[Value]) -> ir.Store | ir.Atomic | None:
+    """Return a statement that may write a float to memory other than the `own` arrays."""
+    if all(each in own for each in walk.free_values(body) if each.type is pointer):
+        return None
+    writes = (each for each in walk.statements(body) if isinstance(each, ir.Store | ir.Atomic))
+    return next(
+        (each for each in writes if each.address.base not in own and walk.moved(each)[0].type.is_float), None
+    )
 
 
 def _chain_rule(outputs: list[Term], inputs: list[Term], slopes: list[Term]) -> Sequence[Term]:

@@ -25,12 +25,13 @@ class ForwardMode(Builder):
     `slopes` starts with those of the sources. For a memory, it has the pointers of the shadows.
     """
 
-    differentiates = True
+    differentiates = 1
 
     def __init__(self, active: Container[Value], slopes: dict[Value, Slopes], directions: int) -> None:
         super().__init__()
         self.active, self.slopes, self.directions = active, slopes, directions
         self.fuse = True
+        self.untyped: Container[Value] = ()  # as `untyped_memories` gives them
         self._results: dict[ir.Label, Values] = {}
 
     def differentiated(self, old: ir.Block, receivers: Values = ()) -> ir.Block:
@@ -99,7 +100,9 @@ class ForwardMode(Builder):
 
     def _write(self, old: ir.Store | ir.Atomic) -> None:
         (value, *_) = old.values if isinstance(old, ir.Store) else old.operands
-        if old.address.base not in self.active or not value.type.is_float:
+        if old.address.base not in self.active or not (
+            value.type.is_float or old.address.base in self.untyped
+        ):
             return
         for shadow, slope in zip(self.dense(old.address.base), self.dense(value), strict=True):
             address = replace(old.address, base=shadow)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
@@ -30,7 +30,7 @@ from lanewise._passes.gradients.ownership import Owned, Ownership
 from lanewise._passes.gradients.prune import Pruner, waits_in
 from lanewise._passes.gradients.replay import recording_run, replay
 from lanewise._passes.gradients.reverse import ReverseMode
-from lanewise._passes.gradients.signature import DerivedKernel, Extension
+from lanewise._passes.gradients.signature import DerivedKernel, Extension, untyped_memories
 from lanewise._passes.gradients.slots import TapeSlot
 from lanewise._passes.gradients.tapes import TapeLayout
 from lanewise._passes.gradients.trips import Numbered, number_trips
@@ -99,14 +99,11 @@ class Differentiable:
         statements = list(walk.statements(function.body))
         self._loaded = {each.address.base for each in statements if isinstance(each, ir.Load)}
         self._written = {each.address.base for each in statements if isinstance(each, ir.Store | ir.Atomic)}
-        signals = (
-            each
-            for each in statements
-            if isinstance(each, ir.Fence | ir.Sleep) or getattr(each, "name", "") == "cas"
-        )
         self.bytes_read = self._bytes_read(statements)
         waits = (loop for loop, wait in find_waits(function, assumptions).items() if wait.is_idle)
-        self._signal = next(itertools.chain(signals, waits), None)
+        self._signal = next(itertools.chain(_signals(function.body), waits), None)
+        # Whether a second run gives the same results, but for the rounding of atomic sums.
+        self.is_repeatable = not (self._signal or _follows_order(statements, walk.used_values(function.body)))
 
     def _bytes_read(self, statements: Sequence[ir.Statement]) -> dict[int, int]:
         """Return the most that a thread loads from each array that it does not load from in a loop."""
@@ -173,6 +170,7 @@ class Differentiable:
         active = self._activity(self.function, situation).active
         extension = Extension(self.function, active)
         mode = ForwardMode(active, {root: [shadow] for root, shadow in extension.shadows.items()}, 1)
+        mode.untyped = untyped_memories(self.function)
         return extension.finished(extension.with_body(mode.differentiated(self.function.body)), "slopes")
 
     def reversed(
@@ -183,17 +181,15 @@ class Differentiable:
         active = self._activity(numbered.function, situation).active
         changing = self._with_overlaps(self._written, situation) | {self.roots[number] for number in recorded}
         memories = Memories(numbered, changing.intersection(self.roots), owned, self._signal is not None)
-        extension = Extension(numbered.function, active)
-        mode = ReverseMode(numbered, active, extension.shadows, memories, owned)
+        extension = Extension(numbered.function, active, widens=True)
+        mode = ReverseMode(numbered, active, extension, memories, owned)
         backward_body = body = self._backward_body(mode, extension)
         slots = mode.slots.used_in(body)
         layout = TapeLayout(slots.values(), local_bytes)
         counts = [mode.slots.of(loop, "count", int64, loop) for loop in layout.loops]
         layout.slots |= {each.pointer: each for each in counts}
         waits = any(isinstance(each, ir.Barrier) and each.scope == "grid" for each in walk.statements(body))
-        private = [
-            extension.shadows[root] for root in self.roots if root in owned.blocks & extension.shadows.keys()
-        ]
+        private = extension.shadows_of(root for root in self.roots if root in owned.blocks)
 
         @cache
         def backward(is_short: bool) -> DerivedKernel:
@@ -222,7 +218,7 @@ class Differentiable:
     def _backward_body(self, mode: ReverseMode, extension: Extension) -> ir.Block:
         """Clear the shadows, replay what must be replayed, and go back through the kernel."""
         pruner = Pruner(mirror := mode.run())
-        pruner.keep_writes(extension.shadows[root] for root in self.roots if root in extension.shadows)
+        pruner.keep_writes(extension.shadows_of(self.roots))
         pruner.keep(waits_in(walk.statements(mirror)))
         mirror, undone = pruner.pruned(), pruner.written(walk.statements(mirror))
         again = replay(mode.numbered, mode.memories, mode.slots, mode.slots.used_in(mirror))
@@ -270,6 +266,31 @@ class Differentiable:
         return Activity(
             function.body, sources, self._written.intersection(self.roots), self._groups(situation)
         )
+
+
+def _signals(body: ir.Block) -> Iterator[ir.Statement]:
+    """Yield the statements by which threads may hand each other data, other than barriers."""
+    needless = {  # as a barrier is a fence for the block too
+        fence
+        for block in walk.all_blocks(body)
+        for pair in itertools.pairwise(block.statements)
+        for fence, barrier in (pair, pair[::-1])
+        if isinstance(fence, ir.Fence) and fence.scope == "block" and isinstance(barrier, ir.Barrier)
+    }
+    for each in walk.statements(body):
+        is_swap = isinstance(each, ir.Atomic) and each.name == "cas"
+        if is_swap or (isinstance(each, ir.Fence | ir.Sleep) and each not in needless):
+            yield each
+
+
+def _follows_order(statements: Iterable[ir.Statement], used: Container[Value]) -> bool:
+    """Say whether a kernel's results may depend on the order in which its threads run."""
+    return any(
+        each.name == "exch" or each.result in used
+        if isinstance(each, ir.Atomic)
+        else isinstance(each, ir.Warp) and each.name == "active"
+        for each in statements
+    )
 
 
 def _following(body: ir.Block, memories: Container[Value]) -> set[Value]:

@@ -56,7 +56,7 @@ def expand_rules(function: ir.Function) -> ir.Function:
 
 
 class _Expander(Rewriter):
-    differentiates = True
+    differentiates = 1
 
     def statement(self, old: ir.Statement) -> ir.Terminator | None:
         if not is_rule(old):

@@ -97,6 +97,7 @@ _FACTORS: dict[str, tuple[_Formula | int, ...]] = {
     "remainder": (1, _whole_quotient),
 }
 _CHOICES = frozenset({"select", "min", "max"})
+_LEVELLING = frozenset({"div", "exp", "exp2", "expm1", "tanh", "atan", "atan2", "erf", "erfc", "pow"})
 DIFFERENTIABLE = frozenset({*_FACTORS, *_CHOICES, "cast"})
 STEPPED = frozenset({"floor", "ceil", "trunc", "rint", "eq", "ne", "lt", "le"})  # their derivative is zero
 REFUSED = {"bitcast": "this reads the bits of a float, as `vec.bitcast` does, and bits have no gradient"}
@@ -129,7 +130,11 @@ def scaling(
     factor = 1 if name == "cast" else _FACTORS[name][place]
     if isinstance(factor, int):
         return (lambda slope: slope) if factor > 0 else operator.neg
-    return partial(times_factor, factor(*map(term, (operation.result, *operands))), nests)
+    found = factor(*map(term, (operation.result, *operands)))
+    if nests and name in _LEVELLING:  # an operand that has overflowed has an infinite slope too
+        is_level = abs(term(operands[place])).equals(math.inf) & found.equals(0)
+        return lambda slope: times_factor(found, nests, is_level.choose(0, slope))
+    return partial(times_factor, found, nests)
 
 
 def times_factor(factor: Term, nests: bool, slope: Term) -> Term:

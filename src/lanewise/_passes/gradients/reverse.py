@@ -21,6 +21,7 @@ from lanewise._passes.gradients.memories import Memories
 from lanewise._passes.gradients.ownership import Owned
 from lanewise._passes.gradients.partials import scaling, sloped_places
 from lanewise._passes.gradients.recall import Recall
+from lanewise._passes.gradients.signature import Extension, summed_type, untyped_memories
 from lanewise._passes.gradients.sinking import sunk
 from lanewise._passes.gradients.slots import TapeSlots, held_type
 from lanewise._passes.gradients.trips import Numbered, source_lane, takes_part
@@ -40,18 +41,14 @@ class ReverseMode(Builder):
         self,
         numbered: Numbered,
         active: Container[Value],
-        shadows: Mapping[Value, Value],
+        extension: Extension,
         memories: Memories,
         owned: Owned,
     ) -> None:
         super().__init__()
-        self.numbered, self.active, self.shadows, self.memories, self.owned = (
-            numbered,
-            active,
-            shadows,
-            memories,
-            owned,
-        )
+        self.numbered, self.active, self.extension = numbered, active, extension
+        self.memories, self.owned = memories, owned
+        self._untyped = untyped_memories(numbered.function)
         self.slots, self.fuse = TapeSlots(), True
         self.sunk: dict[ir.Block, list[ir.Statement]] = {}  # whose adjoints are written in that arm's mirror
         self.recall = Recall(self, numbered, memories, self.slots)
@@ -61,10 +58,11 @@ class ReverseMode(Builder):
         return ir.Block(self.block.statements, ir.Yield())
 
     def _term(self, old: Value) -> Term:
-        return Term(self, self.recall(old))
+        return Term(self, self.recall(old)).cast(summed_type(old.type))
 
     def _add(self, adjoints: _Adjoints, old: Value, share: Value) -> None:
         if old in self.active and not (isinstance(share, Constant) and not share.value):
+            share = self.cast(share, summed_type(old.type))
             adjoints[old] = self.op("add", adjoints[old], share) if old in adjoints else share
 
     def _mirror(
@@ -96,7 +94,7 @@ class ReverseMode(Builder):
                 for place in sloped_places(old):
                     if (operand := old.operands[place]) in self.active:
                         share = scaling(old, place, self._term, nests=False)(Term(self, seeds[0]))
-                        self._add(adjoints, operand, share.cast(operand.type).value)
+                        self._add(adjoints, operand, share.cast(summed_type(operand.type)).value)
             case ir.Instruction() if is_rule(old):
                 for value, seed in zip(rule_parts(old)[1], seeds, strict=False):
                     if seed:
@@ -106,7 +104,7 @@ class ReverseMode(Builder):
             case ir.Store():
                 self._store(old, block, adjoints)
             case ir.Atomic("add", address, (value,)) if value in self.active and address.base in self.active:
-                self._add(adjoints, value, self.load(self._shadow(address), value.type))
+                self._add(adjoints, value, self.load(*self._shadow(address, value.type)))
             case ir.Barrier():
                 self.emit(replace(old))
             case ir.BlockCount():
@@ -114,19 +112,25 @@ class ReverseMode(Builder):
             case ir.Warp("sync", (mask,)):
                 self.emit(replace(old, operands=(self.recall(mask),)))
             case ir.Warp() if is_shuffle(old) and old.results[0] in self.active:
-                self._add(
-                    adjoints, old.operands[1], self._shuffled_back(old, seeds[0] or zeros(old.results)[0])
-                )
+                seed = seeds[0] or _zero(old.results[0])
+                self._add(adjoints, old.operands[1], self._shuffled_back(old, seed))
             case ir.If() if not is_test(old):
                 self._choice(old, seeds, adjoints)
             case ir.Loop():
                 self._loop(old, seeds, adjoints)
 
-    def _shadow(self, old: ir.Address) -> ir.Address:
-        return self.recall.address(old, self.shadows[old.base])
+    def _shadow(self, old: ir.Address, type: ScalarType) -> tuple[ir.Address, ScalarType]:
+        """Return where the adjoint of a scalar in memory lies, and its type there."""
+        plain, wide = self.extension.shadows.get(old.base), self.extension.wide_shadows.get(old.base)
+        if plain and not (wide and summed_type(type) is not type):
+            return self.recall.address(old, plain), type
+        assert wide
+        at = self.recall.address(old, wide)
+        return ir.Address(wide, self.op("mul", at.offset, 2), 2 * at.displacement), summed_type(type)
 
     def _load(self, old: ir.Load, seed: Value) -> None:
-        address = self._shadow(old.address)
+        address, type = self._shadow(old.address, old.results[0].type)
+        seed = self.cast(seed, type)
         if old.address.base in self.owned.loads:
             self.store(address, self.op("add", self.load(address, seed.type), seed))
         else:
@@ -135,12 +139,18 @@ class ReverseMode(Builder):
     def _store(self, old: ir.Store, block: ir.Block, adjoints: _Adjoints) -> None:
         root, (value,) = old.address.base, old.values
         if root in self.active and value.type.is_float:
-            address, (zero,) = self._shadow(old.address), zeros([value])
+            address, type = self._shadow(old.address, value.type)
+            zero = constant(type, 0)
             if root in self.owned.stores or value not in self.active:
-                self._add(adjoints, value, self.load(address, value.type))
+                self._add(adjoints, value, self.load(address, type))
                 self.store(address, zero)
             else:  # if several threads have stored the same value, one of them gets its adjoint
                 self._add(adjoints, value, self.atomic("exch", address, zero))
+        elif root in self.active and root in self._untyped:
+            address, _ = self._shadow(old.address, value.type)
+            for half in range(1 + (root in self.extension.wide_shadows)):
+                at = replace(address, displacement=address.displacement + half * value.type.itemsize)
+                self.store(at, constant(value.type, 0))
         if self.memories.is_undone(old):
             slot = self.slots.of(old, "scratch", held_type(value.type), self.recall.loops[block])
             self.store(self.recall.address(old.address, root), self.recall.read(slot))
@@ -152,9 +162,9 @@ class ReverseMode(Builder):
                 found.append(self._mirror(arm, seeds, {}))
         changed = tuple(found[0] | found[1])
         for block, shares in zip(arms, found, strict=True):
-            block.end = ir.Yield(tuple(shares.get(each) or constant(each.type, 0) for each in changed))
+            block.end = ir.Yield(tuple(shares.get(each) or _zero(each) for each in changed))
         self.span = old.span
-        self.emit(ir.If(condition, *arms, results := fresh(changed), old.span, old.odds))
+        self.emit(ir.If(condition, *arms, results := fresh(list(map(_zero, changed))), old.span, old.odds))
         for value, share in zip(changed, results, strict=True):
             self._add(adjoints, value, share)
 
@@ -177,16 +187,16 @@ class ReverseMode(Builder):
             self.span = old.span
             totals = dict(zip(outer, state[len(places) :], strict=True))
             for value in outer:
-                self._add(totals, value, found.get(value) or constant(value.type, 0))
+                self._add(totals, value, found.get(value) or _zero(value))
             carried = [old.carried[place] for place in places]
-            return *(found.get(each) or constant(each.type, 0) for each in carried), *totals.values()
+            return *(found.get(each) or _zero(each) for each in carried), *totals.values()
 
         def step(trip: Value, *state: Value) -> Values:
             is_made = TRUE if waits or start is own else self.op("lt", trip, own)
             following = self.branch(is_made, partial(undo, trip, state), lambda: state)
             return self.op("add", trip, -1), *following
 
-        first = *(seeds[place] or constant(old.carried[place].type, 0) for place in places), *zeros(outer)
+        first = *(seeds[place] or _zero(old.carried[place]) for place in places), *map(_zero, outer)
         _, *last = self.loop_while(
             (self.op("add", start, -1), *first), lambda trip, *_: self.op("lt", -1, trip), step
         )
@@ -213,6 +223,10 @@ class ReverseMode(Builder):
             return self.op("add", other, 1), (Term(self, total) + share).value
 
         return self.loop_while(zeros([mask, seed]), lambda other, _: self.op("lt", other, _WARP), collect)[1]
+
+
+def _zero(old: Value) -> Value:
+    return constant(summed_type(old.type), 0)
 
 
 def _is_load(statement: ir.Statement) -> bool:

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from lanewise._ir import nodes as ir
+from lanewise._ir import walk
 from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.builder import Builder
 from lanewise._ir.evaluate import constant
@@ -17,7 +18,7 @@ from lanewise._ir.rewrite import Rewriter
 from lanewise._ir.terms import Term
 from lanewise._passes.dead_code import remove_dead_code
 from lanewise._passes.gradients.marks import erase_marks
-from lanewise._types.scalars import ScalarType, int64, integer_type, pointer
+from lanewise._types.scalars import ScalarType, float32, int64, integer_type, pointer
 
 # Each of these is an array of words of 8 bytes. `tapes.py` says what they hold.
 TABLES = "records", "scratch", "places", "counts"
@@ -25,55 +26,92 @@ _STATIC_SHARED_BYTES = 48 * 1024
 _ALIGNMENT = 16
 
 
+def summed_type(type: ScalarType) -> ScalarType:
+    """Return the type of a float's adjoint. In 16 bits, a sum of ones would stop growing at 256 or 2,048."""
+    return float32 if type.is_float and type.itemsize == 2 else type
+
+
+def untyped_memories(function: ir.Function) -> set[Value]:
+    """Return those in which an integer may overwrite a float, and so must clear its shadow."""
+    return {each.pointer for each in function.allocations if each.size is None}
+
+
 class DerivedKernel(NamedTuple):
     """A kernel whose parameters are the user's, then those that `further_numbers` lists."""
 
     function: ir.Function
-    shadowed: tuple[int, ...]  # the numbers of the arrays that have a shadow here
+    shadowed: tuple[tuple[int, bool], ...]  # for each shadow, the number of its array and whether it is wide
     moved_bytes: int  # of shared shadows that have had to become dynamic
-    doubles_dynamic: bool  # whether dynamic shared memory has a shadow
+    dynamic_scale: int  # the bytes of shadow for each byte of dynamic shared memory
     block_private: tuple[int, ...] = ()  # as in `Assumptions`
 
     def shared_bytes(self, given: int) -> int:
         """Return the dynamic shared memory to launch with, if the user's launch has `given` bytes."""
-        return (given + -given % _ALIGNMENT) * (1 + self.doubles_dynamic) + self.moved_bytes
+        return (given + -given % _ALIGNMENT) * (1 + self.dynamic_scale) + self.moved_bytes
 
 
 def further_numbers(
-    shadows: Iterable[int],
+    shadows: Iterable[Sequence[int]],
     tables: Iterable[tuple[int, int]],
     first_block: int,
     grid: Sequence[int],
     shared_bytes: int,
 ) -> list[int]:
-    """`shadows` are addresses, and `tables` has the address and the size in bytes of each of `TABLES`."""
+    """Each shadow has its address, and its strides if it is wide. Each table has its address and bytes."""
     arrays = (number for address, size in tables for number in (address, size // 8, 8))
-    return [*shadows, *arrays, first_block, *grid, shared_bytes]
+    return [*itertools.chain(*shadows), *arrays, first_block, *grid, shared_bytes]
 
 
 class Extension:
-    """Adds to a kernel's parameters and allocations."""
+    """Adds to a kernel's parameters and allocations.
 
-    def __init__(self, function: ir.Function, active: Container[Value] = ()) -> None:
+    A shadow has the layout of its memory. If this `widens`, a memory with floats of 16 bits has a *wide*
+    shadow, in which every offset is doubled and those floats have 32 bits. An array's other floats stay in
+    its plain shadow, since another view of it may hold only them.
+    """
+
+    def __init__(self, function: ir.Function, active: Container[Value] = (), widens: bool = False) -> None:
         self.function = function
         self.parameters, self.arrays = list(function.parameters), list(function.arrays)
         self.shadows: dict[Value, Value] = {}
-        self.shadowed = tuple(
-            n for n, each in enumerate(self.arrays) if self.parameters[each.pointer] in active
-        )
-        for array in (function.arrays[number] for number in self.shadowed):
-            self.arrays.append(replace(array, name=f"gradient of {array.name}", pointer=len(self.parameters)))
-            self.shadows[self.parameters[array.pointer]] = self._parameter(pointer)
+        self.wide_shadows: dict[Value, Value] = {}
+        self.shadowed: list[tuple[int, bool]] = []
+        widths = _widths(function.body) if widens else {}
+        for number, array in enumerate(function.arrays):
+            if (root := self.parameters[array.pointer]) in active:
+                for is_wide in sorted(widths.get(root, [False])):
+                    self.shadowed.append((number, is_wide))
+                    (self.wide_shadows if is_wide else self.shadows)[root] = self._shadow(array, is_wide)
         self.tables = {name: self._table(name) for name in TABLES}
         self.first_block, *self.grid, self.shared_bytes = (self._parameter(int64) for _ in range(5))
         self.own_shadows: list[ir.Allocation] = []
         for each in function.allocations:
             if each.pointer in active:
-                self.own_shadows.append(
-                    replace(each, pointer=Value(pointer), name=f"gradient of {each.name}")
-                )
-                self.shadows[each.pointer] = self.own_shadows[-1].pointer
+                shadow = replace(each, pointer=Value(pointer), name=f"gradient of {each.name}")
+                # A stack only passes values on, and the back end sets its size.
+                if is_wide := any(widths.get(each.pointer, ())) and not each.stack_bytes:
+                    size, alignment = each.size and 2 * each.size, max(each.alignment, 4)
+                    shadow = replace(shadow, size=size, alignment=alignment, strides=None)
+                self.own_shadows.append(shadow)
+                (self.wide_shadows if is_wide else self.shadows)[each.pointer] = shadow.pointer
         self.allocations = [*function.allocations, *self.own_shadows]
+
+    def shadows_of(self, roots: Iterable[Value]) -> list[Value]:
+        return [each[root] for root in roots for each in (self.shadows, self.wide_shadows) if root in each]
+
+    def _shadow(self, array: ir.ArrayParameter, is_wide: bool) -> Value:
+        start = len(self.parameters)
+        array = replace(array, name=f"gradient of {array.name}", pointer=start)
+        self._parameter(pointer)
+        if is_wide:
+            self.parameters += (Value(int64) for _ in array.strides)
+            strides = tuple(range(start + 1, len(self.parameters)))
+            array = replace(array, strides=strides, itemsize=2 * array.itemsize)
+        self.arrays.append(array)
+        return self.parameters[start]
+
+    def _scale(self, allocation: ir.Allocation) -> int:
+        return 2 if allocation.pointer in self.wide_shadows.values() else 1
 
     def _parameter(self, type: ScalarType) -> Value:
         self.parameters.append(Value(type))
@@ -100,7 +138,7 @@ class Extension:
         size = constant(int64, allocation.size or 0)
         end = Term(build, build.query("stack_bytes") if allocation.stack_bytes else size)
         if allocation.size is None:
-            end = Term(build, self.shared_bytes) & -word.itemsize
+            end = Term(build, self.shared_bytes) * self._scale(allocation) & -word.itemsize
         rank, threads = (
             rank_and_count(build, "thread") if allocation.space == "shared" else (end.like(0), end.like(1))
         )
@@ -136,10 +174,19 @@ class Extension:
             for each in function.allocations
         )
         function = replace(function, name=f"{function.name}_{suffix}", allocations=allocations)
-        doubles = any(each.size is None for each in moved)
+        scale = sum(self._scale(each) for each in moved if each.size is None)
         return DerivedKernel(
-            _Mover(function, starts, self.shared_bytes).run(), self.shadowed, sum(sizes), doubles
+            _Mover(function, starts, self.shared_bytes).run(), tuple(self.shadowed), sum(sizes), scale
         )
+
+
+def _widths(body: ir.Block) -> dict[Value, set[bool]]:
+    """Say of each memory whether the floats in it need a wide shadow, a plain one, or both."""
+    found: dict[Value, set[bool]] = {}
+    for each in walk.statements(body):
+        if isinstance(each, ir.Load | ir.Store | ir.Atomic) and (type := walk.moved(each)[0].type).is_float:
+            found.setdefault(each.address.base, set()).add(summed_type(type) is not type)
+    return found
 
 
 def rank_and_count(build: Builder, unit: Literal["thread", "block"]) -> tuple[Term, Term]:

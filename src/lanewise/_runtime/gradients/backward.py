@@ -91,7 +91,9 @@ class Reversal:
         )
         return transfers.fetch(counts, 0)
 
-    def run_backward(self, arrays: Sequence[DeviceView | None], shadow: Callable[[int], DeviceView]) -> None:
+    def run_backward(
+        self, arrays: Sequence[DeviceView | None], shadow: Callable[[int, bool], DeviceView]
+    ) -> None:
         tables, waves, places = dict(self.tables), list[range | None]([None]), self.places.copy()
         words = self._words("scratch")
         is_short = not words.any() or places[..., 0][words > 0].max() <= self.kernels.layout.local_frames
@@ -110,7 +112,7 @@ class Reversal:
             tables["places"] = self._uploaded(places)
         derived = self.kernels.backward(bool(is_short))
         for blocks in waves:
-            self.call.run(derived, arrays, list(map(shadow, derived.shadowed)), tables, blocks)
+            self.call.run(derived, arrays, [shadow(*each) for each in derived.shadowed], tables, blocks)
 
     def _waves(self, ends: HostArray, largest: int) -> list[range]:
         wanted = 8 * largest * _BLOCKS_FOR_EACH_CORE * self.device.attribute("MULTIPROCESSOR_COUNT")

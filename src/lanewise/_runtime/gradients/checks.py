@@ -11,12 +11,14 @@ import numpy as np
 
 from lanewise._ir.evaluate import FLOAT_FORMATS
 from lanewise._runtime.addresses import HostArray
+from lanewise._runtime.gradients import trees
 from lanewise._runtime.gradients.shadows import has_floats
-from lanewise._runtime.gradients.transforms import vjp
+from lanewise._runtime.gradients.transforms import taking_leaves, vjp
 from lanewise._runtime.memory.arrays import DeviceNDArray, fetched, find_array, to_device
 from lanewise._types.dtypes import from_dtype
 from lanewise._types.scalars import ScalarType
 
+_LOOSEST = 0.1  # the tolerance for floats of 16 bits
 _MOST_ELEMENTS = 64  # of each argument. Each takes two runs of the function
 
 
@@ -27,7 +29,7 @@ class Comparison(NamedTuple):
     element: tuple[int | str, ...]  # its index, then the names and indices inside it
     gradient: float
     difference: float
-    error: float  # between those two, over the largest gradient of the argument
+    error: float  # the gap that rounding does not explain, over the argument's largest gradient
     tolerance: float
 
     def __bool__(self) -> bool:
@@ -46,7 +48,9 @@ def check(function: Callable[..., Any], /, *arguments: Any, tolerance: float | N
 
     Of a large argument, the elements with the largest gradients are tried, and some others.
     """
-    rng, given = np.random.default_rng(0), [_on_host(each) for each in arguments]
+    rng, given = np.random.default_rng(0), [_on_host(each) for each in trees.all_leaves(arguments)]
+    function = taking_leaves(function, arguments)
+    positions = [position for position, each in enumerate(arguments) for _ in trees.leaves(each)]
     output, pullback = vjp(function, *given)
     seeds = [np.zeros_like(each) for each in _fetched(output)]
     for part in _all_floats(seeds):
@@ -57,49 +61,61 @@ def check(function: Callable[..., Any], /, *arguments: Any, tolerance: float | N
         copies = (to_device(each) if isinstance(each, np.ndarray) else each for each in given)
         return [part.astype(np.float64) for part in _all_floats(_fetched(function(*copies)))]
 
-    def change(numbers: HostArray, index: Any, step: float) -> tuple[float, float]:
-        """Step an element to each side. Return how far it really moves, and how far the output does."""
+    def slope(numbers: HostArray, index: Any, step: float) -> tuple[float, float]:
+        """Step an element to each side. Return the difference quotient, and what rounding may add to it."""
         middle, ends = numbers[index], []
         for moved in (float(middle) + step, float(middle) - step):
             numbers[index] = moved
             ends.append((float(numbers[index]), outputs()))
         numbers[index] = middle
         (high, above), (low, below) = ends
-        parts = zip(above, below, _all_floats(seeds), strict=True)
-        return high - low, sum(
-            float(np.where(a == b, 0, (a - b) * seed.astype(np.float64)).sum()) for a, b, seed in parts
-        )
+        rise = noise = 0.0
+        for a, b, seed in zip(above, below, _all_floats(seeds), strict=True):
+            weights = seed.astype(np.float64)[moves := a != b]
+            rise += float((a[moves] - b[moves]) @ weights)
+            noise += 2.0 ** (1 - _precision(seed)) * float(np.linalg.norm(a[moves] * weights))
+        return rise / (high - low), noise / (high - low)
 
     floats = _all_floats([*seeds, *(each for each in given if isinstance(each, np.ndarray))])
-    precision = min(
-        (FLOAT_FORMATS[cast(ScalarType, from_dtype(each.dtype))][0] for each in floats), default=53
-    )
-    step, found = 2.0 ** (-precision / 3), []
+    step, found = 2.0 ** (-min(map(_precision, floats), default=53) / 3), []
+    limit = min(30 * step ** (3 / 2), _LOOSEST) if tolerance is None else tolerance
     for number, gradient in enumerate(gradients):
         if gradient is None:
             continue
         parts = zip(_floats(given[number]), _floats(fetched(gradient)), strict=True)
         for (path, numbers), (_, exact) in parts:
-            sizes = np.nan_to_num(abs(exact.astype(np.float64)), nan=np.inf)
-            order = np.argsort(-sizes, axis=None)
-            half, pairs = _MOST_ELEMENTS // 2, []
-            for flat in (*order[:half], *rng.permutation(order[half:])[:half]):
-                index = tuple(map(int, np.unravel_index(flat, exact.shape)))
-                run, rise = change(numbers, index, step * max(abs(float(numbers[index])), 1))
-                pairs.append((index, float(exact[index]), rise / run))
-            scale = (
-                max((abs(each) for _, *both in pairs for each in both if math.isfinite(each)), default=0) or 1
-            )
-            axes = given[number].ndim
-            for index, value, difference in pairs:
-                error = float(np.nan_to_num(abs(value - difference) / scale, nan=np.inf, posinf=np.inf))
-                limit = 30 * step ** (3 / 2) if tolerance is None else tolerance
-                found.append(
-                    Comparison(number, (*index[:axes], *path, *index[axes:]), value, difference, error, limit)
-                )
+            indices = _chosen(exact, rng)
+            slopes = [slope(numbers, at, step * max(abs(float(numbers[at])), 1)) for at in indices]
+            sizes = [*(abs(float(exact[at])) for at in indices), *(abs(each) for each, _ in slopes)]
+            scale, axes = max(filter(math.isfinite, sizes), default=0) or 1, given[number].ndim
+            for at, first in zip(indices, slopes, strict=True):
+                value, size = float(exact[at]), abs(float(numbers[at]))
+                best = _error(value, *first, scale)
+                # A function such as `log` needs a step that is small beside the element itself.
+                if best[0] > limit and 0 < size < 1 and numbers.dtype.type(size * (1 + step)) != size:
+                    best = min(best, _error(value, *slope(numbers, at, step * size), scale))
+                element: tuple[int | str, ...] = *at[:axes], *path, *at[axes:]
+                found.append(Comparison(positions[number], element, value, best[1], best[0], limit))
     if not found:
         raise TypeError("`diff.check` needs an argument that is an array of floats, and is not empty")
     return max(found, key=operator.attrgetter("error"))
+
+
+def _precision(floats: HostArray) -> int:
+    return FLOAT_FORMATS[cast(ScalarType, from_dtype(floats.dtype))][0]
+
+
+def _chosen(gradient: HostArray, rng: np.random.Generator) -> list[tuple[int, ...]]:
+    order = np.argsort(-np.nan_to_num(abs(gradient.astype(np.float64)), nan=np.inf), axis=None)
+    half = _MOST_ELEMENTS // 2
+    chosen = *order[:half], *rng.permutation(order[half:])[:half]
+    return [tuple(map(int, np.unravel_index(flat, gradient.shape))) for flat in chosen]
+
+
+def _error(gradient: float, difference: float, noise: float, scale: float) -> tuple[float, float]:
+    """Return the part of the gap that rounding does not explain, over `scale`, and the difference."""
+    gap = abs(gradient - difference) - noise
+    return max(gap, 0) / scale if math.isfinite(gap) else math.inf, difference
 
 
 def _on_host(argument: Any) -> Any:

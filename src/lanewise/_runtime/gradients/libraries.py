@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import importlib
 import itertools
+import math
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
@@ -13,12 +14,15 @@ from typing import Any
 import numpy as np
 
 from lanewise._forks import IMPORTING
+from lanewise._ir.evaluate import FLOAT_FORMATS
 from lanewise._runtime.addresses import HostArray
 from lanewise._runtime.devices.selection import current_device, device, using
+from lanewise._runtime.gradients import trees
 from lanewise._runtime.gradients.shadows import has_floats
-from lanewise._runtime.gradients.transforms import differentiated_by
+from lanewise._runtime.gradients.transforms import differentiated_by, taking_leaves
 from lanewise._runtime.memory.arrays import DeviceNDArray, fetched
 from lanewise._runtime.memory.vector_views import as_scalars
+from lanewise._types.dtypes import scalar_types
 from lanewise._values.elements import shaped_element
 from lanewise.errors import DeviceError, UnsupportedError
 
@@ -75,13 +79,13 @@ def _forward(function: Callable[..., Any], inputs: Iterable[Any]) -> Any:
 def _eager_operation(torch: Any, function: Callable[..., Any]) -> Callable[..., Any]:
     class Operation(torch.autograd.Function):  # type: ignore[misc]
         @staticmethod
-        def forward(context: Any, has_gradients: bool, *inputs: Any) -> Any:
+        def forward(context: Any, flat: Callable[..., Any], has_gradients: bool, *inputs: Any) -> Any:
             wanted = [
-                number for number, needs in enumerate(context.needs_input_grad[1:]) if needs and has_gradients
+                number for number, needs in enumerate(context.needs_input_grad[2:]) if needs and has_gradients
             ]
             with _device_of(torch, inputs):
                 given = [_plain(torch, each) for each in inputs]
-                output, context.pullback = differentiated_by(_as_numbers(function), given, wanted)
+                output, context.pullback = differentiated_by(_as_numbers(flat), given, wanted)
                 tensors = [torch.from_dlpack(each.copy()) for each in _listed(output)]
             context.is_single = isinstance(output, DeviceNDArray)
             context.set_materialize_grads(False)
@@ -91,14 +95,20 @@ def _eager_operation(torch: Any, function: Callable[..., Any]) -> Callable[..., 
         def backward(context: Any, *seeds: Any) -> Any:
             if torch.is_grad_enabled():
                 raise UnsupportedError("an operation from `diff.torch_function` has no second derivative")
+            if (pullback := context.pullback) is None:
+                raise RuntimeError("a second backward pass needs `retain_graph=True` in the first")
+            if not torch._C._autograd._get_current_graph_task_keep_graph():
+                context.pullback = None  # a loss that is kept would keep all its tapes
             given = [_plain(torch, each) for each in seeds]
             with _device_of(torch, seeds):
-                gradients = context.pullback(given[0] if context.is_single else given)
-                return None, *(None if each is None else torch.from_dlpack(each) for each in gradients)
+                gradients = pullback(given[0] if context.is_single else given)
+                return None, None, *(None if each is None else torch.from_dlpack(each) for each in gradients)
 
     @functools.wraps(function)
     def operation(*inputs: Any) -> Any:
-        return Operation.apply(torch.is_grad_enabled(), *inputs)
+        return Operation.apply(
+            taking_leaves(function, inputs), torch.is_grad_enabled(), *trees.all_leaves(inputs)
+        )
 
     return operation
 
@@ -112,11 +122,15 @@ def _registered_operation(
             _require_like([(each.shape, each.dtype.name) for each in outputs], _described(like(*inputs)))
             return [torch.from_dlpack(each.copy()) for each in outputs]
 
-    def backward(inputs: Sequence[Any], seeds: Sequence[Any], wanted: Sequence[int]) -> list[Any]:
+    def backward(
+        inputs: Sequence[Any], earlier: Sequence[Any], seeds: Sequence[Any], wanted: Sequence[int]
+    ) -> list[Any]:
         with _device_of(torch, inputs):
             output, pullback = differentiated_by(
                 _as_numbers(function), [_plain(torch, each) for each in inputs], wanted
             )
+            for first, second in zip(earlier, _listed(output), strict=True):
+                _require_repeated(first, torch.from_dlpack(second.copy()), second.dtype)
             given = [_plain(torch, each) for each in seeds]
             gradients = pullback(given[0] if isinstance(output, DeviceNDArray) else given)
             return [torch.from_dlpack(gradients[number]).contiguous() for number in wanted]
@@ -125,12 +139,15 @@ def _registered_operation(
         return [each.new_empty(each.shape) for each in tensors]
 
     def remember(ctx: Any, inputs: Any, output: Any) -> None:
-        ctx.save_for_backward(*inputs[0])
+        ctx.save_for_backward(*inputs[0], *(each.detach().clone() for each in output))
         ctx.wanted = [number for number, each in enumerate(inputs[0]) if each.requires_grad]
 
     def gradients(context: Any, seeds: Sequence[Any]) -> list[Any]:
-        inputs = list(context.saved_tensors)
-        found = dict(zip(context.wanted, backward_op(inputs, list(seeds), context.wanted), strict=True))
+        saved = list(context.saved_tensors)
+        inputs, earlier = saved[: -len(seeds)], saved[-len(seeds) :]
+        found = dict(
+            zip(context.wanted, backward_op(inputs, earlier, list(seeds), context.wanted), strict=True)
+        )
         return list(map(found.get, range(len(inputs))))
 
     name, define = (
@@ -139,16 +156,24 @@ def _registered_operation(
     )
     forward_op = define(name, forward, schema="(Tensor[] inputs) -> Tensor[]")
     backward_op = define(
-        f"{name}_backward", backward, schema="(Tensor[] inputs, Tensor[] seeds, int[] wanted) -> Tensor[]"
+        f"{name}_backward",
+        backward,
+        schema="(Tensor[] inputs, Tensor[] earlier, Tensor[] seeds, int[] wanted) -> Tensor[]",
     )
     forward_op.register_fake(lambda inputs: empty_like(_listed(like(*inputs))))
-    backward_op.register_fake(lambda inputs, seeds, wanted: empty_like(inputs[number] for number in wanted))
+    backward_op.register_fake(
+        lambda inputs, earlier, seeds, wanted: empty_like(inputs[number] for number in wanted)
+    )
     forward_op.register_autograd(gradients, setup_context=remember)
 
     def operation(*inputs: Any) -> Any:
         if not all(isinstance(each, torch.Tensor) for each in inputs):
             raise TypeError(
                 "with `like`, the operation takes only tensors; bind the rest with `functools.partial`"
+            )
+        if any(torch.autograd.forward_ad.unpack_dual(each).tangent is not None for each in inputs):
+            raise UnsupportedError(
+                "an operation from `diff.torch_function` has no forward mode; use `diff.jvp`"
             )
         outputs = forward_op(list(inputs))
         return tuple(outputs) if isinstance(like(*inputs), tuple | list) else outputs[0]
@@ -163,6 +188,21 @@ def _described(arrays: Any) -> list[tuple[tuple[int, ...], str]]:
 def _require_like(found: object, promised: object) -> None:
     if found != promised:
         raise ValueError(f"`like` gives the shapes and dtypes {promised}, and the function returned {found}")
+
+
+def _require_repeated(first: Any, second: Any, dtype: np.dtype[Any]) -> None:
+    """Compare an output of two runs, as tensors or NumPy arrays. Atomic sums may round differently."""
+    precisions = [FLOAT_FORMATS[each][0] for each in scalar_types(dtype) if each.is_float]
+    sizes = abs(first)[abs(first) < math.inf]
+    if not (precisions and len(sizes)):
+        return
+    with np.errstate(invalid="ignore"):
+        is_other = (abs(first - second) > sizes.max() * 2.0 ** -(precisions[0] // 2)).any()
+    if is_other:
+        raise RuntimeError(
+            "the function gave another output when it ran again for the backward pass, so the gradient would "
+            "be wrong. It must depend only on its arguments, and not on the order of the threads"
+        )
 
 
 def jax_function(function: Callable[..., Any], like: Callable[..., Any]) -> Callable[..., Any]:
@@ -198,22 +238,30 @@ def jax_function(function: Callable[..., Any], like: Callable[..., Any]) -> Call
         outputs = on_host(lambda *arrays: _listed(_forward(function, arrays)), _listed(shapes), *inputs)
         return tuple(outputs) if isinstance(shapes, tuple | list) else outputs[0]
 
-    def backward(inputs: Sequence[Any], seed: Any) -> tuple[Any, ...]:
+    def forward(*inputs: Any) -> tuple[Any, Any]:
+        output = operation(*inputs)
+        return output, (inputs, _listed(output))
+
+    def backward(saved: Any, seed: Any) -> tuple[Any, ...]:
+        inputs, earlier = saved
         wanted = [number for number, each in enumerate(inputs) if has_floats(each.dtype)]
         seeds = {number: each for number, each in enumerate(_listed(seed)) if each.dtype != jax.dtypes.float0}
 
         def work(*arrays: HostArray) -> list[DeviceNDArray]:
             output, pullback = differentiated_by(_as_numbers(function), arrays[: len(inputs)], wanted)
-            given = dict(zip(seeds, map(np.conj, arrays[len(inputs) :]), strict=True))
+            rest = iter(arrays[len(inputs) :])
+            for second, first in zip(_listed(output), rest, strict=False):
+                _require_repeated(first, fetched(second), second.dtype)
+            given = dict(zip(seeds, map(np.conj, rest), strict=True))
             parts = list(map(given.get, range(len(_listed(output)))))
             gradients = pullback(parts[0] if isinstance(output, DeviceNDArray) else parts)
             return [gradients[number] for number in wanted]
 
-        found = on_host(work, [inputs[number] for number in wanted], *inputs, *seeds.values())
+        found = on_host(work, [inputs[number] for number in wanted], *inputs, *earlier, *seeds.values())
         # JAX's gradients of complex numbers are the conjugates of ours.
         return tuple(map(dict(zip(wanted, map(jax.numpy.conj, found), strict=True)).get, range(len(inputs))))
 
-    operation.defvjp(lambda *inputs: (operation(*inputs), inputs), backward)
+    operation.defvjp(forward, backward)
     return functools.wraps(function)(lambda *inputs: operation(*map(jax.numpy.asarray, inputs)))
 
 

@@ -89,8 +89,9 @@ class Family:
         def compiled() -> Program:
             arrays, multiples = derived.function.arrays, dict(self.assumptions.multiples)
             shadows, tables = arrays[len(self.kernel.roots) : -len(TABLES)], arrays[-len(TABLES) :]
-            for number, shadow in zip(derived.shadowed, shadows, strict=True):
-                multiples[shadow.pointer] = multiples.get(arrays[number].pointer, 1)
+            for (number, is_wide), shadow in zip(derived.shadowed, shadows, strict=True):
+                multiple = multiples.get(arrays[number].pointer, 1)
+                multiples[shadow.pointer] = 4 if is_wide and multiple == 2 else multiple
             multiples |= {each.pointer: 8 for each in tables}
             assumptions = Assumptions(
                 (*self.assumptions.constants, *((each.strides[0], 8) for each in tables)),
@@ -131,12 +132,16 @@ class KernelCall(NamedTuple):
             parameters[array.pointer] = view.address if view else 0
         sizes = [(each.address, each.layout.nbytes) if each else (0, 0) for each in given]
         first = blocks.start if blocks else 0
-        parameters += further_numbers(
-            (each.address for each in shadows), sizes, first, launch.grid, launch.shared_bytes
+        wide = [each for each, (_, is_wide) in zip(shadows, derived.shadowed, strict=True) if is_wide]
+        numbers = (
+            (each.address, *each.layout.strides * is_wide)
+            for each, (_, is_wide) in zip(shadows, derived.shadowed, strict=True)
         )
+        parameters += further_numbers(numbers, sizes, first, launch.grid, launch.shared_bytes)
         views = [*arrays, *shadows, *given]
         ranges = [(*each.bounds, each.written) if each else (0, 0, None) for each in views]
-        is_narrow = all(size <= NARROW_BYTES for _, size in sizes)
+        lengths = *(size for _, size in sizes), *(each.bounds[1] - each.bounds[0] for each in wide)
+        is_narrow = max(lengths) <= NARROW_BYTES
         is_disjoint = all(len(group) == 1 for group in self.overlapping)
         program = family.program(derived, self.summed, is_disjoint, is_narrow)
         shared = derived.shared_bytes(launch.shared_bytes)

@@ -18,6 +18,7 @@ from lanewise._passes.gradients.kernels import Flow, Situation
 from lanewise._runtime.addresses import HostArray, address_of
 from lanewise._runtime.devices.cpu.device import HostBuffer
 from lanewise._runtime.devices.protocol import Device, Launch
+from lanewise._runtime.gradients.elementwise import can_convert, converted
 from lanewise._runtime.gradients.memories import Memory, Place, State, is_own
 from lanewise._runtime.gradients.programs import Derivatives, KernelCall
 from lanewise._runtime.gradients.shadows import has_floats
@@ -39,6 +40,11 @@ _REINTERPRETED = Refusal(
     "an array of floats was viewed as another type, as a bitcast does, and bits have no gradient",
     None,
     "convert it in a kernel, or view `diff.stop(array)`",
+)
+_FAILED = Refusal(
+    "a launch that wrote this array stopped with an error, so the array has no gradient",
+    None,
+    "fill the whole array again, or use a new one",
 )
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
@@ -97,6 +103,10 @@ class Recording:
     def copying(self, target: DeviceView, source: DeviceView | HostArray) -> None:
         self.copy(target, source)
 
+    def converted(self, view: DeviceView, dtype: np.dtype[Any]) -> DeviceView | None:
+        is_ours = self.state_of(view).depends and can_convert(view.layout.dtype, dtype)
+        return converted(view, dtype) if is_ours else None
+
     def launching(self, variant: Variant, launch: Launch, bound: Bound) -> bool:
         typed, everyone = variant.kernel, [each for each in recorders() if isinstance(each, Recording)]
         if self is not everyone[0]:  # the first answers for all
@@ -147,7 +157,7 @@ class Recording:
         if (memory := self.known(view)) is None and is_own(view):
             buffer = cast(HostBuffer, view.owner)
             memory = self.memories[buffer] = Memory(
-                view.device, buffer.address, buffer.size, is_foreign=False
+                view.device, buffer.address, buffer.size, is_foreign=buffer.is_shared
             )
         elif memory is None:
             low, high = view.bounds
@@ -160,13 +170,19 @@ class Recording:
         if memory is None or not view.layout.nbytes:
             return State()
         held, refusal = memory.state.scalars, memory.state.refusal
-        if held and not (types <= held or held <= types):
+        if memory.state.is_misread(Place(memory, view.address - memory.address, view.layout)):
             return State(refusal=refusal or _REINTERPRETED)
         return State(types if held and has_floats(view.layout.dtype) else frozenset(), refusal)
 
     def launch(self, call: KernelCall, views: Sequence[DeviceView]) -> None:
         varied = tuple(number for number, view in enumerate(views) if self.state_of(view).scalars)
-        self._launch(call, Situation(varied, call.overlapping), views, list(map(self.place, views)))
+        places = list(map(self.place, views))
+        try:
+            self._launch(call, Situation(varied, call.overlapping), views, places)
+        except Exception:  # which the function may catch
+            for number in call.family.written:
+                places[number].memory.state |= State(refusal=_FAILED)
+            raise
 
     def copy(self, target: DeviceView, source: DeviceView | HostArray) -> None:
         state = self.state_of(source) if isinstance(source, DeviceView) else State()
@@ -174,6 +190,7 @@ class Recording:
         if not (target.layout.nbytes and (state.depends or self.state_of(target).depends)):
             return
         place = self.place(target)
+        state = state | place.varied if state.scalars else state
         self._spread(place, state)
         self._copy(place, self.place(source) if isinstance(source, DeviceView) and state.scalars else None)
         if place.is_whole:
@@ -191,8 +208,8 @@ class Recording:
             refusal = flow.refusals.get(number) or next(
                 filter(None, (refusals[each] for each in sorted(sources))), None
             )
-            scalars = scalar_types(views[number].layout.dtype) if number in flow.varied else frozenset()
-            self._spread(places[number], State(scalars, refusal))
+            state = State(refusal=refusal)
+            self._spread(places[number], state | places[number].varied if number in flow.varied else state)
 
     def _spread(self, place: Place, state: State) -> None:
         memory = place.memory
@@ -202,7 +219,7 @@ class Recording:
             raise state.refusal.error() if state.refusal else TypeError(_INTO_FOREIGN)
         if state.scalars and not memory.state.scalars:
             self._begin(memory)
-        memory.state = State(memory.state.scalars | state.scalars, memory.state.refusal or state.refusal)
+        memory.state |= state
 
 
 NESTED = (
@@ -210,7 +227,7 @@ NESTED = (
 )
 _INTO_FOREIGN = (
     "a value that depends on the arguments of the function that is being differentiated would go into memory "
-    "that the host or another library can read, and lose its gradient there. Write it to a device array"
+    "that the host or another library can read, and lose its gradient there. Write it to a new device array"
 )
 
 

@@ -16,7 +16,7 @@ from lanewise._runtime.memory.views import DeviceView
 class SlopeRecording(Recording):
     def __init__(self) -> None:
         super().__init__()
-        self.shadows = Shadows()
+        self.shadows = Shadows(widens=False)
 
     def _launch(
         self, call: KernelCall, situation: Situation, views: Sequence[DeviceView], places: Sequence[Place]
@@ -24,10 +24,10 @@ class SlopeRecording(Recording):
         self._settle(flow := call.family.derived(Differentiable.flow, situation, None), views, places)
         call = call._replace(summed=flow.summed)
         derived = call.family.derived(Differentiable.with_slopes, situation)
-        call.run(derived, views, [self.shadows[places[number]] for number in derived.shadowed])
+        call.run(derived, views, [self.shadows.plane(places[number]) for number, _ in derived.shadowed])
 
     def _copy(self, target: Place, source: Place | None) -> None:
         if source is None or source not in self.shadows:
             self.shadows.clear(target)
         else:
-            transfers.copy(self.shadows[target], self.shadows[source], 0)
+            transfers.copy(self.shadows.plane(target), self.shadows.plane(source), 0)

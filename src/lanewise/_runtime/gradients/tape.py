@@ -19,6 +19,7 @@ from lanewise._runtime.gradients.programs import KernelCall
 from lanewise._runtime.gradients.recording import Recording
 from lanewise._runtime.gradients.segments import Segment
 from lanewise._runtime.gradients.shadows import Shadows
+from lanewise._runtime.memory.recorders import ACTIVE
 from lanewise._runtime.memory.views import DeviceView
 
 Step: TypeAlias = Callable[[Shadows], None]
@@ -32,10 +33,13 @@ class Tape(Recording):
     def __init__(self) -> None:
         super().__init__()
         self.steps: list[Step] = []
-        self.segment: Segment | None = None  # the checkpoint that is running
-        self._foreign: dict[
-            tuple[int, int], Contents
-        ] = {}  # the latest copy of each range of the host's memory
+        self._open: list[Segment] = []  # the checkpoints that are running, from the outermost on
+        # The latest copy of each range of the host's memory.
+        self._foreign: dict[tuple[int, int], Contents] = {}
+
+    @property
+    def segment(self) -> Segment | None:
+        return self._open[-1] if self._open else None
 
     def run_backward(self, shadows: Shadows) -> None:
         for step in reversed(self.steps):
@@ -61,17 +65,31 @@ class Tape(Recording):
 
     @contextmanager
     def checkpointed(self) -> Iterator[None]:
-        outer = self.segment
-        self.segment = segment = outer.nested() if outer else Segment(self.kept)
-        if outer is None:
-            self.steps.append(partial(_repeat_backward, segment))
+        self._enter()
         try:
             yield
         finally:
-            self.segment = outer
+            self._open.pop()
+
+    def _enter(self) -> None:
+        self._open.append(self.segment.nested() if self.segment else Segment())
+        if len(self._open) == 1:
+            self.steps.append(partial(_repeat_backward, self._open[0]))
+
+    @contextmanager
+    def _between_checkpoints(self) -> Iterator[None]:
+        """End the running checkpoints, and start as many new ones afterwards."""
+        depth, self._open = len(self._open), []
+        try:
+            yield
+        finally:
+            for _ in range(depth):
+                self._enter()
 
     def allocated(self, view: DeviceView) -> None:
-        if self.segment and threading.get_ident() == self.thread:
+        ours = [each for each in ACTIVE if isinstance(each, Recording) and each.thread == self.thread]
+        is_innermost = self not in ours[:-1]  # or else the memory belongs to an unrelated `vjp`
+        if self.segment and threading.get_ident() == self.thread and is_innermost:
             self.segment.note_new(self.place(view).memory)
 
     def _wants(self, views: Sequence[DeviceView], written: Iterable[int]) -> bool:
@@ -81,7 +99,7 @@ class Tape(Recording):
     def copy(self, target: DeviceView, source: DeviceView | HostArray) -> None:
         views = [target, source] if isinstance(source, DeviceView) else [target]
         if self.segment and target.layout.nbytes and self._wants(views, [0]):
-            self.segment.log_copy(views, list(map(self.place, views)), source)
+            self.segment.log_copy(views, list(map(self.place, views)), source, self.kept)
         super().copy(target, source)
 
     def _begin(self, memory: Memory) -> None:
@@ -96,10 +114,13 @@ class Tape(Recording):
         self, call: KernelCall, situation: Situation, views: Sequence[DeviceView], places: Sequence[Place]
     ) -> None:
         family = call.family
+        if self.segment and not family.kernel.is_repeatable:
+            with self._between_checkpoints():
+                return self._launch(call, situation, views, places)
         owned = family.derived(Differentiable.owned, situation, call.launch.grid, call.launch.block)
         flow = family.derived(Differentiable.flow, situation, owned)
         if self.segment:
-            self.segment.log_launch(call, views, places)
+            self.segment.log_launch(call, views, places, self.kept)
         self._settle(flow, views, places)
         call = call._replace(summed=flow.summed)
         if self.segment or not flow.varied:
@@ -141,7 +162,9 @@ class _LaunchStep(NamedTuple):
             arrays[number] = (
                 self.places[number]._replace(offset=offset).within(contents.bytes)._replace(written=None)
             )
-        self.reversal.run_backward(arrays, lambda number: shadows[self.places[number]])
+        self.reversal.run_backward(
+            arrays, lambda number, is_wide: shadows.plane(self.places[number], is_wide)
+        )
 
 
 def _copy_backward(target: Place, source: Place | None, shadows: Shadows) -> None:
@@ -154,5 +177,6 @@ def _copy_backward(target: Place, source: Place | None, shadows: Shadows) -> Non
 def _repeat_backward(segment: Segment, shadows: Shadows) -> None:
     tape = Tape()
     segment.repeat(tape, tape.checkpointed)
+    tape.memories.clear()  # so that each step frees what only it needs
     while tape.steps:
         tape.steps.pop()(shadows)

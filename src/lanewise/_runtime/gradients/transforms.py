@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections.abc import Callable, Container, Iterable, Sequence
 from contextlib import nullcontext
@@ -11,16 +12,16 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from lanewise._runtime.devices.selection import using
-from lanewise._runtime.gradients.memories import Place, State
+from lanewise._runtime.gradients import trees
+from lanewise._runtime.gradients.memories import Place
 from lanewise._runtime.gradients.recording import NESTED, Recording
-from lanewise._runtime.gradients.shadows import Shadows, has_floats
+from lanewise._runtime.gradients.shadows import Shadows, float_parts, has_floats
 from lanewise._runtime.gradients.slopes import SlopeRecording
 from lanewise._runtime.gradients.tape import Tape
 from lanewise._runtime.memory.allocation import device_array
 from lanewise._runtime.memory.arrays import DeviceNDArray, array_over, fetched, find_array, to_device, view_of
 from lanewise._runtime.memory.recorders import recorders, unseen
 from lanewise._runtime.memory.views import DeviceView
-from lanewise._types.dtypes import scalar_types
 from lanewise._values.elements import as_elements
 from lanewise.errors import UnsupportedError
 
@@ -33,15 +34,34 @@ def vjp(function: Callable[..., Any], /, *arguments: Any) -> tuple[Any, Callable
 
     The function gets copies of the arrays on the device, and returns a device array or a tuple of them.
     `pullback(seed)` returns the gradient of `(output * seed).sum()` for each argument, or None for one that
-    is no array of floats. The seed has the output's form. The pullback can be called any number of times.
+    has no array of floats. The seed has the output's form. The pullback can be called any number of times.
     """
-    return differentiated_by(function, arguments, range(len(arguments)))
+    flat = trees.all_leaves(arguments)
+    output, by_leaves = differentiated_by(taking_leaves(function, arguments), flat, range(len(flat)))
+    forms = [trees.emptied(each) for each in arguments]
+
+    def pullback(seed: Any) -> tuple[Any, ...]:
+        """Return the gradient of `(output * seed).sum()` for each argument."""
+        gradients = iter(by_leaves(seed))
+        return tuple(form(gradients) for form in forms)
+
+    return output, pullback
+
+
+def taking_leaves(function: Callable[..., Any], arguments: Sequence[Any]) -> Callable[..., Any]:
+    """Return a function that takes the `leaves` of these arguments one by one."""
+
+    def flat(*leaves: Any) -> Any:
+        rest = iter(leaves)
+        return function(*(trees.rebuilt(each, rest) for each in arguments))
+
+    return flat
 
 
 def differentiated_by(
     function: Callable[..., Any], arguments: Iterable[Any], wanted: Container[int]
 ) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
-    """As `vjp`, with the arguments that are not `wanted` as constants."""
+    """As `vjp`, with no containers, and with the arguments that are not `wanted` as constants."""
     tape = Tape()
     copies, sources = _copied(tape, arguments, wanted)
     output = _run(tape, function, copies)
@@ -52,8 +72,7 @@ def differentiated_by(
     is_single = isinstance(output, DeviceNDArray)
 
     def pullback(seed: Any) -> tuple[Any, ...]:
-        """Return the gradient of `(output * seed).sum()` for each argument."""
-        shadows, seeds = Shadows(), [seed] if is_single else seed
+        shadows, seeds = Shadows(widens=True), [seed] if is_single else seed
         if not isinstance(seeds, tuple | list) or len(seeds) != len(outputs):
             raise TypeError(
                 f"the function returned {len(outputs)} arrays, so the seed must be a tuple of as many"
@@ -63,10 +82,10 @@ def differentiated_by(
                 view = _like(place, each, "seed")
                 with unseen():
                     if is_varied:
-                        shadows.add(place, view)
+                        shadows.add(place, float_parts(view))
         with unseen():
             tape.run_backward(shadows)
-            return tuple(place and array_over(shadows[place], cls) for place, cls in sources)
+            return tuple(place and array_over(shadows.gathered(place), cls) for place, cls in sources)
 
     return output, pullback
 
@@ -82,15 +101,18 @@ def jvp(function: Callable[..., Any], arguments: Sequence[Any], tangents: Sequen
         and len(arguments) == len(tangents)
     ):
         raise TypeError("`diff.jvp` takes a tuple of arguments, and a tuple with a tangent or None for each")
-    recording = SlopeRecording()
+    function, recording = taking_leaves(function, arguments), SlopeRecording()
+    numbers = [number for number, each in enumerate(arguments) for _ in trees.leaves(each)]
+    tangents = [leaf for pair in zip(arguments, tangents, strict=True) for leaf in trees.matching(*pair)]
+    arguments = trees.all_leaves(arguments)
     copies, sources = _copied(
         recording, arguments, [n for n, each in enumerate(tangents) if each is not None]
     )
-    for number, ((place, _), tangent) in enumerate(zip(sources, tangents, strict=True)):
+    for number, (place, _), tangent in zip(numbers, sources, tangents, strict=True):
         if place:
             view = _like(place, tangent, "tangent")
             with unseen():
-                recording.shadows.add(place, view)
+                recording.shadows.add(place, float_parts(view))
         elif tangent is not None and np.any(tangent):
             raise TypeError(
                 f"argument {number} is no array of floats, so it has no gradient and takes no tangent"
@@ -98,7 +120,7 @@ def jvp(function: Callable[..., Any], arguments: Sequence[Any], tangents: Sequen
     output = _run(recording, function, copies)
     with unseen():
         slopes = [
-            array_over(recording.shadows[recording.place(view)], type(array)).copy()
+            array_over(recording.shadows.plane(recording.place(view)), type(array)).copy()
             if has_floats(array.dtype)
             else None
             for array, view in zip(_arrays(output), _outputs(output), strict=True)
@@ -119,13 +141,9 @@ def checkpoint(function: _F) -> _F:
 
 
 def stop(x: Any) -> Any:
-    """Return the same value as a constant, through which no gradient passes. A device array is copied."""
-    if type(x) in (tuple, list):
-        return type(x)(map(stop, x))
-    if not isinstance(x, DeviceNDArray):
-        return x
+    """Return the same value as a constant, through which no gradient passes. It is a deep copy."""
     with unseen():
-        return x.copy()
+        return copy.deepcopy(x)
 
 
 def _copied(
@@ -138,11 +156,11 @@ def _copied(
         if (array := find_array(argument)) is not None:
             _require_constant(array)
             with unseen():
-                copy = to_device(array)
-                argument = copy.copy("A") if copy is array else copy
+                moved = to_device(array)
+                argument = moved.copy("A") if moved is array else moved
             if number in wanted and has_floats(argument.dtype):
                 place = recording.place(view_of(argument))
-                place.memory.state = State(scalar_types(argument.dtype))
+                place.memory.state = place.varied
         copies.append(argument)
         sources.append((place, type(argument)))
     return copies, sources

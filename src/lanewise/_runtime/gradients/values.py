@@ -50,8 +50,8 @@ class custom(CustomFunction):
         functools.update_wrapper(self, function, updated=())
         super().__init__(function)
 
-    def __call__(self, *arguments: Any) -> Any:
-        return self._function(*arguments)
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        return self._function(*arguments, **keywords)
 
     def derivative(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """Decorate a function of the same arguments that returns the derivative, as `jacobian` would.

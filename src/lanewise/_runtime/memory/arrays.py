@@ -17,6 +17,7 @@ from lanewise._runtime.layout import ArrayLayout
 from lanewise._runtime.memory import dlpack, transfers
 from lanewise._runtime.memory.foreign import memory_of
 from lanewise._runtime.memory.lenders import is_read_by_gpu_library
+from lanewise._runtime.memory.recorders import recorders
 from lanewise._runtime.memory.requests import Extents, requested_layout
 from lanewise._runtime.memory.traits import ArrayBinding, binding_of
 from lanewise._runtime.memory.views import DeviceView, new_view
@@ -86,6 +87,11 @@ class DeviceNDArray:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return to_device, (self.copy_to_host(),)
+
+    def __copy__(self, memo: object = None) -> DeviceNDArray:
+        return self.copy("A")
+
+    __deepcopy__ = __copy__
 
     @cached_property
     def _binding(self) -> ArrayBinding:
@@ -263,7 +269,8 @@ class DeviceNDArray:
             value = as_array(value)
         if isinstance(value, DeviceNDArray) and value.dtype != dtype:
             require_same(self._view.device, value._view.device, "the array")
-            value = fetched(value, stream)
+            kept = next(filter(None, (each.converted(value._view, dtype) for each in recorders())), None)
+            value = array_over(kept) if kept else fetched(value, stream)
         if not isinstance(value, DeviceNDArray):
             if isinstance(value, np.ndarray):
                 refuse_unusable(value)

@@ -18,6 +18,9 @@ class Recorder(Protocol):
     def copying(self, target: Any, source: Any) -> None:
         """The source is a view or a NumPy array."""
 
+    def converted(self, view: Any, dtype: Any) -> Any:
+        """Return a copy in another dtype, or None if the conversion may go through the host."""
+
     def launching(self, variant: Any, launch: Launch, bound: Any) -> bool:
         """Return whether the recorder has made the launch itself."""
 

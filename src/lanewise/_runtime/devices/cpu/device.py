@@ -73,6 +73,8 @@ _handles = itertools.count(3)  # of streams, after the default ones
 class HostBuffer:
     """A range of the host's memory, kept alive by `owner`."""
 
+    is_shared = False  # whether another library has been given it
+
     def __init__(self, address: int, size: int, owner: object = None) -> None:
         self.address = self.host_address = address
         self.size = size
@@ -184,7 +186,8 @@ class CpuDevice:
         pass
 
     def share(self, owner: object) -> None:
-        pass
+        if isinstance(owner, HostBuffer):
+            owner.is_shared = True
 
     def holding_frees(self) -> AbstractContextManager[object]:
         return nullcontext()

@@ -140,7 +140,10 @@ class CudaDevice:
         buffer.release()
 
     def share(self, owner: object) -> None:
-        if isinstance(owner, GpuBuffer) and owner.block and not owner.block.is_shared:
+        if not isinstance(owner, GpuBuffer):
+            return
+        owner.is_shared = True
+        if owner.block and not owner.block.is_shared:
             owner.block.ready.synchronize()
             owner.block.is_shared = True
 

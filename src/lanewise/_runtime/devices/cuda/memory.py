@@ -45,6 +45,8 @@ class PooledBlock:
 class GpuBuffer:
     """Memory that is freed some time after this object is dropped."""
 
+    is_shared = False  # whether another library has been given it
+
     def __init__(
         self, address: int, size: int, host_address: int = 0, block: PooledBlock | None = None
     ) -> None:
