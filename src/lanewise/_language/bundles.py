@@ -81,6 +81,10 @@ class Changed(Bundle):
     """What a method that has changed its struct gives: its own result, and then the changed struct."""
 
 
+class Returned(Bundle):
+    """A function's result, and then the `nonlocal` variables that it hands back. The tag has their names."""
+
+
 class Invocable(Bundle):
     """A function that depends on values that are known only at run time."""
 

@@ -28,6 +28,11 @@ def rewrite(body: list[ast.stmt], nodes: Sequence[ast.AST]) -> bool:
     return True
 
 
+def marked(name: str, number: int) -> str:
+    """Return a name for a variable that must differ from all those of the function that it is in."""
+    return f"{name}{_MARK}{number}"
+
+
 def as_written(name: str) -> str:
     return name.partition(_MARK)[0]
 

@@ -65,6 +65,19 @@ class Source:
         return frozenset(name for node in self._nodes if isinstance(node, ast.Global) for name in node.names)
 
     @cached_property
+    def declared_nonlocal(self) -> Names:
+        return frozenset(
+            name for node in self._nodes if isinstance(node, ast.Nonlocal) for name in node.names
+        )
+
+    @cached_property
+    def cells(self) -> list[str]:
+        """The variables of this function that one inside it may assign."""
+        inner = (part for node in self._nodes if isinstance(node, _DEFINITIONS) for part in ast.walk(node))
+        declarations = (part.names for part in inner if isinstance(part, ast.Nonlocal))
+        return sorted(self.locals & set().union(*declarations))
+
+    @cached_property
     def outer_names(self) -> list[str]:
         """The names that this function or one inside it may read from the functions around it."""
         names = {node.id for node in ast.walk(self.node) if isinstance(node, ast.Name)}
@@ -94,6 +107,7 @@ class Source:
     def _captured(self) -> Names:
         inner = (part for node in self._nodes if isinstance(node, _DEFINITIONS) for part in ast.walk(node))
         names = {part.id for part in inner if isinstance(part, ast.Name)}
+        names.update(self.cells)
         return frozenset(names | {self.receiver} if self.receiver else names)
 
     def changes(self, loop: ast.For | ast.While) -> tuple[Names, Names]:

@@ -16,6 +16,7 @@ from lanewise._forks import IMPORTING
 from lanewise._frontend.function import SourceFunction, declaration_of
 from lanewise._frontend.source.finding import source_of
 from lanewise._frontend.source.operators import IN_PLACE
+from lanewise._frontend.source.rewriting import as_written
 from lanewise._frontend.source.syntax import Located, Source
 from lanewise._frontend.source.text import Lines
 from lanewise._frontend.translate.arguments import converted, defaults_of, inner_defaults, matched
@@ -29,7 +30,7 @@ from lanewise._frontend.translate.operators import apply, try_apply
 from lanewise._frontend.translate.statements import suite
 from lanewise._ir.nodes import Constant, Value
 from lanewise._language.builder import reading
-from lanewise._language.bundles import Changed, Choice, Element, Struct
+from lanewise._language.bundles import Changed, Choice, Element, Returned, Struct
 from lanewise._language.constants import item_of
 from lanewise._language.derivatives import Derived, is_about_derivatives
 from lanewise._language.items import NONE, Item, Scalar, Static
@@ -64,7 +65,7 @@ def call(
         variables = matched(inner.source, arguments, keywords, inner_defaults(inner.source, callee.parts))
         entered = _frame(frame.translation, inner.source, inner.frame.function, variables)
         entered.enclosing = inner.frame
-        return frame.translation.enter(entered, build.options, partial(_inline, build.options))
+        return _entered(entered, build.options)
     site, callee = CallSite(frame, node), present(build, callee)
     if isinstance(callee, Choice):
         calls = [partial(site.call, function, *arguments, **keywords) for function in callee.parts[1:]]
@@ -73,7 +74,13 @@ def call(
         with IMPORTING:
             from lanewise._frontend.translate import derivatives  # which most kernels can do without
 
-        return derivatives.call(site, callee, arguments, keywords)
+        assignments, derivative = len(frame.assigned), derivatives.call(site, callee, arguments, keywords)
+        if len(frame.assigned) > assignments:
+            raise site.error(
+                f"a function that is differentiated cannot assign to `{as_written(frame.assigned[-1])}`",
+                hint="leave out `nonlocal`, and work the value out in a call of its own",
+            )
+        return derivative
     if overrides(callee, "__call__"):
         return site.invoke(callee, "__call__", *arguments, **keywords)
     if not isinstance(callee, Static):
@@ -279,7 +286,7 @@ def _function(
     if signatures:
         variables, result_type = converted(build, source.name, variables, signatures, is_ufunc)
     entered = _frame(translation, source, function, variables)
-    result = translation.enter(entered, options, partial(_inline, options))
+    result = _entered(entered, options)
     if options.weak_literals and (result_type or not build.options.weak_literals):
         result = with_weakness(result, False)
     if result_type is None or result_type == NONE.type:
@@ -287,6 +294,20 @@ def _function(
     if isinstance(result, Changed):
         return Changed((convert(build, plain(build, result.parts[0]), result_type), result.parts[1]))
     return convert(build, plain(build, result), result_type)
+
+
+def _entered(callee: Frame, options: Options) -> Item:
+    translation = callee.translation
+
+    def enter(frame: Frame) -> Item:
+        return translation.enter(frame, options, partial(_inline, options))
+
+    if not (translation.frames and translation.frames[-1].cells):
+        return enter(callee)
+    with IMPORTING:
+        from lanewise._frontend.translate.nonlocals import lending
+
+    return lending(translation.frames[-1], callee, enter)
 
 
 def _is_method_of(owner: Item, function: FunctionType) -> bool:
@@ -341,4 +362,7 @@ def _inline(options: Options, frame: Frame) -> Item:
     with build.within(span and (span.line, span.column, span.end_column, frame.instance)):
         result = scope(frame, body, live=())
     build.span = span
-    return result
+    if not frame.borrowed:
+        return result
+    names = tuple(name for name in frame.borrowed.values() if name in frame.variables)
+    return Returned((result, *map(frame.variables.__getitem__, names)), names)

@@ -17,7 +17,7 @@ from lanewise._frontend.source.syntax import Located, Source
 from lanewise._frontend.translate.flow import fork
 from lanewise._frontend.translate.frame import Frame
 from lanewise._frontend.translate.iterators import is_iterator
-from lanewise._frontend.translate.names import look_up
+from lanewise._frontend.translate.names import look_up, target_name
 from lanewise._frontend.translate.objects import attributes
 from lanewise._frontend.translate.objects.conversions import shown
 from lanewise._frontend.translate.objects.site import CallSite, overrides
@@ -114,8 +114,7 @@ def closure(frame: Frame, node: ast.FunctionDef | ast.Lambda) -> Closure:
 
 def bind(frame: Frame, node: Located, name: str, item: Item) -> None:
     """Assign to a variable. A view takes the variable's name in messages."""
-    if name not in frame.source.locals:
-        raise frame.error(node, f"kernels cannot assign to the global `{name}`", hint="store it in an array")
+    name = target_name(frame, node, name)
     if name == frame.source.receiver:
         raise frame.error(node, f"a method cannot assign to `{name}` as a whole", hint="assign to its fields")
     if isinstance(item, Array | Record) and not item.name.isidentifier() and not is_iterator(frame, item):

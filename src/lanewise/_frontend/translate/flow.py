@@ -177,7 +177,7 @@ def meet(
     frame.variables = before.variables.copy() if changed else before.variables
     for name in changed:
         old = frame.variables.pop(name, None)
-        if live is not None and name not in live:
+        if live is not None and not frame.is_live(name, live):
             continue
         items = [edge.variables.get(name) for edge in edges]
         if old is not None and all(item is old for item in items):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import FunctionType
 from typing import NamedTuple, TypeAlias
@@ -17,6 +17,7 @@ from lanewise._span import Span
 from lanewise.errors import TypingError
 
 Variables: TypeAlias = dict[str, Item]
+Cell: TypeAlias = "tuple[Frame, str]"  # a variable that an inner function may assign, and whose it is
 
 WORK_LIMIT = 500_000  # statements read, operations emitted and calls inlined
 CALL_WORK = 15  # about how many operations take as long to translate as one call
@@ -129,6 +130,7 @@ class Frame:
     is_builtin: bool = False  # a builtin that is written in the kernel language blames its caller
     instance: Hashable = None  # the function, with the types of its arguments
     variables: Variables = field(default_factory=dict)
+    borrowed: dict[Cell, str] = field(default_factory=dict)  # each with its name among `variables`
     assigned: list[str] = field(default_factory=list)  # the name in each assignment so far, on any path
     literals: frozenset[str] = frozenset()  # the parameters that were given constant numbers
     statement: ast.stmt | None = None  # the one that is being read
@@ -139,6 +141,28 @@ class Frame:
 
     def __post_init__(self) -> None:
         self.build = self.translation.build
+
+    @property
+    def cells(self) -> dict[Cell, str]:
+        """The variables here, borrowed or not, that an inner function may assign."""
+        return self.borrowed | {(self, name): name for name in self.source.cells}
+
+    def holder_of(self, name: str) -> Frame | None:
+        """Return the frame, this one or one around it, that has a variable. A global has none."""
+        holder: Frame | None = self
+        while holder is not None and name not in holder.source.locals:
+            holder = None if name in holder.source.declared_global else holder.enclosing
+        return holder
+
+    def assignable(self, name: str) -> str | None:
+        """Return what a variable is called among `variables`, if this function may assign it."""
+        if name in self.source.locals:
+            return name
+        holder = self.holder_of(name) if name in self.source.declared_nonlocal else None
+        return self.borrowed.get((holder, name)) if holder else None
+
+    def is_live(self, name: str, live: Container[str]) -> bool:
+        return name in live or name in self.borrowed.values()
 
     def assign(self, name: str, item: Item | None) -> None:
         """Set a variable or, given None, delete it."""
@@ -184,6 +208,5 @@ _UNSUPPORTED: dict[type[ast.AST], tuple[str, str]] = {
     ast.With: ("`with`", ""),
     ast.Match: ("`match` with classes, mappings or `*`", "match constants, enums and tuples, or write `if`"),
     ast.ClassDef: ("`class`", "define a `cuda.struct` outside the function"),
-    ast.Nonlocal: ("`nonlocal`", "return the new value"),
     ast.Starred: ("`*` here", ""),
 }

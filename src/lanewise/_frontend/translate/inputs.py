@@ -47,11 +47,11 @@ class Inputs:
 
     def _capture(self, source: Source, enclosing: Frame | None) -> None:
         for name in source.outer_names if enclosing else ():
-            holder = enclosing
-            while holder is not None and name not in holder.source.locals:
-                holder = holder.enclosing
+            holder = enclosing and enclosing.holder_of(name)
             if holder is None or holder not in holder.translation.frames:
                 continue  # it is a global, or its call has returned
+            if name in holder.source.cells:
+                continue  # the callee has borrowed it
             if name in holder.variables and (holder, name) not in self.captured:
                 self.captured[holder, name] = holder.variables[name]
                 self._follow_closures(holder.variables[name])

@@ -106,7 +106,7 @@ class _LoopTranslator:
     def _carry(self, changed: Set[str]) -> None:
         """Let these variables differ from trip to trip."""
         live = self.frame.source.liveness.at_head[self.node]
-        self.names = sorted({*self.names, *(name for name in changed if name in live)})
+        self.names = sorted({*self.names, *(name for name in changed if self.frame.is_live(name, live))})
         for name in changed:
             self.invariant.pop(name, None)
         self.frame.assigned += sorted(changed)
@@ -131,7 +131,8 @@ class _LoopTranslator:
             assignments = len(frame.assigned)
             with errors_put_off(frame.translation) as errors:
                 back = attempt(frame, body, partial(self._trip, state, leave, following))
-            if unforeseen := self.invariant.keys() & frame.assigned[assignments:]:
+            steady = self.invariant.keys() | set(frame.cells.values()).difference(self.names)
+            if unforeseen := steady.intersection(frame.assigned[assignments:]):
                 self.found_changes |= unforeseen
                 self._carry(unforeseen)
                 back, errors = None, []  # the trip took them for constants, so it tells nothing

@@ -9,6 +9,7 @@ from types import FunctionType
 from lanewise._builtins.arrays.memory import read
 from lanewise._forks import IMPORTING
 from lanewise._frontend.source.rewriting import as_written
+from lanewise._frontend.source.syntax import Located
 from lanewise._frontend.translate.flow import TypeConflict
 from lanewise._frontend.translate.frame import Frame
 from lanewise._ir.builder import Builder
@@ -16,28 +17,55 @@ from lanewise._language.builder import reading
 from lanewise._language.bundles import Element
 from lanewise._language.constants import item_of
 from lanewise._language.items import Item
+from lanewise.errors import TypingError
 
 
 def look_up(frame: Frame, node: ast.Name) -> Item:
-    holder: Frame | None = frame
-    while holder is not None:
-        if node.id in holder.source.locals:
-            return _variable(frame, holder, node)
-        if node.id in holder.source.declared_global:
-            return item_of(frame.at(node), _global(frame, node), node.id)
-        holder = holder.enclosing
-    is_free = node.id in frame.function.__code__.co_freevars
+    if holder := frame.holder_of(node.id):
+        return _variable(frame, holder, node)
+    is_free = node.id in frame.function.__code__.co_freevars and not _is_declared_global(frame, node.id)
     return item_of(frame.at(node), (_free if is_free else _global)(frame, node), node.id)
 
 
+def target_name(frame: Frame, node: Located, name: str) -> str:
+    """Return the entry of `frame.variables` that an assignment to a name sets."""
+    if found := frame.assignable(name):
+        return found
+    if name not in frame.source.declared_nonlocal:
+        raise frame.error(node, f"kernels cannot assign to the global `{name}`", hint="store it in an array")
+    if holder := frame.holder_of(name):
+        raise _out_of_reach(frame, holder, node, name)
+    raise frame.error(
+        node,
+        f"kernels cannot assign to `{name}`, which belongs to a function that runs on the host",
+        hint="store it in an array",
+    )
+
+
+def _is_declared_global(frame: Frame | None, name: str) -> bool:
+    return frame is not None and (
+        name in frame.source.declared_global or _is_declared_global(frame.enclosing, name)
+    )
+
+
+def _out_of_reach(frame: Frame, holder: Frame, node: Located, name: str) -> TypingError:
+    state = "this one cannot reach" if holder in frame.translation.frames else "has returned"
+    return frame.error(
+        node,
+        f"`{name}` belongs to a call of `{holder.source.name}` that {state}",
+        hint="pass it as an argument, or make the inner function outside the kernel",
+    )
+
+
 def _variable(frame: Frame, holder: Frame, node: ast.Name) -> Item:
-    if holder is not frame and holder not in frame.translation.frames:
-        raise frame.error(
-            node,
-            f"`{node.id}` belongs to a call of `{holder.source.name}` that has returned",
-            hint="pass it as an argument, or make the inner function outside the kernel",
-        )
-    item = holder.variables.get(node.id)
+    if holder is frame:
+        item = frame.variables.get(node.id)
+    elif (holder, node.id) in frame.borrowed:
+        item = frame.variables.get(frame.borrowed[holder, node.id])
+    elif holder in frame.translation.frames and node.id not in holder.source.cells:
+        item = holder.variables.get(node.id)
+    else:
+        raise _out_of_reach(frame, holder, node, node.id)
     if item is None:
         raise frame.error(node, f"`{as_written(node.id)}` is read before anything is assigned to it")
     if isinstance(item, TypeConflict):

@@ -57,9 +57,12 @@ def place_of(frame: Frame, node: ast.expr, warns: bool = True) -> Place:
     if not isinstance(node, ast.Attribute | ast.Subscript):
         value = evaluate(frame, node)
         item = present(frame.at(node), value)
-        if isinstance(node, ast.Name) and node.id in frame.source.locals:
-            reread = partial(_struct_in, frame, node) if isinstance(item, Struct) else None
-            return Place(item, partial(_rebind, frame, node, warns), reread=reread)
+        if isinstance(node, ast.Name) and (name := frame.assignable(node.id)):
+            may_change = isinstance(item, Struct) or (
+                isinstance(item, Vector | Matrix) and name in frame.cells.values()
+            )
+            reread = partial(_held_in, frame, node) if may_change else None
+            return Place(item, partial(_rebind, frame, name, warns and name == node.id), reread=reread)
         kind = "a global or closure variable" if isinstance(node, ast.Name) else "a temporary value"
         return Place(item, partial(_refuse, frame, node, kind))
     return part_of(frame, node, place_of(frame, node.value, warns))
@@ -177,7 +180,7 @@ def _instead(node: ast.Attribute, owner: Item) -> str:
     return "make a new number with `complex(real, imag)`" if isinstance(owner, Complex) else ""
 
 
-def _struct_in(frame: Frame, node: ast.Name) -> Item:
+def _held_in(frame: Frame, node: ast.Name) -> Item:
     return unwrapped(evaluate(frame, node))
 
 
@@ -228,12 +231,12 @@ def _components(frame: Frame, node: Part, view: Array, key: Item) -> Array:
     return Array(type, view.base, view.offset, integers(shape), strides, frame.source.quote(node.value))
 
 
-def _rebind(frame: Frame, node: ast.Name, warns: bool, new: Item) -> None:
+def _rebind(frame: Frame, name: str, warns: bool, new: Item) -> None:
     if isinstance(new, Struct):  # the arms of an expression share their variables, and a method may be in one
         frame.variables = frame.variables.copy()
-    frame.assign(node.id, new)
+    frame.assign(name, new)
     if warns:
-        warn_if_unread(frame, node.id)
+        warn_if_unread(frame, name)
 
 
 def _refuse(frame: Frame, node: ast.expr, kind: str, new: Item) -> NoReturn:

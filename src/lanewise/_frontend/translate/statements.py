@@ -24,6 +24,7 @@ from lanewise._frontend.translate.expressions import (
 from lanewise._frontend.translate.flow import fork, jump
 from lanewise._frontend.translate.frame import Frame, PathEnds
 from lanewise._frontend.translate.loops import for_loop, while_loop
+from lanewise._frontend.translate.names import target_name
 from lanewise._frontend.translate.objects.conversions import shown
 from lanewise._frontend.translate.objects.site import CallSite
 from lanewise._ir.builder import FALSE, TRUE
@@ -135,7 +136,7 @@ def _delete(frame: Frame, node: ast.Delete) -> None:
     for target in node.targets:
         if not isinstance(target, ast.Name):
             raise frame.error(target, "kernels can `del` only variables")
-        frame.assign(target.id, None)
+        frame.assign(target_name(frame, target, target.id), None)
 
 
 _READERS: dict[type[ast.AST], Callable[[Frame, Any], object]] = {
@@ -155,4 +156,5 @@ _READERS: dict[type[ast.AST], Callable[[Frame, Any], object]] = {
     ast.Delete: _delete,
     ast.Pass: lambda frame, node: None,
     ast.Global: lambda frame, node: None,
+    ast.Nonlocal: lambda frame, node: None,
 }
