@@ -191,3 +191,77 @@ def test_a_result_that_cannot_hold_the_elements_does_not_reduce(target):
 def test_a_reduction_keeps_its_functions_signature():
     whole_sum = cuda.jit("i8(i8, i8)", device=True)(lambda a, b: a + b + 0.5)
     assert cuda.reduce(whole_sum)(np.arange(100.0)) == 4950
+
+
+def test_a_result_type_is_inferred():
+    halved = vectorize((("int8",), "(float32,)"))(lambda a: a / np.float32(2))
+    for a in (np.int8([1, 5]), np.float32([1, 5])):
+        assert_array_equal(halved(a), np.float32([0.5, 2.5]), strict=True)
+
+    @cuda.jit
+    def kernel(a):
+        a[0] = halved(a[1])
+
+    kernel[1, 1](a)
+    assert a[0] == 2.5
+
+
+def test_scalars_are_left_out_of_the_choice_as_on_numbas_gpu():
+    whole, signatures = np.int32([1, 2]), ["f8(f8, f8)", "i4(i4, i4)"]
+    for scalar in (2.5, np.float64(2.5), np.int64(2)):
+        assert_array_equal(add(whole, scalar), np.int32([3, 4]), strict=True)
+    assert add(whole, np.array(2.5)).tolist() == [3.5, 4.5]  # an array, though it has no axes
+    assert vectorize(signatures, target="cpu")(lambda a, b: a + b)(whole, 2.5).tolist() == [3.5, 4.5]
+    with pytest.raises(TypingError, match="complex128"):
+        add(whole, 1j)
+
+
+def test_host_data_is_narrowed_for_a_generalised_ufunc(either_memory):
+    @guvectorize(["void(f4[:], i2, f4[:])"], "(n),()->()")
+    def pick(row, index, out):
+        out[0] = row[index]
+
+    rows = np.array([[0.1, 0.2], [0.3, 0.4]])
+    assert_array_equal(pick(rows, [1, 0]), np.float32([0.2, 0.3]), strict=True)
+    with pytest.raises(TypingError, match="float64"):
+        pick(cuda.to_device(rows), 0)
+
+
+def test_operands_take_over_a_call_as_in_numpy():
+    class Base:
+        def __array_ufunc__(self, ufunc, method, *inputs, **keywords):
+            return type(self), ufunc.nin, method, len(inputs), keywords
+
+    class Derived(Base):
+        pass
+
+    class Declines(np.ndarray):
+        def __array_ufunc__(self, *arguments, **keywords):
+            return NotImplemented
+
+    class Refuses:
+        __array_ufunc__ = None
+
+    out, plain = Base(), np.ones(2).view(Declines)
+    for call in (
+        lambda f: f(Base(), Derived()),
+        lambda f: f(plain, 1, out),
+        lambda f: f(1, 2, out=out),
+        lambda f: f.reduce(out),
+    ):
+        assert call(add) == call(np.add)
+    assert add(plain, plain).tolist() == [2, 2]
+    with pytest.raises(TypeError, match="declines `add`"):
+        add(Refuses(), 1)
+
+
+def test_an_operand_cannot_mistake_a_ufunc_for_numpys():
+    class ByName:
+        def __array_ufunc__(self, ufunc, method, *inputs):
+            return getattr(np, ufunc.__name__, ufunc)(2.0, 5.0)
+
+    @vectorize
+    def power(volts, amperes):
+        return volts * amperes
+
+    assert power(ByName(), 1) == 10

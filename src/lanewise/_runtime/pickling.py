@@ -110,7 +110,7 @@ class _Writer:
         }
         if isinstance(owner, Dispatcher):
             _, options, signatures, is_device, _ = declaration_of(owner)
-            record["jit"] = dataclasses.asdict(options), signatures, is_device
+            record["jit"] = dataclasses.asdict(options), signatures, is_device, tuple(owner.extensions)
         return record
 
     def _encoded(self, value: object) -> Encoded:
@@ -158,9 +158,11 @@ class _Reader:
 
 
 def _dispatcher(
-    function: FunctionType, options: dict[str, Any], signatures: Any, is_device: bool
+    function: FunctionType, options: dict[str, Any], signatures: Any, is_device: bool, extensions: Any = ()
 ) -> Dispatcher:
-    return Dispatcher(function, Options(**options), signatures, is_device)
+    dispatcher = Dispatcher(function, Options(**options), signatures, is_device)
+    dispatcher.extensions.extend(extensions)
+    return dispatcher
 
 
 def _empty_function(record: Record) -> FunctionType:

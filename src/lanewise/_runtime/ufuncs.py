@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import math
+import operator
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from functools import cache, partial
 from typing import Any, TypeAlias
 
@@ -23,20 +25,18 @@ from lanewise._runtime.memory.allocation import device_array
 from lanewise._runtime.memory.arrays import DeviceNDArray, array_over, as_array, fetched, find_array, view_of
 from lanewise._runtime.memory.views import new_view
 from lanewise._runtime.reduction import TreeReduction
+from lanewise._runtime.ufunc_choice import PYTHON_NUMBERS, as_in_numpy, narrowing, overriders, without_scalars
 from lanewise._runtime.ufunc_kernels import fold_kernel, loop_kernel, result_type, written_inputs
 from lanewise._runtime.ufunc_shapes import CoreLayout, Shape
 from lanewise._types.base import ArrayType, ElementType, Signature, Type, declared_type
-from lanewise._types.compounds import WeakType, none
+from lanewise._types.compounds import none
 from lanewise._types.dtypes import from_dtype
-from lanewise._types.ranking import ufunc_loop
 from lanewise._types.signatures import read_signatures
 from lanewise._values.elements import dtype_name
 from lanewise.errors import TypingError
 
 Array: TypeAlias = HostArray | DeviceNDArray
 Types: TypeAlias = tuple[Type, ...]
-
-_PYTHON_NUMBERS = (bool, int, float, complex)
 
 
 class UniversalFunction:
@@ -55,12 +55,14 @@ class UniversalFunction:
         self._definition = core, tuple(signatures), layout, target, identity, tuple(writable_args)
         self._core = core
         self._on_cpu = target != "cuda"
-        self._identity = None if isinstance(identity, str) else identity  # Numba's "reorderable" is no value
+        self.identity = None if isinstance(identity, str) else identity  # Numba's "reorderable" is no value
         self._is_elementwise = layout is None
         arity = len(signatures[0].args) if signatures else core.py_func.__code__.co_argcount
         self._layout = CoreLayout(((),) * arity, ((),)) if layout is None else CoreLayout.read(layout)
         self.nin, self.nout = map(len, self._layout)
+        self.nargs, self.signature = self.nin + self.nout, layout and "".join(layout.split())
         self._loops = [self._operand_types(signature) for signature in signatures]
+        self._inputs = [tuple(from_dtype(_dtype(type)) for type in loop[: self.nin]) for loop in self._loops]
         # The inputs that the function changes for its caller. A function with no outputs changes them all.
         self._in_place = _positions(core, writable_args) if self.nout else range(self.nin)
         self._result_type = cache(partial(result_type, core))
@@ -86,8 +88,11 @@ class UniversalFunction:
             outputs = tuple(out) if isinstance(out, tuple | list) else (out,)
             if len(outputs) != self.nout:
                 raise ValueError(f"`{self.__name__}` has {self.nout} outputs, and `out` gives {len(outputs)}")
+        inputs = operands[: self.nin]
+        if (answer := self._deferred("__call__", inputs, outputs, stream)) is not NotImplemented:
+            return answer
         with using(CPU) if self._on_cpu else nullcontext():
-            results = self._apply(operands[: self.nin], outputs or (None,) * self.nout, stream)
+            results = self._apply(inputs, outputs or (None,) * self.nout, stream)
         return results[0] if self.nout == 1 else tuple(results) or None
 
     def reduce(self, arg: Any, stream: StreamLike = 0) -> Any:
@@ -96,8 +101,10 @@ class UniversalFunction:
         For the targets "cpu" and "parallel" it goes from left to right, as in NumPy. For "cuda" it combines
         the elements in a tree, so the function must be associative and commutative.
         """
+        if (answer := self._deferred("reduce", (arg,), (), stream)) is not NotImplemented:
+            return answer
         values = as_array(arg)
-        start = self._identity if self._on_cpu else None
+        start = self.identity if self._on_cpu else None
         if not self._is_elementwise or self.nin != 2:
             raise TypeError("only a function of two elements can reduce")
         if values.ndim != 1 or (not values.size and start is None):
@@ -114,6 +121,36 @@ class UniversalFunction:
             total = np.array(values[:1] if start is None else _as_operand(start)[None], dtype)
             self._fold[1, 1, stream](total, _cast(values[1:] if start is None else values, taken[1], stream))
         return total[0]
+
+    def _deferred(
+        self, method: str, inputs: Sequence[Any], outputs: Sequence[Any], stream: StreamLike
+    ) -> Any:
+        """Return the answer of an operand's `__array_ufunc__`, or `NotImplemented` if none gives one."""
+        others = overriders((*inputs, *outputs))
+        keywords = {name: value for name, value in (("out", outputs), ("stream", stream)) if value}
+        for other in others:
+            if override := type(other).__array_ufunc__:
+                with suppress(NotImplementedError):  # xarray's way to decline
+                    answer = override(other, self._for_overrides, method, *inputs, **keywords)
+                    if answer is not NotImplemented:
+                        return answer
+        for other in others:
+            if find_array(other) is None:
+                raise TypeError(
+                    f"a `{type(other).__name__}` is no array, and its `__array_ufunc__` declines "
+                    f"`{self.__name__}`"
+                )
+        return NotImplemented
+
+    @cached_property
+    def _for_overrides(self) -> UniversalFunction:
+        """pandas goes by a ufunc's name, and would compute `a ** b` for any that is called `power`."""
+        name = self.__name__
+        if not (isinstance(vars(np).get(name), np.ufunc) or hasattr(operator, name) or name == "div"):
+            return self
+        renamed = copy.copy(self)
+        renamed.__name__ = f"{name} of lanewise"
+        return renamed
 
     @cached_property
     def _in_kernels(self) -> Dispatcher:
@@ -133,9 +170,15 @@ class UniversalFunction:
         return fold_kernel(self._core)
 
     def _operand_types(self, signature: Signature) -> Types:
-        """Return the types of the inputs and then the outputs, checked against the layout."""
+        """Return the types of the inputs and then the outputs, checked against the layout.
+
+        A result that the signature omits is left out, to be inferred at the first call.
+        """
         types, result = signature.args, signature.return_type
-        if self._is_elementwise:
+        cores = self._layout.inputs + self._layout.outputs
+        if self._is_elementwise and result is None:
+            cores = self._layout.inputs
+        elif self._is_elementwise:
             if not isinstance(result, ElementType):
                 raise TypingError(
                     f"the signature `{signature}` needs a result type, as in `float32(float32)`"
@@ -143,7 +186,6 @@ class UniversalFunction:
             types += (result,)
         elif result not in (None, none):
             raise TypingError(f"a generalised ufunc fills its outputs, so `{signature}` must return `void`")
-        cores = self._layout.inputs + self._layout.outputs
         if len(types) != len(cores):
             raise TypingError(
                 f"the signature `{signature}` has {len(types)} operands where {len(cores)} are needed"
@@ -163,17 +205,19 @@ class UniversalFunction:
         return types
 
     def _chosen(self, given: Sequence[Any], arrays: Sequence[Array]) -> Types:
-        """Return the first loop that matches exactly, or else one that needs only safe casts."""
+        """Return the types of the inputs and the outputs for a call."""
         elements = tuple(from_dtype(array.dtype) for array in arrays)
         if not self._loops:
             return *elements, self._result_type(elements)
-        types = tuple(
-            WeakType(element) if type(value) in _PYTHON_NUMBERS else element
-            for value, element in zip(given, elements, strict=True)
-        )
-        inputs = [tuple(from_dtype(_dtype(type)) for type in loop[: self.nin]) for loop in self._loops]
-        if (place := ufunc_loop(types, inputs)) is not None:
-            return self._loops[place]
+        place = without_scalars(given, elements, self._inputs) if self._is_elementwise else None
+        if place is None or self._on_cpu:
+            place = as_in_numpy(given, elements, self._inputs)
+        if place is None and not (self._on_cpu or self._is_elementwise):
+            on_host = [not _is_on_device(*pair) for pair in zip(given, arrays, strict=True)]
+            place = narrowing(on_host, elements, self._inputs)
+        if place is not None:
+            loop = self._loops[place]
+            return loop if len(loop) == self.nargs else (*loop, self._result_type(loop))
         offered = " or ".join(f"({', '.join(map(str, loop[: self.nin]))})" for loop in self._loops)
         raise TypingError(
             f"`{self.__name__}` takes {offered}, and was given ({', '.join(map(str, elements))})",
@@ -202,7 +246,7 @@ class UniversalFunction:
         destinations = [(to, result) for to, result in zip(targets, results, strict=True) if to is not None]
         operands, changed = [], []
         for number, (value, array) in enumerate(zip(given, inputs, strict=True)):
-            operand = _cast(value if type(value) in _PYTHON_NUMBERS else array, _dtype(types[number]), stream)
+            operand = _cast(value if type(value) in PYTHON_NUMBERS else array, _dtype(types[number]), stream)
             shape = loop + cores[number]
             if any(self._clobbers(result, operand) for _, result in destinations):
                 operand = _copied(operand, operand.shape, stream)
@@ -295,8 +339,15 @@ def _decorator(
     if target not in ("cuda", "cpu", "parallel"):
         raise ValueError(f"a ufunc's target is 'cuda', 'cpu' or 'parallel', not {target!r}")
     own = options.pop("identity", None), options.pop("writable_args", ())
+    if isinstance(signatures, tuple) and any(map(_is_signature, signatures)):
+        signatures = list(signatures)
     declared, make_core = read_signatures(signatures or []), jit(device=True, **options)
     return lambda function: UniversalFunction(make_core(function), declared, layout, target, *own)
+
+
+def _is_signature(item: object) -> bool:
+    """Tell an item of a tuple of signatures from one of a tuple of types."""
+    return isinstance(item, tuple) or hasattr(item, "return_type") or (isinstance(item, str) and "(" in item)
 
 
 def _positions(core: Dispatcher, parameters: Sequence[int | str]) -> Sequence[int]:

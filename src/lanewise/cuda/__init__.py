@@ -40,6 +40,7 @@ from lanewise._runtime.host_memory import (
     pinned_array,
     pinned_array_like,
 )
+from lanewise._runtime.launch.directions import In, InOut, Out
 from lanewise._runtime.launch.jit import jit
 from lanewise._runtime.memory.allocation import (
     as_cuda_array,
@@ -78,7 +79,7 @@ _LAZY = {
     **{name: f"lanewise._runtime.launch.ptx:{name}" for name in ("compile", "compile_ptx")},
     "compile_for_current_device": "lanewise._runtime.launch.ptx:compile",
     "compile_ptx_for_current_device": "lanewise._runtime.launch.ptx:compile_ptx",
-    **{name: f"lanewise.cuda.{name}" for name in ("compiler", "cudadrv", "libdevice", "random")},
+    **{name: f"lanewise.cuda.{name}" for name in ("args", "compiler", "cudadrv", "libdevice", "random")},
     # Further names that `numba.cuda` answers to.
     **{name: f"lanewise.cuda.cudadrv.{name}" for name in ("devicearray", "devices", "driver")},
     "runtime": "lanewise.cuda.cudadrv.runtime:runtime",
@@ -93,6 +94,9 @@ if not _TYPE_CHECKING:
     __getattr__, __dir__ = _lazy_names(globals(), _LAZY, _missing_name_hint)
 
 __all__ = [
+    "In",
+    "InOut",
+    "Out",
     "Reduce",
     "argsort",
     "as_cuda_array",

@@ -9,7 +9,6 @@ from lanewise.errors import UnsupportedError
 _LINKING = "lanewise does not link CUDA C or PTX; write the function in Python with `cuda.jit(device=True)`"
 _SHARING = "lanewise does not share device memory between processes; pickle the array, which copies it"
 _MANAGING = "lanewise has no plug-in memory managers; allocate with the other library and pass its arrays"
-_WRAPPING = "lanewise copies back only the arrays that a kernel may write; pass the array itself"
 
 REASONS = {
     **dict.fromkeys(
@@ -17,7 +16,6 @@ REASONS = {
     ),
     "open_ipc_array": _SHARING,
     **dict.fromkeys(("set_memory_manager", "BaseCUDAMemoryManager", "HostOnlyCUDAMemoryManager"), _MANAGING),
-    **dict.fromkeys(("In", "Out", "InOut"), _WRAPPING),
 }
 
 

@@ -17,6 +17,7 @@ from lanewise._ir.nodes import Number
 from lanewise._runtime.addresses import address_of
 from lanewise._runtime.devices.protocol import Arguments
 from lanewise._runtime.devices.selection import current_device
+from lanewise._runtime.launch.directions import ArgHint
 from lanewise._runtime.memory.arrays import DeviceNDArray, DeviceRecord, array_over, find_array, view_of
 from lanewise._runtime.memory.traits import ArrayTraits, describe
 from lanewise._runtime.memory.views import mapped_view
@@ -93,6 +94,8 @@ def adopted(argument: Any) -> Any:
         return argument
     if isinstance(argument, StandIn):
         return argument.frozen
+    if isinstance(argument, ArgHint):
+        return adopted(argument.value)
     if (view := mapped_view(argument)) and view.device is current_device():
         return array_over(view)
     if needs_wrapping(argument):
@@ -117,6 +120,10 @@ def owners_of(arguments: Iterable[Any]) -> list[object]:
         elif isinstance(argument, tuple):
             owners += owners_of(argument)
     return owners
+
+
+def is_plain_tuple(value: object) -> bool:
+    return isinstance(value, tuple) and not isinstance(value, HostValue)
 
 
 def with_items(original: tuple[Any, ...], items: Iterable[Any]) -> tuple[Any, ...]:

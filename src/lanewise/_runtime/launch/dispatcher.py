@@ -27,6 +27,7 @@ from lanewise._runtime.launch.configuration import (
     covering,
     most_threads,
 )
+from lanewise._runtime.launch.extensions import prepared
 from lanewise._runtime.launch.kernel import Kernel
 from lanewise._runtime.launch.overloads import Overload, overload_of
 from lanewise._runtime.launch.staging import stage
@@ -122,6 +123,11 @@ class Dispatcher(SourceFunction):
         return list(self._kernel.translations)
 
     @property
+    def extensions(self) -> list[Any]:
+        """The objects whose `prepare_args(type, value, stream=, retr=)` may replace a launch's arguments."""
+        return self._kernel.extensions
+
+    @property
     def specialized(self) -> bool:
         """Whether the kernel has just one signature, in which case the `get_*` methods need none."""
         return len(self._declared_signatures) == 1
@@ -138,8 +144,9 @@ class Dispatcher(SourceFunction):
 
     def specialize(self, *arguments: Any) -> Dispatcher:
         """Return a kernel that takes only the types of these arguments."""
-        types = self._kernel.types_of(bind(arguments, self.py_func))
+        types = self._kernel.types_of(bind(prepared(arguments, self.extensions, 0, []), self.py_func))
         specialised = Dispatcher(self.py_func, self._options, [Signature(none, types)])
+        specialised.extensions.extend(self.extensions)
         specialised._kernel.translations[types] = self._kernel.typed(types)
         return specialised
 
@@ -272,12 +279,18 @@ class ConfiguredKernel:
         self._has_run = True
 
     def _run(
-        self, arguments: tuple[Any, ...], keywords: dict[str, Any] | None
+        self, arguments: tuple[Any, ...], keywords: dict[str, Any] | None, is_prepared: bool = False
     ) -> tuple[Variant, Bound] | None:
         """Launch. Return the variant and the bound arguments, if the launch can be repeated with them."""
         kernel, device = self._kernel, chosen.get() or default_device()
         if keywords or len(arguments) < kernel.arity:
             arguments = kernel.by_position(arguments, keywords or {})
+        if kernel.extensions and not is_prepared:
+            afterwards: list[Callable[[], object]] = []
+            self._run(prepared(arguments, kernel.extensions, self.stream, afterwards), None, True)
+            for step in afterwards:
+                step()
+            return None
         if self._stream_device:
             require_same(device, self._stream_device, "the stream")
         bound = bind(arguments, kernel.py_func)
@@ -324,5 +337,6 @@ def _explained(
 
     if kernel.is_device:
         raise TypeError(f"`{kernel.py_func.__name__}` is a device function; explain a kernel that calls it")
-    bound = bind(kernel.by_position(arguments, keywords), kernel.py_func)
+    arguments = prepared(kernel.by_position(arguments, keywords), kernel.extensions, 0, [])
+    bound = bind(arguments, kernel.py_func)
     return explanation(kernel.typed_for(bound), bound, launch)

@@ -32,7 +32,6 @@ _HINTS = (
 _DEFAULTS: dict[str, Any] = {}  # those that `configure` has set
 _LEFT_OUT = {
     "link": "lanewise does not link CUDA C or PTX files; write those functions in Python",
-    "extensions": "lanewise has no argument extensions; pass arrays, records or named tuples",
 }
 
 
@@ -64,9 +63,11 @@ def jit(func_or_sig: Any = None, device: bool = False, **options: Any) -> Any:
     max_registers  limit a GPU thread's registers
     launch_bounds  the most threads in a block; or a tuple that adds the least blocks on a multiprocessor
     stack_bytes    the room that each thread has for recursive calls
+    extensions     objects whose `prepare_args` may replace the arguments of a launch
 
     With `separate_host_arrays`, NumPy arguments that overlap are separate copies, as they are in Numba.
     """
+    extensions = options.pop("extensions", None) or ()
     own, settings = _read_options(options), _read_options(_DEFAULTS | options)
     signatures = () if is_function(func_or_sig) or func_or_sig is None else read_signatures(func_or_sig)
 
@@ -75,6 +76,7 @@ def jit(func_or_sig: Any = None, device: bool = False, **options: Any) -> Any:
         body = function if isinstance(function, FunctionType) else getattr(function, "py_func", function)
         is_ours = str(getattr(body, "__module__", "")).startswith("lanewise.")
         dispatcher = Dispatcher(body, own if is_ours else settings, signatures, bool(device))
+        dispatcher.extensions.extend(extensions)
         if not device:
             for signature in signatures:
                 dispatcher.compile(signature)

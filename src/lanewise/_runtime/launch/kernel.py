@@ -35,6 +35,7 @@ class Kernel:
         self.arity = self.py_func.__code__.co_argcount
         self.translations: dict[Types, TypedKernel] = {}
         self._python_signature: tuple[object, inspect.Signature | None] = None, None  # for these defaults
+        self.extensions: list[Any] = []  # `shortcuts.ll` leaves launches to Python unless this is empty
         self.shortcut_count = 0  # in all its configurations
         self._by_key: dict[tuple[object, ...], TypedKernel] = {}
         self._last_uses: dict[TypedKernel, int] = {}  # of those whose types name objects of the user's

@@ -346,7 +346,10 @@ judge:
   call void @Py_DecRef(ptr %is_active)
   %recorders = call ptr @PyTuple_GetItem(ptr %self, i64 $self_recorders)
   %is_recorded = call i32 @PyObject_IsTrue(ptr %recorders)
-  %is_watched = or i32 %truth, %is_recorded
+  %extensions = call ptr @PyTuple_GetItem(ptr %self, i64 $self_extensions)
+  %is_extended = call i32 @PyObject_IsTrue(ptr %extensions)
+  %is_seen = or i32 %is_recorded, %is_extended
+  %is_watched = or i32 %truth, %is_seen
   %is_idle = icmp eq i32 %is_watched, 0
   %by_position = icmp eq ptr %keywords, null
   ; Each array adds at least as much to the key as to the ranges, so those fit if the key does.

@@ -107,6 +107,7 @@ class _State(NamedTuple):
     table: dict[bytes, _Shortcut]
     missed: Callable[..., None]
     captured: tuple[DeviceNDArray, ...]  # the arrays that the kernel has captured, which follow its arguments
+    extensions: list[Any]
     kinds: dict[type, int] = _KINDS
     chosen: ContextVar[Device | None] = chosen
     queues: Queues = QUEUES
@@ -141,7 +142,7 @@ def with_shortcuts(kernel: Kernel, latest: Variant, launch: Launch, long_way: Lo
             table.setdefault(key, shortcut)
             kernel.shortcut_count += 1
 
-    return _native_code()(_State(table, missed, tuple(latest.kernel.captured.values)))
+    return _native_code()(_State(table, missed, tuple(latest.kernel.captured.values), kernel.extensions))
 
 
 def _shortcut(variant: Variant, bound: Bound, launch: Launch, words: bytes) -> _Shortcut | None:
