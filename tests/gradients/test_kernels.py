@@ -7,7 +7,7 @@ import pytest
 from gradients.support import agree, gradient, launching, numbers, randoms, zeros
 
 import lanewise
-from lanewise import cuda, diff, float32, float64, int32, vec
+from lanewise import cuda, diff, errors, float32, float64, int32, vec
 from lanewise.cuda import float64x3
 
 X = np.array([2.0, 3.0, 1.5])
@@ -274,3 +274,14 @@ def test_an_integer_clears_the_dynamic_shared_memory_of_a_float():
         y[0] = floats[0] + 2 * floats[1]
 
     assert agree(launching(body, shared_bytes=16), np.array([1.0, 2, 0.5]))[0][0] == 0
+
+
+def test_many_early_exits():
+    def exits(count):
+        steps = "".join(f" y[0] += x[0] ** 2\n if x[1] > {k + 5}: return\n" for k in range(count))
+        exec(f"def body(x, y):\n{steps}", names := {})
+        return launching(names["body"])
+
+    assert gradient(exits(100), np.ones(2)).tolist() == [200, 0]
+    with pytest.raises(errors.TypingError, match="at most 200 early exits"):
+        gradient(exits(210), np.ones(2))

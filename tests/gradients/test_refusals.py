@@ -155,7 +155,7 @@ def test_the_floats_of_records_cannot_be_read_as_their_integers():
 
 
 def test_a_launch_that_failed_leaves_no_gradient():
-    @cuda.jit
+    @cuda.jit(boundscheck=True)
     def kernel(x, y):
         y[0] = 2 * x[0]
         y[x.size] = 0

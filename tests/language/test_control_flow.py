@@ -342,6 +342,12 @@ def test_runaway_inlining_is_refused(tmp_path, monkeypatch):
         evaluate(generated(tmp_path, [*lines, "def f30(x): return x", "def function(): return f0(1)"]))
 
 
+def test_branches_nested_nearly_to_the_limit_compile(tmp_path):
+    levels = [f"{' ' * k}if n > {k}:\n{' ' * k} n ^= {k << 8}" for k in range(1, 97)]
+    function = generated(tmp_path, ["def function(n):", *levels, " return n"])
+    assert evaluate(function, 200) == function(200)
+
+
 def test_very_deep_calls_are_refused(tmp_path):
     lines = [f"def f{k}(x): return f{k + 1}(x)" for k in range(500)]
     with pytest.raises(TypingError, match="nested"):

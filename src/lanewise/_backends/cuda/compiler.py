@@ -12,8 +12,8 @@ from lanewise._backends.cuda.emitter import Emitter
 from lanewise._backends.cuda.memory import padded_size
 from lanewise._backends.cuda.target import GpuTarget
 from lanewise._backends.llvm import toolchain
+from lanewise._depth import deep_recursion
 from lanewise._dump import dump_for
-from lanewise._forks import COMPILING
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.assumptions import Assumptions
@@ -57,6 +57,7 @@ class Compiled:
     lineinfo: bool
 
 
+@deep_recursion()
 def compile_kernel(
     function: ir.Function,
     assumptions: Assumptions,
@@ -91,16 +92,15 @@ def compile_kernel(
     text = emitter.module(name)
     if dump:
         dump.write("emitted.ll", text)
-    with COMPILING:
-        machine = toolchain.target_machine(
-            "nvptx64-nvidia-cuda", target.processor, target.features(parameter_bytes)
-        )
-        context = toolchain.binding().create_context()
-        module = toolchain.parse(text, machine, context)
-        libdevice.link(module, machine, context, target.capability, options.fastmath)
-        toolchain.optimise(module, machine, 2 if options.opt else 1, vectorise=_has_halves(function))
-        llvm_ir, ptx = str(module), machine.emit_assembly(module)
-        module.close()
+    machine = toolchain.target_machine(
+        "nvptx64-nvidia-cuda", target.processor, target.features(parameter_bytes)
+    )
+    context = toolchain.binding().create_context()
+    module = toolchain.parse(text, machine, context)
+    libdevice.link(module, machine, context, target.capability, options.fastmath)
+    toolchain.optimise(module, machine, 2 if options.opt else 1, vectorise=_has_halves(function))
+    llvm_ir, ptx = str(module), machine.emit_assembly(module)
+    module.close()
     if dump:
         dump.write("optimised.ll", llvm_ir)
         dump.write("kernel.ptx", ptx)

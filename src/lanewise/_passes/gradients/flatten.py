@@ -21,17 +21,29 @@ from lanewise._ir.nodes import Constant, Value, Values
 from lanewise._ir.rewrite import Rewriter
 from lanewise._ir.slopes import is_rule
 from lanewise._types.scalars import int32
+from lanewise.errors import TypingError
 
 _Target: TypeAlias = ir.Label | None  # None is the end of the thread
 _ONWARDS = Constant(int32, 0)
+_DEEPEST = 200
 
 
 def flatten(function: ir.Function) -> tuple[ir.Function, list[ir.Statement]]:
     """Also return the old statements inside which a thread could end."""
     flattener = _Flattener(function)
     flattener.flat(function.body, _Ending((), (), lambda outcome: _Outcome((), _ONWARDS, {})))
+    _require_shallow(flattener.block, 0)
     ending = [each for each in walk.statements(function.body) if None in flattener.escapes(each)]
     return replace(function, body=ir.Block(flattener.block.statements, ir.Yield())), ending
+
+
+def _require_shallow(block: ir.Block, depth: int) -> None:
+    for each in block.statements:
+        for inner in walk.blocks(each):
+            if depth == _DEEPEST:
+                message = f"a gradient can pass at most {_DEEPEST} early exits and nested branches"
+                raise TypingError(message, span=each.span, hint="write a loop, or split the kernel up")
+            _require_shallow(inner, depth + 1)
 
 
 def test_of(loop: ir.Loop) -> ir.Statement | None:

@@ -6,7 +6,6 @@ import itertools
 from collections import Counter
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
 from typing import NamedTuple
 
 from lanewise._analysis.waits import find_waits
@@ -191,7 +190,6 @@ class Differentiable:
         waits = any(isinstance(each, ir.Barrier) and each.scope == "grid" for each in walk.statements(body))
         private = extension.shadows_of(root for root in self.roots if root in owned.blocks)
 
-        @cache
         def backward(is_short: bool) -> DerivedKernel:
             placed = layout.placed(
                 extension, backward_body, "local" if is_short else "whole" if waits else "waves"

@@ -110,7 +110,7 @@ class Reversal:
             tables["scratch"] = self._tape(longest)
         if places.size:
             tables["places"] = self._uploaded(places)
-        derived = self.kernels.backward(bool(is_short))
+        derived = self.call.family.derived(_placed, self.kernels.backward, bool(is_short))
         for blocks in waves:
             self.call.run(derived, arrays, [shadow(*each) for each in derived.shadowed], tables, blocks)
 
@@ -122,6 +122,10 @@ class Reversal:
             waves.append(range(start, min(max(stop, start + 1), start + MAX_GRID[2])))
             start = waves[-1].stop
         return waves
+
+
+def _placed(_: Differentiable, backward: Callable[[bool], DerivedKernel], is_short: bool) -> DerivedKernel:
+    return backward(is_short)
 
 
 def _saved(views: Sequence[DeviceView], numbers: Iterable[int]) -> list[tuple[DeviceView, DeviceView]]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar, cast
 
 from lanewise._backends.cpu import settings
-from lanewise._forks import COMPILING
+from lanewise._depth import deep_recursion
 from lanewise._ir.assumptions import NARROW_BYTES, Assumptions
 from lanewise._ir.nodes import Number
 from lanewise._passes.gradients.kernels import Differentiable
@@ -26,7 +26,7 @@ _V = TypeVar("_V")
 
 def _remembered(table: dict[_K, _V], key: _K, make: Callable[[], _V]) -> _V:
     if (found := table.get(key)) is None:
-        with COMPILING:
+        with deep_recursion():
             try:
                 found = make()
             except RecursionError:

@@ -9,6 +9,7 @@ import warnings
 from functools import lru_cache, partial
 from types import CodeType
 
+from lanewise._depth import deep_recursion
 from lanewise._frontend.source.decompiler.equivalence import equivalent
 from lanewise._frontend.source.decompiler.graph import flow_graph, straighten_chains
 from lanewise._frontend.source.decompiler.lines import RebuiltSource
@@ -16,7 +17,6 @@ from lanewise._frontend.source.decompiler.stack import StackEvaluator
 from lanewise._frontend.source.decompiler.steps import Unreadable, reachable, steps_of
 from lanewise._frontend.source.decompiler.structure import nested
 from lanewise._frontend.source.decompiler.tails import merge_by_position, merge_within_expressions
-from lanewise._frontend.source.depth import deep_recursion
 
 
 @lru_cache(maxsize=256)

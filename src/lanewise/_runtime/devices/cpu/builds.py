@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, TypeVar, cast
 from lanewise._backends.cpu.abi.geometry import Geometries, Geometry
 from lanewise._backends.cpu.abi.image import Image
 from lanewise._backends.cpu.settings import Settings
+from lanewise._depth import deep_recursion
 from lanewise._dump import dump_for
-from lanewise._forks import COMPILING, IMPORTING
+from lanewise._forks import IMPORTING
 from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.digest import digest
 from lanewise._ir.nodes import Function
@@ -35,7 +36,7 @@ _T = TypeVar("_T")
 @contextmanager
 def _collector_paused() -> Iterator[None]:
     """Python's garbage collector would search a long kernel's IR again and again, and find little."""
-    with COMPILING:
+    with deep_recursion():
         was_on = gc.isenabled()
         gc.disable()
         try:
@@ -87,7 +88,8 @@ class Build:
     def _plan(self, geometry: Geometry) -> Plan:
         """Messages need the plan. It comes out the same each time, but for the lines that it names."""
         if geometry not in self._plans:
-            self._plans[geometry] = self.kernel.plan(geometry)
+            with _collector_paused():
+                self._plans[geometry] = self.kernel.plan(geometry)
         return self._plans[geometry]
 
     @_collector_paused()

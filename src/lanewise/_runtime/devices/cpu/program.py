@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from lanewise._backends.cpu import settings
 from lanewise._backends.cpu.abi.geometry import cooperates
-from lanewise._forks import COMPILING
+from lanewise._depth import deep_recursion
 from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.nodes import Function
 from lanewise._limits import LIMITS
@@ -59,12 +59,12 @@ class CpuProgram:
         template.run(template.executable.words(arguments.parameters), task)
 
     def assembly(self, launch: Launch) -> str:
-        with COMPILING:
+        with deep_recursion():
             module, machine = optimised(self.module(launch).text, self.target)
             return str(machine.emit_assembly(module))
 
     def llvm_ir(self, launch: Launch) -> str:
-        with COMPILING:
+        with deep_recursion():
             return str(optimised(self.module(launch).text, self.target)[0])
 
     def build_for(self, block: Dim3) -> Build:
@@ -77,14 +77,14 @@ class CpuProgram:
         return self.builds.setdefault(assumptions.block, build)
 
     def module(self, launch: Launch) -> Module:
-        with COMPILING:
+        with deep_recursion():
             kernel = self.build_for(launch.block).kernel
             return kernel.module(kernel.geometries.choose(launch.grid, launch.block))
 
     def template(self, launch: Launch) -> JobTemplate:
         if known := self.templates.get(launch):
             return known
-        with COMPILING:
+        with deep_recursion():
             build = self.build_for(launch.block)
             executable = build.executable(build.geometries.choose(launch.grid, launch.block))
             if len(self.templates) >= _MAX_TEMPLATES:

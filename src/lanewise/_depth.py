@@ -1,4 +1,4 @@
-"""Room on Python's stack for walks over deep syntax trees."""
+"""Room on Python's stack for walks over deep syntax trees and deeply nested IR."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ _ROOM = 12_000  # frames: Python compiles sums of about 3,000 terms, and a walk 
 
 @contextmanager
 def deep_recursion() -> Iterator[None]:
-    """Raise the recursion limit for a while. Calls between Python functions take no room on the C stack."""
+    """Hold `COMPILING`, and raise the recursion limit. Calls between Python functions need no C stack."""
     with COMPILING:
         limit = sys.getrecursionlimit()
         sys.setrecursionlimit(limit + _ROOM)
