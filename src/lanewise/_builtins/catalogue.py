@@ -43,5 +43,6 @@ import lanewise._builtins.numbers.conversions
 import lanewise._builtins.numbers.integer_math
 import lanewise._builtins.numbers.powers
 import lanewise._builtins.numbers.real_math
+import lanewise._builtins.numbers.times
 import lanewise._builtins.numbers.ufuncs
 import lanewise._builtins.printing

@@ -22,6 +22,7 @@ from lanewise._language.items import (
     Record,
     Scalar,
     Static,
+    Time,
     Tuple,
     Vector,
 )
@@ -56,6 +57,8 @@ def _shown(build: Builder, item: Item) -> list[str | ir.Value | Shown]:
             ]
         case Characters():
             return [Shown(code, CHARACTER) for code in item.components]
+        case Time():
+            return [Shown(item.components[0], item.type.name)]
         case Record():
             fields = (call(build, getattr, item, Static(name)) for name in item.type.dtype.names or ())
             return _shown(build, Tuple(tuple(fields)))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from lanewise._ir import nodes as ir
 from lanewise._language.builder import KernelBuilder
 from lanewise._language.constants import ZERO, instance_of, item_of, struct_of, unknown_array
-from lanewise._language.items import Array, Complex, Item, Record, Scalar, Tuple, shaped
+from lanewise._language.items import Array, Complex, Item, Record, Scalar, Time, Tuple, shaped
 from lanewise._language.weak import python_number
 from lanewise._types.base import ArrayType, Type
 from lanewise._types.compounds import (
@@ -18,7 +18,7 @@ from lanewise._types.compounds import (
     WeakType,
 )
 from lanewise._types.parameters import array_parts, parameter_types
-from lanewise._types.scalars import ComplexType
+from lanewise._types.scalars import ComplexType, TimeType
 from lanewise._types.structs import StructType, StructValue
 
 
@@ -56,6 +56,8 @@ class Parameters:
         self.values += scalars
         if isinstance(type, VectorType | MatrixType):
             return shaped(type, scalars)
+        if isinstance(type, TimeType):
+            return Time(scalars, type)
         return Complex(scalars) if isinstance(type, ComplexType) else Scalar(*scalars)
 
     def add_array(self, array: Array) -> Array:

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+import numpy as np
+
 from lanewise._ir import nodes as ir
 from lanewise._ir.evaluate import from_bits
 from lanewise._ir.nodes import Number
@@ -70,6 +72,8 @@ def _scalar(type: ScalarType, number: Number, spec: str) -> str:
         return format(float(number), spec or ("g" if 0 < abs(number) <= 5e-7 else "f"))
     if spec == CHARACTER:
         return chr(min(int(number), sys.maxunicode)) if number else ""
+    if spec.startswith(("datetime64", "timedelta64")):  # without a unit, a date can only be NaT
+        return "NaT" if spec == "datetime64" else str(np.int64(number).view(spec))
     return format(bool(number) if type.kind == "bool" else int(number), spec)
 
 

@@ -22,6 +22,7 @@ from lanewise._language.items import (
     Record,
     Scalar,
     Static,
+    Time,
     Tuple,
     shaped,
 )
@@ -33,7 +34,7 @@ from lanewise._types.compounds import MatrixType, RecordType, VectorType
 from lanewise._types.dtypes import from_dtype
 from lanewise._types.instances import needs_wrapping
 from lanewise._types.parameters import array_parts, parameter_types
-from lanewise._types.scalars import ComplexType, ScalarType, boolean, float64, int64, uint64
+from lanewise._types.scalars import ComplexType, ScalarType, TimeType, boolean, float64, int64, uint64
 from lanewise._types.structs import Field, StandIn, StructType, StructValue
 from lanewise._types.typeof import typeof
 from lanewise.errors import TypingError
@@ -152,6 +153,8 @@ def _numpy_scalar(build: Builder, value: Any, name: str) -> Item:
         return Scalar(_number(element, value))
     if isinstance(element, ComplexType):
         return Complex((_number(element.part, value.real), _number(element.part, value.imag)))
+    if isinstance(element, TimeType):
+        return Time((_number(int64, value.view(np.int64)),), element)
     if isinstance(element, RecordType):
         return Record(element, _host_array(build, value, name).base, ZERO, True, name)
     if isinstance(element, StructType):

@@ -17,7 +17,7 @@ from lanewise._types.compounds import (
     TupleType,
     VectorType,
 )
-from lanewise._types.scalars import ComplexType, ScalarType
+from lanewise._types.scalars import ComplexType, ScalarType, TimeType
 
 
 class Item:
@@ -132,6 +132,17 @@ def shaped(type: VectorType | MatrixType, components: Values) -> Vector | Matrix
     if isinstance(type, MatrixType):
         return Matrix(components, type.columns)
     return Quaternion(components) if isinstance(type, QuaternionType) else Vector(components)
+
+
+@dataclass(frozen=True, repr=False)
+class Time(Packed):
+    """A `datetime64` or a `timedelta64`. The one component counts its ticks."""
+
+    time_type: TimeType
+
+    @property
+    def type(self) -> TimeType:
+        return self.time_type
 
 
 class Characters(Packed):

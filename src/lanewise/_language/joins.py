@@ -7,20 +7,35 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
 
+import numpy as np
+
 from lanewise._ir.builder import FALSE, TRUE
 from lanewise._ir.evaluate import constant
 from lanewise._ir.nodes import Value
 from lanewise._language.builder import KernelBuilder
 from lanewise._language.bundles import Bundle, Optional
 from lanewise._language.casts import cast_number
-from lanewise._language.items import NONE, Array, Complex, Item, Matrix, Record, Scalar, Static, Tuple, Vector
+from lanewise._language.items import (
+    NONE,
+    Array,
+    Complex,
+    Item,
+    Matrix,
+    Record,
+    Scalar,
+    Static,
+    Time,
+    Tuple,
+    Vector,
+)
 from lanewise._language.objects import class_of
 from lanewise._language.optionals import is_none, underlying, unwrapped
 from lanewise._language.promotion import join_numbers
-from lanewise._language.registry import Method
+from lanewise._language.registry import Method, convert
 from lanewise._language.weak import Weak, WeakScalar, is_negative, type_beside, with_weakness
 from lanewise._types.classes import is_customised
-from lanewise._types.scalars import ScalarType, pointer
+from lanewise._types.dtypes import from_dtype
+from lanewise._types.scalars import ScalarType, TimeType, int64, pointer
 from lanewise.errors import TypingError
 
 
@@ -62,6 +77,8 @@ def conform(build: KernelBuilder, item: Item | None, model: Item) -> Item:
     if isinstance(model, Scalar | Complex):
         assert isinstance(item, Scalar | Complex)
         return cast_number(build, item, model.type)
+    if isinstance(model, Time):
+        return convert(build, item, model.type)
     if isinstance(model, Tuple | Bundle):
         pairs = zip(item.children(), model.children(), strict=True)
         return model.rebuilt(leaf for part, like in pairs for leaf in conform(build, part, like).leaves())
@@ -95,6 +112,8 @@ def _join(first: Item, second: Item) -> Item:
     match first, second:
         case (Scalar() | Complex(), Scalar() | Complex()):
             return _joined_number(first, second)
+        case (Time() | Scalar(), Time() | Scalar()) if time := _joined_time(first, second):
+            return time
         case Tuple(), Tuple() if len(first.items) == len(second.items) and first.named is second.named:
             return replace(first, items=tuple(map(_join, first.items, second.items)))
         case Bundle(), Bundle() if _same_kind(first, second):
@@ -127,6 +146,15 @@ def _joined_number(first: Scalar | Complex, second: Scalar | Complex) -> Item:
     type = join_numbers(typed.type, type_beside(other, typed.type) if gives_way else other.type)
     model = Scalar(Value(type)) if isinstance(type, ScalarType) else Complex((Value(type.part),) * 2)
     return with_weakness(model, isinstance(typed, Weak))
+
+
+def _joined_time(first: Time | Scalar, second: Time | Scalar) -> Time | None:
+    """Times of one kind take the finer unit. An integer counts ticks beside a duration, as in `total = 0`."""
+    with suppress(TypeError, OverflowError):
+        type = from_dtype(np.promote_types(first.type.dtype, second.type.dtype))
+        if isinstance(type, TimeType) and all(np.can_cast(x.type.dtype, type.dtype) for x in (first, second)):
+            return Time((Value(int64),), type)
+    return None
 
 
 def _same_kind(first: Bundle, second: Bundle) -> bool:

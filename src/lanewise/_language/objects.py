@@ -10,7 +10,7 @@ from lanewise._ir.builder import Builder
 from lanewise._ir.nodes import Constant
 from lanewise._language.bundles import EnumMember, Instance, Optional, Slice, Struct
 from lanewise._language.constants import item_of
-from lanewise._language.items import Complex, Item, Matrix, Scalar, Static, Tuple, Vector
+from lanewise._language.items import Complex, Item, Matrix, Scalar, Static, Time, Tuple, Vector
 from lanewise._types.base import declared_type
 from lanewise._types.classes import MISSING, fields_of
 from lanewise._types.scalars import boolean, complex128, float64, int64
@@ -47,6 +47,8 @@ def python_value(item: Item) -> Any:
             return number if item.type in (boolean, int64, float64) else item.type.dtype.type(number)
         case Complex((Constant(value=real), Constant(value=imaginary))):
             return complex(real, imaginary) if item.type == complex128 else item.type(real, imaginary)
+        case Time((Constant(value=ticks),)):
+            return item.type.from_ticks(ticks)
         case Tuple(parts) | Slice(parts):
             values = list(map(python_value, parts))
             if all(value is not MISSING for value in values):

@@ -21,7 +21,7 @@ from lanewise._runtime.memory.recorders import recorders
 from lanewise._runtime.memory.views import new_view
 from lanewise._types.compounds import MatrixType, QuaternionType, VectorType
 from lanewise._types.dtypes import from_dtype
-from lanewise._types.scalars import ComplexType, ScalarType
+from lanewise._types.scalars import ComplexType, ScalarType, TimeType
 
 _RUN = 16  # the elements that one thread of a scan takes
 
@@ -96,13 +96,13 @@ def _on_device(name: str, a: Any, stream: StreamLike) -> DeviceNDArray:
 
 def _sortable(name: str, a: Any, stream: StreamLike) -> DeviceNDArray:
     values = _on_device(name, a, stream)
-    if not isinstance(element := from_dtype(values.dtype), ScalarType):
+    if not isinstance(element := from_dtype(values.dtype), ScalarType | TimeType):
         raise TypeError(f"`cuda.{name}` takes real numbers, not `{element}`; sort by one field or component")
     return values
 
 
 def _suits_numpy(values: DeviceNDArray) -> bool:
-    return _has_numpy() and values.dtype.kind in "biuf"  # which bfloat16 is not
+    return _has_numpy() and values.dtype.kind in "biufMm"  # which bfloat16 is not
 
 
 def _has_numpy() -> bool:
@@ -126,6 +126,8 @@ def _by_numpy(
 def _start(function: object, dtype: np.dtype[Any]) -> HostArray:
     """Return the first element of an exclusive scan: the identity of a known function, or else zero."""
     start, element = np.zeros(1, dtype), from_dtype(dtype)
+    if isinstance(element, TimeType) and function in (min, max, np.minimum, np.maximum, np.fmin, np.fmax):
+        start[:] = (2**63 - 1) * (1 if function in (min, np.minimum, np.fmin) else -1)  # the least is NaT
     if not isinstance(element, ScalarType | ComplexType | VectorType | MatrixType):
         return start
     base = element.base if isinstance(element, VectorType | MatrixType) else element

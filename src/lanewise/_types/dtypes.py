@@ -11,7 +11,17 @@ import numpy as np
 
 from lanewise._types.base import ElementType, declared_type
 from lanewise._types.compounds import RecordType, TextType, shaped_named
-from lanewise._types.scalars import SCALARS, ComplexType, ScalarType, bfloat16, complex64, complex128, uint8
+from lanewise._types.scalars import (
+    SCALARS,
+    ComplexType,
+    ScalarType,
+    TimeType,
+    bfloat16,
+    complex64,
+    complex128,
+    int64,
+    uint8,
+)
 from lanewise._types.structs import titled_struct
 from lanewise.errors import TypingError
 
@@ -42,9 +52,10 @@ def from_dtype(dtype: np.dtype[Any]) -> ElementType:
                 hint=f"pass the characters' codes, as `a.view(np.{text.base})`",
             )
         return text
+    if dtype.kind in "Mm":
+        return TimeType("M" if dtype.kind == "M" else "m", dtype.name.partition("[")[2].removesuffix("]"))
     if dtype.name not in _NUMBERS:
-        hint = "pass the ticks, as `a.view(np.int64)`" if dtype.kind in "mM" else ""
-        raise TypingError(f"kernels cannot use the dtype `{dtype}`", hint=hint)
+        raise TypingError(f"kernels cannot use the dtype `{dtype}`")
     return _NUMBERS[dtype.name]
 
 
@@ -93,6 +104,8 @@ def scalar_fields(dtype: np.dtype[Any]) -> Iterator[ScalarField]:
             yield from (each._replace(offset=offset + each.offset) for each in scalar_fields(field))
     elif isinstance(number := _NUMBERS.get(dtype.name), ScalarType):
         yield ScalarField(number, 0)
+    elif dtype.kind in "Mm":
+        yield ScalarField(int64, 0)
     else:
         part = number.part if isinstance(number, ComplexType) else uint8
         yield ScalarField(part, 0, (dtype.itemsize // part.itemsize,), (part.itemsize,))

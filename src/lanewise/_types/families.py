@@ -11,7 +11,7 @@ from lanewise._types import constructors, scalars
 from lanewise._types.base import ArrayType, Type
 from lanewise._types.compounds import RecordType, TextType, TupleType
 from lanewise._types.dtypes import element_named
-from lanewise._types.scalars import ComplexType, ScalarType
+from lanewise._types.scalars import ComplexType, ScalarType, TimeType
 
 
 class TypeFamily(type):
@@ -62,6 +62,14 @@ def _texts(name: str, kind: Literal["S", "U"]) -> TypeFamily:
     return _family(name, make, lambda type: isinstance(type, TextType) and type.kind == kind)
 
 
+def _times(name: str, kind: Literal["M", "m"]) -> TypeFamily:
+    def make(unit: str) -> Type:
+        """Return the type of a time that is counted in a unit such as "s" or "D"."""
+        return constructors.from_dtype(TimeType(kind, unit).dtype)
+
+    return _family(name, make, lambda type: isinstance(type, TimeType) and type.kind == kind)
+
+
 _COMPLEXES = scalars.complex64, scalars.complex128
 
 Boolean = _numbers("Boolean", [scalars.boolean])
@@ -77,3 +85,5 @@ NamedTuple = _tuples("NamedTuple", constructors.named_tuple_of, named=True, unif
 NamedUniTuple = _tuples("NamedUniTuple", constructors.named_uniform_tuple_of, named=True, uniform=True)
 CharSeq = _texts("CharSeq", "S")
 UnicodeCharSeq = _texts("UnicodeCharSeq", "U")
+NPDatetime = _times("NPDatetime", "M")
+NPTimedelta = _times("NPTimedelta", "m")

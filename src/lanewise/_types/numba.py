@@ -49,6 +49,8 @@ def _element(candidate: Any) -> ElementType:
         return from_dtype(np.dtype(candidate.dtype))
     if text := {"CharSeq": "S", "UnicodeCharSeq": "U"}.get(type(candidate).__name__):
         return from_dtype(np.dtype((text, candidate.count)))
+    if time := {"NPDatetime": "M", "NPTimedelta": "m"}.get(type(candidate).__name__):
+        return from_dtype(np.dtype(f"{time}8[{candidate.unit or 'generic'}]"))
     element = element_named(candidate.name)
     if element is None:
         raise TypingError(f"lanewise has no counterpart of Numba's type `{candidate}`")

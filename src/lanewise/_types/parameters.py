@@ -11,7 +11,7 @@ from typing import TypeVar
 from lanewise._types.base import ArrayType, Type
 from lanewise._types.compounds import MatrixType, RecordType, StaticType, TupleType, VectorType
 from lanewise._types.ranking import passed
-from lanewise._types.scalars import ComplexType, ScalarType, int64, pointer
+from lanewise._types.scalars import ComplexType, ScalarType, TimeType, int64, pointer
 from lanewise.errors import TypingError
 
 _T = TypeVar("_T")
@@ -30,6 +30,8 @@ def parameter_types(type: Type, name: str = "an argument") -> tuple[ScalarType, 
             return (type,)
         case ComplexType():
             return type.part, type.part
+        case TimeType():
+            return (int64,)
         case VectorType() | MatrixType():  # a matrix goes row by row
             return (type.base,) * (type.itemsize // type.base.itemsize)
         case ArrayType():

@@ -10,13 +10,14 @@ import numpy as np
 
 from lanewise._types.base import ArrayType, ElementType, Type
 from lanewise._types.compounds import InstanceType, MatrixType, StaticType, TupleType, VectorType, WeakType
-from lanewise._types.scalars import ComplexType, ScalarType, int64
+from lanewise._types.scalars import ComplexType, ScalarType, TimeType, int64
 from lanewise._types.structs import StructType, StructValue
 
 Types: TypeAlias = tuple[Type, ...]
 _Casting: TypeAlias = Literal["no", "safe"]
 
 _UFUNC_ROUNDS: tuple[tuple[_Casting, bool], ...] = ("no", False), ("no", True), ("safe", True)
+_UNITS = ("generic", "Y", "M", "W", "D", "h", "m", "s", "ms", "us", "ns", "ps", "fs", "as")
 
 
 class Harshness(IntEnum):
@@ -107,6 +108,8 @@ def _distance(given: Type, declared: Type) -> _Distance:
         return _distance(int64, declared)
     if isinstance(given, ScalarType | ComplexType) and isinstance(declared, ScalarType | ComplexType):
         return _between_numbers(given, declared)
+    if isinstance(given, TimeType) and isinstance(declared, TimeType) and _can_cast(given, declared, "safe"):
+        return _Distance(Harshness.WIDENS, size=_UNITS.index(np.datetime_data(declared.dtype)[0]))
     if isinstance(given, VectorType | MatrixType) and isinstance(declared, VectorType | MatrixType):
         between_bases = _between_numbers(given.base, declared.base)
         return _Distance(Harshness.FORCED, between_bases.harshness > Harshness.SAFE, between_bases.size)

@@ -1,4 +1,4 @@
-"""Booleans, integers, floats and complex numbers."""
+"""Booleans, integers, floats, complex numbers and times."""
 
 from __future__ import annotations
 
@@ -99,6 +99,32 @@ class ComplexType(ElementType):
 
     def _convert(self, *arguments: Any) -> Any:
         return self.dtype.type(*arguments)
+
+
+@dataclass(frozen=True, repr=False)
+class TimeType(ElementType):
+    """A `datetime64` ("M") or a `timedelta64` ("m"): an int64 count of ticks. A generic unit is empty."""
+
+    kind: Literal["M", "m"]
+    unit: str
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def name(self) -> str:
+        return self.dtype.name
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(f"{self.kind}8[{self.unit or 'generic'}]")
+
+    def _convert(self, *arguments: Any) -> Any:
+        (value,) = arguments
+        return np.array(value, self.dtype)[()]
+
+    def from_ticks(self, ticks: float) -> Any:
+        return np.int64(ticks).view(self.dtype)
 
 
 boolean = ScalarType("bool", "bool", 8)

@@ -97,6 +97,8 @@ def _alternative(value: object) -> str:
         return "make it an array with `np.array(...)`, or a tuple if it is short"
     if isinstance(value, dict):
         return "pass its values one by one, or as a `cuda.struct`"
+    if any(base.__module__ == "datetime" for base in type(value).__mro__):
+        return "convert it with `np.datetime64(...)` or `np.timedelta64(...)`"
     if hasattr(type(value), "__dask_graph__"):
         return "launch the kernel on each chunk with `map_blocks`, or on the result of `compute()`"
     if hasattr(value, "__array__"):

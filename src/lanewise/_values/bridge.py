@@ -16,7 +16,7 @@ from lanewise._ir.builder import TRUE, Builder, Shown
 from lanewise._language import registry
 from lanewise._language.bundles import EnumMember, Struct
 from lanewise._language.constants import item_of
-from lanewise._language.items import Complex, Item, Matrix, Scalar, Static, Tuple, Vector
+from lanewise._language.items import Complex, Item, Matrix, Scalar, Static, Time, Tuple, Vector
 from lanewise._types.compounds import MATRIX_SIDES, VECTOR_LENGTHS, RecordType
 from lanewise._types.dtypes import from_dtype
 from lanewise._types.structs import StructValue
@@ -98,6 +98,8 @@ def object_of(item: Item) -> Any:
             return _number(item.value)
         case Complex():
             return item.type.dtype.type(complex(*map(_number, item.components)))
+        case Time():
+            return item.type.from_ticks(_number(*item.components))
         case Vector():
             return tuple.__new__(CLASSES[item.type], map(_number, item.components))
         case Matrix():

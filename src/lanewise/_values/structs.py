@@ -22,7 +22,7 @@ from lanewise._types.classes import defines
 from lanewise._types.compounds import MatrixType, VectorType
 from lanewise._types.dtypes import from_dtype
 from lanewise._types.instances import needs_wrapping
-from lanewise._types.scalars import ComplexType, ScalarType, bfloat16, int32, int64
+from lanewise._types.scalars import ComplexType, ScalarType, TimeType, bfloat16, int32, int64
 from lanewise._types.structs import Field, StandIn, StructType, StructValue
 from lanewise._types.typeof import typeof
 from lanewise._values.base import HostValue
@@ -162,7 +162,7 @@ def _array(wanted: ArrayType, value: Any) -> object:
 def struct(cls: type[_T]) -> type[_T]:
     """Make a class with annotated fields a value that kernels can build, change, pass and keep in arrays.
 
-    A field is a number, a vector, a matrix, a quaternion, an enum, another struct or an array.
+    A field is a number, a time, a vector, a matrix, a quaternion, an enum, another struct or an array.
     In plain Python an instance is frozen, and `replace` makes a changed copy.
     """
     name, members = cls.__name__, dict(vars(cls))
@@ -208,7 +208,7 @@ def _field(owner: str, name: str, annotation: Any) -> Field:
                 return Field(name, base, family)
     elif isinstance(
         found := named_type(annotation),
-        ScalarType | ComplexType | VectorType | MatrixType | StructType | ArrayType,
+        ScalarType | ComplexType | TimeType | VectorType | MatrixType | StructType | ArrayType,
     ):
         return Field(name, found)
     shown = getattr(annotation, "__name__", annotation)

@@ -22,6 +22,7 @@ from lanewise._language.items import (
     Record,
     Scalar,
     Static,
+    Time,
     Tuple,
     Vector,
     shaped,
@@ -31,7 +32,7 @@ from lanewise._language.optionals import plain
 from lanewise._language.registry import call, convert
 from lanewise._types.base import ArrayType, ElementType, Layout
 from lanewise._types.compounds import MatrixType, RecordType, TextType, VectorType
-from lanewise._types.scalars import ComplexType, ScalarType, int64
+from lanewise._types.scalars import ComplexType, ScalarType, TimeType, int64
 from lanewise._types.structs import StructType
 from lanewise.errors import TypingError
 
@@ -55,6 +56,8 @@ def load(build: Builder, address: Address, type: ElementType) -> Item:
             )
     if isinstance(type, ScalarType):
         return Scalar(build.load(address, type))
+    if isinstance(type, TimeType):
+        return Time((build.load(address, int64),), type)
     assert isinstance(type, ComplexType | VectorType | MatrixType | TextType)
     part = type.part if isinstance(type, ComplexType) else type.base
     places = range(0, type.itemsize, part.itemsize)

@@ -12,7 +12,7 @@ import numpy as np
 from lanewise._builtins.arrays.memory import address_of, load, read
 from lanewise._builtins.arrays.sweeps import sweep
 from lanewise._builtins.arrays.views import size_of
-from lanewise._builtins.numbers.comparisons import better, compare, truth
+from lanewise._builtins.numbers.comparisons import better, truth
 from lanewise._ir.builder import FALSE, TRUE, Builder
 from lanewise._ir.nodes import Value, Values
 from lanewise._language.constants import ZERO, integer
@@ -20,7 +20,7 @@ from lanewise._language.items import Array, Item, Scalar, Tuple
 from lanewise._language.promotion import real_type, widened
 from lanewise._language.registry import DECLINED, call, convert, rule
 from lanewise._types.base import ElementType
-from lanewise._types.scalars import ComplexType, ScalarType, float64, int64
+from lanewise._types.scalars import ComplexType, ScalarType, TimeType, float64, int64
 from lanewise.errors import TypingError
 
 
@@ -101,13 +101,13 @@ def _deviation(build: Builder, array: Array) -> Item:
     return variance if variance is DECLINED else call(build, math.sqrt, variance)
 
 
-def _first(name: str, build: Builder, array: Array) -> Scalar:
-    if not isinstance(array.type.dtype, ScalarType):
+def _first(name: str, build: Builder, array: Array) -> Item:
+    if not isinstance(array.type.dtype, ScalarType | TimeType):
         raise TypingError(f"`{name}` takes an array of real scalars, not `{array.type}`")
     build.check(
         build.op("lt", 0, size_of(build, array)), ValueError, f"the empty `{array.name}` has no `{name}`"
     )
-    return Scalar(*load(build, address_of(array), array.type.dtype).leaves())
+    return load(build, address_of(array), array.type.dtype)
 
 
 def _search(name: str, part: int, skips_nan: bool, build: Builder, array: Array) -> Item:
@@ -116,17 +116,16 @@ def _search(name: str, part: int, skips_nan: bool, build: Builder, array: Array)
 
     def step(state: Item, element: Item) -> Item:
         (best, place, seen), (rival,) = state.leaves(), element.leaves()
-        beats = compare(
-            operator.lt if name == "min" else operator.gt, build, Scalar(rival), Scalar(best)
-        ).value
-        number, nan = (rival, best) if skips_nan else (best, rival)
-        beats = op("or", beats, op("and", op("ne", nan, nan), op("eq", number, number)))
+        leader = state.children()[0]
+        beats = truth(build, call(build, operator.lt if name == "min" else operator.gt, element, leader))
+        number, nan = (element, leader) if skips_nan else (leader, element)
+        beats = op("or", beats, op("and", op("not", _is_number(build, nan)), _is_number(build, number)))
         return state.rebuilt(
             iter((op("select", beats, rival, best), op("select", beats, seen, place), op("add", seen, 1)))
         )
 
     start = Tuple((_first(name, build, array), Scalar(ZERO), Scalar(ZERO)))
-    return Scalar(_fold(build, array, start, step).leaves()[part])
+    return _fold(build, array, start, step).children()[part]
 
 
 def _quantify(name: str, empty: Value, build: Builder, array: Array) -> Item:
@@ -147,7 +146,9 @@ def _count_nonzero(build: Builder, array: Array) -> Item:
 
 def _python_extreme(name: str, build: Builder, array: Array) -> Item:
     def step(best: Item, rival: Item) -> Item:
-        return better(name, build, Scalar(*best.leaves()), Scalar(*rival.leaves()))
+        if isinstance(best, Scalar) and isinstance(rival, Scalar):
+            return better(name, build, best, rival)
+        return call(build, min if name == "min" else max, best, rival)
 
     return _fold(build, array, _first(name, build, array), step)
 

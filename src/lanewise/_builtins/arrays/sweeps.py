@@ -16,7 +16,7 @@ from lanewise._builtins.numbers.comparisons import any_of
 from lanewise._ir.builder import Builder
 from lanewise._ir.nodes import Constant, Value, Values
 from lanewise._language.constants import ZERO, integers
-from lanewise._language.items import NONE, Array, Complex, Item, Record, Scalar, Tuple
+from lanewise._language.items import NONE, Array, Complex, Item, Record, Scalar, Time, Tuple
 from lanewise._language.objects import field_names
 from lanewise._language.registry import call, convert, rule
 from lanewise._language.weak_typing import (
@@ -160,4 +160,4 @@ def _in_place(key: Hashable, build: Builder, target: Array, value: Item) -> Item
 _NAMES = "add sub mul truediv floordiv mod pow and_ or_ xor lshift rshift"
 IN_PLACE = {getattr(operator, f"i{name.rstrip('_')}"): getattr(operator, name) for name in _NAMES.split()}
 for _key, _plain in IN_PLACE.items():
-    rule(_key, Array, (Scalar, Complex, Array), weak=MIXED)(partial(_in_place, _plain))
+    rule(_key, Array, (Scalar, Complex, Time, Array), weak=MIXED)(partial(_in_place, _plain))

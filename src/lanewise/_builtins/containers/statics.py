@@ -17,7 +17,7 @@ from lanewise._ir.builder import FALSE, TRUE, Builder
 from lanewise._language.builder import reading
 from lanewise._language.bundles import EnumMember, Formatted, Instance, Optional, Slice
 from lanewise._language.constants import item_of, known_integer
-from lanewise._language.items import Array, Characters, Complex, Item, Record, Scalar, Static, Tuple
+from lanewise._language.items import Array, Characters, Complex, Item, Record, Scalar, Static, Time, Tuple
 from lanewise._language.objects import class_of, python_value
 from lanewise._language.optionals import is_none, plain, underlying, unwrapped
 from lanewise._language.registry import DECLINED, call, rule
@@ -29,6 +29,7 @@ from lanewise._language.weak_typing import (
 from lanewise._types.base import ElementType, declared_type
 from lanewise._types.classes import MISSING, defines, is_users
 from lanewise._types.families import TypeFamily
+from lanewise._types.scalars import TimeType
 from lanewise.errors import TypingError
 
 
@@ -89,6 +90,11 @@ def _equal(build: Builder, left: Item, right: Item) -> Item:
         return _in_python(_are_equal, build, left, right)
     known, other = (left, right) if isinstance(left, Static) else (right, left)
     assert isinstance(known, Static)
+    if isinstance(other, Time) and known.value is not None:  # NumPy would convert a string or a Python date
+        raise TypingError(
+            f"cannot compare `{other.type}` with `{known.type}`",
+            hint=f"convert it with `np.{other.type.dtype.type.__name__}`",
+        )
     if isinstance(known.value, numbers.Number | range) or (_is_text(known) and isinstance(other, Formatted)):
         if python_value(other) is MISSING:
             return DECLINED
@@ -144,7 +150,7 @@ def _text_method(build: Builder, callee: Static, /, *arguments: Item) -> Item:
 
 
 def _describe(function: Callable[..., Any], build: Builder, dtype: Item) -> Item:
-    element = dtype.type if isinstance(dtype, Scalar | Complex) else dtype_argument(dtype)
+    element = dtype.type if isinstance(dtype, Scalar | Complex | Time) else dtype_argument(dtype)
     return _in_python(function, build, Static(element.dtype))
 
 
@@ -193,7 +199,7 @@ def _belongs(item: Item, classes: Item) -> bool:
     if isinstance(wanted, type) and is_users(wanted) and declared_type(wanted) is None:
         if defines(type(wanted), "__instancecheck__") and not isinstance(item, Static):
             raise TypingError(f"`{classes.type}` defines `__instancecheck__`, which kernels cannot call")
-    elif (named := named_type(wanted)) is not None:
+    elif (named := named_type(wanted)) is not None and not (isinstance(named, TimeType) and not named.unit):
         return underlying(item).type == named
     if isinstance(wanted, TypeFamily):
         return isinstance((underlying(item) if isinstance(item, Instance) else item).type, wanted)
@@ -201,6 +207,6 @@ def _belongs(item: Item, classes: Item) -> bool:
         raise TypingError(f"`isinstance` takes a type, not `{classes.type}`")
     if isinstance(item, Static):
         return isinstance(item.value, wanted)
-    if isinstance(item, Scalar | Complex | Characters):
+    if isinstance(item, Scalar | Complex | Characters | Time):
         own = item.type.dtype.type
     return issubclass(own or (np.ndarray if isinstance(item, Array) else object), wanted)

@@ -20,7 +20,7 @@ from lanewise._ir.nodes import Address, Constant, Value
 from lanewise._language.builder import KernelBuilder
 from lanewise._language.bundles import Choice, EnumMember, Invocable, Slice
 from lanewise._language.constants import LONGEST_TUPLE, integer, known_integer
-from lanewise._language.items import Array, Complex, Item, Matrix, Scalar, Static, Tuple, Vector
+from lanewise._language.items import Array, Complex, Item, Matrix, Scalar, Static, Time, Tuple, Vector
 from lanewise._language.joins import choose, common
 from lanewise._language.registry import DECLINED, Method, call, convert, rule, try_call
 from lanewise._language.weak_typing import (
@@ -59,7 +59,7 @@ def is_sequence_of(build: Builder, item: Item, count: Item) -> Item:
     """Return whether a pattern of so many items may match."""
     if isinstance(item, Tuple | Vector | Matrix):
         return call(build, operator.eq, call(build, len, item), count)
-    if isinstance(item, Scalar | Complex | EnumMember | Array):
+    if isinstance(item, Scalar | Complex | Time | EnumMember | Array):
         return Scalar(FALSE)
     raise TypingError(f"kernels cannot match the items of `{item.type}`", hint="make it a tuple first")
 

@@ -14,7 +14,7 @@ from lanewise._ir.builder import FALSE, Builder
 from lanewise._ir.evaluate import constant
 from lanewise._language.builder import unfused
 from lanewise._language.casts import NUMBER, cast_number, to_complex
-from lanewise._language.items import Complex, Item, Scalar, Static
+from lanewise._language.items import Complex, Item, Scalar, Static, Time
 from lanewise._language.promotion import float_for
 from lanewise._language.registry import DECLINED, Method, convert, rule
 from lanewise._language.weak_typing import (
@@ -30,6 +30,7 @@ from lanewise._types.numba import from_numba
 from lanewise._types.scalars import (
     ComplexType,
     ScalarType,
+    TimeType,
     complex64,
     complex128,
     float32,
@@ -149,6 +150,8 @@ def round_to_digits(build: Builder, number: Scalar, ndigits: Item) -> Item:
 
 def view(build: Builder, number: Scalar, dtype: Item) -> Item:
     type = dtype_argument(dtype)
+    if isinstance(type, TimeType) and number.type.bitwidth == 64:
+        return Time((build.bitcast(number.value, int64),), type)
     if not isinstance(type, ScalarType) or type.bitwidth != number.type.bitwidth:
         raise TypingError(
             f"cannot view `{number.type}` as `{type}`", label="it takes a scalar type of one size"

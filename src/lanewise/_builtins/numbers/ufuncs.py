@@ -21,7 +21,7 @@ from lanewise._ir.terms import Term
 from lanewise._language.builder import KernelBuilder
 from lanewise._language.casts import NUMBER, cast_number
 from lanewise._language.constants import integer, item_of
-from lanewise._language.items import Array, Complex, Item, Scalar, Static
+from lanewise._language.items import Array, Complex, Item, Scalar, Static, Time
 from lanewise._language.joins import choose
 from lanewise._language.promotion import NumberType, float_for, is_half, join_numbers
 from lanewise._language.registry import DECLINED, call, convert, rule, try_call
@@ -202,7 +202,7 @@ def _on_arrays(ufunc: np.ufunc, build: Builder, *operands: Item, out: Item | Non
         store_each(build, out, operands, partial(call, build, ufunc))
         return out
     kinds = {type(operand) for operand in operands}
-    if out is None and Array in kinds and kinds <= {Array, *NUMBER}:
+    if out is None and Array in kinds and kinds <= {Array, Time, *NUMBER}:
         raise TypingError(
             f"`np.{ufunc.__name__}` would have to allocate an array for its result",
             hint="give an array for the result as the last argument, or apply it to one element",
@@ -215,11 +215,12 @@ for _name in _FUNCTIONS:
     _weak = WeakTyping("typed", None if _ufunc is np.ldexp else slice(_ufunc.nin))  # the rest is `out`
     for _form in (_on_numbers, _on_arrays):
         rule(_ufunc, weak=_weak)(partial(_form, _ufunc))
+rule(np.isnat)(partial(_on_arrays, np.isnat))
 
 
-@rule(np.clip, Scalar, weak=MIXED)
-def _clip(build: Builder, value: Scalar, a_min: Item, a_max: Item) -> Item:
-    result: Item = value
+@rule(np.clip, (Scalar, Time), weak=MIXED)
+def _clip(build: Builder, value: Item, a_min: Item, a_max: Item) -> Item:
+    result = value
     for ufunc, bound in ((np.maximum, a_min), (np.minimum, a_max)):
         result = (
             result if isinstance(bound, Static) and bound.value is None else call(build, ufunc, result, bound)
@@ -227,7 +228,7 @@ def _clip(build: Builder, value: Scalar, a_min: Item, a_max: Item) -> Item:
     return result
 
 
-@rule(np.where, Scalar, NUMBER, NUMBER)
+@rule(np.where, Scalar, (*NUMBER, Time), (*NUMBER, Time))
 def _where(build: KernelBuilder, condition: Scalar, if_true: Item, if_false: Item) -> Item:
     return choose(build, build.cast(condition.value, boolean), if_true, if_false)
 

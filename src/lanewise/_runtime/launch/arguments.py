@@ -25,7 +25,7 @@ from lanewise._types.base import ElementType
 from lanewise._types.classes import built_in_value, tuple_class
 from lanewise._types.compounds import RecordType, StaticType
 from lanewise._types.instances import Wrapped, needs_wrapping, wrapped
-from lanewise._types.scalars import ComplexType, ScalarType
+from lanewise._types.scalars import ComplexType, ScalarType, TimeType
 from lanewise._types.structs import StandIn, StructType
 from lanewise._types.typeof import typeof
 from lanewise._values.base import HostValue
@@ -195,6 +195,8 @@ def _append_other(argument: Any, bound: Bound) -> object:
         bound.parameters += float(argument.real), float(argument.imag)
     elif isinstance(value_type, ScalarType):
         bound.parameters.append(float(argument) if value_type.is_float else int(argument))
+    elif isinstance(value_type, TimeType):
+        bound.parameters.append(int(argument.view(np.int64)))
     elif isinstance(value_type, StructType):
         _append([adopted(value_type.cls(argument))], bound, [])
     elif isinstance(value_type, ElementType):  # an element taken from a NumPy array of vectors

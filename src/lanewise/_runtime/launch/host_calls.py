@@ -17,7 +17,7 @@ from lanewise._runtime.launch.arguments import adopted
 from lanewise._types.base import ArrayType, Type
 from lanewise._types.compounds import MatrixType, TupleType, VectorType, none
 from lanewise._types.ranking import held, ranked
-from lanewise._types.scalars import ComplexType, ScalarType, int64, uint64
+from lanewise._types.scalars import ComplexType, ScalarType, TimeType, int64, uint64
 from lanewise._types.structs import StructType
 from lanewise._types.typeof import typeof
 from lanewise._values import bridge
@@ -44,7 +44,7 @@ def call_on_host(function: SourceFunction, arguments: tuple[Any, ...], keywords:
 def _converted(value: Any, type: Type) -> Any:
     if isinstance(type, ScalarType | ComplexType):
         return _number(value, type)
-    if isinstance(type, VectorType | MatrixType):
+    if isinstance(type, VectorType | MatrixType | TimeType):
         return bridge.run(convert, value, type)
     if isinstance(type, TupleType) and isinstance(value, tuple) and len(value) == len(type.items):
         return tuple.__new__(type.named or tuple, map(_converted, value, type.items))

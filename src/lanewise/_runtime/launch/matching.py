@@ -13,7 +13,7 @@ from lanewise._types.base import ArrayType, Type
 from lanewise._types.compounds import RecordType, StaticType
 from lanewise._types.parameters import flattened, parameter_places
 from lanewise._types.ranking import Harshness, Types, harshness, paired, ranked
-from lanewise._types.scalars import ComplexType, ScalarType
+from lanewise._types.scalars import ComplexType, ScalarType, TimeType
 from lanewise.errors import TypingError
 
 # The parameters that one argument gave, and what turns them into those of the declared type.
@@ -39,7 +39,7 @@ def conversions(given: Types, declared: Types) -> list[Conversion]:
     found: list[Conversion] = [
         (place, partial(_converted, source, target))
         for (source, place), target in zip(parameter_places(given), flattened(declared), strict=True)
-        if source != target and isinstance(target, ScalarType | ComplexType)
+        if source != target and isinstance(target, ScalarType | ComplexType | TimeType)
     ]
     return found[::-1]
 
@@ -53,7 +53,12 @@ def _fits(given: Type, declared: Type, arrays: Iterator[ArrayTraits]) -> bool:
     return harshness(given, declared) < Harshness.FORCED
 
 
-def _converted(source: Type, target: ScalarType | ComplexType, numbers: list[Number]) -> list[Number]:
+def _converted(
+    source: Type, target: ScalarType | ComplexType | TimeType, numbers: list[Number]
+) -> list[Number]:
+    if isinstance(target, TimeType):
+        assert isinstance(source, TimeType)
+        return [int(target(source.from_ticks(*numbers)).view("i8"))]
     if isinstance(source, StaticType) and isinstance(source.value, int):
         numbers = [int(source.value)]
     if isinstance(target, ComplexType):

@@ -20,7 +20,7 @@ from lanewise._ir.failures import Culprit
 from lanewise._ir.nodes import Constant, Number, Value, Values
 from lanewise._language.bundles import EnumMember, Optional, Struct
 from lanewise._language.constants import ZERO
-from lanewise._language.items import Array, Complex, Item, Matrix, Record, Scalar, Static, Tuple, Vector
+from lanewise._language.items import Array, Complex, Item, Matrix, Record, Scalar, Static, Time, Tuple, Vector
 from lanewise._runtime.addresses import host_array
 from lanewise._runtime.layout import ArrayLayout
 from lanewise._types.scalars import boolean, int64, pointer
@@ -173,6 +173,6 @@ def _object(item: Item) -> Any:
         return item.struct_type.cls(*map(_object, item.parts))
     return (
         object_of(item)
-        if isinstance(item, Scalar | Static | Complex | Vector | Matrix | EnumMember)
+        if isinstance(item, Scalar | Static | Complex | Time | Vector | Matrix | EnumMember)
         else item
     )
