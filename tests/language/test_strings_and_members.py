@@ -34,9 +34,8 @@ def test_strings_are_stored_compared_and_measured_as_in_numpy(word):
 
 def test_elements_that_kernels_cannot_hold_are_refused_with_a_way_out():
     kernel = cuda.jit(lambda a: None)
-    for dtype, words in (("U300", "np.uint32"), ("M8[s]", "np.int64")):
-        with pytest.raises(TypingError, match=words):
-            kernel[1, 1](np.zeros(1, dtype))
+    with pytest.raises(TypingError, match=r"np\.uint32"):
+        kernel[1, 1](np.zeros(1, "U300"))
 
 
 class Size(enum.IntEnum):

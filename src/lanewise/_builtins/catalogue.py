@@ -14,6 +14,7 @@ import lanewise._builtins.vectors.views
 
 # isort: split
 import lanewise._builtins.arrays.indexing
+import lanewise._builtins.arrays.pointers
 import lanewise._builtins.arrays.records
 import lanewise._builtins.arrays.reductions
 import lanewise._builtins.arrays.row_updates

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from lanewise._builtins.arrays.memory import read, row
+from lanewise._builtins.arrays.pointers import address_in
 from lanewise._ir import nodes as ir
 from lanewise._ir.builder import Builder, Shown, text
 from lanewise._ir.failures import CHARACTER
 from lanewise._language.builder import reading
-from lanewise._language.bundles import EnumMember, Formatted, Instance, Specified, Struct
+from lanewise._language.bundles import EnumMember, Formatted, Instance, Pointer, Specified, Struct
 from lanewise._language.constants import integer
 from lanewise._language.intrinsic import Axes
 from lanewise._language.items import (
@@ -59,6 +60,8 @@ def _shown(build: Builder, item: Item) -> list[str | ir.Value | Shown]:
             return [Shown(code, CHARACTER) for code in item.components]
         case Time():
             return [Shown(item.components[0], item.type.name)]
+        case Pointer():
+            return [Shown(address_in(build, item).value, "#x")]
         case Record():
             fields = (call(build, getattr, item, Static(name)) for name in item.type.dtype.names or ())
             return _shown(build, Tuple(tuple(fields)))

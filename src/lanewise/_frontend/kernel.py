@@ -20,9 +20,11 @@ from lanewise._frontend.translate.arguments import defaults_of, matched
 from lanewise._frontend.translate.callees import Callees
 from lanewise._frontend.translate.frame import Frame, Observer, PathEnds, TooLarge, Translation
 from lanewise._ir import nodes as ir
+from lanewise._ir.builder import Builder
 from lanewise._language.builder import KernelBuilder
+from lanewise._language.bundles import Pointer
 from lanewise._language.constants import unknown_array
-from lanewise._language.items import NONE, Item
+from lanewise._language.items import NONE, Item, Tuple
 from lanewise._language.readings import Readings
 from lanewise._language.registry import convert
 from lanewise._options import Options
@@ -31,7 +33,7 @@ from lanewise._types.base import ArrayType, Type
 from lanewise._types.compounds import (
     none,
 )
-from lanewise._types.scalars import uint8
+from lanewise._types.scalars import uint8, uint64
 from lanewise.errors import LanewiseWarning, TypingError
 
 _T = TypeVar("_T")
@@ -152,7 +154,7 @@ def _device_function(
         if result_type is not None:
             result = NONE if result_type == none else convert(build, result, result_type)
         offset = 0
-        for scalar in result.leaves():
+        for scalar in as_returned(build, result).leaves():
             offset += -offset % scalar.type.itemsize
             build.store(ir.Address(place.base, place.offset, offset), scalar)
             offset += scalar.type.itemsize
@@ -163,6 +165,13 @@ def _device_function(
         error.span = error.span or span
         raise
     return TranslatedFunction(_finished(function.py_func.__name__, parameters, span), result)
+
+
+def as_returned(build: Builder, result: Item) -> Item:
+    """Return a function's result as other PTX gets it, with an address for each pointer."""
+    if isinstance(result, Tuple):
+        return result.with_children(tuple(as_returned(build, part) for part in result.items))
+    return convert(build, result, uint64) if isinstance(result, Pointer) else result
 
 
 def _finished(name: str, parameters: Parameters, span: Span | None) -> ir.Function:

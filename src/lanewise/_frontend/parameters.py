@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from lanewise._ir import nodes as ir
 from lanewise._language.builder import KernelBuilder
-from lanewise._language.constants import ZERO, instance_of, item_of, struct_of, unknown_array
+from lanewise._language.bundles import Pointer
+from lanewise._language.constants import ZERO, instance_of, integers, item_of, struct_of, unknown_array
 from lanewise._language.items import Array, Complex, Item, Record, Scalar, Time, Tuple, shaped
 from lanewise._language.weak import python_number
 from lanewise._types.base import ArrayType, Type
 from lanewise._types.compounds import (
+    FARTHEST,
     InstanceType,
     MatrixType,
+    PointerType,
     RecordType,
     StaticType,
     TupleType,
@@ -18,7 +23,7 @@ from lanewise._types.compounds import (
     WeakType,
 )
 from lanewise._types.parameters import array_parts, parameter_types
-from lanewise._types.scalars import ComplexType, TimeType
+from lanewise._types.scalars import ComplexType, TimeType, int64
 from lanewise._types.structs import StructType, StructValue
 
 
@@ -49,6 +54,8 @@ class Parameters:
                 return item_of(self.build, type.value, name)
             case ArrayType():
                 return self.add_array(unknown_array(self.build, type, name))
+            case PointerType():
+                return self._add_pointer(type, name)
             case RecordType():
                 array = self.add_array(unknown_array(self.build, ArrayType(type, 0, "C"), name))
                 return Record(type, array.base, ZERO, False, name)
@@ -59,6 +66,17 @@ class Parameters:
         if isinstance(type, TimeType):
             return Time(scalars, type)
         return Complex(scalars) if isinstance(type, ComplexType) else Scalar(*scalars)
+
+    def _add_pointer(self, type: PointerType, name: str) -> Pointer:
+        memory_type, size = ArrayType(type.element, 1, "C"), type.element.itemsize
+        if not type.is_bare:
+            memory = self.add_array(unknown_array(self.build, memory_type, name))
+            memory = replace(memory, strides=integers((size,)))
+            return Pointer.into(memory, self.add(int64, name).leaves()[0], type)
+        base = self.add_array(unknown_array(self.build, replace(memory_type, ndim=0), name)).base
+        reach = FARTHEST // size
+        offset, index, count, stride = integers((-reach * size, reach, 2 * reach, size))
+        return Pointer.into(Array(memory_type, base, offset, (count,), (stride,), name), index, type)
 
     def add_array(self, array: Array) -> Array:
         """Append the parameters of an array that `unknown_array` has made."""

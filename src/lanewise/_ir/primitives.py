@@ -55,7 +55,7 @@ PRIMITIVES: dict[str, Primitive] = {
     # To bool is `!= 0`.
     "cast": Primitive(1, _ANY, "given"),
     "bitcast": Primitive(1, _NUMBER, "given"),  # between types of one width
-    "address": Primitive(1, frozenset({"pointer"}), "int64"),  # only the difference of two has a meaning
+    "address": Primitive(1, frozenset({"pointer"}), "int64"),  # where a kernel finds that memory
     # On (index, extent), where the extent is never negative.
     "wrap_index": Primitive(2, _SIGNED),  # the index, plus the extent if it is negative
     "in_range": Primitive(2, _SIGNED, "bool"),  # 0 <= index < extent

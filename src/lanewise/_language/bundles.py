@@ -6,8 +6,10 @@ from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Any, Self, cast
 
-from lanewise._language.items import Array, Composite, Item
+from lanewise._ir.nodes import Value
+from lanewise._language.items import Array, Composite, Item, Scalar
 from lanewise._types.base import Type
+from lanewise._types.compounds import PointerType
 from lanewise._types.structs import StructType, StructValue
 
 
@@ -75,6 +77,26 @@ class Element(Bundle):
     @property
     def view(self) -> Array:
         return cast(Array, self.parts[0])
+
+
+class Pointer(Bundle):
+    """The parts are an array with one axis, of all that the pointer may reach, and its index there."""
+
+    @classmethod
+    def into(cls, memory: Array, index: Value, type: PointerType) -> Self:
+        return cls((memory, Scalar(index)), PointerType(type.dtype))
+
+    @property
+    def type(self) -> Any:
+        return self.tag
+
+    @property
+    def memory(self) -> Array:
+        return cast(Array, self.parts[0])
+
+    @property
+    def index(self) -> Value:
+        return self.parts[1].leaves()[0]
 
 
 class Changed(Bundle):

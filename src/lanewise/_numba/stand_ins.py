@@ -67,6 +67,8 @@ def stand_ins() -> dict[str, Any]:
         jit=_jit,
         njit=_jit,
         prange=range,
+        carray=numpy_support.carray,
+        farray=numpy_support.farray,
         **common,
         **{name: getattr(errors, name) for name in errors.__all__ if name.startswith(("Numba", "Typing"))},
         **{name: getattr(types, name) for name in types.__all__},

@@ -68,13 +68,20 @@ def _to(tensor: Any, *arguments: Any, copy: bool = False, **keywords: Any) -> An
     return _moved(converted, is_on_gpu)
 
 
+def _address(tensor: Any) -> Any:
+    """Let the CPU device know the memory of an address that the program takes to be on a GPU."""
+    if _is_marked(tensor):
+        storage = tensor.untyped_storage()
+        storage._lanewise_buffer = CPU.register(storage.data_ptr(), storage.nbytes())
+    return tensor.data_ptr()
+
+
 def _interface(tensor: Any) -> dict[str, Any]:
     if not _is_marked(tensor):
         raise AttributeError("a tensor on the CPU has no `__cuda_array_interface__`")
     if tensor.requires_grad:
         raise RuntimeError("a tensor that requires gradients has no `__cuda_array_interface__`; detach it")
-    storage = tensor.untyped_storage()
-    storage._lanewise_buffer = CPU.register(storage.data_ptr(), storage.nbytes())
+    _address(tensor)
     with using(CPU):
         return as_cuda_array(tensor).__cuda_array_interface__
 
@@ -90,6 +97,7 @@ _ANSWERS: dict[Any, Callable[..., Any]] = {
     _Tensor.device.__get__: lambda tensor: _GPU if _is_marked(tensor) else tensor.device,
     _Tensor.grad.__get__: _gradient,
     _Tensor.__cuda_array_interface__.__get__: _interface,
+    _Tensor.data_ptr: _address,
     _Tensor.get_device: lambda tensor: 0 if _is_marked(tensor) else -1,
     _Tensor.cuda: lambda tensor, *_, **__: _moved(tensor, True),
     _Tensor.cpu: lambda tensor, *_, **__: _moved(tensor, False),

@@ -117,7 +117,7 @@ def mapped(*arylist: HostArray, stream: StreamLike = 0) -> Iterator[Any]:
         for array in arylist:
             if not isinstance(array, np.ndarray):
                 raise TypeError(f"only a NumPy array can be pinned or mapped, not a `{type(array).__name__}`")
-            view = DeviceView.register(device, array)._replace(stream=stream, is_mapped=True)
+            view = DeviceView.register(device, array, is_mapped=True)._replace(stream=stream)
             at_end.callback(view.unregister)  # the user's variable keeps the array alive after the block
             arrays.append(array_over(view))
         at_end.callback(device.synchronize)

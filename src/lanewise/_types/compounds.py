@@ -14,6 +14,7 @@ from lanewise._types.scalars import SCALARS, ScalarType, float32, float64, uint8
 
 VECTOR_LENGTHS = range(1, 17)
 MATRIX_SIDES = range(2, 9)
+FARTHEST = 2**40  # the bytes that a pointer may reach on either side, if the end of its memory is unknown
 
 
 @dataclass(frozen=True, repr=False)
@@ -154,6 +155,24 @@ class TextType(ElementType):
 
 
 @dataclass(frozen=True, repr=False)
+class PointerType(Type):
+    """A pointer to elements of `dtype`, or a `voidptr` if that is None.
+
+    A launch passes it as an array and an index. Other PTX passes only the address, and then it `is_bare`.
+    """
+
+    dtype: ElementType | None
+    is_bare: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.dtype or 'void'}*"
+
+    @property
+    def element(self) -> ElementType:
+        return self.dtype or uint8
+
+
+@dataclass(frozen=True, repr=False)
 class TupleType(Type):
     """A tuple, or an instance of the subclass `named`, which is usually a named tuple."""
 
@@ -217,3 +236,4 @@ class WeakType(Type):
 
 
 none = StaticType(None)
+voidptr = PointerType(None)

@@ -9,7 +9,7 @@ import numpy as np
 
 from lanewise._types import dtypes
 from lanewise._types.base import ArrayType, ElementType, Layout, Type, declared_type
-from lanewise._types.compounds import TupleType
+from lanewise._types.compounds import PointerType, TupleType, none
 from lanewise._types.numba import from_numba
 from lanewise.errors import TypingError
 
@@ -39,6 +39,12 @@ def array_of(dtype: Any, ndim: int, layout: Layout, readonly: bool = False) -> A
     if layout not in ("C", "F", "A"):
         raise ValueError(f"an array's layout is 'C', 'F' or 'A', not {layout!r}")
     return ArrayType(from_dtype(dtype), ndim, layout, readonly)
+
+
+def pointer_to(dtype: Any) -> PointerType:
+    """Return the type of a pointer to elements of this type."""
+    element = declared_type(dtype) or from_numba(dtype) or dtype
+    return PointerType(None if element is none else from_dtype(element))
 
 
 def tuple_of(types: Iterable[object]) -> TupleType:

@@ -9,7 +9,7 @@ import numpy as np
 
 from lanewise._types import constructors, scalars
 from lanewise._types.base import ArrayType, Type
-from lanewise._types.compounds import RecordType, TextType, TupleType
+from lanewise._types.compounds import PointerType, RecordType, TextType, TupleType
 from lanewise._types.dtypes import element_named
 from lanewise._types.scalars import ComplexType, ScalarType, TimeType
 
@@ -78,6 +78,9 @@ Float = _numbers("Float", scalars.FLOATS)
 Complex = _numbers("Complex", _COMPLEXES)
 Number = _numbers("Number", (*scalars.INTEGERS, *scalars.FLOATS, *_COMPLEXES))
 Array = _family("Array", constructors.array_of, lambda type: isinstance(type, ArrayType))
+CPointer = _family(
+    "CPointer", constructors.pointer_to, lambda type: isinstance(type, PointerType) and type.dtype is not None
+)
 Record = _family("Record", constructors.from_dtype, lambda type: isinstance(type, RecordType))
 Tuple = _tuples("Tuple", constructors.tuple_of, named=False, uniform=False)
 UniTuple = _tuples("UniTuple", constructors.uniform_tuple_of, named=False, uniform=True)

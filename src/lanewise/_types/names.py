@@ -3,13 +3,14 @@
 import numpy as _np
 
 from lanewise._types.base import Signature, Type
-from lanewise._types.compounds import none
+from lanewise._types.compounds import none, voidptr
 from lanewise._types.constructors import from_dtype as _of
 from lanewise._types.families import (
     Array,
     Boolean,
     CharSeq,
     Complex,
+    CPointer,
     Float,
     Integer,
     NamedTuple,
@@ -56,6 +57,7 @@ long_, ulong = _of(_np.long), _of(_np.ulong)
 __all__ = [
     "Array",
     "Boolean",
+    "CPointer",
     "CharSeq",
     "Complex",
     "Float",
@@ -121,4 +123,5 @@ __all__ = [
     "ulonglong",
     "ushort",
     "void",
+    "voidptr",
 ]  # fmt: skip

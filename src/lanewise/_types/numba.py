@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from lanewise._types.base import ArrayType, ElementType, Type
-from lanewise._types.compounds import TupleType, none
+from lanewise._types.compounds import PointerType, TupleType, none
 from lanewise._types.dtypes import element_named, from_dtype
 from lanewise.errors import TypingError
 
@@ -21,6 +21,8 @@ def from_numba(candidate: Any) -> Type | None:
         return None
     if "NoneType" in kinds:
         return none
+    if "CPointer" in kinds or candidate.name == "void*":
+        return PointerType(None if candidate.name in ("void*", "none*") else _element(candidate.dtype))
     if "NestedArray" not in kinds and "Array" in kinds:
         return ArrayType(_element(candidate.dtype), candidate.ndim, candidate.layout, not candidate.mutable)
     if "BaseTuple" in kinds:

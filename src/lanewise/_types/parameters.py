@@ -6,10 +6,11 @@ The front end declares parameters by this layout, and a launch supplies their nu
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import TypeVar
 
 from lanewise._types.base import ArrayType, Type
-from lanewise._types.compounds import MatrixType, RecordType, StaticType, TupleType, VectorType
+from lanewise._types.compounds import MatrixType, PointerType, RecordType, StaticType, TupleType, VectorType
 from lanewise._types.ranking import passed
 from lanewise._types.scalars import ComplexType, ScalarType, TimeType, int64, pointer
 from lanewise.errors import TypingError
@@ -20,7 +21,24 @@ _T = TypeVar("_T")
 def flattened(types: Iterable[Type]) -> Iterator[Type]:
     """Yield the types of the values that are passed. A tuple or a struct passes its items in order."""
     for type in map(passed, types):
-        yield from flattened(type.items) if isinstance(type, TupleType) else [type]
+        if isinstance(type, PointerType):
+            yield ArrayType(type.element, 0 if type.is_bare else 1, "C")
+            yield from () if type.is_bare else [int64]
+        else:
+            yield from flattened(type.items) if isinstance(type, TupleType) else [type]
+
+
+def has_pointers(*types: Type) -> bool:
+    return any(
+        has_pointers(*t.items) if isinstance(t, TupleType) else isinstance(t, PointerType) for t in types
+    )
+
+
+def with_bare_pointers(type: Type) -> Type:
+    """Return a type as other PTX passes it."""
+    if isinstance(type, TupleType):
+        return replace(type, items=tuple(map(with_bare_pointers, type.items)))
+    return replace(type, is_bare=True) if isinstance(type, PointerType) else type
 
 
 def parameter_types(type: Type, name: str = "an argument") -> tuple[ScalarType, ...]:

@@ -9,8 +9,16 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from lanewise._types.base import ArrayType, ElementType, Type
-from lanewise._types.compounds import InstanceType, MatrixType, StaticType, TupleType, VectorType, WeakType
-from lanewise._types.scalars import ComplexType, ScalarType, TimeType, int64
+from lanewise._types.compounds import (
+    InstanceType,
+    MatrixType,
+    PointerType,
+    StaticType,
+    TupleType,
+    VectorType,
+    WeakType,
+)
+from lanewise._types.scalars import ComplexType, ScalarType, TimeType, int64, uint64
 from lanewise._types.structs import StructType, StructValue
 
 Types: TypeAlias = tuple[Type, ...]
@@ -110,6 +118,11 @@ def _distance(given: Type, declared: Type) -> _Distance:
         return _between_numbers(given, declared)
     if isinstance(given, TimeType) and isinstance(declared, TimeType) and _can_cast(given, declared, "safe"):
         return _Distance(Harshness.WIDENS, size=_UNITS.index(np.datetime_data(declared.dtype)[0]))
+    if isinstance(declared, PointerType) and isinstance(given, PointerType | ArrayType):
+        if given.dtype == declared.dtype or None in (given.dtype, declared.dtype):
+            return _Distance(Harshness.SAFE, given.dtype != declared.dtype, size=2)
+    elif isinstance(declared, PointerType) and given in (int64, uint64):  # an address
+        return _Distance(Harshness.NARROWS, True)
     if isinstance(given, VectorType | MatrixType) and isinstance(declared, VectorType | MatrixType):
         between_bases = _between_numbers(given.base, declared.base)
         return _Distance(Harshness.FORCED, between_bases.harshness > Harshness.SAFE, between_bases.size)

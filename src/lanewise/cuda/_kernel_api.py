@@ -1,5 +1,6 @@
 """The names of `lanewise.cuda` that have a meaning only inside kernels."""
 
+from lanewise._builtins.arrays.pointers import carray, farray
 from lanewise._builtins.containers.iteration import literal_unroll
 from lanewise._builtins.cuda.allocation import const, local, shared
 from lanewise._builtins.cuda.atomics import atomic
@@ -68,11 +69,13 @@ __all__ = [
     "blockDim",
     "blockIdx",
     "brev",
+    "carray",
     "cbrt",
     "cg",
     "clz",
     "const",
     "eq_sync",
+    "farray",
     "ffs",
     "fma",
     "fp16",

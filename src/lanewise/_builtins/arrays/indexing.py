@@ -10,6 +10,7 @@ import numpy as np
 
 from lanewise._builtins.arrays import reductions, views
 from lanewise._builtins.arrays.memory import locate, read
+from lanewise._builtins.arrays.pointers import pointer_to
 from lanewise._builtins.arrays.records import field_of_each
 from lanewise._builtins.arrays.sweeps import assign, fill
 from lanewise._ir.builder import Builder
@@ -38,6 +39,7 @@ _ATTRIBUTES: dict[str, Callable[[Builder, Array], Item]] = {
     "dtype": lambda build, array: Static(array.type.dtype.dtype),
     "T": views.transpose,
     "flat": lambda build, array: views.Flat((array,)),
+    "ctypes": pointer_to,
     "real": partial(views.complex_part, 0),
     "imag": partial(views.complex_part, 1),
 }

@@ -34,7 +34,7 @@ def may_share_memory(build: Builder, first: Array, second: Array) -> bool:
 def meet(build: Builder, first: Array, second: Array) -> Value:
     """Return whether the ranges of bytes that two views span have a byte in common."""
     op = build.op
-    (low, high), (other_low, other_high) = _reach(build, first), _reach(build, second)
+    (low, high), (other_low, other_high) = reach(build, first), reach(build, second)
     distance = bytes_between(build, first, second)
     crossing = op("lt", low, op("add", distance, other_high)), op("lt", op("add", distance, other_low), high)
     return all_of(build, [*crossing, *(op("ne", extent, 0) for extent in (*first.shape, *second.shape))])
@@ -83,7 +83,7 @@ def bytes_between(build: Builder, first: Array, second: Array) -> Value:
     return build.op("add", distance, build.op("sub", end, start))
 
 
-def _reach(build: Builder, array: Array) -> tuple[Value, Value]:
+def reach(build: Builder, array: Array) -> tuple[Value, Value]:
     """Return the places of a view's lowest byte and of the byte after its highest, from its first element."""
     op = build.op
     low: Value = ZERO

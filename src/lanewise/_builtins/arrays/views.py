@@ -20,7 +20,7 @@ from lanewise._language.bundles import Bundle
 from lanewise._language.constants import ONE, integer, known_integer
 from lanewise._language.items import NONE, Array, Item, Scalar, Tuple
 from lanewise._language.registry import DECLINED, rule
-from lanewise._types.base import Layout
+from lanewise._types.base import ElementType, Layout
 from lanewise._types.dtypes import scalar_types
 from lanewise._types.scalars import ComplexType, int64
 from lanewise.errors import TypingError
@@ -64,13 +64,17 @@ def transpose(build: Builder, array: Array, *axes: Item) -> Array:
     return _viewed(array, [array.shape[axis] for axis in order], [array.strides[axis] for axis in order], "A")
 
 
-def reshape(build: Builder, array: Array, *shape: Item) -> Array:
-    op, size = build.op, size_of(build, array)
+def extents_in(build: Builder, shape: Item) -> list[Value]:
     extents = []
-    for part in index_parts(Tuple(shape)):
+    for part in index_parts(shape):
         if not (isinstance(part, Scalar) and part.type.is_integer):
             raise TypingError(f"a shape is made of integers, not `{part.type}`")
         extents.append(build.cast(part.value, int64))
+    return extents
+
+
+def reshape(build: Builder, array: Array, *shape: Item) -> Array:
+    op, size, extents = build.op, size_of(build, array), extents_in(build, Tuple(shape))
     refusal = (f"cannot reshape `{array.name}` from ", *shown(array.shape), " to ", *shown(extents))
     free = [op("eq", extent, -1) for extent in extents]
     for first, second in itertools.combinations(free, 2):
@@ -107,12 +111,17 @@ def _flat_stride(build: Builder, array: Array) -> Value:
     return itemsize
 
 
+def mark_reinterpreted(build: Builder, array: Array, element: ElementType) -> None:
+    """Tell differentiation if an array's memory is to be used as scalars of other types."""
+    if build.differentiates and scalar_types(element.dtype) != scalar_types(array.type.dtype.dtype):
+        build.block.statements.append(ir.Instruction(REINTERPRET, (array.base,), (), build.span))
+
+
 def view(build: Builder, array: Array, dtype: Item) -> Array:
     op, element = build.op, dtype_argument(dtype)
     old, new = array.type.dtype.itemsize, element.itemsize
     viewed = replace(array, array_type=replace(array.type, dtype=element))
-    if build.differentiates and scalar_types(element.dtype) != scalar_types(array.type.dtype.dtype):
-        build.block.statements.append(ir.Instruction(REINTERPRET, (array.base,), (), build.span))
+    mark_reinterpreted(build, array, element)
     if old == new:
         return viewed
     refusal = f"cannot view `{array.name}` as `{element}`: "

@@ -13,6 +13,7 @@ from lanewise._ir import nodes as ir
 from lanewise._ir.builder import Builder
 from lanewise._ir.nodes import Value
 from lanewise._language.builder import KernelBuilder
+from lanewise._language.bundles import Pointer
 from lanewise._language.intrinsic import Intrinsic, intrinsic
 from lanewise._language.items import Array, Item, Matrix, Scalar, Vector
 from lanewise._language.joins import choose
@@ -97,13 +98,15 @@ def selp(build: KernelBuilder, predicate: Item, a: Item, b: Item) -> Item:
     return choose(build, truth(build, predicate), a, b)
 
 
-def _access(build: Builder, caching: ir.Caching, function: object, array: Array, *rest: Item) -> Item:
+def _access(
+    build: Builder, caching: ir.Caching, function: object, array: Array | Pointer, *rest: Item
+) -> Item:
     """Index an array, and give the accesses to it a cache operator."""
     start = len(build.block.statements)
     result = call(build, function, array, *rest)
     build.block.statements[start:] = [
         replace(each, caching=caching)
-        if isinstance(each, ir.Load | ir.Store) and each.address.base is array.base
+        if isinstance(each, ir.Load | ir.Store) and each.address.base is array.leaves()[0]
         else each
         for each in build.block.statements[start:]
     ]
@@ -114,14 +117,14 @@ def _load(caching: ir.Caching) -> Intrinsic:
     key = Intrinsic(
         f"ld{caching}", f"Given `(array, i)`, read `array[i]` with the cache operator `.{caching}`."
     )
-    rule(key, Array)(lambda build, array, i: _access(build, caching, operator.getitem, array, i))
+    rule(key, (Array, Pointer))(lambda build, array, i: _access(build, caching, operator.getitem, array, i))
     return key
 
 
 def _store(caching: ir.Caching) -> Intrinsic:
     summary = f"Given `(array, i, value)`, do `array[i] = value` with the cache operator `.{caching}`."
     key = Intrinsic(f"st{caching}", summary)
-    rule(key, Array)(
+    rule(key, (Array, Pointer))(
         lambda build, array, i, value: _access(build, caching, operator.setitem, array, i, value)
     )
     return key

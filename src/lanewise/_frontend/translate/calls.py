@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import partial
 from types import FunctionType, MethodType
 
+from lanewise._builtins.arrays.pointers import carray, farray
 from lanewise._builtins.containers.iteration import literal_unroll
 from lanewise._builtins.numbers.conversions import named_type
 from lanewise._forks import IMPORTING
@@ -209,9 +210,11 @@ def _builtin(
 
 
 def _stand_in(target: object) -> object:
-    """Return our own function for Numba's `prange` or `literal_unroll`, which shared code may use."""
+    """Return our own function for one of Numba's, such as `prange`, which shared code may use."""
     if isinstance(target, type | FunctionType) and str(target.__module__).startswith("numba."):
-        return {"prange": range, "literal_unroll": literal_unroll}.get(target.__name__, target)
+        return {"prange": range, "literal_unroll": literal_unroll, "carray": carray, "farray": farray}.get(
+            target.__name__, target
+        )
     return target
 
 

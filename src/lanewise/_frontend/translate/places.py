@@ -11,6 +11,7 @@ from types import FunctionType
 from typing import NoReturn, TypeAlias
 
 from lanewise._builtins.arrays.memory import index_parts, locate, read, require_writable, store_element
+from lanewise._builtins.arrays.pointers import element_at
 from lanewise._builtins.arrays.records import field, field_of_each, is_copy_method
 from lanewise._frontend.source.syntax import Located
 from lanewise._frontend.translate.expressions import attribute, evaluate, subscript
@@ -19,7 +20,7 @@ from lanewise._frontend.translate.objects.conversions import as_indices
 from lanewise._frontend.translate.objects.site import CallSite, overrides
 from lanewise._frontend.translate.operators import apply, try_apply
 from lanewise._ir import nodes as ir
-from lanewise._language.bundles import Changed, Element, Struct
+from lanewise._language.bundles import Changed, Element, Pointer, Struct
 from lanewise._language.constants import integers
 from lanewise._language.items import NONE, Array, Complex, Item, Matrix, Record, Scalar, Static, Tuple, Vector
 from lanewise._language.objects import class_of, field_names, python_value
@@ -210,6 +211,8 @@ def _view(frame: Frame, node: Part, owner: Place, key: Item) -> Array | None:
         return None
     if isinstance(item, Array) and isinstance(item.type.dtype, _VALUES):
         return locate(build, item, key)
+    if isinstance(item, Pointer) and isinstance(item.type.dtype, _VALUES):
+        return element_at(build, item, key)
     if isinstance(item, Matrix) and owner.view is not None and isinstance(key, Scalar):
         with build.into(ir.Block()):
             get_part(frame, node, item, key)  # for its errors

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import enum
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -105,6 +106,8 @@ def adopted(argument: Any) -> Any:
         return argument if is_ready else with_items(argument, map(adopted, argument))
     if isinstance(argument, DeviceNDArray):  # of a user's subclass
         return array_over(view_of(argument))
+    if isinstance(argument, ctypes.c_void_p):
+        return np.uint64(argument.value or 0)
     if isinstance(argument, _VALUES) or callable(argument):
         return argument
     array = find_array(argument)

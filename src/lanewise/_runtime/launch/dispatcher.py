@@ -17,7 +17,7 @@ from lanewise._forks import IMPORTING
 from lanewise._frontend.function import SourceFunction
 from lanewise._options import Options
 from lanewise._runtime.devices.protocol import Device, Dim3, Launch
-from lanewise._runtime.devices.selection import chosen, default_device, require_same
+from lanewise._runtime.devices.selection import chosen, current_device, default_device, require_same
 from lanewise._runtime.devices.streams import StreamLike, device_of, handle_of
 from lanewise._runtime.launch.arguments import Bound, bind, owners_of
 from lanewise._runtime.launch.configuration import (
@@ -295,6 +295,8 @@ class ConfiguredKernel:
             require_same(device, self._stream_device, "the stream")
         bound = bind(arguments, kernel.py_func)
         typed = kernel.typed_for(bound)
+        if typed.takes_pointers:
+            arguments, bound = _with_pointers(typed, arguments, bound, device)
         if not typed.is_watched:
             return self._run_as(typed, arguments, bound, device)
         with IMPORTING:
@@ -329,6 +331,16 @@ class ConfiguredKernel:
         return None if copies or is_recorded else (variant, bound)
 
 
+def _with_pointers(
+    typed: TypedKernel, arguments: tuple[Any, ...], bound: Bound, device: Device
+) -> tuple[tuple[Any, ...], Bound]:
+    with IMPORTING:
+        from lanewise._runtime.launch.pointers import resolved  # which few kernels need
+
+    arguments = tuple(map(functools.partial(resolved, device), typed.types, arguments, bound.values))
+    return arguments, bind(arguments, typed.source.py_func)
+
+
 def _explained(
     kernel: Kernel, arguments: tuple[Any, ...], keywords: dict[str, Any], launch: Launch | None
 ) -> str:
@@ -339,4 +351,6 @@ def _explained(
         raise TypeError(f"`{kernel.py_func.__name__}` is a device function; explain a kernel that calls it")
     arguments = prepared(kernel.by_position(arguments, keywords), kernel.extensions, 0, [])
     bound = bind(arguments, kernel.py_func)
-    return explanation(kernel.typed_for(bound), bound, launch)
+    if (typed := kernel.typed_for(bound)).takes_pointers:
+        _, bound = _with_pointers(typed, arguments, bound, current_device())
+    return explanation(typed, bound, launch)

@@ -10,8 +10,8 @@ from lanewise._ir.evaluate import convert
 from lanewise._ir.nodes import Number
 from lanewise._runtime.memory.traits import ArrayTraits
 from lanewise._types.base import ArrayType, Type
-from lanewise._types.compounds import RecordType, StaticType
-from lanewise._types.parameters import flattened, parameter_places
+from lanewise._types.compounds import PointerType, RecordType, StaticType
+from lanewise._types.parameters import flattened, has_pointers, parameter_places
 from lanewise._types.ranking import Harshness, Types, harshness, paired, ranked
 from lanewise._types.scalars import ComplexType, ScalarType, TimeType
 from lanewise.errors import TypingError
@@ -25,6 +25,7 @@ def best_match(name: str, given: Types, arrays: Sequence[ArrayTraits], candidate
     for place in ranked(given, candidates):
         remaining = iter(arrays)
         if all(_fits(*pair, remaining) for pair in paired(given, candidates[place])):
+            _refuse_unclear_address(name, given, candidates[place], candidates)
             return candidates[place]
     wanted = " or ".join(f"`({', '.join(map(str, candidate))})`" for candidate in candidates)
     raise TypingError(
@@ -42,6 +43,21 @@ def conversions(given: Types, declared: Types) -> list[Conversion]:
         if source != target and isinstance(target, ScalarType | ComplexType | TimeType)
     ]
     return found[::-1]
+
+
+def _refuse_unclear_address(name: str, given: Types, best: Types, candidates: Sequence[Types]) -> None:
+    """An address does not say what it points to, so it cannot choose between signatures."""
+    for rival in candidates if has_pointers(*best) else ():
+        pairs = zip(paired(given, best), paired(given, rival), strict=False)
+        differences = [(type, ours, theirs) for (type, ours), (_, theirs) in pairs if ours != theirs]
+        if differences and all(
+            isinstance(type, ScalarType) and isinstance(ours, PointerType) and isinstance(theirs, PointerType)
+            for type, ours, theirs in differences
+        ):
+            raise TypingError(
+                f"kernel `{name}` could take an address as `{differences[0][1]}` or `{differences[0][2]}`",
+                hint="pass the array itself for the pointer",
+            )
 
 
 def _fits(given: Type, declared: Type, arrays: Iterator[ArrayTraits]) -> bool:

@@ -13,8 +13,9 @@ from lanewise._backends.cuda.callee import Callee
 from lanewise._backends.cuda.compiler import compile_kernel, symbol
 from lanewise._backends.cuda.target import DEFAULT, GpuTarget
 from lanewise._frontend.function import NO_CAPTURE_IN_PTX, SourceFunction, declaration_of
-from lanewise._frontend.kernel import RESULT_POINTER, translate, translate_function
+from lanewise._frontend.kernel import RESULT_POINTER, as_returned, translate, translate_function
 from lanewise._ir import nodes as ir
+from lanewise._ir.builder import Builder
 from lanewise._options import Options
 from lanewise._passes.specialise import drop_checker_notes
 from lanewise._runtime.devices.cuda.device import CudaDevice
@@ -23,7 +24,7 @@ from lanewise._runtime.launch.configuration import read_launch_bounds
 from lanewise._runtime.launch.specialisation import assumptions_for, declared_traits
 from lanewise._types.base import ArrayType, Type
 from lanewise._types.compounds import none
-from lanewise._types.parameters import array_types
+from lanewise._types.parameters import array_types, with_bare_pointers
 from lanewise._types.signatures import read_signature
 from lanewise.errors import TypingError, UnsupportedError
 
@@ -70,10 +71,11 @@ def compile(
         fastmath=own.fastmath or bool(fastmath),
         launch_bounds=own.launch_bounds if launch_bounds is None else read_launch_bounds(launch_bounds),
     )
-    callee, types = None, signature.args
+    callee, types = None, tuple(map(with_bare_pointers, signature.args))
     if device:
         function, item = translate_function(source, types, options, signature.return_type)
-        result, scalars = (item.type, tuple(leaf.type for leaf in item.leaves())) if item else (none, ())
+        result = item.type if item else none
+        scalars = tuple(leaf.type for leaf in as_returned(Builder(), item).leaves()) if item else ()
         name = (abi_info or {}).get("abi_name", function.name)
         if abi != "c" or not _C_NAME.fullmatch(name):
             if abi == "c" and name != function.name:

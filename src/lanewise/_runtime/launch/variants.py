@@ -28,7 +28,7 @@ from lanewise._runtime.launch.specialisation import (
     generic_traits,
 )
 from lanewise._runtime.memory.traits import ArrayTraits
-from lanewise._types.parameters import array_types
+from lanewise._types.parameters import array_types, has_pointers
 from lanewise._types.ranking import Types
 from lanewise._types.typeof import typeof
 from lanewise.errors import TypingError
@@ -70,6 +70,7 @@ class TypedKernel:
         # Arrays are numbered in the order of the parameters: the arguments, and then the captured ones.
         self.captured = bind(self.function.captured, source.py_func)
         self.array_types = array_types(types) + [traits.type for traits in self.captured.traits]
+        self.takes_pointers = has_pointers(*types)
         self.usages = array_usage(self.function)
         self.written = [number for number, usage in enumerate(self.usages) if usage.is_written]
 
@@ -138,7 +139,8 @@ class TypedKernel:
             self._program(assumptions, device),
             conversions(tuple(map(typeof, bound.values)), self.types),
             device.attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN") - self.static_bytes("shared"),
-            (device is CPU or not device.is_host) and not (self.options.check or self.readings.log),
+            (device is CPU or not device.is_host)
+            and not (self.options.check or self.readings.log or self.takes_pointers),
         )
 
     def _for_arrays(self, arrays: Sequence[ArrayTraits], device: Device) -> Assumptions:

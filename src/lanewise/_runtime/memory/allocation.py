@@ -64,7 +64,7 @@ def as_cuda_array(obj: Any, sync: bool = True) -> DeviceNDArray:
     device = current_device()
     if not device.is_host:
         raise DeviceError(f"the array is in the host's memory; copy it to {device} with `cuda.to_device`")
-    return array_over(DeviceView.register(device, array)._replace(is_mapped=mapped_view(obj) is not None))
+    return array_over(DeviceView.register(device, array, is_mapped=mapped_view(obj) is not None))
 
 
 def is_cuda_array(obj: object) -> bool:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from lanewise._runtime.addresses import HostArray, address_of, host_array
+from lanewise._runtime.devices.cpu.device import HostBuffer
 from lanewise._runtime.devices.protocol import Buffer, Device, MemoryKind
 from lanewise._runtime.devices.selection import current_device
 from lanewise._runtime.devices.streams import StreamLike, stream_handle
@@ -44,14 +45,16 @@ class DeviceView(NamedTuple):
         return view
 
     @classmethod
-    def register(cls, device: Device, array: HostArray) -> DeviceView:
+    def register(cls, device: Device, array: HostArray, is_mapped: bool = False) -> DeviceView:
         """Return the view through which a device reaches a host array's own memory."""
-        layout = ArrayLayout.of(array)
+        layout, readonly = ArrayLayout.of(array), not array.flags.writeable
         low, high = layout.bounds
         if low == high:
-            return cls(device, 0, layout, None, not array.flags.writeable)
+            return cls(device, 0, layout, None, readonly, is_mapped=is_mapped)
         buffer = device.register(address_of(array) + low, high - low)
-        return cls(device, buffer.address - low, layout, (buffer, array), not array.flags.writeable)
+        if isinstance(buffer, HostBuffer):  # for a pointer into it
+            buffer.owner, buffer.is_readonly, buffer.is_mapped = array, readonly, is_mapped
+        return cls(device, buffer.address - low, layout, (buffer, array), readonly, is_mapped=is_mapped)
 
     def unregister(self) -> None:
         """Undo `register` now, though arrays over this view may live on."""

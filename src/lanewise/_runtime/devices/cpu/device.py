@@ -79,6 +79,7 @@ class HostBuffer:
         self.address = self.host_address = address
         self.size = size
         self.owner = owner
+        self.is_readonly = self.is_mapped = False
 
 
 class _CpuStream(NamedTuple):
@@ -174,7 +175,7 @@ class CpuDevice:
         storage = (np.empty if overwritten else np.zeros)(size + ALIGNMENT, np.uint8)
         start = address_of(storage)
         memory = self.register(start + -start % ALIGNMENT, size)
-        memory.owner = storage
+        memory.owner, memory.is_mapped = storage, kind != "device"
         return memory
 
     def register(self, host_address: int, size: int) -> HostBuffer:
@@ -199,6 +200,15 @@ class CpuDevice:
         raise DeviceError(
             "the array is in a GPU's memory, and the current device is the CPU. "
             "Move it to the host first, as with `tensor.cpu()` in PyTorch or `array.get()` in CuPy"
+        )
+
+    def buffer_holding(self, address: int) -> HostBuffer | None:
+        """Return the largest buffer that has an address, or else one that ends there."""
+        buffers = filter(None, (reference() for reference in self._buffers.valuerefs()))
+        return max(
+            (each for each in buffers if 0 <= address - each.address <= each.size),
+            key=lambda each: (address < each.address + each.size, not each.is_readonly, each.size),
+            default=None,
         )
 
     def _has_any_of(self, low: int, high: int) -> bool:

@@ -18,7 +18,7 @@ from lanewise._ir import nodes as ir
 from lanewise._ir.builder import FALSE, TRUE
 from lanewise._ir.failures import Culprit
 from lanewise._ir.nodes import Constant, Number, Value, Values
-from lanewise._language.bundles import EnumMember, Optional, Struct
+from lanewise._language.bundles import EnumMember, Optional, Pointer, Struct
 from lanewise._language.constants import ZERO
 from lanewise._language.items import Array, Complex, Item, Matrix, Record, Scalar, Static, Time, Tuple, Vector
 from lanewise._runtime.addresses import host_array
@@ -164,6 +164,8 @@ def _object(item: Item) -> Any:
             tuple(sizes[: item.type.ndim]), tuple(sizes[item.type.ndim :]), item.type.dtype.dtype
         )
         return host_array(base + offset, layout, None, item.type.readonly)
+    if isinstance(item, Pointer):  # as the array from there on
+        return _object(item.memory)[_object(item.parts[1]) :]
     if isinstance(item, Tuple):
         parts = map(_object, item.items)
         return list(parts) if item.named is list else tuple.__new__(item.named or tuple, parts)
