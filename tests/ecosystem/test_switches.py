@@ -15,7 +15,8 @@ def test_a_program_on_cupy(python):
         import cupy as cp
         import numpy as np
         import pytest
-        from cupyx.scipy import ndimage
+        from cupyx.scipy import ndimage, sparse
+        from cupyx.scipy.sparse.linalg import LinearOperator, cg
         from numba import cuda
 
         @cuda.jit
@@ -33,6 +34,11 @@ def test_a_program_on_cupy(python):
         assert float(cp.linalg.norm(cp.sqrt(a))) == pytest.approx(55**0.5)
         assert ndimage.maximum_filter(a, 3)[0].get().tolist() == [16, 25, 25]
         assert cp.random.rand(2, dtype=cp.float32).dtype == np.float32
+        matrix = sparse.csr_matrix(a[:, :2]) + sparse.eye(2)
+        assert isinstance(matrix, sparse.spmatrix) and isinstance(matrix.data, cp.ndarray)
+        assert (cp.ones(2) @ matrix).get().tolist() == [10, 18] and matrix.get()[1, 0] == 9
+        doubling = LinearOperator((2, 2), lambda x: cp.asarray(2 * x.get()), dtype=float)
+        assert cg(doubling, cp.ones(2))[0].get().tolist() == [0.5, 0.5]
 
         on_device = cuda.to_device(host)
         cp.asarray(on_device)[0] += 10
@@ -51,6 +57,7 @@ def test_a_program_on_cupy(python):
 def test_a_program_on_torchs_gpu(python):
     pytest.importorskip("torch")
     program = """
+        import copy
         import torch
         from numba import cuda
 
@@ -83,8 +90,20 @@ def test_a_program_on_torchs_gpu(python):
             assert layer.bias.grad.is_cuda and torch.equal(layer.bias.grad, 2 * before)
             torch.optim.Adam(layer.parameters()).step()
             assert layer.bias.is_cuda and not layer.bias.cpu().is_cuda
+
+        def test_other_ways_to_the_gpu(tmp_path):
+            x, generator = torch.cuda.FloatTensor([1, 2]), torch.Generator(device="cuda")
+            torch.save([x, x.cpu()], path := tmp_path / "saved.pt")
+            assert [each.is_cuda for each in torch.load(path)] == [True, False]
+            assert x.type() == "torch.cuda.FloatTensor" and isinstance(x, torch.cuda.FloatTensor)
+            made = [torch.load(path, "cuda")[1], copy.deepcopy(x), x.new_tensor([1])]
+            made += [x.type(torch.cuda.LongTensor), torch.rand(1, device="cuda", generator=generator)]
+            made += [torch.nn.DataParallel(torch.nn.Identity())(x), torch.ones(1).type_as(x)]
+            torch.set_default_device("cuda")
+            assert all(each.is_cuda for each in (*made, torch.ones(1)))
+            assert not torch.load(path, "cpu")[0].is_cuda and not torch.ones(1, device="cpu").is_cuda
     """
-    assert "1 passed" in python(program, "-m", "pytest", "--lanewise-torch", "program.py")
+    assert "2 passed" in python(program, "-m", "pytest", "--lanewise-torch", "program.py")
 
 
 def test_past_an_array_loads_give_zero_and_stores_do_nothing(monkeypatch):

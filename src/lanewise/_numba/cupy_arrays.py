@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from types import SimpleNamespace
-from typing import Any, NoReturn, Self, cast
+from types import FunctionType, MethodType, SimpleNamespace
+from typing import Any, ClassVar, NoReturn, Self, cast
 
 import numpy as np
 
@@ -18,10 +19,17 @@ from lanewise._runtime.memory.allocation import as_cuda_array
 from lanewise._runtime.memory.arrays import DeviceNDArray
 from lanewise.errors import UnsupportedError
 
+_BINARY = "add", "sub", "mul", "matmul", "truediv", "pow"
+_OTHERS = "neg", "abs", "call", "getitem", "setitem", "repr", "lt", "le", "gt", "ge"
+
 
 def unwrapped(value: Any) -> Any:
     if isinstance(value, ndarray):
         return value._array
+    if isinstance(value, SciPyObject):
+        return value._original
+    if isinstance(value, FunctionType | MethodType):  # which is called back, and expects these arrays
+        return lambda *arguments, **keywords: unwrapped(value(*wrapped(arguments), **keywords))
     if type(value) in (tuple, list):
         return type(value)(map(unwrapped, value))
     return {key: unwrapped(each) for key, each in value.items()} if type(value) is dict else value
@@ -38,6 +46,10 @@ def wrapped(value: Any, given: Sequence[Any] = ()) -> Any:
         return array
     if isinstance(value, tuple):
         return tuple.__new__(type(value), map(wrapped, value))
+    if type(value).__module__.startswith("scipy."):
+        stand_in = object.__new__(served_class(type(value)))
+        stand_in._original = value
+        return stand_in
     return list(map(wrapped, value)) if type(value) is list else value
 
 
@@ -50,6 +62,65 @@ def served(function: Callable[..., Any]) -> Callable[..., Any]:
         )
 
     return functools.update_wrapper(call, function, updated=())
+
+
+class _SciPyClass(type):
+    _origin: type
+
+    def __instancecheck__(cls, value: Any) -> bool:
+        return isinstance(type(value), _SciPyClass) and isinstance(value._original, cls._origin)
+
+
+class SciPyObject(metaclass=_SciPyClass):
+    """Stands for a sparse matrix, an interpolator or another object of SciPy's, on these arrays."""
+
+    __array_ufunc__ = None  # so that `array @ matrix` is left to the matrix
+    _origin: ClassVar[type] = object
+
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        self._original = self._origin(*unwrapped(arguments), **unwrapped(keywords))
+
+    def __init_subclass__(cls) -> None:
+        if "_origin" not in vars(cls):
+            cls.__init__ = _refuse_subclass  # type: ignore[method-assign]
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        found = getattr(self._original, name)
+        return served(found) if isinstance(found, MethodType) else wrapped(found)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "_original":
+            vars(self)[name] = value
+        else:
+            setattr(self._original, name, unwrapped(value))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return wrapped, (self._original,)
+
+    def get(self, stream: Any = None) -> Any:
+        return copy.deepcopy(self._original)
+
+
+def _refuse_subclass(self: object, *arguments: object, **keywords: object) -> NoReturn:
+    raise UnsupportedError("under `--cupy`, the classes of `cupyx.scipy` can have no subclasses")
+
+
+@functools.cache
+def served_class(origin: type) -> type[SciPyObject]:
+    def special(name: str) -> Callable[..., Any]:
+        def method(self: SciPyObject, *arguments: Any, **keywords: Any) -> Any:
+            return served(getattr(self._original, name))(*arguments, **keywords)
+
+        return method
+
+    binary = (side + name for side in ("", "r", "i") for name in _BINARY)
+    names = (f"__{name}__" for name in (*binary, *_OTHERS))
+    members = {name: special(name) for name in names if any(name in vars(each) for each in origin.__mro__)}
+    return cast(
+        type[SciPyObject], _SciPyClass(origin.__name__, (SciPyObject,), members | {"_origin": origin})
+    )
 
 
 class Device:

@@ -12,13 +12,17 @@ from typing import Any, ClassVar, NoReturn, Self
 import numpy as np
 
 from lanewise._forks import IMPORTING
-from lanewise._numba.cupy_arrays import Device, ndarray, served, unwrapped, wrapped
+from lanewise._numba.cupy_arrays import Device, ndarray, served, served_class, unwrapped, wrapped
 from lanewise._runtime.devices.selection import CPU
 from lanewise._runtime.devices.streams import event, synchronize
 from lanewise._runtime.memory.allocation import as_cuda_array
 from lanewise.errors import CudaAPIError, UnsupportedError
 
 _IN_CUDA_C = ("RawKernel", "RawModule", "ElementwiseKernel", "ReductionKernel")
+_SCIPY = (
+    *("fft", "fftpack", "interpolate", "linalg", "ndimage", "signal", "signal.windows", "sparse"),
+    *("sparse.csgraph", "sparse.linalg", "spatial", "spatial.distance", "special", "stats"),
+)
 # These give Python's or NumPy's own answer in CuPy too.
 _ON_HOST = (
     *("dtype", "finfo", "iinfo", "can_cast", "result_type", "promote_types", "issubdtype", "isscalar"),
@@ -43,6 +47,8 @@ class _Served(ModuleType):
             raise AttributeError(f"under `--cupy`, lanewise serves no `{self.__name__}.{name}`")
         with IMPORTING:
             found = getattr(importlib.import_module(self._origin), name)
+        if isinstance(found, type) and self._origin.startswith("scipy") and not issubclass(found, Exception):
+            return served_class(found)
         is_plain = name in _ON_HOST or isinstance(found, type) or not callable(found)
         return vars(self).setdefault(name, found if is_plain else _Methods(found))
 
@@ -285,9 +291,6 @@ def modules() -> dict[str, ModuleType]:
             rsqrt=lambda x: x**-0.5,
         ),
         _Served("cupyx.scipy", None),
-        *(
-            _Served(f"cupyx.scipy.{name}", f"scipy.{name}")
-            for name in ("fft", "linalg", "ndimage", "signal", "special", "stats")
-        ),
+        *(_Served(f"cupyx.scipy.{name}", f"scipy.{name}") for name in _SCIPY),
     ]
     return {each.__name__: each for each in parts}

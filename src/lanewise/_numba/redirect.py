@@ -17,6 +17,7 @@ from lanewise._forks import IMPORTING, own_packages
 from lanewise._numba import cuda
 from lanewise._numba.stand_ins import exists, module_for, stand_ins
 from lanewise._numba.switches import advise_at_exit
+from lanewise._runtime.devices.selection import default_device
 from lanewise._runtime.ufuncs import guvectorize, vectorize
 from lanewise.errors import LanewiseWarning
 
@@ -38,12 +39,14 @@ def install(cupy: bool = False, torch: bool = False, boundscheck: bool = True) -
 
             sys.modules.update(modules())
         if torch and not _switches["torch"]:
-            importlib.import_module("torch.utils._python_dispatch")
+            for name in ("_python_dispatch", "_device"):
+                importlib.import_module(f"torch.utils.{name}")
             from lanewise._numba.torch_device import serve
 
             serve()
         if cupy or torch:
             os.environ["LANEWISE_DEVICE"] = "cpu"  # where their arrays are, even if there is a GPU
+            default_device.cache_clear()
         if not boundscheck:
             os.environ["LANEWISE_BOUNDSCHECK"] = "0"
         _switches["cupy"] |= cupy

@@ -19,7 +19,8 @@ _NO_GPU_IN_TORCH = re.compile(
 def switch_for(error: BaseException) -> str | None:
     """Return the switch that would let a program get past an error."""
     is_missing = isinstance(error, ImportError) and str(error.name).partition(".")[0] in ("cupy", "cupyx")
-    if is_missing or type(error).__name__ in ("CUDARuntimeError", "CUDADriverError"):
+    is_served = type(sys.modules.get("cupy")).__module__.startswith("lanewise")
+    if (is_missing and not is_served) or type(error).__name__ in ("CUDARuntimeError", "CUDADriverError"):
         return "--cupy"
     if isinstance(error, IndexError) and hasattr(error, "_culprit") and "is out of bounds" in str(error):
         return "--no-boundscheck"

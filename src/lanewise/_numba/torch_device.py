@@ -20,6 +20,7 @@ from lanewise.errors import DeviceError
 
 torch: Any = sys.modules["torch"]  # which `install` has imported
 _GPU, _HOST = torch.device("cuda", 0), torch.device("cpu")
+_device_constructors = torch.utils._device._device_constructors
 _MARK = "_lanewise_on_gpu"
 
 
@@ -76,6 +77,27 @@ def _address(tensor: Any) -> Any:
     return tensor.data_ptr()
 
 
+class _LegacyType(type):
+    """The type of `torch.cuda.FloatTensor` and its kin."""
+
+    on_host: Any
+
+    def __call__(cls, *arguments: Any, device: Any = None) -> Any:
+        return _moved(cls.on_host(*arguments), True)
+
+    def __instancecheck__(cls, value: Any) -> bool:
+        return isinstance(value, cls.on_host) and _is_marked(value)
+
+
+def _type(tensor: Any, dtype: Any = None, *_: Any, **__: Any) -> Any:
+    if dtype is None:
+        return tensor.type().replace("torch.", "torch.cuda." if _is_marked(tensor) else "torch.")
+    if isinstance(dtype, torch.dtype):
+        return tensor.type(dtype)
+    name = dtype if isinstance(dtype, str) else f"{dtype.__module__}.{dtype.__name__}"
+    return _moved(tensor.type(name.replace(".cuda", "")), ".cuda" in name)
+
+
 def _interface(tensor: Any) -> dict[str, Any]:
     if not _is_marked(tensor):
         raise AttributeError("a tensor on the CPU has no `__cuda_array_interface__`")
@@ -84,6 +106,16 @@ def _interface(tensor: Any) -> dict[str, Any]:
     _address(tensor)
     with using(CPU):
         return as_cuda_array(tensor).__cuda_array_interface__
+
+
+def _beside(method: Callable[..., Any]) -> Callable[..., Any]:
+    """Return a method whose new tensor is on the device of the old one, unless it is given another."""
+
+    def call(tensor: Any, *arguments: Any, device: Any = None, **keywords: Any) -> Any:
+        is_on_gpu = _is_marked(tensor) if device is None else _names_gpu(device)
+        return _marked(method(tensor, *arguments, **keywords), is_on_gpu)
+
+    return call
 
 
 def _gradient(tensor: Any) -> Any:
@@ -101,17 +133,24 @@ _ANSWERS: dict[Any, Callable[..., Any]] = {
     _Tensor.get_device: lambda tensor: 0 if _is_marked(tensor) else -1,
     _Tensor.cuda: lambda tensor, *_, **__: _moved(tensor, True),
     _Tensor.cpu: lambda tensor, *_, **__: _moved(tensor, False),
+    **{each: _beside(each) for each in (_Tensor.new, _Tensor.new_tensor, _Tensor.__deepcopy__)},
     _Tensor.to: _to,
+    _Tensor.type: _type,
+    _Tensor.type_as: _to,
     _Tensor.pin_memory: lambda tensor, *_: tensor,
     _Tensor.record_stream: lambda tensor, stream: None,
 }
 
 
 class _Devices(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+    is_default = False  # whether new tensors go to the GPU
+
     def __torch_function__(self, function: Any, types: Any, arguments: Any = (), keywords: Any = None) -> Any:
         keywords = {name: each for name, each in (keywords or {}).items() if name != "pin_memory"}
         if answer := _ANSWERS.get(function):
             return answer(*arguments, **keywords)
+        if self.is_default and keywords.get("device") is None and function in _device_constructors():
+            keywords["device"] = _GPU
         if (place := keywords.get("device")) is None or function in (torch.device, torch._C._nn._parse_to):
             return function(*arguments, **keywords)
         is_on_gpu = _names_gpu(place)
@@ -174,6 +213,42 @@ def _properties(device: Any = None) -> SimpleNamespace:
     )
 
 
+def _serve_legacy_types() -> None:
+    for kind in ("Float", "Double", "Half", "BFloat16", "Long", "Int", "Short", "Char", "Byte", "Bool"):
+        on_host = getattr(torch, name := f"{kind}Tensor")
+        members = {"on_host": on_host, "dtype": on_host.dtype, "is_cuda": True, "__module__": "torch.cuda"}
+        setattr(torch.cuda, name, _LegacyType(name, (), members))
+
+
+def _serve_device_arguments(devices: _Devices) -> None:
+    """Deal with the functions that take a device, and that no mode sees."""
+    set_default, get_default, generator = torch.set_default_device, torch.get_default_device, torch.Generator
+
+    def set_default_device(device: Any) -> None:
+        devices.is_default = _names_gpu(device)
+        set_default(None if devices.is_default else device)
+
+    class AnyGenerator(type):
+        def __call__(cls, device: Any = "cpu") -> Any:
+            return generator(_HOST if _names_gpu(device) else device)
+
+        def __instancecheck__(cls, value: Any) -> bool:
+            return isinstance(value, generator)
+
+    def restored(storage: Any, location: str) -> Any:
+        if not location.startswith("cuda"):
+            return None
+        setattr(storage, _MARK, True)
+        return storage
+
+    torch.set_default_device, torch.Generator = set_default_device, AnyGenerator("Generator", (), {})
+    torch.get_default_device = lambda: _GPU if devices.is_default else get_default()
+    torch.serialization.register_package(
+        0, lambda storage: getattr(storage, _MARK, None) and "cuda:0", restored
+    )
+    torch._C._scatter = lambda tensor, *_: [_moved(tensor, True)]  # for `DataParallel`
+
+
 def serve() -> None:
     """Switch the modes on in this thread, and let `torch.cuda` answer as it does for one GPU."""
     stream = Stream()
@@ -206,5 +281,7 @@ def serve() -> None:
             return backward(context, *gradients)
 
     torch.autograd.function.BackwardCFunction.apply = backward_on_gpu
+    _serve_legacy_types()
+    _serve_device_arguments(devices)
     devices.__enter__()
     _Marks().__enter__()
