@@ -128,8 +128,8 @@ def test_every_exported_name_exists():
 
 
 def test_every_public_name_is_documented(surface, documented):
-    # libdevice's hundreds of names are NVIDIA's.
-    names = set().union(*(names for owner, names in surface.items() if owner != "lanewise.cuda.libdevice"))
+    nvidias = "lanewise.cuda.libdevice", "lanewise.cuda.bf16"  # which have hundreds of names
+    names = set().union(*(names for owner, names in surface.items() if owner not in nvidias))
     assert {name for name in names - documented if not VECTOR_TYPE.fullmatch(name)} == set()
 
 

@@ -2,15 +2,15 @@
 
 import math
 import pickle
+from fractions import Fraction
 
 import mpmath
 import numpy as np
 import pytest
 from language_support import each, evaluate, pairs
 
-from lanewise import cuda, float32, int32
+from lanewise import bfloat16, cuda, diff, float32, int32
 from lanewise.cuda import libdevice as lib
-from lanewise.errors import TypingError
 
 nan, inf = math.nan, math.inf
 
@@ -105,16 +105,63 @@ def test_types_and_several_results():
     assert pickle.loads(pickle.dumps(lib.fast_sinf)) is lib.fast_sinf
 
 
-def test_every_function_compiles_or_says_that_it_is_left_out():
-    left_out = tuple(getattr(lib, name) for name in lib.__all__ if "Left out" in getattr(lib, name).__doc__)
-    kept = [getattr(lib, name) for name in lib.__all__ if getattr(lib, name) not in left_out]
-    calls = tuple((one, (1,) * len(one.__doc__.partition(")")[0].split(","))) for one in kept)
+def test_every_function_compiles():
+    functions = {getattr(module, name) for module in (lib, cuda.bf16) for name in module.__all__} - {bfloat16}
+    calls = tuple((one, (1,) * len(one.__doc__.partition(")")[0].split(","))) for one in functions)
 
     def kernel():
         for function, arguments in calls:
             function(*arguments)
 
-    cuda.jit("void()")(kernel)
-    assert lib.j0 in left_out and lib.fadd_rz in left_out
-    with pytest.raises(TypingError, match=r"leaves out `cuda.libdevice.j0`"):
-        evaluate(lambda: lib.j0(1.0))
+    assert len(cuda.jit("void()")(kernel).signatures) == 1
+
+
+def bessel(n, x):
+    return lib.j0(x), lib.j1(x), lib.y0(x), lib.y1(x), lib.jn(n, x), lib.yn(n, x)
+
+
+def exact_bessel(orders, xs):
+    def row(n, x):
+        kinds = [(kind, order) for kind in (mpmath.besselj, mpmath.bessely) for order in (0, 1)]
+        kinds += (mpmath.besselj, n), (mpmath.bessely, n)
+        return [kind(order, x) for kind, order in kinds]
+
+    with mpmath.workprec(120):
+        return np.array(list(map(row, map(int, orders), map(float, xs))), float)
+
+
+def test_bessel_functions():
+    zeros = [2.404825557695773, 3.8317059702075125, 0.8935769662791675, 8.596005868331169]
+    xs = np.array([1e-30, 0.56, 0.5625, *zeros, 24.999, 25, 1e15])
+    orders = np.resize([3, 0, 1, 40, 2, 12, 128], len(xs))
+    edges = [(2, 0), (3, -2), (-1, 1), (5, inf), (0, nan), (2**31 - 1, 9)]
+    got = each(bessel, *np.array([*zip(orders, xs, strict=True), *edges]).T, count=6)
+    expected, near = exact_bessel(orders, xs), xs < 25
+    np.testing.assert_allclose(got[: len(xs)][near, :4], expected[near, :4], rtol=1e-15)
+    np.testing.assert_allclose(got[: len(xs)], expected, rtol=3e-14)
+
+    zero, negative, no_order, infinite, unknown, huge_order = got[len(xs) :]
+    assert zero.tolist() == [1, 0, -inf, -inf, 0, -inf]
+    j0, j1, _, _, j3, _ = exact_bessel([3], [2])[0]
+    np.testing.assert_allclose(negative, [j0, -j1, nan, nan, -j3, nan], rtol=1e-15)
+    assert np.isnan([*no_order[4:], *unknown]).all() and not infinite.any()
+    assert huge_order[4:].tolist() == [0, -inf]
+
+
+def test_slopes():
+    def function(x):
+        return lib.jn(2, x) + lib.dmul_rd(x, x) + lib.remquo(x, 0.25)[0]
+
+    xs = [0.0, 0.3, -7.7, 31.1]
+    expected = [float(mpmath.besselj(2, x, derivative=1)) + 2 * x + 1 for x in xs]
+    np.testing.assert_allclose(each(diff.grad(function), xs), expected, rtol=1e-13)
+
+
+def test_remquo():
+    xs, ys = pairs([0.0, 2.5, -3.5, 29.0, 1e300, -1.7e308], [1.0, -3.0, 0.1, 5e-324, 1.1e308])
+    quotients = [round(Fraction(x) / Fraction(y)) for x, y in zip(xs, ys, strict=True)]
+    expected = [
+        [math.remainder(x, y), math.copysign(abs(q) % 8, (q > 0) - 0.5)]
+        for x, y, q in zip(xs, ys, quotients, strict=True)
+    ]
+    assert each(lib.remquo, xs, ys, count=2).tolist() == expected

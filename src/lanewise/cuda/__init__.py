@@ -63,7 +63,7 @@ if _TYPE_CHECKING:
     from lanewise._runtime.sequences import argsort, scan, sort
     from lanewise._runtime.ufuncs import guvectorize, vectorize
     from lanewise._values.structs import struct
-    from lanewise.cuda import cudadrv, libdevice, random
+    from lanewise.cuda import bf16, cudadrv, libdevice, random
     from lanewise.cuda._vector_types import *  # noqa: F403
 
 is_bfloat16_supported = is_float16_supported
@@ -71,6 +71,7 @@ is_bfloat16_supported = is_float16_supported
 _LAZY = {
     **{name: f"lanewise.cuda._vector_types:{name}" for name in _vector_types.__all__},
     **{name: f"lanewise._runtime.sequences:{name}" for name in ("argsort", "scan", "sort")},
+    "bf16": "lanewise.cuda.bf16",
     "struct": "lanewise._values.structs:struct",
     "Reduce": "lanewise._runtime.reduction:Reduce",
     "reduce": "lanewise._runtime.reduction:Reduce",
@@ -103,6 +104,7 @@ __all__ = [
     "as_matrices",
     "as_scalars",
     "as_vectors",
+    "bf16",
     "close",
     "compile",
     "compile_ptx",

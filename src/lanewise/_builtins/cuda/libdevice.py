@@ -7,7 +7,9 @@ from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import Any
 
-from lanewise._builtins.cuda import instructions, special_functions
+from lanewise._builtins.cuda import bessel, instructions, rounding, special_functions
+from lanewise._builtins.cuda.bessel_tables import table_for
+from lanewise._builtins.cuda.formulas import TO_WHOLE, TYPES, Formula, declared, primitive
 from lanewise._builtins.numbers import float_bits
 from lanewise._builtins.numbers.powers import whole_power
 from lanewise._ir.builder import Builder
@@ -16,10 +18,11 @@ from lanewise._ir.nodes import Value, Values
 from lanewise._ir.primitives import LIBRARY, PRIMITIVES
 from lanewise._ir.slopes import ruled
 from lanewise._ir.terms import Term
-from lanewise._language.builder import KernelBuilder, unfused
+from lanewise._language.builder import KernelBuilder
+from lanewise._language.constants import integer, item_of
 from lanewise._language.intrinsic import Intrinsic
-from lanewise._language.items import Item, Scalar, Tuple
-from lanewise._language.registry import DECLINED, call, rule
+from lanewise._language.items import Scalar
+from lanewise._language.registry import call
 from lanewise._types.scalars import (
     ScalarType,
     float16,
@@ -29,52 +32,20 @@ from lanewise._types.scalars import (
     int32,
     int64,
     integer_type,
-    uint32,
     uint64,
 )
-from lanewise.errors import TypingError
-
-Formula = Callable[..., Value | Values]  # of a builder and the converted arguments
 
 FUNCTIONS: dict[str, Intrinsic] = {}
 
-_TYPES = {"f": float32, "d": float64, "h": int16, "i": int32, "l": int64, "I": uint32, "L": uint64}
-_ROUNDINGS = {"rn": "rint", "rz": "trunc", "ru": "ceil", "rd": "floor"}
-
 
 def _declare(name: str, signature: str, formula: Formula) -> None:
-    """Declare a function. In a signature such as "di>d" each letter is a type: arguments, then results."""
-    parameters, results = ([_TYPES[letter] for letter in side] for side in signature.split(">"))
-
-    def apply(build: Builder, *arguments: Item) -> Item:
-        if len(arguments) != len(parameters) or not all(isinstance(item, Scalar) for item in arguments):
-            return DECLINED
-        with unfused(build):
-            found = formula(build, *map(build.cast, Tuple(arguments).leaves(), parameters))
-        items = tuple(map(Scalar, map(build.cast, found if isinstance(found, tuple) else [found], results)))
-        return Tuple(items) if len(items) > 1 else items[0]
-
-    doc = f"CUDA's `{name}`: ({', '.join(map(str, parameters))}) -> {', '.join(map(str, results))}."
-    FUNCTIONS[name] = Intrinsic(f"libdevice.{name}", doc)
-    rule(FUNCTIONS[name])(apply)
+    FUNCTIONS[name] = declared(f"libdevice.{name}", signature, formula)
 
 
 def _declare_floats(name: str, signature: str, formula: Formula) -> None:
     """Declare a function of doubles, and its twin for floats."""
     _declare(name, signature, formula)
     _declare(f"{name}f", signature.replace("d", "f"), formula)
-
-
-def _leave_out(name: str, hint: str) -> None:
-    def refuse(build: Builder, *arguments: Item) -> Item:
-        raise TypingError(f"lanewise leaves out `cuda.libdevice.{name}`", hint=hint)
-
-    FUNCTIONS[name] = Intrinsic(f"libdevice.{name}", f"Left out: {hint}.")
-    rule(FUNCTIONS[name])(refuse)
-
-
-def _primitive(name: str) -> Formula:
-    return lambda build, *values: build.op(name, *values)
 
 
 def _builtin(key: Hashable) -> Formula:
@@ -101,6 +72,26 @@ _FACTORS: dict[str, Callable[..., list[Term]]] = {
     "erfcinv": lambda x, y: [-_steepness(y, 1)],
     "normcdfinv": lambda x, y: [_steepness(y, 0.5) * math.sqrt(8)],
 }
+
+
+def _bessel(is_second_kind: bool, order: int, build: KernelBuilder, x: Value) -> Values:
+    table = item_of(build, table_for(is_second_kind, order), "Bessel table")
+    choice = item_of(build, is_second_kind), integer(order)
+    return build.expand(bessel.first_orders, table, *choice, Scalar(build.cast(x, float64))).leaves()
+
+
+def _bessel_of_order(is_second_kind: bool, build: KernelBuilder, n: Value, x: Value) -> Values:
+    starts = (_bessel(is_second_kind, order, build, x)[0] for order in (0, 1))
+    arguments = map(Scalar, (build.cast(n, int64), build.cast(x, float64), *starts))
+    return build.expand(bessel.second_kind if is_second_kind else bessel.first_kind, *arguments).leaves()
+
+
+def _remainder_and_quotient(build: Builder, x: Value, y: Value) -> Values:
+    """Of the quotient, only the sign and the last three bits are given."""
+    size, divisor = (abs(Term(build, each)) for each in (x, y))
+    whole = size.apply("fmod", divisor * 8) / divisor - size.apply("remainder", divisor) / divisor
+    bits, is_negative = whole.apply("rint").cast(int32) & 7, (Term(build, x) < 0) ^ (Term(build, y) < 0)
+    return build.op("remainder", x, y), is_negative.choose(-bits, bits).value
 
 
 def _round_away(build: Builder, x: Value) -> Value:
@@ -164,16 +155,14 @@ def _as_bits(type: ScalarType) -> Formula:
     return lambda build, x: build.bitcast(x, type)
 
 
-def _to_whole(rounding: str, type: ScalarType, build: Builder, x: Value) -> Value:
-    return build.cast(build.op(rounding, x), type)
+def _to_whole(name: str, type: ScalarType, build: Builder, x: Value) -> Value:
+    return build.cast(build.op(name, x), type)
 
 
 def _declare_math() -> None:
     same = {name: name for name in (*LIBRARY, "sqrt", "floor", "ceil", "trunc", "rint", "copysign", "fma")}
-    for name, primitive in (
-        same | {"fabs": "abs", "fmin": "min", "fmax": "max", "nearbyint": "rint"}
-    ).items():
-        _declare_floats(name, "d" * PRIMITIVES[primitive].arity + ">d", _primitive(primitive))
+    for name, key in (same | {"fabs": "abs", "fmin": "min", "fmax": "max", "nearbyint": "rint"}).items():
+        _declare_floats(name, "d" * PRIMITIVES[key].arity + ">d", primitive(key))
     for name in ("sinpi", "cospi", "normcdf", "normcdfinv", "erfinv", "erfcinv", "erfcx"):
         _declare_floats(name, "d>d", partial(_in_float64, getattr(special_functions, name)))
     formulas: dict[str, tuple[str, Formula]] = {
@@ -187,12 +176,13 @@ def _declare_math() -> None:
         "powi": ("di>d", whole_power),
         "round": ("d>d", _round_away),
         "llround": ("d>l", _round_away),
-        "llrint": ("d>l", _primitive("rint")),
+        "llrint": ("d>l", primitive("rint")),
         "logb": ("d>d", _logb),
         "ilogb": ("d>i", _ilogb),
         "sincos": ("d>dd", lambda build, x: (build.op("sin", x), build.op("cos", x))),
         "sincospi": ("d>dd", partial(_in_float64, special_functions.sincospi)),
         "frexp": ("d>di", float_bits.frexp),
+        "remquo": ("dd>di", _remainder_and_quotient),
         "modf": ("d>dd", _builtin(math.modf)),
         "ldexp": ("di>d", _builtin(math.ldexp)),
         "scalbn": ("di>d", _builtin(math.ldexp)),
@@ -213,33 +203,39 @@ def _declare_math() -> None:
     # The approximate forms get the precise answer.
     for name in ("sin", "cos", "tan", "exp", "exp10", "log", "log2", "log10", "pow", "sincos"):
         FUNCTIONS[f"fast_{name}f"] = FUNCTIONS[f"{name}f"]
-    for name in ("j0", "j1", "jn", "y0", "y1", "yn", "remquo", "nan"):
-        for suffix in ("", "f"):
-            _leave_out(name + suffix, "write it as a device function")
+    for letter, is_second_kind in (("j", False), ("y", True)):
+        for order in (0, 1):
+            _declare_floats(f"{letter}{order}", "d>d", partial(_bessel, is_second_kind, order))
+        _declare_floats(f"{letter}n", "id>d", partial(_bessel_of_order, is_second_kind))
+
+
+def _rounded(name: str, mode: str, build: Builder, *operands: Value) -> Value:
+    if name == "sub":
+        name, operands = "add", (operands[0], build.op("neg", operands[1]))
+    elif name == "rcp":
+        name, operands = "div", (constant(operands[0].type, 1), *operands)
+    return build.op(name, *operands) if mode == "rn" else rounding.operation(name, mode, build, *operands)
+
+
+def _converted(type: ScalarType, mode: str, build: Builder, x: Value) -> Value:
+    return x if mode == "rn" else rounding.conversion(type, mode, build, x)
 
 
 def _declare_rounded() -> None:
     """Declare the functions whose names end in a rounding mode."""
-    nearest: dict[str, tuple[str, Formula]] = {
-        "fma": ("ddd>d", _primitive("fma")),
-        "fmaf": ("fff>f", _primitive("fma")),
-        "double2float": ("d>f", lambda build, x: x),
-        "fsub": ("ff>f", _primitive("sub")),
-    }
-    for letter, word in (("f", "float"), ("d", "double")):
-        for name in ("add", "mul", "div"):
-            nearest[letter + name] = f"{letter * 2}>{letter}", _primitive(name)
-        nearest[f"{letter}sqrt"] = f"{letter}>{letter}", _primitive("sqrt")
-        nearest[f"{letter}rcp"] = f"{letter}>{letter}", lambda build, x: build.op("div", 1, x)
-        for whole, code in (("int", "i"), ("uint", "I"), ("ll", "l"), ("ull", "L")):
-            nearest[f"{whole}2{word}"] = f"{code}>{letter}", lambda build, x: x
-            for mode, rounding in _ROUNDINGS.items():
-                formula = partial(_to_whole, rounding, _TYPES[code])
+    for mode, to_whole in TO_WHOLE.items():
+        _declare(f"double2float_{mode}", "d>f", partial(_converted, float32, mode))
+        _declare(f"fsub_{mode}", "ff>f", partial(_rounded, "sub", mode))
+        for letter, word in (("f", "float"), ("d", "double")):
+            for name, arity in (("add", 2), ("mul", 2), ("div", 2), ("sqrt", 1), ("rcp", 1), ("fma", 3)):
+                stem = letter + name if name != "fma" else name + letter.strip("d")
+                _declare(f"{stem}_{mode}", f"{letter * arity}>{letter}", partial(_rounded, name, mode))
+            for whole, code in (("int", "i"), ("uint", "I"), ("ll", "l"), ("ull", "L")):
+                _declare(
+                    f"{whole}2{word}_{mode}", f"{code}>{letter}", partial(_converted, TYPES[letter], mode)
+                )
+                formula = partial(_to_whole, to_whole, TYPES[code])
                 _declare(f"{word}2{whole}_{mode}", f"{letter}>{code.lower()}", formula)
-    for name, (signature, plain) in nearest.items():
-        _declare(f"{name}_rn", signature, plain)
-        for mode in ("rz", "ru", "rd"):
-            _leave_out(f"{name}_{mode}", f"floats round to nearest, as in `{name}_rn`")
     _declare(
         "frsqrt_rn", "f>f", lambda build, x: build.op("div", 1, build.op("sqrt", build.cast(x, float64)))
     )
@@ -249,9 +245,9 @@ def _declare_rounded() -> None:
 def _declare_integers() -> None:
     for name in ("min", "max"):
         for prefix, signature in (("", "ii>i"), ("u", "II>i"), ("ll", "ll>l"), ("ull", "LL>l")):
-            _declare(prefix + name, signature, _primitive(name))
-    _declare("abs", "i>i", _primitive("abs"))
-    _declare("llabs", "l>l", _primitive("abs"))
+            _declare(prefix + name, signature, primitive(name))
+    _declare("abs", "i>i", primitive("abs"))
+    _declare("llabs", "l>l", primitive("abs"))
     for name in ("popc", "clz", "ffs", "brev"):
         _declare(name, "i>i", _builtin(getattr(instructions, name)))
         _declare(f"{name}ll", "l>l" if name == "brev" else "l>i", _builtin(getattr(instructions, name)))
