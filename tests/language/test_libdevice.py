@@ -150,10 +150,10 @@ def test_bessel_functions():
 
 def test_slopes():
     def function(x):
-        return lib.jn(2, x) + lib.dmul_rd(x, x) + lib.remquo(x, 0.25)[0]
+        return lib.j1(x) + lib.dmul_rd(x, x) + lib.remquo(x, 0.25)[0]
 
     xs = [0.0, 0.3, -7.7, 31.1]
-    expected = [float(mpmath.besselj(2, x, derivative=1)) + 2 * x + 1 for x in xs]
+    expected = [float(mpmath.besselj(1, x, derivative=1)) + 2 * x + 1 for x in xs]
     np.testing.assert_allclose(each(diff.grad(function), xs), expected, rtol=1e-13)
 
 

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from language_support import evaluate, explanation
+from language_support import each, evaluate, explanation
 
 import lanewise
 from lanewise import cuda, diff, float32, int32, types
@@ -63,14 +63,23 @@ def test_pointers_into_a_kernels_own_arrays():
         return cuda.carray(p, n, np.float64).sum()
 
     def function(a):
-        own, shared = cuda.local.array(3, np.float64, alignment=64), cuda.shared.array(3, np.float64)
+        own, shared = cuda.local.array(3, np.float64), cuda.shared.array(3, np.float64)
         own[:], shared[:] = 1, 10
         p = own.ctypes if a[0, 1] > 5 else shared[1:].ctypes
         p[1] = 20
         sums = total(own.ctypes.data, 3), total(shared.ctypes, 3), total(a[1], 4)
-        return *sums, a[::-1, 1].ctypes[-3], own.ctypes.data % 64, own[2:].ctypes.data - own.ctypes.data
+        return *sums, a[::-1, 1].ctypes[-3], own[2:].ctypes.data - own.ctypes.data
 
-    assert evaluate(function, np.arange(8.0).reshape(2, 4), count=6) == [3, 40, 22, 2, 0, 16]
+    assert evaluate(function, np.arange(8.0).reshape(2, 4), count=5) == [3, 40, 22, 2, 16]
+
+
+def test_each_threads_local_array_is_aligned():
+    def function(i):
+        own = cuda.local.array(3, np.float32, alignment=32)
+        own[:] = i
+        return own.ctypes.data % 32 + own.ctypes[i % 3]
+
+    assert each(function, range(40)).tolist() == list(range(40))
 
 
 def test_the_address_in_a_kernel_is_the_hosts():

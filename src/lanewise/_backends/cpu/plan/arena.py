@@ -18,7 +18,7 @@ from lanewise._limits import LIMITS
 
 def local_bytes(allocation: ir.Allocation) -> int:
     """Return the room that one thread's copy of a local array takes."""
-    return aligned(allocation.size or 1, 16)
+    return aligned(allocation.size or 1, min(max(allocation.alignment, 16), ALIGNMENT))
 
 
 def interleaved_locals(function: ir.Function) -> set[Value]:
