@@ -8,7 +8,7 @@ from language_support import each, evaluate, explanation
 
 import lanewise
 from lanewise import cuda, diff, float32, int32, types
-from lanewise.errors import DeviceError, RaceError, TypingError, UnsupportedError
+from lanewise.errors import DeviceError, RaceError, TypingError, UninitializedError, UnsupportedError
 
 
 def address(array):
@@ -129,6 +129,11 @@ def test_checking_mode_follows_pointers(cpu):
     checked[2, 32](address(a), address(a), 0, 64)
     with pytest.raises(RaceError):
         checked[2, 32](address(a), address(a[1:]), 0, 64)
+
+    # An address that only a kernel has taken leaves the record of unwritten bytes in force.
+    new = cuda.device_array(65, np.int32)
+    with pytest.raises(UninitializedError):
+        checked[2, 32](evaluate(lambda a: a.ctypes.data, new, dtype=np.uint64), address(a), 0, 64)
 
 
 def test_gradients_follow_arrays_and_refuse_addresses():

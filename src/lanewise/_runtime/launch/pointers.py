@@ -69,4 +69,6 @@ def _around(address: int, dtype: np.dtype[Any], device: Device) -> tuple[DeviceV
     before -= 0 if buffer else before % 16  # which keeps the alignment of the address
     layout = ArrayLayout.dense([before + after], dtype)
     view = DeviceView(device, address - before * dtype.itemsize, layout, buffer)
-    return view._replace(readonly=buffer.is_readonly, is_mapped=buffer.is_mapped) if buffer else view, before
+    if buffer:
+        view = view._replace(readonly=buffer.is_readonly, written=buffer.written, is_mapped=buffer.is_mapped)
+    return view, before

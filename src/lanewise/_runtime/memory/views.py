@@ -112,6 +112,8 @@ def new_view(layout: ArrayLayout, stream: StreamLike, overwritten: bool = False)
     device = current_device()
     _, address, _, owner, *_ = DeviceView.allocate(device, layout, stream_handle(stream, device), overwritten)
     written = WrittenBytes(address, layout) if device.is_host else None
+    if isinstance(owner, HostBuffer):  # for a pointer into it
+        owner.written = written
     return DeviceView(device, address, layout, owner, False, stream, written)
 
 

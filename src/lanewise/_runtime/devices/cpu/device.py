@@ -29,6 +29,7 @@ from lanewise._runtime.devices.protocol import (
     Order,
     Program,
 )
+from lanewise._runtime.devices.written_bytes import WrittenBytes
 from lanewise._values.elements import copy_elements
 from lanewise.errors import DeviceError
 
@@ -80,6 +81,7 @@ class HostBuffer:
         self.size = size
         self.owner = owner
         self.is_readonly = self.is_mapped = False
+        self.written: WrittenBytes | None = None  # as in the views of it
 
 
 class _CpuStream(NamedTuple):
