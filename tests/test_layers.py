@@ -36,7 +36,7 @@ LAYERS = (
     ("_runtime.devices",),
     ("_runtime.memory",),
     ("_runtime.host_memory",),
-    ("_runtime.launch",),
+    ("_runtime.contexts", "_runtime.launch"),
     ("_runtime.pickling",),
     ("_runtime.reduction", "_runtime.sequences"),
     ("_runtime.ufunc_choice", "_runtime.ufunc_kernels", "_runtime.ufunc_shapes"),

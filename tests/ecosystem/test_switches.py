@@ -102,6 +102,9 @@ def test_a_program_on_torchs_gpu(python):
             torch.set_default_device("cuda")
             assert all(each.is_cuda for each in (*made, torch.ones(1)))
             assert not torch.load(path, "cpu")[0].is_cuda and not torch.ones(1, device="cpu").is_cuda
+            ones = torch.ones(2, device="cuda")
+            cuda.MemoryPointer(cuda.current_context(), ones.data_ptr(), 4).memset(0)
+            assert ones.tolist() == [0, 1]
     """
     assert "2 passed" in python(program, "-m", "pytest", "--lanewise-torch", "program.py")
 

@@ -205,3 +205,45 @@ def test_a_large_new_array_takes_no_memory_until_it_is_used(cpu):
     large = cuda.device_array(2**29, np.uint8)
     assert large[2**28] == 0
     assert resident_bytes() - before < 2**26
+
+
+def test_numpys_methods_give_numpys_answers(either_memory):
+    host = (np.arange(24) * (1 - 2j)).astype(np.complex64).reshape(2, 3, 4)[:, ::-1, ::2]
+    array = cuda.to_device(np.repeat(host, 2, axis=2))[..., ::2]
+    for use in (
+        lambda a: a.real.astype(np.int16),
+        lambda a: a.imag.swapaxes(0, -1).flatten(),
+        lambda a: a.real.imag,
+        lambda a: a.flatten("F"),
+        lambda a: a.transpose(1, 2, 0),
+        lambda a: a.imag.argmin(axis=1),
+        lambda a: np.mean(a, axis=0),
+        lambda a: (a.real.max(), float(a.imag[1, 1, 1, ...]), a[0, 0].item(1).imag),
+    ):
+        np.testing.assert_array_equal(np.asarray(use(array)), use(host), strict=True)
+    assert (array.tolist(), array.tobytes()) == (host.tolist(), host.tobytes())
+    assert array.astype(array.dtype, copy=False) is array
+
+
+def test_fill_takes_one_element(either_memory):
+    numbers, vectors = cuda.to_device(np.ones(3, np.complex64)), cuda.device_array(2, cuda.int32x2)
+    numbers.imag[1:].fill(2)
+    assert numbers.tolist() == [1, 1 + 2j, 1 + 2j]
+    for value, expected in ((3, (3, 3)), (cuda.int32x2(1, 2), (1, 2)), ((4, 5), (4, 5))):
+        vectors.fill(value)
+        assert vectors.tolist() == [expected] * 2
+    for many in ([1, 2, 3], numbers):
+        with pytest.raises(ValueError, match="one element"):
+            numbers.fill(many)
+
+
+def test_flags_answer_as_numpys_do():
+    host = np.zeros((4, 4), [("byte", np.uint8), ("word", np.int32)])
+    array = cuda.to_device(host)
+    for view in (lambda a: a, lambda a: a.swapaxes(0, 1), lambda a: a["word"]):
+        ours, theirs = view(array).flags, view(host).flags
+        for name in ("c_contiguous", "f_contiguous", "writeable", "aligned", "forc", "fnc"):
+            assert getattr(ours, name) == ours[name.upper()] == getattr(theirs, name)
+        assert (ours["C"], ours["F"]) == (theirs["C"], theirs["F"])
+    with pytest.raises(AttributeError):
+        array.flags.writeable = False

@@ -87,3 +87,27 @@ def test_declaring_kernels_does_not_load_llvm(python):
         print(sorted({"llvmlite", "numba", "ml_dtypes"} & set(sys.modules)))
         """
     assert python("main.py", files={"main.py": program}) == "[]\n"
+
+
+def test_the_cpu_has_no_count_or_size_of_zero(cpu):
+    names = pytest.importorskip("cuda.bindings.driver").CUdevice_attribute.__members__
+    device = cuda.get_current_device()
+    # These are all the attributes of CUDA 11.
+    for name in (name.removeprefix("CU_DEVICE_ATTRIBUTE_") for name in names if int(names[name]) < 120):
+        if "TEXTURE2D_ARRAY" not in name:  # which is deprecated
+            is_amount = name.startswith("MAX") or name.endswith(("COUNT", "SIZE", "RATE", "ALIGNMENT"))
+            assert getattr(device, name) >= is_amount, name
+    assert device.MAX_THREADS_PER_MULTI_PROCESSOR == device.MAX_THREADS_PER_MULTIPROCESSOR
+    assert device.MAX_TEXTURE_3D_DEPTH_ALT == device.MAXIMUM_TEXTURE3D_DEPTH_ALTERNATE
+
+
+def test_numbas_settings_are_one_module(python):
+    program = """
+        import numba.cuda.core.config
+        from numba import cuda
+
+        assert cuda.config.CUDA_WARN_ON_IMPLICIT_COPY and not cuda.config.ENABLE_CUDASIM
+        cuda.config.CUDA_WARN_ON_IMPLICIT_COPY = False
+        print(numba.cuda.core.config.CUDA_WARN_ON_IMPLICIT_COPY)
+        """
+    assert python("-m", "lanewise", "run", "main.py", files={"main.py": program}) == "False\n"

@@ -223,6 +223,7 @@ def test_host_data_is_narrowed_for_a_generalised_ufunc(either_memory):
 
     rows = np.array([[0.1, 0.2], [0.3, 0.4]])
     assert_array_equal(pick(rows, [1, 0]), np.float32([0.2, 0.3]), strict=True)
+    assert pick(rows[0], [1], out=np.zeros((), np.float32)) == np.float32(0.2)
     with pytest.raises(TypingError, match="float64"):
         pick(cuda.to_device(rows), 0)
 

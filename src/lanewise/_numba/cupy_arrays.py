@@ -12,7 +12,7 @@ import numpy as np
 
 from lanewise._lazy import cached_property
 from lanewise._runtime.addresses import HostArray
-from lanewise._runtime.devices.contexts import select_device
+from lanewise._runtime.contexts import select_device
 from lanewise._runtime.devices.selection import CPU, using
 from lanewise._runtime.devices.streams import synchronize
 from lanewise._runtime.memory.allocation import as_cuda_array

@@ -56,8 +56,7 @@ def _module(name: str, /, **members: object) -> ModuleType:
 
 @cache
 def stand_ins() -> dict[str, Any]:
-    config = _module("numba.core.config", ENABLE_CUDASIM=False, DISABLE_JIT=False)  # takes any setting
-    common = {"config": config, "errors": errors, "types": types}
+    common = {"config": cuda.config, "errors": errors, "types": types}
     numba = _module(
         "numba",
         __version__=_VERSION,

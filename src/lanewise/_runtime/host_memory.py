@@ -5,6 +5,7 @@ Pickles of mapped and managed arrays name their classes in this module.
 
 from __future__ import annotations
 
+import ctypes
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -16,6 +17,7 @@ from lanewise._runtime.devices.selection import current_device
 from lanewise._runtime.devices.streams import StreamLike
 from lanewise._runtime.memory.allocation import layout_like
 from lanewise._runtime.memory.arrays import DeviceNDArray, array_over
+from lanewise._runtime.memory.pointers import MemoryPointer, device_view, pointer_to
 from lanewise._runtime.memory.requests import Extents, requested_layout
 from lanewise._runtime.memory.views import BufferArray, DeviceView, mapped_view, new_buffer_array
 from lanewise._values.elements import as_elements, shaped_element
@@ -32,9 +34,26 @@ class MappedNDArray(BufferArray):
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
+        return array_over(device_view(self.gpu_data)).__cuda_array_interface__
+
+    @property
+    def gpu_data(self) -> MemoryPointer:
         if (view := mapped_view(self)) is None:
             raise AttributeError("a copy of a mapped array is in ordinary host memory")
-        return array_over(view).__cuda_array_interface__
+        return pointer_to(view)
+
+    @property
+    def device_ctypes_pointer(self) -> ctypes.c_size_t:
+        return self.gpu_data.device_ctypes_pointer
+
+    def is_c_contiguous(self) -> bool:
+        return self.flags.c_contiguous
+
+    def is_f_contiguous(self) -> bool:
+        return self.flags.f_contiguous
+
+    def split(self, section: int, stream: StreamLike = 0) -> Iterator[DeviceNDArray]:
+        return self._device_array().split(section, stream)
 
     def copy_to_host(self, ary: HostArray | None = None, stream: StreamLike = 0) -> HostArray:
         return self._device_array().copy_to_host(ary, stream)

@@ -13,7 +13,6 @@ from lanewise._forks import IMPORTING
 _MODULES = {
     "allocation": "memory.allocation",
     "arrays": "memory.arrays",
-    "contexts": "devices.contexts",
     "cuda.offline": "launch.ptx",
     "explanation": "launch.explain",
     "foreign": "memory.allocation",

@@ -233,7 +233,8 @@ class UniversalFunction:
 
         results: list[Array] = []
         for target, declared, core in zip(targets, types[self.nin :], cores[self.nin :], strict=True):
-            if target is not None and target.shape != loop + core:
+            # As in Numba, an output may lack axes of length one that an input brings.
+            if target is not None and target.size != math.prod(loop + core):
                 raise ValueError(f"the output has the shape {target.shape}, where {loop + core} is needed")
             if target is not None and not np.can_cast(_dtype(declared), target.dtype, "same_kind"):
                 made, held = dtype_name(_dtype(declared)), dtype_name(target.dtype)
@@ -264,8 +265,8 @@ class UniversalFunction:
             if destination is not result:
                 destination[...] = result
         return [
-            output if output is not None else result if on_device else result[()]
-            for output, result in zip(outputs, results, strict=True)
+            (result if on_device else result[()]) if output is None else _returned(output, target)
+            for output, target, result in zip(outputs, targets, results, strict=True)
         ]
 
     def _new_output(self, shape: Shape, dtype: np.dtype[Any], on_device: bool, stream: StreamLike) -> Array:
@@ -377,6 +378,11 @@ def _as_output(value: object) -> Array:
     if not array.flags["WRITEABLE"]:
         raise TypingError("the output is read-only", hint="pass a writable array, or leave the output out")
     return array
+
+
+def _returned(output: object, target: Array | None) -> object:
+    """As in Numba, another library's array on a GPU comes back as a device array."""
+    return target if isinstance(target, DeviceNDArray) and not isinstance(output, np.ndarray) else output
 
 
 def _can_change(array: Array, shape: Shape) -> bool:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from lanewise._lazy import lazy_names as _lazy_names
 from lanewise._runtime import pickling as _pickling  # noqa: F401 (lets kernels be pickled)
-from lanewise._runtime.devices.contexts import (
+from lanewise._runtime.contexts import (
     close,
     cuda_error,
     current_context,
@@ -14,6 +14,7 @@ from lanewise._runtime.devices.contexts import (
     gpus,
     is_available,
     is_float16_supported,
+    is_fp8_supported,
     list_devices,
     profile_start,
     profile_stop,
@@ -83,9 +84,11 @@ _LAZY = {
     **{name: f"lanewise.cuda.{name}" for name in ("args", "compiler", "cudadrv", "libdevice", "random")},
     # Further names that `numba.cuda` answers to.
     **{name: f"lanewise.cuda.cudadrv.{name}" for name in ("devicearray", "devices", "driver")},
+    **{name: f"lanewise.cuda.cudadrv.driver:{name}" for name in ("MemoryInfo", "MemoryPointer")},
+    "config": "lanewise.cuda._config",
     "runtime": "lanewise.cuda.cudadrv.runtime:runtime",
     "CudaSupportError": "lanewise.errors:CudaSupportError",
-    "is_supported_version": "lanewise._runtime.devices.contexts:is_available",
+    "is_supported_version": "lanewise._runtime.contexts:is_available",
     **{name: f"lanewise.{name}" for name in ("errors", "types")},
     "typeof": "lanewise._types.typeof:typeof",
     **{name: f"lanewise.types:{name}" for name in _names.__all__},
@@ -127,6 +130,7 @@ __all__ = [
     "is_bfloat16_supported",
     "is_cuda_array",
     "is_float16_supported",
+    "is_fp8_supported",
     "jit",
     "legacy_default_stream",
     "libdevice",

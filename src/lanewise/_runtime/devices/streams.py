@@ -31,7 +31,12 @@ class Stream:
     def __repr__(self) -> str:
         if self.handle < len(_DEFAULT_NAMES):
             return f"<{_DEFAULT_NAMES[self.handle]} CUDA stream>"
-        return f"<{'CUDA' if self._device else 'External CUDA'} stream {self.handle}>"
+        return f"<{'External CUDA' if self.external else 'CUDA'} stream {self.handle}>"
+
+    @property
+    def external(self) -> bool:
+        """Whether this wraps a handle that came from elsewhere."""
+        return self._device is None and self.handle >= len(_DEFAULT_NAMES)
 
     def __int__(self) -> int:
         return self.handle

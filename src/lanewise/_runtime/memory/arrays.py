@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn, Self, TypeVar
 
 import numpy as np
@@ -15,13 +15,15 @@ from lanewise._runtime.devices.selection import CPU, current_device, require_sam
 from lanewise._runtime.devices.streams import StreamLike, stream_handle
 from lanewise._runtime.layout import ArrayLayout
 from lanewise._runtime.memory import dlpack, transfers
+from lanewise._runtime.memory.flags import Flags, flags_of
 from lanewise._runtime.memory.foreign import memory_of
 from lanewise._runtime.memory.lenders import is_read_by_gpu_library
+from lanewise._runtime.memory.pointers import MemoryPointer, device_view, pointer_to
 from lanewise._runtime.memory.recorders import recorders
 from lanewise._runtime.memory.requests import Extents, requested_layout
 from lanewise._runtime.memory.traits import ArrayBinding, binding_of
 from lanewise._runtime.memory.views import DeviceView, new_view
-from lanewise._types.base import ArrayType
+from lanewise._types.base import ArrayType, Type
 from lanewise._types.compounds import RecordType
 from lanewise._types.constructors import from_dtype
 from lanewise._types.typeof import refuse_unusable, typeof
@@ -45,6 +47,19 @@ class _PackedBinding:
         return packed
 
 
+def _on_copy(name: str) -> Callable[..., Any]:
+    """Return a method that calls NumPy's on a copy of the array on the host."""
+
+    def method(self: DeviceNDArray, *arguments: Any, **keywords: Any) -> Any:
+        return getattr(fetched(self), name)(*arguments, **keywords)
+
+    method.__name__, method.__doc__ = (
+        name,
+        f"Copy the array to the host, and return NumPy's `{name}` of that.",
+    )
+    return method
+
+
 class DeviceNDArray:
     """An array in a device's memory. Make one with `cuda.to_device` or `cuda.device_array`.
 
@@ -52,9 +67,14 @@ class DeviceNDArray:
     `stream` use the array's own when they are given none.
     """
 
-    __cuda_ndarray__ = True
+    __cuda_ndarray__ = __cuda_memory__ = True
     _is_record = False
     _packed = _PackedBinding()
+
+    item, tolist, tobytes = map(_on_copy, ("item", "tolist", "tobytes"))
+    sum, prod, mean, std, var = map(_on_copy, ("sum", "prod", "mean", "std", "var"))
+    min, max, argmin, argmax, any, all = map(_on_copy, ("min", "max", "argmin", "argmax", "any", "all"))
+    __int__, __float__, __complex__ = map(_on_copy, ("__int__", "__float__", "__complex__"))
 
     def __init__(
         self,
@@ -64,7 +84,7 @@ class DeviceNDArray:
         stream: StreamLike = 0,
         gpu_data: object = None,
     ) -> None:
-        """Make an array on the current device, or one over the memory of another array's `gpu_data`."""
+        """Make an array on the current device, or one over a pointer such as another's `gpu_data`."""
         layout = requested_layout(shape, dtype, strides, "C")
         if gpu_data is None:
             device = current_device()
@@ -72,14 +92,11 @@ class DeviceNDArray:
                 stream=stream
             )
             return
-        if not isinstance(gpu_data, DeviceView):
-            raise UnsupportedError(
-                "`gpu_data` must be another array's; wrap a pointer with `cuda.from_cuda_array_interface`"
-            )
-        (low, high), (least, most) = layout.bounds, gpu_data.layout.bounds
+        memory = device_view(gpu_data)
+        (low, high), (least, most) = layout.bounds, memory.layout.bounds
         if low < least or high > most:
             raise ValueError("the shape and strides reach outside the memory of `gpu_data`")
-        self._view = gpu_data._replace(layout=layout, stream=stream)
+        self._view = memory._replace(layout=layout, stream=stream)
 
     def __repr__(self) -> str:
         element = self._array_type.dtype if self.dtype.names else self.dtype
@@ -104,6 +121,11 @@ class DeviceNDArray:
         return self._binding.traits.type
 
     @property
+    def _numba_type_(self) -> Type:
+        """Lets `numba.typeof` give the type, for a signature."""
+        return typeof(self)
+
+    @property
     def stream(self) -> StreamLike:
         return self._view.stream
 
@@ -124,9 +146,9 @@ class DeviceNDArray:
         return self._view.layout.dtype
 
     @property
-    def gpu_data(self) -> object:
-        """The array's memory, to hand to the constructor."""
-        return self._view
+    def gpu_data(self) -> MemoryPointer:
+        """The array's memory."""
+        return pointer_to(self._view)
 
     @property
     def device_ctypes_pointer(self) -> ctypes.c_void_p:
@@ -151,12 +173,8 @@ class DeviceNDArray:
     alloc_size = nbytes
 
     @property
-    def flags(self) -> dict[str, bool]:
-        return {
-            "C_CONTIGUOUS": self.is_c_contiguous(),
-            "F_CONTIGUOUS": self.is_f_contiguous(),
-            "WRITEABLE": not self._view.readonly,
-        }
+    def flags(self) -> Flags:
+        return flags_of(self._view)
 
     def is_c_contiguous(self) -> bool:
         return self._view.layout.is_contiguous("C")
@@ -191,8 +209,8 @@ class DeviceNDArray:
             "typestr": self.dtype.str,
             "descr": self.dtype.descr,
             "data": (self._view.exported().address if self.size else 0, self._view.readonly),
-            # Work may be pending on the default stream too, which the interface calls 1.
-            "stream": None if self._view.device.is_host else self._view.handle(0) or 1,
+            # A GPU may have work pending on the default stream too, which the interface calls 1.
+            "stream": self._view.handle(0) or (None if self._view.device.is_host else 1),
         }
 
     def __dlpack_device__(self) -> tuple[int, int]:
@@ -279,6 +297,14 @@ class DeviceNDArray:
         if not self._view.handle(stream):
             self._view.device.synchronize(0)
 
+    def fill(self, value: Any, stream: StreamLike = 0) -> None:
+        """Set every element to one value."""
+        if not (np.isscalar(value) or isinstance(value, DeviceNDArray) or _is_device_array(value)):
+            value = as_elements(value, self.dtype)
+        if getattr(value, "shape", ()):
+            raise ValueError("`fill` takes one element; to broadcast an array, write `a[...] = value`")
+        self.setitem(..., value, stream)
+
     def reshape(self, *shape: Any, order: str = "C") -> DeviceNDArray:
         """Return a view with another shape."""
         extents = shape[0] if len(shape) == 1 and np.iterable(shape[0]) else shape
@@ -292,6 +318,10 @@ class DeviceNDArray:
         if not self._view.layout.is_contiguous(self._order(order)):
             raise UnsupportedError(f"this ravel needs a copy; call `.copy(order={order!r})` first")
         return self.reshape(-1, order=order).bind(stream or self.stream)
+
+    def flatten(self, order: str = "C", stream: StreamLike = 0) -> DeviceNDArray:
+        """Return a copy with one axis."""
+        return self.copy(order, stream).ravel(self._order(order))
 
     def squeeze(self, axis: int | Sequence[int] | None = None, stream: StreamLike = 0) -> DeviceNDArray:
         """Return a view without the given axes of length one, by default all of them."""
@@ -309,8 +339,27 @@ class DeviceNDArray:
         )
         return self._viewed(ArrayLayout(shape, strides, element.dtype))
 
-    def transpose(self, axes: Sequence[int] | None = None) -> DeviceNDArray:
+    @property
+    def real(self) -> DeviceNDArray:
+        return self._half(0) if self.dtype.kind == "c" else self
+
+    @property
+    def imag(self) -> DeviceNDArray:
+        if self.dtype.kind == "c":
+            return self._half(1)
+        zeros = self._like(self.dtype, "C")
+        zeros.fill(0)
+        return array_over(zeros._view._replace(readonly=True))
+
+    def swapaxes(self, axis1: int, axis2: int) -> DeviceNDArray:
+        """Return a view with two axes exchanged."""
+        order, (first,), (second,) = list(range(self.ndim)), self._axes(axis1), self._axes(axis2)
+        order[first], order[second] = second, first
+        return self._viewed(self._view.layout.permuted(order))
+
+    def transpose(self, axes: int | Sequence[int] | None = None, *more: int) -> DeviceNDArray:
         """Return the array with its axes reordered. As in Numba this is a copy, unless no axis moves."""
+        axes = (*self._axes(axes), *more) if more and axes is not None else axes
         order = tuple(reversed(range(self.ndim))) if axes is None else self._axes(axes)
         if len(order) != self.ndim:
             raise ValueError(f"{axes} does not name each of the array's {self.ndim} axes")
@@ -324,10 +373,20 @@ class DeviceNDArray:
 
     def copy(self, order: str = "C", stream: StreamLike = 0) -> DeviceNDArray:
         """Return a contiguous copy on the same device."""
-        layout = ArrayLayout.dense(self.shape, self.dtype, self._order(order))
-        target = DeviceView.allocate(self._view.device, layout, self._view.handle(stream), overwritten=True)
-        transfers.copy(target, self._view, self._view.handle(stream))
-        return array_over(target._replace(stream=stream or self.stream), type(self))
+        target = self._like(self.dtype, order, stream)
+        transfers.copy(target._view, self._view, self._view.handle(stream))
+        return target
+
+    def astype(
+        self, dtype: Any, order: str = "K", *, copy: bool = True, stream: StreamLike = 0
+    ) -> DeviceNDArray:
+        """Return a copy on the same device with another dtype, converted as in an assignment."""
+        dtype = requested_layout((), dtype, None, "C").dtype
+        if dtype == self.dtype and not copy and (order in "KA" or self._view.layout.is_contiguous(order)):
+            return self
+        target = self._like(dtype, order, stream)
+        target.setitem(..., self, stream)
+        return target
 
     def split(self, section: int, stream: StreamLike = 0) -> Iterator[DeviceNDArray]:
         """Yield views of `section` elements of the first axis each; the last may have fewer."""
@@ -345,8 +404,20 @@ class DeviceNDArray:
     def _viewed(self, layout: ArrayLayout) -> DeviceNDArray:
         return array_over(self._view._replace(layout=layout))
 
+    def _like(self, dtype: np.dtype[Any], order: str, stream: StreamLike = 0) -> Self:
+        """Return a new array of this shape on the same device, which the caller must fill."""
+        layout = ArrayLayout.dense(self.shape, dtype, self._order(order))
+        view = DeviceView.allocate(self._view.device, layout, self._view.handle(stream), overwritten=True)
+        return array_over(view._replace(stream=stream or self.stream), type(self))
+
+    def _half(self, number: int) -> DeviceNDArray:
+        """Return a view of the real or the imaginary parts."""
+        view, part = self._view, np.dtype(self.dtype.char.lower())
+        layout = view.layout._replace(dtype=part)
+        return array_over(view._replace(address=view.address + number * part.itemsize, layout=layout))
+
     def _order(self, order: str) -> str:
-        if order == "A":
+        if order in ("A", "K"):
             return "F" if self.is_f_contiguous() and not self.is_c_contiguous() else "C"
         return order
 
@@ -373,6 +444,9 @@ class DeviceRecord(DeviceNDArray):
     """One element of a structured array in a device's memory. It is indexed by field name."""
 
     _is_record = True
+
+    def __init__(self, dtype: Any, stream: StreamLike = 0, gpu_data: object = None) -> None:
+        super().__init__((), None, dtype, stream, gpu_data)
 
     def copy_to_host(self, ary: Any = None, stream: StreamLike = 0) -> Any:
         if ary is None:

@@ -15,6 +15,8 @@ __all__ = [
     "ManagedNDArray",
     "MappedNDArray",
     "auto_device",
+    "from_array_like",
+    "from_record_like",
     "is_cuda_ndarray",
 ]
 
@@ -24,6 +26,16 @@ DeviceNDArrayBase = DeviceNDArray
 def is_cuda_ndarray(obj: object) -> bool:
     """Return whether `obj` is one of lanewise's device, mapped or managed arrays."""
     return isinstance(obj, DeviceNDArray | MappedNDArray)
+
+
+def from_array_like(ary: _Any, stream: _StreamLike = 0, gpu_data: object = None) -> DeviceNDArray:
+    """Return a device array with the shape, strides and dtype of `ary`: a new one, or one over `gpu_data`."""
+    return DeviceNDArray(ary.shape, ary.strides, ary.dtype, stream, gpu_data)
+
+
+def from_record_like(rec: _Any, stream: _StreamLike = 0, gpu_data: object = None) -> DeviceRecord:
+    """As `from_array_like`, for one record."""
+    return DeviceRecord(rec.dtype, stream, gpu_data)
 
 
 def auto_device(obj: _Any, stream: _StreamLike = 0, copy: bool = True) -> tuple[DeviceNDArray, bool]:

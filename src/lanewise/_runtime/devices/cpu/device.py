@@ -18,6 +18,7 @@ from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.nodes import Function
 from lanewise._options import Options
 from lanewise._runtime.addresses import HostArray, address_of, bounds_of
+from lanewise._runtime.devices.cpu.attributes import ATTRIBUTES, attribute_named
 from lanewise._runtime.devices.cpu.queues import QUEUES, Task
 from lanewise._runtime.devices.cpu.threads import thread_count
 from lanewise._runtime.devices.protocol import (
@@ -32,41 +33,6 @@ from lanewise._runtime.devices.protocol import (
 from lanewise._runtime.devices.written_bytes import WrittenBytes
 from lanewise._values.elements import copy_elements
 from lanewise.errors import DeviceError
-
-# Programs derive their launch shapes from these, so they are those of a GPU of compute capability 9.0.
-_ATTRIBUTES = {
-    "COMPUTE_CAPABILITY_MAJOR": 9,
-    "COMPUTE_CAPABILITY_MINOR": 0,
-    "WARP_SIZE": 32,
-    "MAX_THREADS_PER_BLOCK": 1024,
-    "MAX_BLOCK_DIM_X": 1024,
-    "MAX_BLOCK_DIM_Y": 1024,
-    "MAX_BLOCK_DIM_Z": 64,
-    "MAX_GRID_DIM_X": 2**31 - 1,
-    "MAX_GRID_DIM_Y": 65535,
-    "MAX_GRID_DIM_Z": 65535,
-    "MAX_THREADS_PER_MULTIPROCESSOR": 2048,
-    "MAX_THREADS_PER_MULTI_PROCESSOR": 2048,  # Numba's spelling
-    "MAX_BLOCKS_PER_MULTIPROCESSOR": 32,
-    "MAX_SHARED_MEMORY_PER_BLOCK": 48 * 1024,
-    "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN": 227 * 1024,
-    "MAX_SHARED_MEMORY_PER_MULTIPROCESSOR": 228 * 1024,
-    "MAX_REGISTERS_PER_BLOCK": 65536,
-    "MAX_REGISTERS_PER_MULTIPROCESSOR": 65536,
-    "TOTAL_CONSTANT_MEMORY": 65536,
-    "MAX_PITCH": 2**31 - 1,
-    "TEXTURE_ALIGNMENT": 512,
-    "CLOCK_RATE": 2_000_000,
-    "MEMORY_CLOCK_RATE": 2_000_000,
-    "GLOBAL_MEMORY_BUS_WIDTH": 128,
-    "L2_CACHE_SIZE": 2**20,
-    "SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO": 2,
-    **dict.fromkeys(("INTEGRATED", "CAN_MAP_HOST_MEMORY", "UNIFIED_ADDRESSING", "MANAGED_MEMORY"), 1),
-    **dict.fromkeys(("CONCURRENT_MANAGED_ACCESS", "PAGEABLE_MEMORY_ACCESS", "COOPERATIVE_LAUNCH"), 1),
-    **dict.fromkeys(("KERNEL_EXEC_TIMEOUT", "COMPUTE_MODE", "CONCURRENT_KERNELS", "ECC_ENABLED"), 0),
-    **dict.fromkeys(("ASYNC_ENGINE_COUNT", "GPU_OVERLAP", "TCC_DRIVER", "MULTI_GPU_BOARD"), 0),
-    **dict.fromkeys(("PCI_BUS_ID", "PCI_DEVICE_ID", "PCI_DOMAIN_ID"), 0),
-}
 
 _handles = itertools.count(3)  # of streams, after the default ones
 
@@ -135,11 +101,7 @@ class CpuDevice:
         return f"lanewise CPU ({platform.machine()})"
 
     def attribute(self, name: str) -> int:
-        if name == "MULTIPROCESSOR_COUNT":
-            return thread_count()
-        if name not in _ATTRIBUTES:
-            raise AttributeError(f"the CPU device has no attribute {name!r}")
-        return _ATTRIBUTES[name]
+        return thread_count() if name == "MULTIPROCESSOR_COUNT" else attribute_named(name)
 
     def versions(self) -> tuple[int, int]:
         return 12, 0
@@ -157,9 +119,9 @@ class CpuDevice:
 
     def resident_blocks(self, program: Program, threads: int, shared_bytes: int) -> int:
         return min(
-            _ATTRIBUTES["MAX_BLOCKS_PER_MULTIPROCESSOR"],
-            _ATTRIBUTES["MAX_THREADS_PER_MULTIPROCESSOR"] // threads,
-            _ATTRIBUTES["MAX_SHARED_MEMORY_PER_MULTIPROCESSOR"] // max(shared_bytes, 1),
+            ATTRIBUTES["MAX_BLOCKS_PER_MULTIPROCESSOR"],
+            ATTRIBUTES["MAX_THREADS_PER_MULTIPROCESSOR"] // threads,
+            ATTRIBUTES["MAX_SHARED_MEMORY_PER_MULTIPROCESSOR"] // max(shared_bytes, 1),
         )
 
     def registers(self, program: Program) -> int:

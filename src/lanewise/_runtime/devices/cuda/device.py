@@ -24,8 +24,6 @@ from lanewise._runtime.devices.cuda.streams import GpuEvent, GpuStream
 from lanewise._runtime.devices.protocol import Buffer, Device, MemoryKind, Order, Program
 from lanewise.errors import CudaAPIError, CudaSupportError, DeviceError
 
-_NUMBA_SPELLINGS = {"MAX_THREADS_PER_MULTI_PROCESSOR": "MAX_THREADS_PER_MULTIPROCESSOR"}
-
 
 def open_devices() -> Sequence[Device]:
     """Return the GPUs in the driver's order, or raise `CudaSupportError` with what is missing."""
@@ -80,7 +78,7 @@ class CudaDevice:
 
     def attribute(self, name: str) -> int:
         names = self._driver.api.CUdevice_attribute
-        attribute = getattr(names, f"CU_DEVICE_ATTRIBUTE_{_NUMBA_SPELLINGS.get(name, name)}", None)
+        attribute = getattr(names, f"CU_DEVICE_ATTRIBUTE_{name}", None)
         if attribute is None:
             raise AttributeError(f"a GPU has no attribute {name!r}")
         return int(self._driver.call("cuDeviceGetAttribute", attribute, self._handle))
