@@ -43,6 +43,11 @@ class Testing:
     unittest = unittest
     test_data_dir = None
 
+    @staticmethod
+    def ForeignArray(array):
+        """Return an object that offers a device array through the CUDA array interface alone."""
+        return SimpleNamespace(_arr=array, __cuda_array_interface__=array.__cuda_array_interface__)
+
     @property
     def CUDATestCase(self):
         base = find("numba.cuda.tests.support.TestCase")
@@ -91,6 +96,10 @@ def counterpart(path):
         return True
     if name == "PYVERSION":
         return sys.version_info[:2]
+    if name == "MemoryLeakMixin":  # lanewise's kernels have no heap to watch
+        return type(name, (), {})
+    if name == "literal_unroll":
+        return resolve("lanewise.cuda").literal_unroll
     if name == "override_config":
         return lambda *args: contextlib.nullcontext()
     if path == "numba.cuda.vector_types.vector_types":

@@ -4,7 +4,7 @@ The tests are downloaded to a cache outside the project, and their `numba` impor
 `lanewise`. A name that lanewise lacks fails only the tests that use it. A test counts as passed
 when it ran and all of its parameters and subtests passed; a skipped test has not passed.
 
-    python tools/conformance/run.py                  # the files in files.txt
+    python tools/conformance/run.py                  # every file
     python tools/conformance/run.py cudapy/test_sm   # chosen files, with the reason for each failure
 """
 
@@ -25,6 +25,7 @@ VERSION = "0.30.4"
 HERE = Path(__file__).parent
 CACHE = Path.home() / ".cache" / "lanewise-conformance" / VERSION
 TESTS = CACHE / "numba_cuda" / "numba" / "cuda" / "tests"
+FOLDERS = ("cudadrv", "cudapy", "doc_examples")  # the rest test Numba's simulator, its heap and its own parts
 
 
 def download():
@@ -78,8 +79,8 @@ def stage(folder):
     shutil.copy(HERE / "harness.py", folder)
 
 
-def lines(path):
-    return [line for raw in Path(path).read_text().splitlines() if (line := raw.split("#")[0].strip())]
+def every_file():
+    return [f"{name}/{path.stem}" for name in FOLDERS for path in sorted((TESTS / name).glob("test_*.py"))]
 
 
 def declared(name):
@@ -121,17 +122,17 @@ def run(name, folder, seconds):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("files", nargs="*")
-    parser.add_argument("--list", default=HERE / "files.txt", help="file that names the test files")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="how many files run at once")
     parser.add_argument(
         "--at-least", type=float, default=0, help="percentage below which the exit status is 1"
     )
     parser.add_argument("--seconds", type=int, default=300, help="time limit per file")
     parser.add_argument("--why", action="store_true", help="print the reason for each failure")
     args = parser.parse_args()
-    names = args.files or lines(args.list)
     download()
+    names = args.files or every_file()
     passed = total = 0
-    with tempfile.TemporaryDirectory() as temporary, ThreadPoolExecutor(os.cpu_count()) as pool:
+    with tempfile.TemporaryDirectory() as temporary, ThreadPoolExecutor(args.jobs) as pool:
         folder = Path(temporary)
         stage(folder)
         outcomes = pool.map(lambda name: run(name, folder, args.seconds), names)
