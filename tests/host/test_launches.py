@@ -366,3 +366,36 @@ def test_a_tuple_subclass_keeps_its_methods_when_its_arrays_are_copied(either_me
     a = np.arange(3.0)
     kernel[1, 1](Backwards((a[1:], a)))
     assert a.tolist() == [2, 1, 2]
+
+
+def test_recompiling_reads_the_globals_again():
+    step = 1
+
+    @cuda.jit(device=True)
+    def stepped(x):
+        return x + step
+
+    @cuda.jit
+    def advance(a):
+        a[0] = stepped(a[0])
+
+    a, launch = cuda.to_device(np.zeros(1)), advance[1, 1]
+    specialised = advance.specialize(a)
+    for _ in range(4):
+        launch(a)
+    step = 100
+    launch(a)
+    assert a[0] == 5 and advance.specialize(a) is specialised
+    advance.recompile()
+    for _ in range(4):
+        launch(a)
+    advance.specialize(a)[1, 1](a)
+    assert a[0] == 505 and len(advance.specializations) == 1
+
+
+def test_a_device_function_shows_its_ptx():
+    third = cuda.jit("float32(float64)", device=True)(lambda x: x / 3)
+    (ptx,) = third.inspect_asm().values()
+    assert ".visible .func" in ptx and "div.rn.f64" in ptx and "cvt.rn.f32.f64" in ptx
+    assert third.inspect_asm("(float64,)") == ptx
+    assert cuda.compile_all(third, "float32(float64)", abi="numba", output="ptx")[0] == [ptx]

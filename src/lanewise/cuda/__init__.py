@@ -79,6 +79,7 @@ _LAZY = {
     "vectorize": "lanewise._runtime.ufuncs:vectorize",
     "guvectorize": "lanewise._runtime.ufuncs:guvectorize",
     **{name: f"lanewise._runtime.launch.ptx:{name}" for name in ("compile", "compile_ptx")},
+    "compile_all": "lanewise._runtime.launch.ptx:compile_all",
     "compile_for_current_device": "lanewise._runtime.launch.ptx:compile",
     "compile_ptx_for_current_device": "lanewise._runtime.launch.ptx:compile_ptx",
     **{name: f"lanewise.cuda.{name}" for name in ("args", "compiler", "cudadrv", "libdevice", "random")},

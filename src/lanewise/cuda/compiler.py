@@ -1,7 +1,13 @@
 """The place where Numba keeps the functions that compile to PTX."""
 
-from lanewise._runtime.launch.ptx import compile, compile_ptx
+from lanewise._runtime.launch.ptx import compile, compile_all, compile_ptx
 
-__all__ = ["compile", "compile_for_current_device", "compile_ptx", "compile_ptx_for_current_device"]
+__all__ = [
+    "compile",
+    "compile_all",
+    "compile_for_current_device",
+    "compile_ptx",
+    "compile_ptx_for_current_device",
+]
 
 compile_for_current_device, compile_ptx_for_current_device = compile, compile_ptx

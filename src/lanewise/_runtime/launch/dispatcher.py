@@ -10,6 +10,7 @@ import operator
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NoReturn, TextIO
+from weakref import WeakSet
 
 import numpy as np
 
@@ -63,6 +64,8 @@ class Dispatcher(SourceFunction):
         self._kernel = Kernel(self)
         self._forall_threads = min(most_threads(options), FORALL_THREADS)
         self._configurations: dict[tuple[Any, ...], ConfiguredKernel] = {}
+        self._with_shortcuts = WeakSet[ConfiguredKernel]()
+        self.specializations: dict[Types, Dispatcher] = {}
 
     def __repr__(self) -> str:
         return f"<{'device function' if self._is_device else 'kernel'} {self.__qualname__}>"
@@ -145,10 +148,22 @@ class Dispatcher(SourceFunction):
     def specialize(self, *arguments: Any) -> Dispatcher:
         """Return a kernel that takes only the types of these arguments."""
         types = self._kernel.types_of(bind(prepared(arguments, self.extensions, 0, []), self.py_func))
-        specialised = Dispatcher(self.py_func, self._options, [Signature(none, types)])
-        specialised.extensions.extend(self.extensions)
-        specialised._kernel.translations[types] = self._kernel.typed(types)
+        typed, specialised = self._kernel.typed(types), self.specializations.get(types)
+        if specialised is None or specialised._kernel.translations.get(types) is not typed:
+            specialised = Dispatcher(self.py_func, self._options, [Signature(none, types)])
+            specialised._kernel.translations[types] = typed
+            # Keep no more than the kernel does, which forgets the types that name old objects.
+            kept = self.specializations.copy().items()
+            self.specializations = {key: each for key, each in kept if key in self._kernel.translations}
+            self.specializations[types] = specialised
+        specialised.extensions[:] = self.extensions
         return specialised
+
+    def recompile(self) -> None:
+        """Translate the kernel again for all its signatures, with the present values of its globals."""
+        self._kernel.translate_again()
+        for configured in list(self._with_shortcuts):
+            configured.__call__ = configured._call
 
     def explain(self, *arguments: Any, **keywords: Any) -> str:
         """Return the source with what makes it slow on the CPU for these arguments, without running it.
@@ -162,7 +177,16 @@ class Dispatcher(SourceFunction):
 
         `cc` is a compute capability such as `(9, 0)`: by default the current GPU's, or 7.5.
         """
-        return self._each(signature, lambda overload: overload.inspect_asm(cc))
+        if not self._is_device:
+            return self._each(signature, lambda overload: overload.inspect_asm(cc))
+        if signature is None:
+            return {each.args: self.inspect_asm(each, cc=cc) for each in self._declared_signatures}
+        with IMPORTING:
+            from lanewise._runtime.launch.ptx import compile_ptx  # loads the CUDA back end
+
+        asked = read_signature(signature)
+        declared = next((each for each in self._declared_signatures if each.args == asked.args), asked)
+        return compile_ptx(self, declared, device=True, cc=cc)[0]
 
     inspect_lto_ptx = inspect_asm  # the PTX holds every callee, so nothing is left to link
 
@@ -228,7 +252,16 @@ def _is_constant(sizes: object) -> bool:
 class ConfiguredKernel:
     """A kernel with a launch configuration. Calling it launches the kernel."""
 
-    __slots__ = ("__call__", "_has_run", "_kernel", "_launch", "_stream_device", "dispatcher", "stream")
+    __slots__ = (
+        "__call__",
+        "__weakref__",
+        "_has_run",
+        "_kernel",
+        "_launch",
+        "_stream_device",
+        "dispatcher",
+        "stream",
+    )
 
     # Each object has its own, so that a launch can go to native code with no Python function in between.
     __call__: Callable[..., None]
@@ -276,6 +309,7 @@ class ConfiguredKernel:
                 from lanewise._runtime.launch.shortcuts import with_shortcuts
 
             self.__call__ = with_shortcuts(self._kernel, outcome[0], self._launch, self._run)
+            self.dispatcher._with_shortcuts.add(self)
         self._has_run = True
 
     def _run(

@@ -94,6 +94,12 @@ class Kernel:
                     self._forget(min(self._last_uses.copy().items(), key=operator.itemgetter(1))[0])
             return typed
 
+    def translate_again(self) -> None:
+        with COMPILING:
+            self.translations = {types: TypedKernel(self.source, types) for types in self.translations}
+            self._last_uses = {self.translations[old.types]: use for old, use in self._last_uses.items()}
+            self._by_key, self.shortcut_count = {}, 0
+
     def _forget(self, typed: TypedKernel) -> None:
         self.translations.pop(typed.types, None)
         self._last_uses.pop(typed, None)

@@ -123,6 +123,14 @@ def compile_ptx(
     )
 
 
+def compile_all(
+    pyfunc: Callable[..., Any], sig: object, *arguments: Any, **options: Any
+) -> tuple[list[str], Type]:
+    """As `compile`, with the PTX in a list. That holds every callee, so the list has no other item."""
+    ptx, result = compile(pyfunc, sig, *arguments, **options)
+    return [ptx], result
+
+
 def ptx_for(
     function: ir.Function,
     arrays: Sequence[ArrayType],
