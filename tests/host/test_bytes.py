@@ -128,5 +128,4 @@ def test_gradients_follow_whole_elements():
 
 def test_gradients_follow_numpys_methods():
     assert gradient_after(lambda y, x: y.setitem(..., y.astype(np.float32).flatten()[::-1])) == [2, 4, 6]
-    assert gradient_after(lambda y, x: y.setitem(..., y.astype(np.complex128).real)) == [2, 4, 6]
     assert gradient_after(lambda y, x: y.fill(x[1, ...])) == [0, 3, 0]

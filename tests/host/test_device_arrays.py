@@ -211,23 +211,28 @@ def test_numpys_methods_give_numpys_answers(either_memory):
     host = (np.arange(24) * (1 - 2j)).astype(np.complex64).reshape(2, 3, 4)[:, ::-1, ::2]
     array = cuda.to_device(np.repeat(host, 2, axis=2))[..., ::2]
     for use in (
-        lambda a: a.real.astype(np.int16),
-        lambda a: a.imag.swapaxes(0, -1).flatten(),
-        lambda a: a.real.imag,
+        lambda a: a.astype(np.complex128),
+        lambda a: a.astype(str),
+        lambda a: a.swapaxes(0, -1).flatten(),
+        lambda a: np.isreal(a) * a.real,
         lambda a: a.flatten("F"),
         lambda a: a.transpose(1, 2, 0),
-        lambda a: a.imag.argmin(axis=1),
+        lambda a: a.argmin(axis=1),
         lambda a: np.mean(a, axis=0),
-        lambda a: (a.real.max(), float(a.imag[1, 1, 1, ...]), a[0, 0].item(1).imag),
+        lambda a: (a.max(), complex(a[1, 1, 1, ...]), a[0, 0].item(1)),
     ):
         np.testing.assert_array_equal(np.asarray(use(array)), use(host), strict=True)
     assert (array.tolist(), array.tobytes()) == (host.tolist(), host.tobytes())
     assert array.astype(array.dtype, copy=False) is array
+    with pytest.raises(ValueError, match="read-only"):
+        array.imag[0] = 0
+    with pytest.raises(TypeError, match="regroup"):
+        array.astype(cuda.float32x2)
 
 
 def test_fill_takes_one_element(either_memory):
     numbers, vectors = cuda.to_device(np.ones(3, np.complex64)), cuda.device_array(2, cuda.int32x2)
-    numbers.imag[1:].fill(2)
+    numbers[1:].fill(1 + 2j)
     assert numbers.tolist() == [1, 1 + 2j, 1 + 2j]
     for value, expected in ((3, (3, 3)), (cuda.int32x2(1, 2), (1, 2)), ((4, 5), (4, 5))):
         vectors.fill(value)

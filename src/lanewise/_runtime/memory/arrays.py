@@ -60,6 +60,17 @@ def _on_copy(name: str) -> Callable[..., Any]:
     return method
 
 
+def _part_of_copy(name: str) -> property:
+    """NumPy's functions compute with `real` and `imag`, so those must be its own arrays."""
+
+    def part(self: DeviceNDArray) -> Any:
+        copy = fetched(self)
+        copy.flags.writeable = False  # a store would not reach the device
+        return getattr(copy, name)
+
+    return property(part)
+
+
 class DeviceNDArray:
     """An array in a device's memory. Make one with `cuda.to_device` or `cuda.device_array`.
 
@@ -75,6 +86,7 @@ class DeviceNDArray:
     sum, prod, mean, std, var = map(_on_copy, ("sum", "prod", "mean", "std", "var"))
     min, max, argmin, argmax, any, all = map(_on_copy, ("min", "max", "argmin", "argmax", "any", "all"))
     __int__, __float__, __complex__ = map(_on_copy, ("__int__", "__float__", "__complex__"))
+    real, imag = map(_part_of_copy, ("real", "imag"))
 
     def __init__(
         self,
@@ -339,18 +351,6 @@ class DeviceNDArray:
         )
         return self._viewed(ArrayLayout(shape, strides, element.dtype))
 
-    @property
-    def real(self) -> DeviceNDArray:
-        return self._half(0) if self.dtype.kind == "c" else self
-
-    @property
-    def imag(self) -> DeviceNDArray:
-        if self.dtype.kind == "c":
-            return self._half(1)
-        zeros = self._like(self.dtype, "C")
-        zeros.fill(0)
-        return array_over(zeros._view._replace(readonly=True))
-
     def swapaxes(self, axis1: int, axis2: int) -> DeviceNDArray:
         """Return a view with two axes exchanged."""
         order, (first,), (second,) = list(range(self.ndim)), self._axes(axis1), self._axes(axis2)
@@ -381,7 +381,11 @@ class DeviceNDArray:
         self, dtype: Any, order: str = "K", *, copy: bool = True, stream: StreamLike = 0
     ) -> DeviceNDArray:
         """Return a copy on the same device with another dtype, converted as in an assignment."""
-        dtype = requested_layout((), dtype, None, "C").dtype
+        axes, _, dtype = requested_layout((), dtype, None, "C")
+        if axes or bool(shaped_element(dtype)) != bool(shaped_element(self.dtype)):
+            raise TypeError("`astype` converts each element to one element; regroup them with `view`")
+        if dtype.kind in "SUMm":  # whose length or unit may be left open
+            dtype = np.empty(0, self.dtype).astype(dtype).dtype
         if dtype == self.dtype and not copy and (order in "KA" or self._view.layout.is_contiguous(order)):
             return self
         target = self._like(dtype, order, stream)
@@ -409,12 +413,6 @@ class DeviceNDArray:
         layout = ArrayLayout.dense(self.shape, dtype, self._order(order))
         view = DeviceView.allocate(self._view.device, layout, self._view.handle(stream), overwritten=True)
         return array_over(view._replace(stream=stream or self.stream), type(self))
-
-    def _half(self, number: int) -> DeviceNDArray:
-        """Return a view of the real or the imaginary parts."""
-        view, part = self._view, np.dtype(self.dtype.char.lower())
-        layout = view.layout._replace(dtype=part)
-        return array_over(view._replace(address=view.address + number * part.itemsize, layout=layout))
 
     def _order(self, order: str) -> str:
         if order in ("A", "K"):

@@ -1,6 +1,10 @@
 """Between NumPy's dtypes and the types of the kernel language, and from pointers to arrays."""
 
 from lanewise._builtins.arrays.pointers import carray, farray
+import numpy as _np
+
 from lanewise._types.constructors import as_dtype, from_dtype
 
-__all__ = ["as_dtype", "carray", "farray", "from_dtype"]
+__all__ = ["as_dtype", "carray", "farray", "from_dtype", "numpy_version"]
+
+numpy_version = tuple(map(int, _np.__version__.split(".")[:2]))
