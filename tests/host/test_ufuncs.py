@@ -266,3 +266,14 @@ def test_an_operand_cannot_mistake_a_ufunc_for_numpys():
         return volts * amperes
 
     assert power(ByName(), 1) == 10
+
+
+def test_a_table_keeps_its_axes_in_a_generalised_ufunc():
+    class Table:
+        def __array__(self, dtype=None, copy=None):
+            return np.arange(6).reshape(2, 3)
+
+        def __array_ufunc__(self, ufunc, method, *inputs):
+            return ufunc(np.asarray(self).T)  # as pandas does
+
+    assert guvectorize(["void(i8[:], i8[:])"], "(n)->()", "cpu")(running_total)(Table()).tolist() == [3, 12]

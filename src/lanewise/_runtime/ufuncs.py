@@ -127,6 +127,8 @@ class UniversalFunction:
     ) -> Any:
         """Return the answer of an operand's `__array_ufunc__`, or `NotImplemented` if none gives one."""
         others = overriders((*inputs, *outputs))
+        if not self._is_elementwise:  # pandas would apply the function down the columns of a table
+            others = [each for each in others if isinstance(each, np.ndarray) or find_array(each) is None]
         keywords = {name: value for name, value in (("out", outputs), ("stream", stream)) if value}
         for other in others:
             if override := type(other).__array_ufunc__:

@@ -1,8 +1,8 @@
 """Between NumPy's dtypes and the types of the kernel language, and from pointers to arrays."""
 
-from lanewise._builtins.arrays.pointers import carray, farray
 import numpy as _np
 
+from lanewise._builtins.arrays.pointers import carray, farray
 from lanewise._types.constructors import as_dtype, from_dtype
 
 __all__ = ["as_dtype", "carray", "farray", "from_dtype", "numpy_version"]
