@@ -47,7 +47,7 @@ def wrapped(value: Any, given: Sequence[Any] = ()) -> Any:
     if isinstance(value, tuple):
         return tuple.__new__(type(value), map(wrapped, value))
     if type(value).__module__.startswith("scipy."):
-        stand_in = object.__new__(served_class(type(value)))
+        stand_in = object.__new__(served_class(value.__class__))
         stand_in._original = value
         return stand_in
     return list(map(wrapped, value)) if type(value) is list else value

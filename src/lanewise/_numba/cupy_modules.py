@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import cache, partial
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any, ClassVar, NoReturn, Self
+from typing import Any, ClassVar, NoReturn, Self, cast
 
 import numpy as np
 
@@ -48,7 +48,7 @@ class _Served(ModuleType):
         with IMPORTING:
             found = getattr(importlib.import_module(self._origin), name)
         if isinstance(found, type) and self._origin.startswith("scipy") and not issubclass(found, Exception):
-            return served_class(found)
+            return served_class(cast(Hashable, found))
         is_plain = name in _ON_HOST or isinstance(found, type) or not callable(found)
         return vars(self).setdefault(name, found if is_plain else _Methods(found))
 
