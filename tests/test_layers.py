@@ -42,6 +42,7 @@ LAYERS = (
     ("_runtime.ufunc_choice", "_runtime.ufunc_kernels", "_runtime.ufunc_shapes"),
     ("_runtime.gradients", "_runtime.ufuncs"),
     ("types",),
+    ("extending",),
     ("cuda",),
     ("diff", "vec"),
     ("_numba",),

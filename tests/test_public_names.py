@@ -108,7 +108,7 @@ def documented():
     """Return the words that the reference pages have in code font."""
     pages = [
         (ROOT / f"docs/{name}.md").read_text(encoding="utf-8")
-        for name in ("api", "vectors", "structs", "linear-algebra", "gradients", "language")
+        for name in ("api", "vectors", "structs", "linear-algebra", "gradients", "language", "overloads")
     ]
     spans = re.findall("`([^`]+)`", re.sub("(?s)```.*?```", "", "\n".join(pages)))
     return set(re.findall(r"--[\w-]+|\w+", " ".join(spans)))

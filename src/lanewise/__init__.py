@@ -10,7 +10,7 @@ from lanewise._types.typeof import typeof
 from lanewise._version import __version__
 
 if _TYPE_CHECKING:
-    from lanewise import cuda, diff, vec
+    from lanewise import cuda, diff, extending, vec
     from lanewise._numba.redirect import install
     from lanewise._runtime.devices.selection import device
     from lanewise._runtime.launch.jit import configure
@@ -19,6 +19,7 @@ if _TYPE_CHECKING:
 _LAZY = {
     "cuda": "lanewise.cuda",
     "diff": "lanewise.diff",
+    "extending": "lanewise.extending",
     "vec": "lanewise.vec",
     "device": "lanewise._runtime.devices.selection:device",
     "configure": "lanewise._runtime.launch.jit:configure",
@@ -37,6 +38,7 @@ __all__ = [
     "device",
     "diff",
     "errors",
+    "extending",
     "from_dtype",
     "guvectorize",
     "install",

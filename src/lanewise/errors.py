@@ -14,10 +14,14 @@ __all__ = [
     "LanewiseWarning",
     "NumbaDeprecationWarning",
     "NumbaError",
+    "NumbaNotImplementedError",
     "NumbaPendingDeprecationWarning",
     "NumbaPerformanceWarning",
+    "NumbaTypeError",
+    "NumbaValueError",
     "NumbaWarning",
     "RaceError",
+    "RequireLiteralValue",
     "TypingError",
     "UninitializedError",
     "UnsupportedError",
@@ -103,3 +107,5 @@ class NumbaDeprecationWarning(LanewiseWarning):
 NumbaPendingDeprecationWarning = NumbaDeprecationWarning
 NumbaWarning = LanewiseWarning
 NumbaError = LanewiseError
+NumbaTypeError = NumbaValueError = RequireLiteralValue = TypingError
+NumbaNotImplementedError = UnsupportedError

@@ -106,8 +106,8 @@ def test_numbas_ufuncs_are_for_the_cpu_by_default(python):
 
 def test_a_missing_program_and_a_module_that_is_left_out(python):
     assert "no file called 'absent.py'" in python("-m", "lanewise", "run", "absent.py", status=2)
-    program = "import lanewise; lanewise.install(); lanewise.install(); import numba.cuda.extending"
-    assert "`numba.cuda.extending` is a part of Numba that lanewise leaves out" in python(
+    program = "import lanewise; lanewise.install(); lanewise.install(); import numba.cuda.cudaimpl"
+    assert "`numba.cuda.cudaimpl` is a part of Numba that lanewise leaves out" in python(
         "-c", program, status=1
     )
 

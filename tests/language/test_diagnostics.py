@@ -148,3 +148,21 @@ def test_any_python_function_compiles_or_is_explained():
 @pytest.mark.parametrize("module", ["colorsys", "heapq", "calendar", "statistics", "textwrap"])
 def test_any_function_compiles_or_is_diagnosed(module):
     assert sweep(module).total() >= 20
+
+
+def test_what_only_the_host_can_do_is_refused_at_the_users_line():
+    @cuda.jit
+    def child(a):
+        pass
+
+    configured = child[1, 1]
+    for function, words in (
+        (lambda a: child[len(a), 32](a), "cannot launch"),
+        (lambda a: child.forall(len(a))(a), "cannot launch"),
+        (lambda a: configured(a), "cannot launch"),
+        (lambda a: cuda.synchronize(), "`cuda.synchronize` works only on the host"),
+        (lambda a: cuda.to_device(a), "`cuda.to_device` works only on the host"),
+    ):
+        with pytest.raises(TypingError, match=words) as caught:
+            cuda.jit(function)[1, 1](np.zeros(3))
+        assert caught.value.span.file == __file__ and "host" in str(caught.value)

@@ -178,20 +178,6 @@ def test_numba_functions_and_types():
     assert evaluate(cases, 5, count=4) == [10, 2, -56, 44]
 
 
-def test_a_numba_overload_is_refused_and_a_jitable_function_is_not():
-    extending = pytest.importorskip("numba.extending")
-
-    def successor(x):
-        return 100
-
-    extending.overload(successor)(lambda x: lambda x: x + 1)
-    doubled = extending.register_jitable(lambda x: x * 2)
-
-    assert evaluate(lambda x: doubled(x), 4) == 8
-    with pytest.raises(TypingError, match=r"`successor` is defined with `numba\.extending\.overload`"):
-        evaluate(lambda x: successor(x), 4)
-
-
 def test_a_file_edited_after_decoration_is_not_compiled(tmp_path):
     path = tmp_path / "edited.py"
     text = "from lanewise import cuda\n@cuda.jit\ndef kernel(out):\n    out[0] = helper()\n"

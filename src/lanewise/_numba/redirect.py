@@ -22,6 +22,14 @@ from lanewise._runtime.ufuncs import guvectorize, vectorize
 from lanewise.errors import LanewiseWarning
 
 _switches = {"cupy": False, "torch": False}
+_INSTEAD = {
+    "cgutils cudadecl cudaimpl cudamath imputils lowering nvvm nvvmutils target typing": (
+        "lanewise takes no LLVM IR, so write the function in Python, or choose one with `extending.overload`"
+    ),
+    "datamodel models": "in place of a new type, use a `cuda.struct`, a named tuple or a record",
+    "codegen linkable_code nvjitlink nvrtc": "lanewise links no CUDA C or PTX, so write it in Python",
+    "memory_management": "allocate on the host, or with `cuda.local.array` and `cuda.shared.array`",
+}
 _TOO_LATE = "`numba.cuda` was imported before `lanewise.install()`; modules that hold it keep Numba's"
 
 
@@ -91,9 +99,9 @@ class _Finder(MetaPathFinder):
         if not _is_within(name, "numba" if self._stands_in else "numba.cuda"):
             return None
         if not exists(name):
-            advice = "" if _is_within(name, "numba.cuda") else "; install Numba to use it beside lanewise"
+            advice = _instead_of(name)
             raise ModuleNotFoundError(
-                f"`{name}` is a part of Numba that lanewise leaves out{advice}", name=name
+                f"`{name}` is a part of Numba that lanewise leaves out; {advice}", name=name
             )
         return ModuleSpec(name, _AliasLoader())
 
@@ -152,6 +160,13 @@ def _install_in_spawned_processes() -> None:
     spawn: Any = importlib.import_module("multiprocessing.spawn")
     prepare = spawn.get_preparation_data
     spawn.get_preparation_data = lambda name: {**prepare(name), "lanewise": _Installer()}
+
+
+def _instead_of(module: str) -> str:
+    if not _is_within(module, "numba.cuda"):
+        return "install Numba to use it beside lanewise"
+    found = (advice for names, advice in _INSTEAD.items() if module.rpartition(".")[2] in names.split())
+    return next(found, "use the names in `numba.cuda` itself, or test for `ImportError`")
 
 
 def _is_within(name: str, package: str) -> bool:

@@ -12,7 +12,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from lanewise import errors, types
-from lanewise._numba import cuda
+from lanewise._numba import cuda, extending
 from lanewise._runtime.launch.dispatcher import Dispatcher
 from lanewise._runtime.ufuncs import guvectorize, vectorize
 from lanewise._types.constructors import from_dtype
@@ -57,11 +57,16 @@ def _module(name: str, /, **members: object) -> ModuleType:
 @cache
 def stand_ins() -> dict[str, Any]:
     common = {"config": cuda.config, "errors": errors, "types": types}
+    generic = _module("numba.extending", **extending.GENERIC)
+    for_cuda = vars(cuda)["extending"] = _module("numba.cuda.extending", **extending.FOR_CUDA)
     numba = _module(
         "numba",
         __version__=_VERSION,
         cuda=cuda,
-        core=_module("numba.core", **common),
+        core=_module("numba.core", extending=generic, **common),
+        extending=generic,
+        literally=generic.literally,
+        literal_unroll=cuda.literal_unroll,
         np=_module("numba.np", numpy_support=numpy_support),
         jit=_jit,
         njit=_jit,
@@ -79,6 +84,9 @@ def stand_ins() -> dict[str, Any]:
     return {
         "numba": numba,
         "numba.core": numba.core,
+        "numba.extending": generic,
+        "numba.core.extending": generic,
+        "numba.cuda.extending": for_cuda,
         "numba.np": numba.np,
         "numba.np.numpy_support": numpy_support,
         "numba.cuda": cuda,

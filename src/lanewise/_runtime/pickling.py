@@ -30,6 +30,7 @@ from lanewise._frontend.function import declaration_of
 from lanewise._frontend.source.text import file_lines
 from lanewise._options import Options
 from lanewise._runtime.launch.dispatcher import Dispatcher
+from lanewise._types.overloads import Overload, register, registered
 from lanewise.errors import TypingError
 
 Record: TypeAlias = dict[str, Any]
@@ -108,6 +109,10 @@ class _Writer:
             "defaults": self._encoded(function.__defaults__),
             "keyword defaults": {k: self._encoded(v) for k, v in (function.__kwdefaults__ or {}).items()},
         }
+        if overloads := registered().get(id(owner)):
+            record["overloads"] = [
+                (self._encoded(one.chooser), one.target, one.prefer_literal) for one in overloads
+            ]
         if isinstance(owner, Dispatcher):
             _, options, signatures, is_device, _ = declaration_of(owner)
             record["jit"] = dataclasses.asdict(options), signatures, is_device, tuple(owner.extensions)
@@ -140,6 +145,9 @@ class _Reader:
             for name, value in self._each(record["closure"]).items():
                 assert function.__closure__
                 function.__closure__[function.__code__.co_freevars.index(name)].cell_contents = value
+        for made, record in zip(self._made, records, strict=True):
+            for chooser, target, prefer_literal in record.get("overloads", ()):
+                register(Overload(self._decoded(chooser), made, target, prefer_literal))
         assert isinstance(self._made[0], Dispatcher)
         self.kernel = self._made[0]
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -71,6 +71,17 @@ class ArrayType(Type):
         if axes and self.layout != "A":
             axes[-1 if self.layout == "C" else 0] = "::1"
         return f"{'read-only ' * self.readonly}{self.dtype}[{', '.join(axes) or '()'}]"
+
+    # What follows is for the choosers of overloads, under Numba's names.
+
+    mutable = property(lambda self: not self.readonly)
+    is_contig = property(lambda self: self.layout != "A")
+    is_c_contig = property(lambda self: self.layout == "C" or (self.ndim < 2 and self.is_contig))
+    is_f_contig = property(lambda self: self.layout == "F" or (self.ndim < 2 and self.is_contig))
+
+    def copy(self, **changes: Any) -> ArrayType:
+        """Return this type with another `dtype`, `ndim`, `layout` or `readonly`."""
+        return replace(self, **changes)
 
 
 @dataclass(frozen=True, repr=False)

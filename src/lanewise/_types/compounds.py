@@ -134,6 +134,10 @@ class RecordType(ElementType):
     def dtype(self) -> np.dtype[Any]:
         return self._structure
 
+    @property
+    def fields(self) -> tuple[str, ...]:
+        return self._structure.names or ()
+
 
 @dataclass(frozen=True, repr=False)
 class TextType(ElementType):
@@ -181,6 +185,28 @@ class TupleType(Type):
 
     def __str__(self) -> str:
         return f"{self.named.__name__ if self.named else 'tuple'}({', '.join(map(str, self.items))})"
+
+    # What follows is for the choosers of overloads, under Numba's names.
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.items[index]
+
+    count = property(__len__)
+    types = property(lambda self: self.items)
+    instance_class = property(lambda self: self.named)
+    fields = property(lambda self: self.named._fields)
+
+    @property
+    def dtype(self) -> Type:
+        if len(set(self.items)) != 1:
+            raise AttributeError(f"`{self}` has no `dtype`, since its items do not have one type")
+        return self.items[0]
 
 
 @dataclass(frozen=True, repr=False)

@@ -11,6 +11,7 @@ from lanewise._types import constructors, scalars
 from lanewise._types.base import ArrayType, Type
 from lanewise._types.compounds import PointerType, RecordType, TextType, TupleType
 from lanewise._types.dtypes import element_named
+from lanewise._types.numba import numba_classes
 from lanewise._types.scalars import ComplexType, ScalarType, TimeType
 
 
@@ -21,7 +22,7 @@ class TypeFamily(type):
     _make: Callable[..., Type]
 
     def __instancecheck__(cls, candidate: object) -> bool:
-        return cls._includes(candidate)
+        return cls._includes(candidate) or cls.__name__ in numba_classes(candidate)
 
     def __call__(cls, *arguments: Any, **keywords: Any) -> Any:
         return cls._make(*arguments, **keywords)
@@ -30,6 +31,16 @@ class TypeFamily(type):
 def _family(name: str, make: Callable[..., Type], includes: Callable[[Any], bool]) -> TypeFamily:
     members = {"__module__": "lanewise.types", "__doc__": make.__doc__, "_make": make, "_includes": includes}
     return TypeFamily(name, (), members)
+
+
+def family(name: str, includes: Callable[[Any], bool]) -> TypeFamily:
+    """Return a class that serves only `isinstance`."""
+
+    def make(*arguments: object) -> Type:
+        """A class of types, for `isinstance`."""
+        raise TypeError(f"`types.{name}` serves `isinstance`, and cannot make a type")
+
+    return _family(name, make, includes)
 
 
 def _numbers(name: str, members: Iterable[Type]) -> TypeFamily:
@@ -42,7 +53,13 @@ def _numbers(name: str, members: Iterable[Type]) -> TypeFamily:
             raise ValueError(f"expected one of {', '.join(map(str, known))}, not {name!r}")
         return found
 
-    return _family(name, make, lambda type: isinstance(type, ScalarType | ComplexType) and type in known)
+    def includes(type: object) -> bool:
+        """Choosers write `getattr(x, "dtype", x)`, which gives a dtype for our number types."""
+        type = element_named(type.name) if isinstance(type, np.dtype) else type
+        type = getattr(type, "literal_type", type) if isinstance(type, Type) else type
+        return isinstance(type, ScalarType | ComplexType) and type in known
+
+    return _family(name, make, includes)
 
 
 def _tuples(name: str, make: Callable[..., Type], *, named: bool, uniform: bool) -> TypeFamily:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import sys
-from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -14,9 +12,14 @@ from lanewise._types.dtypes import element_named, from_dtype
 from lanewise.errors import TypingError
 
 
+def numba_classes(candidate: object) -> set[str]:
+    """Return the names of the classes of Numba's that an object is an instance of."""
+    return {base.__name__ for base in type(candidate).__mro__ if base.__module__.startswith("numba.")}
+
+
 def from_numba(candidate: Any) -> Type | None:
     """Return our type for one of Numba's, or None if `candidate` is no Numba type."""
-    kinds = {base.__name__ for base in type(candidate).__mro__ if base.__module__.startswith("numba.")}
+    kinds = numba_classes(candidate)
     if "Type" not in kinds:
         return None
     if "NoneType" in kinds:
@@ -29,21 +32,6 @@ def from_numba(candidate: Any) -> Type | None:
         items = tuple(filter(None, map(from_numba, candidate.types)))
         return TupleType(items, getattr(candidate, "instance_class", None))
     return _element(candidate)
-
-
-def has_numba_overload(function: object) -> bool:
-    """Return whether the program gave Numba other code to compile in place of a plain function."""
-    registry = getattr(sys.modules.get("numba.core.typing.templates"), "builtin_registry", None)
-    if registry is None or not isinstance(function, FunctionType):
-        return False
-    choosers = (
-        getattr(template, "_overload_func", None)
-        for key, type in registry.globals
-        if key is function
-        for template in getattr(type, "templates", ())
-    )
-    # Numba's own choosers include that of `register_jitable`, which picks the function itself.
-    return any(chooser and not str(chooser.__module__).startswith("numba.") for chooser in choosers)
 
 
 def _element(candidate: Any) -> ElementType:

@@ -11,10 +11,9 @@ _SHARING = "lanewise does not share device memory between processes; pickle the 
 _MANAGING = "lanewise has no plug-in memory managers; allocate with the other library and pass its arrays"
 
 REASONS = {
-    **dict.fromkeys(
-        ("declare_device", "CUSource", "PTXSource", "Cubin", "Fatbin", "LTOIR", "Archive"), _LINKING
-    ),
-    "open_ipc_array": _SHARING,
+    **dict.fromkeys(("declare_device", "LinkableCode", "CUSource", "PTXSource", "Cubin"), _LINKING),
+    **dict.fromkeys(("Fatbin", "LTOIR", "Archive", "Object"), _LINKING),
+    **dict.fromkeys(("open_ipc_array", "IpcHandle", "GetIpcHandleMixin"), _SHARING),
     **dict.fromkeys(("set_memory_manager", "BaseCUDAMemoryManager", "HostOnlyCUDAMemoryManager"), _MANAGING),
 }
 

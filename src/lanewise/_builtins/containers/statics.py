@@ -14,6 +14,7 @@ import numpy as np
 from lanewise._builtins.containers.tuples import known_slice
 from lanewise._builtins.numbers.conversions import dtype_argument, named_type
 from lanewise._ir.builder import FALSE, TRUE, Builder
+from lanewise._ir.nodes import Constant
 from lanewise._language.builder import reading
 from lanewise._language.bundles import EnumMember, Formatted, Instance, Optional, Slice
 from lanewise._language.constants import item_of, known_integer
@@ -29,6 +30,7 @@ from lanewise._language.weak_typing import (
 from lanewise._types.base import ElementType, declared_type
 from lanewise._types.classes import MISSING, defines, is_users
 from lanewise._types.families import TypeFamily
+from lanewise._types.overloads import literally
 from lanewise._types.scalars import TimeType
 from lanewise.errors import TypingError
 
@@ -163,6 +165,13 @@ def _scalar_class(build: Builder, owner: Static, name: Static) -> Item:
     """Let `a.dtype.type` build vectors too."""
     is_dtype = name.value == "type" and isinstance(owner.value, np.dtype)
     return Static(dtype_argument(owner)) if is_dtype else DECLINED
+
+
+@rule(literally, Item)
+def _literally(build: Builder, item: Item) -> Item:
+    if not all(isinstance(leaf, Constant) and not leaf.type.is_float for leaf in item.leaves()):
+        raise TypingError("`literally` takes an integer, a bool or a string that is known while compiling")
+    return item
 
 
 @rule(type, Item)

@@ -47,4 +47,6 @@ IN_PLACE: dict[type[ast.AST], Operator] = {
     syntax: getattr(operator, f"i{name.rstrip('_')}") for syntax, (_, name) in _BINARY.items()
 }
 WITHOUT_ASSIGNMENT: dict[Hashable, Operator] = {IN_PLACE[syntax]: OPERATORS[syntax] for syntax in _BINARY}
+# The function whose overloads serve an operator that has none of its own.
+FALLBACKS: dict[Hashable, Operator] = WITHOUT_ASSIGNMENT | {operator.truth: bool}
 SYMBOLS: dict[Hashable, str] = {getattr(operator, name): sign for sign, name in (_BINARY | _OTHERS).values()}

@@ -24,6 +24,7 @@ from lanewise._frontend.translate.arguments import converted, defaults_of, inner
 from lanewise._frontend.translate.expressions import Closure, named_attribute
 from lanewise._frontend.translate.flow import scope
 from lanewise._frontend.translate.frame import CALL_WORK, Frame, JumpTarget, Translation, Variables
+from lanewise._frontend.translate.host_only import refuse_host_call
 from lanewise._frontend.translate.objects import classes
 from lanewise._frontend.translate.objects.attributes import make_super
 from lanewise._frontend.translate.objects.site import CallSite, overrides
@@ -44,7 +45,8 @@ from lanewise._options import Options
 from lanewise._types.base import Signature, declared_type
 from lanewise._types.classes import is_method, is_users
 from lanewise._types.compounds import MatrixType, VectorType
-from lanewise._types.numba import from_numba, has_numba_overload
+from lanewise._types.numba import from_numba, numba_classes
+from lanewise._types.overloads import OverloadedMethod, literally, written_in_llvm
 from lanewise.errors import TypingError
 
 _ALLOCATORS = ("array", "empty", "zeros", "ones", "full", "empty_like", "zeros_like", "arange")
@@ -93,17 +95,29 @@ def call(
         return make_super(site, *arguments)
     if has_rules(target) or any(target is function for function in IN_PLACE.values()):
         return _builtin(frame, node, target, arguments, keywords)
+    as_usual = partial(_call_object, site, callee, arguments, keywords)
+    if id(target) not in frame.translation.overloads and not isinstance(target, OverloadedMethod):
+        return as_usual()
+    with IMPORTING:
+        from lanewise._frontend.translate import overloads
+
+    return overloads.call_function(site, target, arguments, keywords, as_usual)
+
+
+def _call_object(
+    site: CallSite, callee: Static, arguments: Sequence[Item], keywords: Mapping[str, Item]
+) -> Item:
+    """Call a function or a class that no rule is for."""
+    frame, node, build, target = site.frame, site.node, site.build, _stand_in(callee.value)
     if is_ufunc := hasattr(type(target), "_in_kernels"):
         target = operator.attrgetter("_in_kernels")(target)
     if isinstance(target, SourceFunction):
         return call_jitted(frame.translation, target, arguments, keywords, is_ufunc)
+    refuse_host_call(target)
     if made := classes.try_call(site, target, arguments, keywords):
         return made
-    if has_numba_overload(target):  # its Python body is often a stub, or gives another answer
-        raise TypingError(
-            f"`{callee.type}` is defined with `numba.extending.overload`, which lanewise leaves out",
-            hint="call the implementation itself; branches on `isinstance` and `a.ndim` can choose by type",
-        )
+    if "_Intrinsic" in numba_classes(target):
+        raise written_in_llvm(str(callee.type))
     if function := _python_function(target):
         reading(build, operator.attrgetter("__code__"), function)
         source, signatures = _source(frame.translation, function), _numba_signatures(target)
@@ -212,9 +226,8 @@ def _builtin(
 def _stand_in(target: object) -> object:
     """Return our own function for one of Numba's, such as `prange`, which shared code may use."""
     if isinstance(target, type | FunctionType) and str(target.__module__).startswith("numba."):
-        return {"prange": range, "literal_unroll": literal_unroll, "carray": carray, "farray": farray}.get(
-            target.__name__, target
-        )
+        ours = {"prange": range, "literal_unroll": literal_unroll, "literally": literally}
+        return (ours | {"carray": carray, "farray": farray}).get(target.__name__, target)
     return target
 
 

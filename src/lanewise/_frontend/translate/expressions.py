@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from lanewise._builtins.printing import specified
+from lanewise._forks import IMPORTING
 from lanewise._frontend.source.literals import Literal, folded
 from lanewise._frontend.source.operators import OPERATORS
 from lanewise._frontend.source.rewriting import as_written
@@ -97,7 +98,14 @@ def attribute(frame: Frame, node: ast.Attribute, owner: Item) -> Item:
 
 
 def named_attribute(frame: Frame, node: Located, owner: Item, name: str) -> Item:
-    result = attributes.read(CallSite(frame, node), present(frame.at(node), owner), name)
+    site, held, table = CallSite(frame, node), present(frame.at(node), owner), frame.translation.overloads
+    if table and not frame.is_builtin and (("attribute", name) in table or ("method", name) in table):
+        with IMPORTING:
+            from lanewise._frontend.translate import overloads
+
+        result = overloads.attribute(site, held, name)
+    else:
+        result = attributes.read(site, held, name)
     if result is None:
         raise frame.error(node, f"`{owner.type}` has no attribute `{name}`", hint=container_hint(owner))
     return result

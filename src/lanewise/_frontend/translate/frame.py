@@ -14,6 +14,7 @@ from lanewise._language.builder import KernelBuilder
 from lanewise._language.items import NONE, Array, Item, Record
 from lanewise._options import Options
 from lanewise._span import Span
+from lanewise._types.overloads import Overload, registered
 from lanewise.errors import TypingError
 
 Variables: TypeAlias = dict[str, Item]
@@ -99,6 +100,8 @@ class Translation:
     loop_types: dict[Hashable, Variables] = field(default_factory=dict)
     # And the structs that it was found to change, which its syntax does not show.
     loop_changes: dict[Hashable, set[str]] = field(default_factory=dict)
+    overloads: Mapping[Hashable, Sequence[Overload]] = field(default_factory=registered)
+    choices: dict[Hashable, object] = field(default_factory=dict)  # what each chooser gave, for some types
     iterators: dict[int, Item] = field(default_factory=dict)  # by `id`
     used_iterators: frozenset[int] = frozenset()  # on some path that leads here
     put_off: list[TypingError] | None = None  # errors met while the types of a loop may yet change

@@ -5,16 +5,21 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Hashable
+from functools import partial
 
-from lanewise._frontend.source.operators import SYMBOLS, WITHOUT_ASSIGNMENT
+from lanewise._forks import IMPORTING
+from lanewise._frontend.function import SourceFunction
+from lanewise._frontend.source.operators import FALLBACKS, SYMBOLS, WITHOUT_ASSIGNMENT
 from lanewise._frontend.source.syntax import Located
 from lanewise._frontend.translate.frame import Frame
+from lanewise._frontend.translate.host_only import launch_refusal
 from lanewise._frontend.translate.iterators import MAKERS, use_up
 from lanewise._frontend.translate.objects.conversions import ITERATING
 from lanewise._frontend.translate.objects.protocols import dispatch, involves_objects
 from lanewise._frontend.translate.objects.site import CallSite
 from lanewise._frontend.translate.rules import try_rule
 from lanewise._language.items import Item, Static
+from lanewise._language.objects import python_value
 from lanewise._language.registry import refusal
 
 _REFUSALS: dict[tuple[Hashable, int], str] = {
@@ -30,10 +35,22 @@ def try_apply(frame: Frame, node: Located, key: Hashable, /, *items: Item, **key
     if key in ITERATING or key is operator.contains:
         for item in items if key in (zip, itertools.product) else items[:1]:
             use_up(frame, node, item)
-    result = _dispatched(frame, node, key, *items, **keywords)
+    if _is_overloaded(frame, key):
+        with IMPORTING:
+            from lanewise._frontend.translate import overloads
+
+        built_in = partial(_dispatched, frame, node, key, *items, **keywords)
+        result = overloads.call(CallSite(frame, node), key, items, keywords, built_in)
+    else:
+        result = _dispatched(frame, node, key, *items, **keywords)
     if result is not None and key in MAKERS:
         frame.translation.iterators[id(result)] = result
     return result
+
+
+def _is_overloaded(frame: Frame, key: Hashable) -> bool:
+    table = frame.translation.overloads
+    return bool(table) and not frame.is_builtin and (id(key) in table or id(FALLBACKS.get(key, key)) in table)
 
 
 def _dispatched(frame: Frame, node: Located, key: Hashable, /, *items: Item, **keywords: Item) -> Item | None:
@@ -51,6 +68,8 @@ def apply(frame: Frame, node: Located, key: Hashable, /, *items: Item, **keyword
     result = try_apply(frame, node, key, *items, **keywords)
     if result is not None:
         return result
+    if key is operator.getitem and items and isinstance(python_value(items[0]), SourceFunction):
+        raise launch_refusal()
     key, types = WITHOUT_ASSIGNMENT.get(key, key), [item.type for item in items]
     if (key, len(items)) in _REFUSALS:
         message = _REFUSALS[key, len(items)].format(*types)

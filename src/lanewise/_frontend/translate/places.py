@@ -12,7 +12,7 @@ from typing import NoReturn, TypeAlias
 
 from lanewise._builtins.arrays.memory import index_parts, locate, read, require_writable, store_element
 from lanewise._builtins.arrays.pointers import element_at
-from lanewise._builtins.arrays.records import field, field_of_each, is_copy_method
+from lanewise._builtins.arrays.records import field, field_of_each
 from lanewise._frontend.source.syntax import Located
 from lanewise._frontend.translate.expressions import attribute, evaluate, subscript
 from lanewise._frontend.translate.frame import Frame
@@ -32,6 +32,7 @@ from lanewise._types.structs import StructType
 
 Part: TypeAlias = ast.Attribute | ast.Subscript
 
+_ACCESSES = operator.getitem, operator.setitem
 _VALUES = VectorType | MatrixType | StructType  # the elements whose parts can be assigned
 
 
@@ -89,6 +90,12 @@ def key_of(frame: Frame, node: Part, owner: Item) -> Item:
     index = evaluate(frame, node.slice)
     if overrides(owner, "__getitem__", "__setitem__") or isinstance(owner, Static):
         return index
+    if (
+        isinstance(index, Tuple)
+        and field_names(index)
+        and frame.translation.overloads.keys() & map(id, _ACCESSES)
+    ):
+        return index  # a chooser may ask for its class
     index = as_indices(CallSite(frame, node), owner, present(frame.at(node), index))
     return plain(frame.at(node), index)
 
@@ -199,7 +206,8 @@ def _view(frame: Frame, node: Part, owner: Place, key: Item) -> Array | None:
     """Return the memory that `node` names, if that may be a vector, a matrix or a struct."""
     build, item = frame.at(node), owner.item
     if isinstance(item, Record):
-        return None if is_copy_method(item, key) else field(build, item, key)
+        is_field = isinstance(node, ast.Subscript) or node.attr in (item.type.dtype.fields or ())
+        return field(build, item, key) if is_field else None
     if owner.view is not None and _is_field(node, item):
         assert isinstance(owner.view.type.dtype, StructType)
         wanted = next(
