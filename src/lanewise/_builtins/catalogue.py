@@ -23,6 +23,7 @@ import lanewise._builtins.arrays.sweeps
 import lanewise._builtins.arrays.texts
 import lanewise._builtins.arrays.views
 import lanewise._builtins.containers.enums
+import lanewise._builtins.containers.folds
 import lanewise._builtins.containers.iteration
 import lanewise._builtins.containers.optionals
 import lanewise._builtins.containers.statics

@@ -236,6 +236,8 @@ def _spelled_out(array: Array, parts: tuple[Item, ...]) -> tuple[Item, ...]:
         elif not (isinstance(part, Static) and part.value is None):
             is_number = isinstance(part, Scalar)
             hint = "convert it with `int(...)`, or divide with `//`" if is_number else ""
+            if isinstance(part, Array):
+                hint = "picking several elements would allocate an array; loop over the indices"
             raise TypingError(f"an index must be an integer or a slice, not `{part.type}`", hint=hint)
     if used > array.type.ndim:
         raise TypingError(

@@ -13,12 +13,15 @@ from lanewise._builtins.arrays.memory import address_of, load, read
 from lanewise._builtins.arrays.sweeps import sweep
 from lanewise._builtins.arrays.views import size_of
 from lanewise._builtins.numbers.comparisons import better, truth
+from lanewise._builtins.numbers.conversions import dtype_argument
 from lanewise._ir.builder import FALSE, TRUE, Builder
 from lanewise._ir.nodes import Value, Values
-from lanewise._language.constants import ZERO, integer
-from lanewise._language.items import Array, Item, Scalar, Tuple
+from lanewise._language.constants import ZERO, integer, known_integer
+from lanewise._language.items import NONE, Array, Characters, Complex, Item, Scalar, Static, Time, Tuple
+from lanewise._language.optionals import is_none
 from lanewise._language.promotion import real_type, widened
 from lanewise._language.registry import DECLINED, call, convert, rule
+from lanewise._language.weak_typing import COMPARISON
 from lanewise._types.base import ElementType
 from lanewise._types.scalars import ComplexType, ScalarType, TimeType, float64, int64
 from lanewise.errors import TypingError
@@ -41,7 +44,7 @@ def _total_type(type: ElementType) -> ElementType:
     return widened(type) if isinstance(type, ScalarType) and not type.is_float else type
 
 
-def _is_number(build: Builder, element: Item) -> Value:
+def is_number(build: Builder, element: Item) -> Value:
     return truth(build, call(build, operator.eq, element, element))
 
 
@@ -52,7 +55,7 @@ def _accumulate(
         result = convert(build, call(build, key, total, element), type)
         if not skips_nan:
             return result
-        keep = partial(build.op, "select", _is_number(build, element))
+        keep = partial(build.op, "select", is_number(build, element))
         return result.rebuilt(map(keep, result.leaves(), total.leaves()))
 
     return _fold(build, array, convert(build, integer(unit), type), step)
@@ -62,43 +65,55 @@ def _sum(build: Builder, array: Array, *, skips_nan: bool = False) -> Item:
     return _accumulate(operator.add, 0, _total_type(array.type.dtype), skips_nan, build, array)
 
 
+@rule(np.sum, Array)
+def _sum_as(build: Builder, array: Array, /, axis: Item = NONE, *, dtype: Item) -> Item:
+    type = _total_type(array.type.dtype) if is_none(dtype) else dtype_argument(dtype)
+
+    def step(total: Item, element: Item) -> Item:
+        return call(build, operator.add, total, convert(build, element, type))
+
+    return whole_array(
+        lambda *_: _fold(build, array, convert(build, integer(0), type), step), build, array, axis
+    )
+
+
 def _product(build: Builder, array: Array, *, skips_nan: bool = False) -> Item:
     return _accumulate(operator.mul, 1, _total_type(array.type.dtype), skips_nan, build, array)
 
 
+def _count(build: Builder, array: Array, skips_nan: bool) -> Item:
+    def step(seen: Item, element: Item) -> Item:
+        return call(build, operator.add, seen, Scalar(is_number(build, element)))
+
+    return _fold(build, array, integer(0), step) if skips_nan else Scalar(size_of(build, array))
+
+
 def _mean(build: Builder, array: Array, *, skips_nan: bool = False) -> Item:
     type = float64 if _is_whole(array.type.dtype) else array.type.dtype
-    count: Item = Scalar(size_of(build, array))
-    if skips_nan:
-        count = _fold(
-            build,
-            array,
-            integer(0),
-            lambda seen, one: call(build, operator.add, seen, Scalar(_is_number(build, one))),
-        )
+    count = _count(build, array, skips_nan)
     total = _accumulate(operator.add, 0, type, skips_nan, build, array)
     return convert(build, call(build, operator.truediv, total, count), type)
 
 
-def _variance(build: Builder, array: Array) -> Item:
-    mean = _mean(build, array)
+def variance(build: Builder, array: Array, *, skips_nan: bool = False) -> Item:
+    mean = _mean(build, array, skips_nan=skips_nan)
     if not isinstance(mean.type, ScalarType | ComplexType):
         return DECLINED
 
     def step(total: Item, element: Item) -> Item:
-        for part in map(Scalar, call(build, operator.sub, element, mean).leaves()):
+        for gap in call(build, operator.sub, element, mean).leaves():
+            part = Scalar(build.op("select", is_number(build, element), gap, 0) if skips_nan else gap)
             total = call(build, operator.add, total, call(build, operator.mul, part, part))
         return total
 
     total = _fold(build, array, convert(build, integer(0), float64), step)
-    return convert(
-        build, call(build, operator.truediv, total, Scalar(size_of(build, array))), real_type(mean.type)
-    )
+    count = _count(build, array, skips_nan)
+    return convert(build, call(build, operator.truediv, total, count), real_type(mean.type))
 
 
-def _deviation(build: Builder, array: Array) -> Item:
-    variance = _variance(build, array)
-    return variance if variance is DECLINED else call(build, math.sqrt, variance)
+def deviation(build: Builder, array: Array, *, skips_nan: bool = False) -> Item:
+    square = variance(build, array, skips_nan=skips_nan)
+    return square if square is DECLINED else call(build, math.sqrt, square)
 
 
 def _first(name: str, build: Builder, array: Array) -> Item:
@@ -119,7 +134,7 @@ def _search(name: str, part: int, skips_nan: bool, build: Builder, array: Array)
         leader = state.children()[0]
         beats = truth(build, call(build, operator.lt if name == "min" else operator.gt, element, leader))
         number, nan = (element, leader) if skips_nan else (leader, element)
-        beats = op("or", beats, op("and", op("not", _is_number(build, nan)), _is_number(build, number)))
+        beats = op("or", beats, op("and", op("not", is_number(build, nan)), is_number(build, number)))
         return state.rebuilt(
             iter((op("select", beats, rival, best), op("select", beats, seen, place), op("add", seen, 1)))
         )
@@ -153,8 +168,23 @@ def _python_extreme(name: str, build: Builder, array: Array) -> Item:
     return _fold(build, array, _first(name, build, array), step)
 
 
-def _whole_array(function: Callable[..., Item], build: Builder, array: Array, /) -> Item:
+def whole_array(function: Callable[..., Item], build: Builder, array: Array, /, axis: Item = NONE) -> Item:
+    if not (is_none(axis) or (array.type.ndim == 1 and known_integer(axis) in (0, -1))):
+        raise TypingError(
+            "a kernel reduces a whole array, so `axis` is None, or the only one as a constant",
+            hint="reduce one row or column at a time, as in `a[:, j].sum()`",
+        )
     return function(build, array)
+
+
+@rule(operator.contains, Array, (Scalar, Complex, Time, Characters, Static), weak=COMPARISON)
+def _contains(build: Builder, array: Array, wanted: Item) -> Item:
+    def step(found: Item, element: Item) -> Item:
+        return Scalar(
+            build.op("or", *found.leaves(), truth(build, call(build, operator.eq, element, wanted)))
+        )
+
+    return _fold(build, array, Scalar(FALSE), step)
 
 
 def _one_axis(function: Callable[..., Item], build: Builder, array: Array, /) -> Item:
@@ -175,8 +205,8 @@ _AS_METHODS: dict[str, Callable[..., Item]] = {
     "sum": _sum,
     "prod": _product,
     "mean": _mean,
-    "var": _variance,
-    "std": _deviation,
+    "var": variance,
+    "std": deviation,
     "min": partial(_search, "min", 0, False),
     "max": partial(_search, "max", 0, False),
     "argmin": partial(_search, "min", 1, False),
@@ -205,6 +235,6 @@ _AS_BUILTINS: dict[Hashable, Callable[..., Item]] = {
 METHODS = {name: getattr(np, name) for name in _AS_METHODS}
 
 for _name, _function in _AS_FUNCTIONS.items():
-    rule(getattr(np, _name), Array)(partial(_whole_array, _function))
+    rule(getattr(np, _name), Array)(partial(whole_array, _function))
 for _key, _function in _AS_BUILTINS.items():
     rule(_key, Array)(partial(_one_axis, _function))

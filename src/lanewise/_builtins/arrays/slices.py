@@ -6,8 +6,9 @@ from lanewise._ir.builder import Builder
 from lanewise._ir.nodes import Value
 from lanewise._language.bundles import Slice
 from lanewise._language.constants import ONE, ZERO
-from lanewise._language.items import NONE, Item, Scalar, Static
-from lanewise._language.registry import DECLINED, rule
+from lanewise._language.items import NONE, Item, Scalar, Static, Tuple
+from lanewise._language.registry import DECLINED, Method, rule
+from lanewise._language.weak_typing import COUNT
 from lanewise._types.scalars import int64, uint64
 from lanewise.errors import TypingError
 
@@ -25,7 +26,21 @@ def _slice(build: Builder, first: Item, second: Item | None = None, step: Item =
 @rule(getattr, Slice, Static)
 def _bound(build: Builder, owner: Slice, name: Static) -> Item:
     bounds = dict(zip(("start", "stop", "step"), owner.parts, strict=True))
-    return bounds.get(str(name.value), DECLINED)
+    return Method(indices, owner) if name.value == "indices" else bounds.get(str(name.value), DECLINED)
+
+
+def indices(build: Builder, part: Slice, length: Item) -> Item:
+    if not (isinstance(length, Scalar) and length.type.is_integer):
+        return DECLINED
+    extent = build.cast(length.value, int64)
+    build.check(build.op("le", 0, extent), ValueError, "`indices` cannot take the length ", extent)
+    start, stop, step = (_int64(build, bound) for bound in part.parts)
+    step = ONE if step is None else step
+    build.check(build.op("ne", step, 0), ValueError, "slice step cannot be zero")
+    return Tuple(tuple(map(Scalar, (*_ends(build, start, stop, build.op("lt", step, 0), extent), step))))
+
+
+rule(indices, Slice, weak=COUNT)(indices)
 
 
 def resolve(build: Builder, part: Slice, extent: Value) -> tuple[Value, Value, Value]:
@@ -39,13 +54,21 @@ def resolve(build: Builder, part: Slice, extent: Value) -> tuple[Value, Value, V
     build.check(op("ne", step, 0), ValueError, "slice step cannot be zero")
     step = op("max", step, -int64.maxval)  # so that it can be negated
     backwards = op("lt", step, 0)
+    first, end = _ends(build, start, stop, backwards, extent)
+    distance = op("select", backwards, op("sub", first, end), op("sub", end, first))
+    count = op("add", op("floordiv", op("sub", distance, 1), op("abs", step)), 1)
+    return first, op("max", count, 0), step
+
+
+def _ends(
+    build: Builder, start: Value | None, stop: Value | None, backwards: Value, extent: Value
+) -> tuple[Value, Value]:
+    op = build.op
     low = op("neg", build.cast(backwards, int64))
     high = op("add", extent, low)
     first = op("select", backwards, high, low) if start is None else _clamped(build, start, extent, low, high)
     end = op("select", backwards, low, high) if stop is None else _clamped(build, stop, extent, low, high)
-    distance = op("select", backwards, op("sub", first, end), op("sub", end, first))
-    count = op("add", op("floordiv", op("sub", distance, 1), op("abs", step)), 1)
-    return first, op("max", count, 0), step
+    return first, end
 
 
 def _int64(build: Builder, bound: Item) -> Value | None:

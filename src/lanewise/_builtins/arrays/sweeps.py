@@ -103,7 +103,7 @@ def store_each(
 ) -> None:
     """Set each element of `target` to a function of the operands' elements, as if all were read first."""
     require_writable(target)
-    sources = [_broadcast(build, operand, target) for operand in operands if isinstance(operand, Array)]
+    sources = [broadcast(build, operand, target) for operand in operands if isinstance(operand, Array)]
 
     def result(elements: Sequence[Array]) -> Item:
         remaining = iter(elements)
@@ -136,7 +136,7 @@ def store_each(
         sweep(build, arrays, (), step)
 
 
-def _broadcast(build: Builder, array: Array, target: Array) -> Array:
+def broadcast(build: Builder, array: Array, target: Array) -> Array:
     op, missing = build.op, target.type.ndim - array.type.ndim
     if missing < 0:
         raise TypingError(f"`{array.type}` has more axes than the `{target.type}` that it is assigned to")

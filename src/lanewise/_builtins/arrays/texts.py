@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import itertools
 import operator
+from collections.abc import Hashable
 from functools import partial
 
+from lanewise._builtins.arrays.memory import position_in
 from lanewise._builtins.numbers.comparisons import all_of, any_of
 from lanewise._ir.builder import FALSE, TRUE, Builder
 from lanewise._ir.nodes import Constant, Value, Values
 from lanewise._language.constants import ZERO
-from lanewise._language.items import Characters, Item, Scalar, Static
-from lanewise._language.registry import DECLINED, convert, rule
+from lanewise._language.items import Characters, Item, Scalar, Static, Tuple
+from lanewise._language.registry import DECLINED, Method, call, convert, rule
 from lanewise._language.weak_typing import (
     COUNT,
 )
@@ -57,6 +59,45 @@ def _compare(wanted: Value, build: Builder, left: Item, right: Item) -> Item:
 for _patterns in ((Characters, (Characters, Static)), (Static, Characters)):
     rule(operator.eq, *_patterns)(partial(_compare, TRUE))
     rule(operator.ne, *_patterns)(partial(_compare, FALSE))
+
+
+def _ordered(key: Hashable, build: Builder, left: Item, right: Item) -> Item:
+    type = left.type if isinstance(left, Characters) else right.type
+    assert isinstance(type, TextType)
+    first, second = _characters(left, type), _characters(right, type)
+    if first is None or second is None:
+        return DECLINED
+    pairs = itertools.zip_longest(first, second, fillvalue=Constant(type.base, 0))
+    return call(build, key, *(Tuple(tuple(map(Scalar, codes))) for codes in zip(*pairs, strict=True)))
+
+
+for _key in (operator.lt, operator.le, operator.gt, operator.ge):
+    rule(_key, Characters, (Characters, Static))(partial(_ordered, _key))
+    rule(_key, Static, Characters)(partial(_ordered, _key))
+
+
+@rule(operator.getitem, Characters, Scalar)
+def _byte(build: Builder, text: Characters, index: Scalar) -> Item:
+    if text.type.kind != "S" or not index.type.is_integer:
+        return DECLINED
+    (length,) = _length(build, text).leaves()
+    place = position_in(build, index.value, length, "a string of length ", length)
+    code = text.components[0]
+    for at, other in enumerate(text.components[1:], 1):
+        code = build.op("select", build.op("eq", place, at), other, code)
+    return Scalar(code)
+
+
+def isascii(build: Builder, text: Characters) -> Item:
+    return Scalar(all_of(build, (build.op("lt", code, 128) for code in text.components)))
+
+
+rule(isascii, Characters)(isascii)
+
+
+@rule(getattr, Characters, Static)
+def _method(build: Builder, text: Characters, name: Static) -> Item:
+    return Method(isascii, text) if name.value == "isascii" else DECLINED
 
 
 @rule(len, Characters, weak=COUNT)

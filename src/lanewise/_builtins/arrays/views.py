@@ -11,15 +11,18 @@ from functools import partial, reduce
 import numpy as np
 
 from lanewise._builtins.arrays.memory import advanced, index_parts, position_in, read, shown, write
+from lanewise._builtins.numbers.comparisons import all_of
 from lanewise._builtins.numbers.conversions import dtype_argument
 from lanewise._ir import nodes as ir
-from lanewise._ir.builder import FALSE, Builder
+from lanewise._ir.builder import FALSE, TRUE, Builder
 from lanewise._ir.nodes import Constant, Value
 from lanewise._ir.slopes import REINTERPRET
 from lanewise._language.bundles import Bundle
 from lanewise._language.constants import ONE, integer, known_integer
 from lanewise._language.items import NONE, Array, Item, Scalar, Tuple
+from lanewise._language.optionals import is_none
 from lanewise._language.registry import DECLINED, rule
+from lanewise._language.weak_typing import COUNT
 from lanewise._types.base import ElementType, Layout
 from lanewise._types.dtypes import scalar_types
 from lanewise._types.scalars import ComplexType, int64
@@ -27,7 +30,7 @@ from lanewise.errors import TypingError
 
 
 class Flat(Bundle):
-    """An array whose elements are counted in C order."""
+    """An array whose elements are counted in C order. With a tag, a loop gets views of them."""
 
 
 def require(build: Builder, condition: Value, *message: str | Value) -> None:
@@ -46,22 +49,22 @@ def _product(build: Builder, values: Sequence[Value]) -> Value:
     return reduce(partial(build.op, "mul"), values) if values else ONE
 
 
-def _viewed(array: Array, shape: Sequence[Value], strides: Sequence[Value], layout: Layout) -> Array:
+def viewed(array: Array, shape: Sequence[Value], strides: Sequence[Value], layout: Layout) -> Array:
     type = replace(array.type, ndim=len(shape), layout=layout)
     return replace(array, array_type=type, shape=tuple(shape), strides=tuple(strides))
 
 
 def transpose(build: Builder, array: Array, *axes: Item) -> Array:
     ndim = array.type.ndim
-    if not axes:
+    if not axes or (len(axes) == 1 and is_none(axes[0])):
         flipped: dict[Layout, Layout] = {"C": "F", "F": "C"} if ndim > 1 else {}
         layout = flipped.get(array.type.layout, array.type.layout)
-        return _viewed(array, array.shape[::-1], array.strides[::-1], layout)
+        return viewed(array, array.shape[::-1], array.strides[::-1], layout)
     given = [known_integer(axis) for axis in index_parts(Tuple(axes))]
     order = [axis % ndim for axis in given if axis is not None and -ndim <= axis < ndim]
     if len(given) != ndim or sorted(order) != list(range(ndim)):
         raise TypingError(f"`transpose` takes each of the {ndim} axes once, as a constant")
-    return _viewed(array, [array.shape[axis] for axis in order], [array.strides[axis] for axis in order], "A")
+    return viewed(array, [array.shape[axis] for axis in order], [array.strides[axis] for axis in order], "A")
 
 
 def extents_in(build: Builder, shape: Item) -> list[Value]:
@@ -89,26 +92,32 @@ def reshape(build: Builder, array: Array, *shape: Item) -> Array:
     require(build, fits, *refusal)
     stride = _flat_stride(build, array)
     strides = [_product(build, [stride, *extents[axis + 1 :]]) for axis in range(len(extents))]
-    return _viewed(array, extents, strides, "C" if array.type.layout == "C" else "A")
+    return viewed(array, extents, strides, "C" if array.type.layout == "C" else "A")
 
 
 def ravel(build: Builder, array: Array) -> Array:
     layout: Layout = "C" if array.type.layout == "C" else "A"
-    return _viewed(array, [size_of(build, array)], [_flat_stride(build, array)], layout)
+    return viewed(array, [size_of(build, array)], [_flat_stride(build, array)], layout)
 
 
 def _flat_stride(build: Builder, array: Array) -> Value:
     """Return the one stride that steps through all the elements in C order."""
-    op, itemsize = build.op, integer(array.type.dtype.itemsize).value
     if len(array.shape) == 1:
         return array.strides[0]
-    if array.type.layout != "C":
-        expected, empty = itemsize, op("eq", size_of(build, array), 0)
-        for extent, stride in zip(array.shape[::-1], array.strides[::-1], strict=True):
-            packed = op("or", op("or", op("eq", stride, expected), op("eq", extent, 1)), empty)
-            require(build, packed, f"`{array.name}` is not contiguous in C order, so it cannot change shape")
-            expected = op("mul", expected, extent)
-    return itemsize
+    refusal = f"`{array.name}` is not contiguous in C order, so it cannot change shape"
+    require(build, is_contiguous(build, array), refusal)
+    return integer(array.type.dtype.itemsize).value
+
+
+def is_contiguous(build: Builder, array: Array) -> Value:
+    """Return whether the elements lie side by side in C order."""
+    if array.type.layout == "C":
+        return TRUE
+    op, expected, axes = build.op, integer(array.type.dtype.itemsize).value, []
+    for extent, stride in zip(array.shape[::-1], array.strides[::-1], strict=True):
+        axes.append(op("or", op("eq", stride, expected), op("eq", extent, 1)))
+        expected = op("mul", expected, extent)
+    return op("or", all_of(build, axes), op("eq", size_of(build, array), 0))
 
 
 def mark_reinterpreted(build: Builder, array: Array, element: ElementType) -> None:
@@ -120,10 +129,10 @@ def mark_reinterpreted(build: Builder, array: Array, element: ElementType) -> No
 def view(build: Builder, array: Array, dtype: Item) -> Array:
     op, element = build.op, dtype_argument(dtype)
     old, new = array.type.dtype.itemsize, element.itemsize
-    viewed = replace(array, array_type=replace(array.type, dtype=element))
+    recast = replace(array, array_type=replace(array.type, dtype=element))
     mark_reinterpreted(build, array, element)
     if old == new:
-        return viewed
+        return recast
     refusal = f"cannot view `{array.name}` as `{element}`: "
     if not array.shape or not new:
         raise TypingError(f"{refusal}it has no axis to regroup")
@@ -138,7 +147,7 @@ def view(build: Builder, array: Array, dtype: Item) -> Array:
         (*array.shape[:-1], op("floordiv", length, new)),
         (*array.strides[:-1], integer(new).value),
     )
-    return _viewed(viewed, shape, strides, "C" if array.type.layout == "C" else "A")
+    return viewed(recast, shape, strides, "C" if array.type.layout == "C" else "A")
 
 
 METHODS = {method.__name__: rule(method, Array)(method) for method in (transpose, reshape, ravel, view)}
@@ -161,10 +170,10 @@ def flat_element(build: Builder, array: Array, position: Value) -> Array:
         offset = advanced(build, offset, build.op("mod", position, extent), stride)
         position = build.op("floordiv", position, extent)
     offset = advanced(build, offset, position, array.strides[0]) if array.shape else offset
-    return _viewed(replace(array, offset=offset), (), (), "C")
+    return viewed(replace(array, offset=offset), (), (), "C")
 
 
-def _flat_item(build: Builder, flat: Flat, index: Scalar) -> Array:
+def flat_item(build: Builder, flat: Flat, index: Scalar) -> Array:
     (array,) = flat.parts
     assert isinstance(array, Array)
     if not index.type.is_integer:
@@ -174,12 +183,19 @@ def _flat_item(build: Builder, flat: Flat, index: Scalar) -> Array:
     return flat_element(build, array, position)
 
 
+@rule(len, Flat, weak=COUNT)
+def _flat_length(build: Builder, flat: Flat) -> Item:
+    (array,) = flat.parts
+    assert isinstance(array, Array)
+    return Scalar(size_of(build, array))
+
+
 @rule(operator.getitem, Flat, Scalar)
 def _read_flat(build: Builder, flat: Flat, index: Scalar) -> Item:
-    return read(build, _flat_item(build, flat, index))
+    return read(build, flat_item(build, flat, index))
 
 
 @rule(operator.setitem, Flat, Scalar)
 def _write_flat(build: Builder, flat: Flat, index: Scalar, value: Item) -> Item:
-    write(build, _flat_item(build, flat, index), value)
+    write(build, flat_item(build, flat, index), value)
     return NONE

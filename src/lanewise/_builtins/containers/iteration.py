@@ -66,7 +66,7 @@ class Elements(Bundle):
     """The result of `np.ndenumerate`. The parts are an array and the `Product` of its indices."""
 
 
-_LOOPED = (Array, Flat, Range, Zip, Product, Elements)
+LOOPED = (Array, Flat, Range, Zip, Product, Elements)
 _LONGEST_UNROLLED_PRODUCT = 27  # the neighbours of a cell in space
 
 
@@ -76,7 +76,7 @@ def unrolled(build: Builder, iterable: Item) -> Sequence[Item] | None:
         counts = [known_integer(call(build, len, part)) for part in iterable.parts]
         is_short = None not in counts and math.prod(filter(None, counts)) <= _LONGEST_UNROLLED_PRODUCT
         return call(build, tuple, iterable).children() if is_short else None
-    parts = None if isinstance(iterable, _LOOPED) else try_call(build, tuple, iterable)
+    parts = None if isinstance(iterable, LOOPED) else try_call(build, tuple, iterable)
     if not isinstance(parts, Tuple):
         return None
     alike = len(parts.items) > LONGEST_UNROLLED and len(set(map(type_key, parts.items))) == 1
@@ -128,8 +128,9 @@ def iteration_over(build: KernelBuilder, iterable: Item) -> Iteration:
         case Array() if iterable.shape:
             return _counted(build, iterable.shape[0], lambda index: read(build, row(build, iterable, index)))
         case Flat(parts=[Array() as array]):
+            view = partial(flat_element, build, array)
             return _counted(
-                build, size_of(build, array), lambda at: read(build, flat_element(build, array, at))
+                build, size_of(build, array), view if iterable.tag else lambda at: read(build, view(at))
             )
     parts = try_call(build, tuple, iterable)
     if not isinstance(parts, Tuple) or not parts.items:
@@ -139,7 +140,7 @@ def iteration_over(build: KernelBuilder, iterable: Item) -> Iteration:
     return _counted(build, integer(len(parts.items)).value, partial(item_at, build, parts))
 
 
-@rule(tuple, _LOOPED, weak=WeakTyping("unchanged"))
+@rule(tuple, LOOPED, weak=WeakTyping("unchanged"))
 def _all_items(build: KernelBuilder, iterable: Item) -> Item:
     """Take every trip now, if their number is known while compiling."""
     if isinstance(iterable, Array) and not iterable.shape:
@@ -413,6 +414,6 @@ def literal_unroll(build: Builder, items: Tuple) -> Item:
     return items
 
 
-@rule(iter, (Tuple, Vector, Matrix, *_LOOPED), weak=REARRANGES)
+@rule(iter, (Tuple, Vector, Matrix, *LOOPED), weak=REARRANGES)
 def _iterator(build: Builder, iterable: Item) -> Item:
     return Tuple(iterable.items) if isinstance(iterable, Tuple) else replace(iterable)  # type: ignore[type-var]

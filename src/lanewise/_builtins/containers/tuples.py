@@ -224,6 +224,17 @@ def _contains(build: Builder, whole: Tuple, wanted: Item) -> Item:
     return Scalar(any_of(build, answers))
 
 
+def index_of(build: Builder, whole: Tuple, wanted: Item) -> Item:
+    place = integer(-1).value
+    for at, item in reversed(list(enumerate(whole.items))):
+        place = build.op("select", _holds(build, operator.eq, wanted, item), integer(at).value, place)
+    build.check(build.op("le", 0, place), ValueError, "`index` did not find the value in the tuple")
+    return Scalar(place)
+
+
+rule(index_of, Tuple, weak=WeakTyping("weak", ALL, in_tuples=True, compares=True))(index_of)
+
+
 @rule(sum, Tuple, weak=WeakTyping("python", ALL, in_tuples=True, start=0))
 def _sum(build: Builder, whole: Tuple, /, start: Item | None = None) -> Item:
     return reduce(partial(call, build, operator.add), whole.items, start or integer(0))
@@ -283,4 +294,6 @@ def _field(build: Builder, whole: Tuple, name: Static) -> Item:
         raise _changed_list()
     if name.value in fields:
         return whole.items[fields.index(name.value)]
+    if name.value == "index":
+        return Method(index_of, whole)
     return Method(replace_fields, whole) if fields and name.value == "_replace" else DECLINED

@@ -167,12 +167,17 @@ def conjugate(build: Builder, number: Scalar | Complex) -> Item:
     return Complex((number.components[0], build.op("neg", number.components[1])))
 
 
+def item(build: Builder, number: Scalar | Complex) -> Item:
+    return number
+
+
 def bit_count(build: Builder, number: Scalar) -> Item:
     return Scalar(build.op("popcount", build.op("abs", number.value))) if number.type.is_integer else DECLINED
 
 
 _METHODS = {
     "bit_count": rule(bit_count, Scalar)(bit_count),
+    "item": rule(item, NUMBER)(item),
     "view": rule(view, Scalar)(view),
     "conjugate": rule(conjugate, NUMBER)(conjugate),
 }

@@ -13,7 +13,7 @@ import numpy as np
 
 from lanewise._builtins.arrays.sweeps import store_each
 from lanewise._builtins.numbers import float_bits
-from lanewise._builtins.numbers.comparisons import better, truth
+from lanewise._builtins.numbers.comparisons import all_of, better, truth
 from lanewise._builtins.numbers.conversions import conjugate, round_to_digits
 from lanewise._ir.builder import Builder
 from lanewise._ir.slopes import ruled
@@ -21,7 +21,7 @@ from lanewise._ir.terms import Term
 from lanewise._language.builder import KernelBuilder
 from lanewise._language.casts import NUMBER, cast_number
 from lanewise._language.constants import integer, item_of
-from lanewise._language.items import Array, Complex, Item, Scalar, Static, Time
+from lanewise._language.items import Array, Complex, Item, Scalar, Static, Time, Tuple
 from lanewise._language.joins import choose
 from lanewise._language.promotion import NumberType, float_for, is_half, join_numbers
 from lanewise._language.registry import DECLINED, call, convert, rule, try_call
@@ -58,7 +58,22 @@ def _logical(name: str, build: Builder, *operands: Item) -> Item:
     return Scalar(build.op(name, *(truth(build, operand) for operand in operands)))
 
 
-def _extreme(name: str, passes_nan: bool, build: Builder, first: Scalar, second: Scalar) -> Item:
+def _order(key: Hashable, build: Builder, first: Item, second: Item) -> Item:
+    """NumPy orders complex numbers by their real parts, and then by their imaginary parts."""
+    if not isinstance(first, Complex):
+        return call(build, key, first, second)
+    holds = truth(build, call(build, key, *(Tuple(tuple(map(Scalar, z.leaves()))) for z in (first, second))))
+    return Scalar(
+        all_of(build, [holds, *(build.op("eq", part, part) for part in Tuple((first, second)).leaves())])
+    )
+
+
+def _extreme(name: str, passes_nan: bool, build: Builder, first: Item, second: Item) -> Item:
+    if not (isinstance(first, Scalar) and isinstance(second, Scalar)):
+        decider = first if passes_nan else second
+        wins = _order(operator.le if name == "min" else operator.ge, build, first, second)
+        keeps = build.op("or", truth(build, wins), truth(build, call(build, operator.ne, decider, decider)))
+        return first.rebuilt(map(partial(build.op, "select", keeps), first.leaves(), second.leaves()))
     if first.type.is_float and not passes_nan:
         return Scalar(build.op(name, first.value, second.value))
     best = better(name, build, first, second).value
@@ -131,14 +146,13 @@ _OPERATORS = {
         "bitwise_xor": "xor",
         "invert": "invert",
     },
-    **{
-        "equal": "eq",
-        "not_equal": "ne",
-        "less": "lt",
-        "less_equal": "le",
-        "greater": "gt",
-        "greater_equal": "ge",
-    },
+    **{"equal": "eq", "not_equal": "ne"},
+}
+_ORDERS = {
+    "less": operator.lt,
+    "less_equal": operator.le,
+    "greater": operator.gt,
+    "greater_equal": operator.ge,
 }
 _SAME_NAME = "sin cos tan sinh cosh tanh exp exp2 expm1 log log10 log1p sqrt cbrt hypot fabs copysign ldexp"
 _MATH = {
@@ -151,10 +165,11 @@ _FUNCTIONS: dict[str, Function] = {
     **{name: _by(getattr(math, key), getattr(cmath, key, None)) for name, key in _MATH.items()},
     **{f"logical_{name}": partial(_logical, name) for name in ("and", "or", "xor", "not")},
     **{name: partial(_rounding, name) for name in ("floor", "ceil", "trunc", "rint")},
-    "minimum": _real(partial(_extreme, "min", True)),
-    "maximum": _real(partial(_extreme, "max", True)),
-    "fmin": _real(partial(_extreme, "min", False)),
-    "fmax": _real(partial(_extreme, "max", False)),
+    **{name: partial(_order, key) for name, key in _ORDERS.items()},
+    "minimum": partial(_extreme, "min", True),
+    "maximum": partial(_extreme, "max", True),
+    "fmin": partial(_extreme, "min", False),
+    "fmax": partial(_extreme, "max", False),
     "left_shift": partial(_shift, "shl"),
     "right_shift": partial(_shift, "shr"),
     "logaddexp": partial(_log_of_sum, math.exp, 1.0),

@@ -10,6 +10,8 @@ from dataclasses import replace
 from functools import partial
 from types import FunctionType, MethodType
 
+import numpy as np
+
 from lanewise._builtins.arrays.pointers import carray, farray
 from lanewise._builtins.containers.iteration import literal_unroll
 from lanewise._builtins.numbers.conversions import named_type
@@ -93,7 +95,10 @@ def call(
         return _breakpoint(frame)
     if target is super and not keywords:
         return make_super(site, *arguments)
-    if has_rules(target) or any(target is function for function in IN_PLACE.values()):
+    if _is_numpy_function(target):
+        with IMPORTING:
+            import lanewise._builtins.numpy_functions.catalogue  # noqa: F401
+    if has_rules(target) or target is hasattr or any(target is function for function in IN_PLACE.values()):
         return _builtin(frame, node, target, arguments, keywords)
     as_usual = partial(_call_object, site, callee, arguments, keywords)
     if id(target) not in frame.translation.overloads and not isinstance(target, OverloadedMethod):
@@ -212,15 +217,30 @@ def _builtin(
     The rules behind `.` and `[]` rely on what that syntax ensures, so a call such as `getattr(...)` is
     checked.
     """
-    names = (name for name in arguments[1:2] if key in (getattr, setattr))
+    names = (name for name in arguments[1:2] if key in (getattr, hasattr, setattr))
     if not all(isinstance(name, Static) and isinstance(name.value, str) for name in names):
         raise TypingError("the name of an attribute must be a constant string")
     if key is getattr and len(arguments) == 2 and not keywords:
         return named_attribute(frame, node, arguments[0], str(python_value(arguments[1])))
+    if (key, len(arguments)) in ((hasattr, 2), (getattr, 3)) and not keywords:
+        found = _attribute_if_any(frame, node, arguments[0], str(python_value(arguments[1])))
+        return item_of(frame.build, found is not None) if key is hasattr else found or arguments[2]
     result = apply(frame, node, key, *arguments, **keywords)
     if key in (setattr, operator.setitem) and result is not NONE:
         raise TypingError(f"a call cannot change a `{result.type}`", hint="assign to the component with `=`")
     return result
+
+
+def _attribute_if_any(frame: Frame, node: Located, owner: Item, name: str) -> Item | None:
+    """Whatever kernels cannot read counts as missing, unless the user's own class may define it."""
+    if isinstance(owner, Static) and not reading(frame.build, lambda held: hasattr(held, name), owner.value):
+        return None
+    try:
+        return named_attribute(frame, node, owner, name)
+    except TypingError:
+        if isinstance(owner, Static) or overrides(owner, name, "__getattr__", "__getattribute__"):
+            raise
+        return None
 
 
 def _stand_in(target: object) -> object:
@@ -229,6 +249,12 @@ def _stand_in(target: object) -> object:
         ours = {"prange": range, "literal_unroll": literal_unroll, "literally": literally}
         return (ours | {"carray": carray, "farray": farray}).get(target.__name__, target)
     return target
+
+
+def _is_numpy_function(target: object) -> bool:
+    """Ufuncs and types, which most kernels that name NumPy keep to, do not count."""
+    is_common = isinstance(target, np.ufunc | type) and target is not np.nditer
+    return not is_common and getattr(target, "__module__", None) == "numpy"
 
 
 def _presets(function: partial[object]) -> tuple[object, tuple[object, ...], tuple[tuple[str, object], ...]]:

@@ -14,7 +14,7 @@ from lanewise._frontend.translate.frame import Frame
 from lanewise._language.items import Item
 from lanewise.errors import TypingError
 
-MAKERS = {zip, enumerate, reversed, iter, itertools.product, np.ndindex, np.ndenumerate}
+MAKERS = {zip, enumerate, reversed, iter, itertools.product, np.ndindex, np.ndenumerate, np.nditer}
 
 
 def is_iterator(frame: Frame, item: Item) -> bool:

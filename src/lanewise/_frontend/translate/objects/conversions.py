@@ -24,7 +24,7 @@ from lanewise._types.classes import defines
 from lanewise._types.scalars import ComplexType, ScalarType
 from lanewise._types.structs import StructValue
 
-ITERATING = {tuple, list, iter, zip, enumerate, itertools.product, sum, math.prod, min, max, any, all}
+ITERATING = {tuple, list, iter, next, zip, enumerate, itertools.product, sum, math.prod, min, max, any, all}
 _INDEXING = {range, slice, operator.index}
 _ACCESSES = {operator.getitem, operator.setitem}
 _ON_OWN_VALUE = {  # these have had their chance to call a method, and use no other

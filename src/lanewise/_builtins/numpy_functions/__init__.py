@@ -1,0 +1,1 @@
+"""NumPy's functions that need no new array. Few kernels use them, so they are loaded late."""
