@@ -128,8 +128,9 @@ def test_the_rest_of_numba_keeps_working(python):
         lanewise.install()
         from numba.cuda import grid
         print(grid is lanewise.cuda.grid, numba.vectorize(["i8(i8)"])(lambda x: -x).ufunc(2))
+        print(numba.typeof(lanewise.cuda.device_array(3)) == numba.float64[::1])
         """
-    assert python("main.py", files={"main.py": program}) == "True -2\n"
+    assert python("main.py", files={"main.py": program}) == "True -2\nTrue\n"
 
 
 def test_a_kernel_goes_to_a_process_that_lacks_its_file(python, tmp_path):

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import ctypes
 import operator
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn, Self, TypeVar
 
 import numpy as np
 
+from lanewise._forks import IMPORTING
 from lanewise._lazy import cached_property
 from lanewise._runtime.addresses import HostArray
 from lanewise._runtime.devices.selection import CPU, current_device, require_same
@@ -23,7 +25,7 @@ from lanewise._runtime.memory.recorders import recorders
 from lanewise._runtime.memory.requests import Extents, requested_layout
 from lanewise._runtime.memory.traits import ArrayBinding, binding_of
 from lanewise._runtime.memory.views import DeviceView, new_view
-from lanewise._types.base import ArrayType, Type
+from lanewise._types.base import ArrayType
 from lanewise._types.compounds import RecordType
 from lanewise._types.constructors import from_dtype
 from lanewise._types.typeof import refuse_unusable, typeof
@@ -133,9 +135,14 @@ class DeviceNDArray:
         return self._binding.traits.type
 
     @property
-    def _numba_type_(self) -> Type:
-        """Lets `numba.typeof` give the type, for a signature."""
-        return typeof(self)
+    def _numba_type_(self) -> Any:
+        """What `numba.typeof` gives. The real Numba, if it is loaded, needs a type of its own."""
+        if "numba.core.typing" not in sys.modules:
+            return typeof(self)
+        with IMPORTING:
+            from lanewise._types.to_numba import to_numba
+
+        return to_numba(typeof(self))
 
     @property
     def stream(self) -> StreamLike:
