@@ -41,6 +41,7 @@ bench: torch
 	$(BIN)/python -m benchmarks.ordinary --avx2
 	$(BIN)/python -m benchmarks.ordinary --one-core hot-cells
 	$(BIN)/python -m benchmarks.ordinary --checked
+	$(BIN)/python -m benchmarks.ordinary --covered
 	mkdir -p build
 	$(BIN)/python benchmarks/run.py --json build/performance.json
 	$(BIN)/python benchmarks/chart.py build/performance.json build/performance.svg

@@ -41,6 +41,7 @@ def parse():
     parser.add_argument("--tiny", action="store_true", help="only check the answers, at small sizes")
     parser.add_argument("--one-core", action="store_true", help="processor time on one core, not wall time on all")
     parser.add_argument("--checked", action="store_true", help="time checking mode against one core, without njit")
+    parser.add_argument("--covered", action="store_true", help="time what coverage.py costs, without njit")
     parser.add_argument("--avx2", action="store_true", help="keep both sides to AVX2, on a processor with AVX-512")
     parser.add_argument("--rounds", type=int, default=9, help="timed runs of each side (default: 9)")
     options = parser.parse_args()
@@ -91,17 +92,18 @@ def print_kernels(workloads, options):
     return speeds, wrong
 
 
-def print_checked(workloads, options):
-    """Print what checking mode costs, and return the names of the workloads whose answers it changes."""
+def print_costs(workloads, options):
+    """Print what checking mode or coverage costs, and return the names of the workloads whose answers it changes."""
     from lanewise.errors import BarrierError, RaceError, UninitializedError
 
-    from .timing import WrongAnswer, measure_checking
+    from .timing import WrongAnswer, checking, covering, measure_mode
 
-    wrong = []
-    print("| Kernel | Normal, ms | Checked, ms | Ratio |", "|---|--:|--:|--:|", sep="\n")
+    wrong, clock = [], time.process_time if options.one_core else time.perf_counter
+    title, mode = ("Checked", checking) if options.checked else ("Covered", covering())
+    print(f"| Kernel | Normal, ms | {title}, ms | Ratio |", "|---|--:|--:|--:|", sep="\n")
     for name, workload in workloads.items():
         try:
-            normal, checked = measure_checking(partial(workload.make, options.tiny), options.rounds) * 1e3
+            normal, checked = measure_mode(partial(workload.make, options.tiny), options.rounds, mode, clock) * 1e3
             cells = f"{normal:.2f} | {checked:.2f} | {checked / normal:.1f}"
         except (BarrierError, RaceError, UninitializedError) as finding:
             cells = f"| | {type(finding).__name__}"
@@ -138,8 +140,8 @@ def report(options):
     machine = cpu_model() + (", kept to AVX2" if options.avx2 else "")
     print(f"{machine}; {cores}; lanewise {lanewise.__version__}; numba {numba.__version__}\n")
     with instruction_set(options):
-        if options.checked:
-            return 1 if print_checked(workloads, options) else 0
+        if options.checked or options.covered:
+            return 1 if print_costs(workloads, options) else 0
         speeds, wrong = print_kernels(workloads, options)
     print_groups(WORKLOADS, speeds)
     print(f"\n{len(workloads) - len(wrong)} of {len(workloads)} agree")

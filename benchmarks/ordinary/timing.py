@@ -1,5 +1,6 @@
 """Runs the two sides of a case, checks that they agree, and times them in turns."""
 
+import contextlib
 import os
 import time
 from typing import NamedTuple
@@ -82,10 +83,21 @@ def measure(case, rounds, clock):
     return Times(first, ours, theirs)
 
 
-def measure_checking(make, rounds):
-    """Return the least processor time of a normal run, and of one in checking mode. `make` returns the case."""
+def checking():
+    return mock.patch.dict(os.environ, LANEWISE_CHECK="1")
 
-    def runner(check):
+
+def covering():
+    """Return what makes a context in which coverage.py measures the kernels, and the Python that launches them."""
+    import coverage
+
+    return coverage.Coverage(data_file=None, branch=True, include="*/benchmarks/ordinary/*").collect
+
+
+def measure_mode(make, rounds, mode, clock):
+    """Return the least time of a normal run, and of one in the context `mode()`. `make` returns the case."""
+
+    def runner(context):
         case = make()  # with kernels of its own, since each reads the setting when it is first launched
         inputs, outputs = place(case, cuda.to_device)
 
@@ -94,12 +106,12 @@ def measure_checking(make, rounds):
                 output.copy_to_device(initial)
 
         def run():
-            with mock.patch.dict(os.environ, LANEWISE_CHECK=check):
-                return seconds(case.gpu, inputs + outputs, time.process_time, restore)
+            with context():
+                return seconds(case.gpu, inputs + outputs, clock, restore)
 
         return case, outputs, run
 
-    (case, expected, normal), (_, found, checked) = runner("0"), runner("1")
+    (case, expected, normal), (_, found, checked) = runner(contextlib.nullcontext), runner(mode)
     times = np.min([(normal(), checked()) for _ in range(1 + rounds)], axis=0)
     check(case, *([each.copy_to_host() for each in outputs] for outputs in (found, expected)))
     return times

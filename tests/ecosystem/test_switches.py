@@ -15,6 +15,7 @@ def test_a_program_on_cupy(python):
         import cupy as cp
         import numpy as np
         import pytest
+        from cupyx import profiler
         from cupyx.scipy import ndimage, sparse
         from cupyx.scipy.sparse.linalg import LinearOperator, cg
         from numba import cuda
@@ -39,6 +40,10 @@ def test_a_program_on_cupy(python):
         assert (cp.ones(2) @ matrix).get().tolist() == [10, 18] and matrix.get()[1, 0] == 9
         doubling = LinearOperator((2, 2), lambda x: cp.asarray(2 * x.get()), dtype=float)
         assert cg(doubling, cp.ones(2))[0].get().tolist() == [0.5, 0.5]
+
+        assert (cp.linalg.solve(cp.stack([cp.eye(2)] * 2), a[:, :2]) == a[:, :2]).all().item()
+        with profiler.time_range("name"):
+            assert cp.memoize()(lambda n: cp.c_[a[0, :n], a[1, :n]])(1).get().tolist() == [[0, 9]]
 
         on_device = cuda.to_device(host)
         cp.asarray(on_device)[0] += 10

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from functools import cache, partial
 from importlib.machinery import ModuleSpec
 from types import ModuleType
@@ -62,6 +63,9 @@ class _Methods:
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         result = served(self._original)(*arguments, **keywords)
         return _Methods(result) if isinstance(result, np.random.Generator | np.random.RandomState) else result
+
+    def __getitem__(self, key: Any) -> Any:
+        return served(self._original.__getitem__)(key)
 
     def __getattr__(self, name: str) -> Any:
         found = getattr(vars(self)["_original"], name)
@@ -201,6 +205,17 @@ def _ignored(*arguments: Any, **keywords: Any) -> None:
     pass
 
 
+@contextmanager
+def _unprofiled(*arguments: Any, **keywords: Any) -> Iterator[None]:
+    yield
+
+
+@served
+def _solve(a: Any, b: Any) -> Any:
+    """CuPy takes a stack of vectors on the right, where NumPy would see one matrix."""
+    return np.linalg.solve(a, b[..., None])[..., 0] if b.shape == a.shape[:-1] else np.linalg.solve(a, b)
+
+
 def _fuse(function: Any = None, **options: Any) -> Any:
     return function if callable(function) else lambda function: function
 
@@ -233,6 +248,8 @@ def modules() -> dict[str, ModuleType]:
             get_default_memory_pool=lambda: pools[0],
             get_default_pinned_memory_pool=lambda: pools[1],
             fuse=_fuse,
+            memoize=lambda for_each_device=False: cache,
+            **{name: _Methods(getattr(np, name)) for name in ("c_", "r_", "mgrid", "ogrid")},
             **{name: _refusal(name) for name in _IN_CUDA_C},
         ),
         _Served(
@@ -276,7 +293,7 @@ def modules() -> dict[str, ModuleType]:
         ),
         *(
             _Served(f"cupy.{name}", f"numpy.{name}")
-            for name in ("fft", "linalg", "testing", "lib", "lib.stride_tricks")
+            for name in ("fft", "testing", "lib", "lib.stride_tricks")
         ),
         _Served(
             "cupyx",
@@ -290,6 +307,9 @@ def modules() -> dict[str, ModuleType]:
             },
             rsqrt=lambda x: x**-0.5,
         ),
+        _Served("cupy.linalg", "numpy.linalg", solve=_solve),
+        _Served("cupyx.lapack", None, posv=_solve),
+        _Served("cupyx.profiler", None, time_range=_unprofiled, profile=_unprofiled),
         _Served("cupyx.scipy", None),
         *(_Served(f"cupyx.scipy.{name}", f"scipy.{name}") for name in _SCIPY),
     ]
