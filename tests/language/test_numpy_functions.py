@@ -154,12 +154,21 @@ def test_functions_of_one_number():
         kinds = np.isscalar(x), np.isscalar((x,)), np.iscomplexobj(z), np.isrealobj(x), np.array_equal(x, y)
         close = np.isclose(x, y), np.isclose(x, y, 0, 0, True), np.isclose(z, 1 + 1j, atol=0.5)
         finite = np.nan_to_num(x), np.nan_to_num(z, nan=1, neginf=-2).imag
-        return *tests, *kinds, *close, *finite, np.sinc(x), np.angle(z, deg=True), np.round(z, 1).real
+        return (
+            *tests,
+            *kinds,
+            *close,
+            *finite,
+            np.sinc(x),
+            np.angle(z, deg=True),
+            np.log2(z).imag,
+            np.round(z, 1).real,
+        )
 
     columns = pairs([0.0, 1e-4, -0.75, 1, 1 + 1e-6, INF, -INF, NAN])
     with warnings.catch_warnings(action="ignore"):
         expected = np.array([cases(x, y) for x, y in zip(*columns, strict=True)], float)
-    np.testing.assert_allclose(each(cases, *columns, count=19), expected, rtol=1e-12, atol=1e-15)
+    np.testing.assert_allclose(each(cases, *columns, count=20), expected, rtol=1e-12, atol=1e-15)
 
 
 def test_complex_numbers_are_ordered_as_in_numpy():

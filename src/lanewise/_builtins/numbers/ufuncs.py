@@ -20,7 +20,7 @@ from lanewise._ir.slopes import ruled
 from lanewise._ir.terms import Term
 from lanewise._language.builder import KernelBuilder
 from lanewise._language.casts import NUMBER, cast_number
-from lanewise._language.constants import integer, item_of
+from lanewise._language.constants import integer
 from lanewise._language.items import Array, Complex, Item, Scalar, Static, Time, Tuple
 from lanewise._language.joins import choose
 from lanewise._language.promotion import NumberType, float_for, is_half, join_numbers
@@ -133,7 +133,8 @@ def _heaviside(build: Builder, operand: Scalar, at_zero: Scalar) -> Item:
 def _log2(build: Builder, operand: Item) -> Item:
     if isinstance(operand, Scalar):
         return call(build, math.log2, operand)
-    return call(build, operator.truediv, call(build, cmath.log, operand), item_of(build, math.log(2)))
+    natural = call(build, cmath.log, operand)  # a complex division would make NaN of `log(0)`
+    return natural.rebuilt(build.op("div", part, math.log(2)) for part in natural.leaves())
 
 
 _OPERATORS = {
