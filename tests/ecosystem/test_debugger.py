@@ -142,3 +142,18 @@ def test_the_debugger_opens_in_a_thread_that_races(session, monkeypatch, capsys)
     with pytest.raises(errors.RaceError):
         session(lambda: kernel[1, 32](np.zeros(32)), "p int(place)", "q")
     assert answers(capsys.readouterr().out) == ["3"]
+
+
+def test_a_caller_shows_what_an_inner_function_has_assigned(session):
+    @cuda.jit
+    def kernel():
+        total = 1
+
+        def add():
+            nonlocal total
+            total += 2
+            breakpoint()
+
+        add()
+
+    assert answers(session(kernel[1, 1], "p int(total)", "up", "p int(total)", "c")) == ["3", "3"]

@@ -124,7 +124,11 @@ def _lines(statement: ast.stmt) -> tuple[int, int]:
 
 
 def _shown(frame: Frame) -> dict[str, Item]:
-    items = ((as_written(name), dereferenced(frame.build, item)) for name, item in frame.variables.items())
+    variables, cells = dict(frame.variables), frame.cells
+    for inner in frame.translation.frames[frame.translation.frames.index(frame) + 1 :]:
+        lent = ((cells[cell], name) for cell, name in inner.borrowed.items() if cell in cells)
+        variables.update((own, inner.variables[name]) for own, name in lent if name in inner.variables)
+    items = ((as_written(name), dereferenced(frame.build, item)) for name, item in variables.items())
     return {name: item for name, item in items if name.isidentifier() and not isinstance(item, TypeConflict)}
 
 
