@@ -68,6 +68,9 @@ class Observer:
 
     def reading(self, frame: Frame, statement: ast.stmt) -> None: ...
 
+    def passed(self, frame: Frame, statement: ast.stmt) -> None:
+        """A statement has been read, and some threads go on after it."""
+
     def breaking(self, frame: Frame) -> None:
         """The current statement calls `breakpoint`."""
 

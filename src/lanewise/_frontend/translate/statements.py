@@ -46,6 +46,8 @@ def suite(frame: Frame, body: Sequence[ast.stmt]) -> None:
             if observer:
                 observer.reading(frame, node)
             reader(frame, node)
+            if observer:
+                observer.passed(frame, node)
         finally:
             frame.statement = outer
 

@@ -1,7 +1,7 @@
 """Tells coverage.py which lines and branches of kernels have run.
 
-Each run of statements with no branch in it adds to a counter. The counters are read when coverage.py gathers
-its data, so a launch costs the host nothing.
+Each run of statements with no branch in it has a counter, which the first threads to get there set to 1. The
+counters are read when coverage.py gathers its data, so a launch costs the host nothing.
 """
 
 from __future__ import annotations
@@ -49,7 +49,7 @@ class LineCounter(Observer):
             coverage.get_data = partial(_with_kernels, coverage.get_data, _watched[coverage])
         self._all, self._own = _watched[coverage], list[_Counters]()
         self._sources: set[Source] = set()
-        # By the `id` of a suite, or of the statement that follows a compound one.
+        # By the `id` of a suite, or of a compound statement for what follows it.
         self._places: dict[int, tuple[DeviceNDArray, int]] = {}
 
     def entering(self, frame: Frame, suite: Sequence[ast.stmt]) -> None:
@@ -60,28 +60,34 @@ class LineCounter(Observer):
                 self._survey(source.file, source.body, [], -first)
         self._count(frame, suite)
 
-    def reading(self, frame: Frame, statement: ast.stmt) -> None:
+    def passed(self, frame: Frame, statement: ast.stmt) -> None:
         self._count(frame, statement)
 
     def _count(self, frame: Frame, start: object) -> None:
         if (place := self._places.get(id(start))) is not None:
             with (build := frame.build).uncounted():
                 base = item_of(build, place[0], "the counts of lines").leaves()[0]
-                build.atomic("add", ir.Address(base, ZERO, 8 * place[1]), ONE)
+                counter = ir.Address(base, ZERO, 8 * place[1])
+                is_first = build.op("eq", build.load(counter, ONE.type), ZERO)
+                build.branch(is_first, lambda: [build.atomic("or", counter, ONE)], lambda: [ONE], odds=-1000)
 
     def _survey(self, file: str, suite: Sequence[ast.stmt], ways: list[_Arc], following: int) -> None:
         """`ways` lead into the suite. `following` is the line that comes after it."""
         arcs = self._add(suite, _Stretch(file, ways))
         for place, statement in enumerate(suite):
             line, after = statement.lineno, suite[place + 1].lineno if place + 1 < len(suite) else following
-            if place and isinstance(suite[place - 1], _COMPOUND):
-                arcs = self._add(statement, _Stretch(file, []))
             arcs.append((line, line))
+            if isinstance(statement, _COMPOUND) and (place + 1 < len(suite) or _has_one_end(statement)):
+                arcs = self._add(statement, _Stretch(file, []))
             if isinstance(statement, ast.If):
                 self._survey_choice(file, statement, after)
             elif isinstance(statement, ast.For | ast.While):
                 self._survey(file, statement.body, [(line, statement.body[0].lineno)], line)
-                self._survey(file, statement.orelse, [(line, _first_line(statement.orelse, after))], after)
+                end = line, _first_line(statement.orelse, after)
+                if _has_one_end(statement):  # a counter in its exit would hide a counted loop from the passes
+                    arcs.append(end)
+                else:
+                    self._survey(file, statement.orelse, [end], after)
 
     def _survey_choice(self, file: str, choice: ast.If, after: int) -> None:
         """An `elif` is read with its `if`, so the arms after it must tell that its test has run."""
@@ -100,6 +106,13 @@ class LineCounter(Observer):
         self._places[id(start)] = array, len(stretches)
         stretches.append(stretch)
         return stretch.arcs
+
+
+def _has_one_end(statement: ast.stmt) -> bool:
+    """Say whether a statement is a loop with no `else` and no `break`."""
+    if not isinstance(statement, ast.For | ast.While) or statement.orelse:
+        return False
+    return not any(isinstance(each, ast.Break) for each in ast.walk(statement))
 
 
 def _first_line(suite: Sequence[ast.stmt], otherwise: int) -> int:
