@@ -56,6 +56,7 @@ def test_a_size_past_either_end_is_refused():
 def test_arrays_over_a_contexts_memory():
     context = cuda.current_context()
     memory, mapped = context.memalloc(64), context.memhostalloc(16, mapped=True)
+    assert DeviceNDArray(8, 8, np.int64, gpu_data=memory).gpu_data == memory != memory.view(8)
     memory.memset(0)
     memory.view(16, 20).memset(1)
     assert driver.device_pointer(memory.view(16)) == memory.device_ctypes_pointer.value + 16

@@ -43,10 +43,11 @@ class Testing:
     unittest = unittest
     test_data_dir = None
 
-    @staticmethod
-    def ForeignArray(array):
-        """Return an object that offers a device array through the CUDA array interface alone."""
-        return SimpleNamespace(_arr=array, __cuda_array_interface__=array.__cuda_array_interface__)
+    class ForeignArray(SimpleNamespace):
+        """Offers a device array as another library would."""
+
+        def __init__(self, array):
+            super().__init__(_arr=array, __cuda_array_interface__=array.__cuda_array_interface__)
 
     @property
     def CUDATestCase(self):

@@ -51,6 +51,16 @@ class MemoryPointer:
     def __repr__(self) -> str:
         return f"<{self.size} bytes at {self._address:#x} on {self._device}>"
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, MemoryPointer) and self._place == other._place
+
+    def __hash__(self) -> int:
+        return hash(self._place)
+
+    @property
+    def _place(self) -> tuple[object, int, int]:
+        return self._device, self._address, self.size
+
     @property
     def _view(self) -> DeviceView:
         if self._known is None:
