@@ -2,6 +2,11 @@
 
 import json
 
+import coverage
+import numpy as np
+
+from lanewise import cuda
+
 PROGRAM = """
     import os
     import numpy as np
@@ -58,6 +63,20 @@ PROGRAM = """
 def report(path):
     found = json.loads(path.read_text())["files"]["program.py"]
     return found["executed_lines"], found["missing_lines"], found["missing_branches"]
+
+
+def test_checking_mode_does_not_take_counting_for_the_kernels_own_work():
+    @cuda.jit(check=True)
+    def kernel(a):
+        t = cuda.threadIdx.x
+        if t < 40:
+            a[t] = 1
+            cuda.syncthreads()
+        t = 0
+
+    with coverage.Coverage(data_file=None, include=__file__).collect():
+        kernel[1, 64](a := np.zeros(64))
+    assert a.sum() == 40
 
 
 def test_lines_and_branches_are_those_of_python(python, tmp_path, monkeypatch):

@@ -19,7 +19,7 @@ from lanewise._ir import walk
 from lanewise._ir.terms import Term
 from lanewise._passes.checking.interface import Finding
 from lanewise._passes.checking.probe import RARELY, WARP, Probe
-from lanewise._passes.checking.roles import is_barrier
+from lanewise._passes.checking.roles import is_barrier, is_users_write
 from lanewise._passes.checking.survey import Survey
 
 _FIELD_BITS = 21  # for each number of a position, and for the site; no kernel has that many statements
@@ -31,7 +31,7 @@ def is_warp_operation(statement: ir.Statement) -> bool:
 
 def has_effect(statement: ir.Statement, survey: Survey) -> bool:
     """Say whether a statement does something that can be seen outside its thread."""
-    if isinstance(statement, ir.Store | ir.Atomic):
+    if is_users_write(statement):
         return any(memory.space != "local" for memory in survey.memories_of(statement))
     return isinstance(statement, ir.Print)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Container, Iterator
 from enum import Enum
 from functools import cache
-from typing import TypeAlias
+from typing import TypeAlias, TypeGuard
 
 from lanewise._analysis.waits import Wait, find_waits
 from lanewise._ir import nodes as ir
@@ -44,6 +44,11 @@ def is_barrier(statement: ir.Statement) -> bool:
     return isinstance(statement, ir.Barrier | ir.BlockCount)
 
 
+def is_users_write(statement: ir.Statement) -> TypeGuard[ir.Store | ir.Atomic]:
+    """An atomic with no span sets one of coverage's counters."""
+    return isinstance(statement, ir.Store) or (isinstance(statement, ir.Atomic) and bool(statement.span))
+
+
 class Roles:
     def __init__(self, function: ir.Function, assumptions: Assumptions) -> None:
         statements, used = list(walk.statements(function.body)), walk.used_values(function.body)
@@ -79,9 +84,7 @@ def _polls(waits: dict[ir.Loop, Wait], own: Container[Value]) -> Iterator[ir.Loa
         inner = _changing(loop)
         if any(map(is_barrier, loop.body.statements)):  # which orders the block's own threads
             # With no write of its own outside the block, the loop can only be watching for another block's.
-            watches = all(
-                each.address.base in own for each in inside if isinstance(each, ir.Store | ir.Atomic)
-            )
+            watches = all(each.address.base in own for each in inside if is_users_write(each))
             yield from (
                 each
                 for each in loads

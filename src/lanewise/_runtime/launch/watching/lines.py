@@ -67,9 +67,11 @@ class LineCounter(Observer):
         if (place := self._places.get(id(start))) is not None:
             with (build := frame.build).uncounted():
                 base = item_of(build, place[0], "the counts of lines").leaves()[0]
+                span, build.span = build.span, None  # which tells checking mode that this is not the user's
                 counter = ir.Address(base, ZERO, 8 * place[1])
                 is_first = build.op("eq", build.load(counter, ONE.type), ZERO)
                 build.branch(is_first, lambda: [build.atomic("or", counter, ONE)], lambda: [ONE], odds=-1000)
+                build.span = span
 
     def _survey(self, file: str, suite: Sequence[ast.stmt], ways: list[_Arc], following: int) -> None:
         """`ways` lead into the suite. `following` is the line that comes after it."""
