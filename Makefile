@@ -72,7 +72,7 @@ conformance: .venv/installed
 test-vectors: .venv/installed
 	LANEWISE_EVERY_LENGTH=1 $(BIN)/python -m pytest --quiet --numprocesses auto tests/vectors/test_agreement.py
 
-# The whole suite as PTX, with no GPU. docs/gpu.md explains this and the next three.
+# The whole suite as PTX, with no GPU. docs/gpu-checks.md explains this and the next three.
 test-ptx: .venv/installed
 	$(BIN)/python -m pytest --quiet --numprocesses auto -p gpu.plugin
 
