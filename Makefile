@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Without --no-compile, most of the time goes on modules that nothing imports.
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile
 
-.PHONY: test lint demo torch check-packages bench test-vectors test-ptx bench-ptx test-gpu bench-gpu fuzz fuzz-gradients fuzz-coverage conformance
+.PHONY: test lint demo torch check-packages bench test-vectors test-ptx bench-ptx test-gpu bench-gpu test-arm test-windows fuzz fuzz-gradients fuzz-coverage conformance
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -79,6 +79,10 @@ test-ptx: .venv/installed
 bench-ptx: .venv/installed
 	$(INSTALL) --editable ".[bench-ptx]"
 	$(BIN)/python benchmarks/ptx/compare.py
+
+# The suite under QEMU and Wine. These take hours, so TESTS can name a part of it.
+test-arm test-windows:
+	tools/emulated $(@:test-%=%) -m pytest --quiet $(TESTS)
 
 # These two install nothing, so that they work offline.
 GPU_PYTHON ?= $(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON))

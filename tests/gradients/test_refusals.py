@@ -154,6 +154,16 @@ def test_the_floats_of_records_cannot_be_read_as_their_integers():
         diff.vjp(lambda r: scaled(r["size"], r.view(np.int64)), records)
 
 
+def test_floats_that_are_overwritten_as_bytes():
+    def function(x, count):
+        x.view(np.uint8)[:count] = 0
+        return x
+
+    assert not gradient(function, X, 24).any()
+    with pytest.raises(errors.TypingError, match="bits have no gradient"):
+        diff.vjp(function, X, 8)
+
+
 def test_a_launch_that_failed_leaves_no_gradient():
     @cuda.jit(boundscheck=True)
     def kernel(x, y):

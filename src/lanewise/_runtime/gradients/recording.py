@@ -191,6 +191,8 @@ class Recording:
             return
         place = self.place(target)
         state = state | place.varied if state.scalars else state
+        if place.memory.state.is_misread(place) and not place.is_whole:  # it may overwrite half of a float
+            self._spread(place, State(refusal=_REINTERPRETED))
         self._spread(place, state)
         self._copy(place, self.place(source) if isinstance(source, DeviceView) and state.scalars else None)
         if place.is_whole:
