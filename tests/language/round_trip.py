@@ -1,6 +1,6 @@
 """Rebuilds functions from their bytecode, and counts those that compile back to the same code.
 
-    python tests/language/round_trip.py [--flat] [--kernels COUNT] [--jumps COUNT] [FILE OR FOLDER ...]
+    python tests/language/round_trip.py [--flat] [--kernels COUNT] [--jumps COUNT] [--patterns COUNT] [PATH ...]
 
 `--flat` gives every node one position, as in a tree that a program made.
 """
@@ -15,7 +15,7 @@ from pathlib import Path
 from types import CodeType
 
 from lanewise._frontend.source.decompiler.function import rebuilt
-from lanewise._frontend.source.decompiler.steps import Unreadable
+from lanewise._frontend.source.decompiler.instructions import Unreadable
 
 
 def functions(text, file, flat=False):
@@ -28,7 +28,8 @@ def functions(text, file, flat=False):
     while pending:
         code = pending.pop()
         pending += [constant for constant in code.co_consts if isinstance(constant, CodeType)]
-        if code.co_flags & 1:  # not a module or a class
+        # Leave out modules and classes, and what is rebuilt only as a part of the function around it.
+        if code.co_flags & 1 and code.co_name not in ("<listcomp>", "<genexpr>", "__annotate__"):
             yield code
 
 
@@ -108,11 +109,62 @@ class Jumps:
         return lines + clause("else:", in_loop) if rng.random() < 0.4 else lines
 
 
+class Patterns(Jumps):
+    """Random functions that also have `match` statements and comprehensions."""
+
+    def number(self, depth):
+        forms = [
+            "sum([k + {n} for k in (x, y)])",
+            "sum(k * j for k in (x, {n}) if {t} for j in (1, k))",
+            "[x - k for x, k in ((a, {n}), (b, 2))][1]",
+            "max([sum([j + k for j in (k, {n})]) for k in (x, 3)])",
+            "tuple(j if {t} else k for k in (a, y) for j in [k + 1])[0]",
+            "int(any(k > {n} for k in (x, y)))",
+        ]
+        return self.fill(forms, ["x"], min(depth, 1)) if self.rng.random() < 0.2 else super().number(depth)
+
+    def pattern(self, shape, name):
+        """Return a pattern that binds `name`, if one is given. A shape is a nested tuple of `None`s."""
+
+        def plain():
+            if shape is None:
+                return f"({self.rng.randint(0, 3)} as {name})" if name else str(self.rng.randint(0, 3))
+            bound = self.rng.randrange(len(shape))
+            names = [name * (at == bound) for at in range(len(shape))]
+            parts = [
+                (own or "_") if part is None and self.rng.random() < 0.5 else self.pattern(part, own)
+                for part, own in zip(shape, names, strict=True)
+            ]
+            return f"({', '.join(parts)},)"
+
+        return f"({' | '.join(plain() for _ in range(self.rng.choice([1, 1, 2])))})"
+
+    def statement(self, depth, in_loop):
+        rng = self.rng
+        if depth == 0 or rng.random() < 0.5:
+            return super().statement(depth, in_loop)
+        subject, shape = rng.choice(
+            [
+                (f"{self.number(1)} % 4", None),
+                ("x % 3, y % 2", (None, None)),
+                ("a % 3, (x % 2, y % 3)", (None, (None, None))),
+            ]
+        )
+        cases = [self.pattern(shape, rng.choice(["", "y"])) for _ in range(rng.randint(1, 3))]
+        cases += rng.choice([[], ["_"], ["_" if shape else "y"]])
+        lines = [f"match {subject}:"]
+        for case in cases:
+            lines.append(f"    case {case}{f' if {self.test(1)}' * (rng.random() < 0.3)}:")
+            lines += (f"        {line}" for line in self.suite(depth - 1, in_loop))
+        return lines
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("paths", nargs="*", type=Path)
     parser.add_argument("--kernels", type=int, default=0, help="modules from the kernel fuzzer")
     parser.add_argument("--jumps", type=int, default=0, help="random functions full of jumps")
+    parser.add_argument("--patterns", type=int, default=0, help="those with `match` and comprehensions too")
     parser.add_argument("--flat", action="store_true")
     options = parser.parse_args()
     sys.path.insert(0, str(Path(__file__).parents[1]))
@@ -123,6 +175,7 @@ def main():
         "files": ((file.read_bytes(), str(file)) for file in files),
         "kernels": ((str(generate(seed)), f"kernel {seed}") for seed in range(options.kernels)),
         "jumps": ((Jumps(seed).function(), f"jumps {seed}") for seed in range(options.jumps)),
+        "patterns": ((Patterns(seed).function(), f"patterns {seed}") for seed in range(options.patterns)),
     }
     for name, modules in groups.items():
         counts = collections.Counter()

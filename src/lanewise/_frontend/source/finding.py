@@ -35,7 +35,7 @@ def source_of(function: FunctionType, known: Lines = ()) -> Source:
 def _from_bytecode(code: CodeType, is_edited: bool) -> Source:
     with IMPORTING:
         from lanewise._frontend.source.decompiler.function import rebuilt
-        from lanewise._frontend.source.decompiler.steps import Unreadable
+        from lanewise._frontend.source.decompiler.instructions import Unreadable
 
     try:
         return rebuilt(code, code.co_filename)

@@ -4,22 +4,26 @@ from __future__ import annotations
 
 import inspect
 from types import CodeType
+from typing import Any
 
+from lanewise._frontend.source.decompiler.instructions import Body
+from lanewise._frontend.source.decompiler.patterns import lower_matches
 from lanewise._frontend.source.decompiler.steps import Step, steps_of
 from lanewise._frontend.source.literals import exact
 
 
-def equivalent(code: CodeType, twin: CodeType) -> bool:
-    if _parameters(code) != _parameters(twin):
+def equivalent(body: Body, twin: Body) -> bool:
+    if isinstance(body, CodeType) and _parameters(body) != _parameters(twin):
         return False
-    pending = [(steps_of(code), steps_of(twin))]
+    pending = [(steps_of(body), steps_of(twin))]
+    lower_matches(pending[0][0])
     seen = set(pending)
     while pending:
         ours, theirs = pending.pop()
         (action, successors), (twin_action, twin_successors) = _action(ours), _action(theirs)
         if action != twin_action:
             return False
-        if isinstance(ours.argument, CodeType) and not equivalent(ours.argument, theirs.argument):
+        if isinstance(ours.argument, Body) and not equivalent(ours.argument, theirs.argument):
             return False
         for pair in zip(successors, twin_successors, strict=True):
             if pair not in seen:
@@ -28,7 +32,7 @@ def equivalent(code: CodeType, twin: CodeType) -> bool:
     return True
 
 
-def _parameters(code: CodeType) -> tuple[object, ...]:
+def _parameters(code: Any) -> tuple[object, ...]:
     stars = code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)
     names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount + stars.bit_count()]
     return names, code.co_argcount, code.co_posonlyargcount, stars
@@ -44,7 +48,7 @@ def _action(step: Step) -> tuple[object, list[Step]]:
         test, negated = test.successors[0], not negated
     if test.name == "BRANCH":
         return ("BRANCH", relation), test.successors[:: -1 if negated else 1]
-    argument = CodeType if isinstance(step.argument, CodeType) else exact(step.argument)
+    argument = type(step.argument) if isinstance(step.argument, Body) else exact(step.argument)
     return (step.name, argument), step.successors
 
 

@@ -3,18 +3,25 @@
 from __future__ import annotations
 
 import ast
+import dis
 import inspect
 import keyword
 import warnings
 from functools import lru_cache, partial
 from types import CodeType
+from typing import Any
 
+from lanewise._builtins.containers.tuples import is_sequence_of
 from lanewise._depth import deep_recursion
+from lanewise._frontend.source.decompiler.comprehensions import clauses
+from lanewise._frontend.source.decompiler.conditions import FlowNode
 from lanewise._frontend.source.decompiler.equivalence import equivalent
 from lanewise._frontend.source.decompiler.graph import flow_graph, straighten_chains
+from lanewise._frontend.source.decompiler.instructions import COMPREHENSIONS, Body, Inlined, Unreadable
 from lanewise._frontend.source.decompiler.lines import RebuiltSource
+from lanewise._frontend.source.decompiler.patterns import IS_SEQUENCE_OF, lower_matches
 from lanewise._frontend.source.decompiler.stack import StackEvaluator
-from lanewise._frontend.source.decompiler.steps import Unreadable, reachable, steps_of
+from lanewise._frontend.source.decompiler.steps import Step, reachable, steps_of
 from lanewise._frontend.source.decompiler.structure import nested
 from lanewise._frontend.source.decompiler.tails import merge_by_position, merge_within_expressions
 
@@ -49,6 +56,10 @@ def _proved(code: CodeType, file: str, trusts_positions: bool) -> RebuiltSource:
     assert isinstance(module.body[0], ast.FunctionDef)
     node = module.body[0].body[-1]
     assert isinstance(node, ast.FunctionDef)
+    for call in ast.walk(node) if IS_SEQUENCE_OF in text else ():
+        if isinstance(call, ast.Call) and isinstance(call.func, ast.Name) and call.func.id == IS_SEQUENCE_OF:
+            key: Any = is_sequence_of  # the front end takes any object for a constant
+            call.func = ast.copy_location(ast.Constant(key), call.func)
     return RebuiltSource.of(
         node, draft, code.co_name, file, tuple(f"{line}\n" for line in text.split("\n")[:-1])
     )
@@ -58,13 +69,18 @@ def _only_code(code: CodeType) -> CodeType:
     return next(constant for constant in code.co_consts if isinstance(constant, CodeType))
 
 
-def _function(code: CodeType, trusts_positions: bool) -> ast.FunctionDef:
-    first = steps_of(code)
+def _graph(first: Step, trusts_positions: bool) -> tuple[FlowNode, list[FlowNode]]:
+    lower_matches(first)
     straighten_chains(first)
     if trusts_positions:
         merge_by_position(first)
     merge_within_expressions(first)
-    body = nested(*flow_graph(first, StackEvaluator(partial(_inner, trusts_positions=trusts_positions))))
+    return flow_graph(first, StackEvaluator(partial(_inner, trusts_positions=trusts_positions)))
+
+
+def _function(code: CodeType, trusts_positions: bool) -> ast.FunctionDef:
+    first = steps_of(code)
+    body = nested(*_graph(first, trusts_positions))
     spec, steps = _parameters(code), reachable(first)
     written = {step.argument for step in steps if step.name in ("STORE", "DELETE")}
     declarations: list[ast.stmt] = []
@@ -73,6 +89,7 @@ def _function(code: CodeType, trusts_positions: bool) -> ast.FunctionDef:
             declarations.append(declaration(names))
     # Python drops dead code, but a variable that only such code assigns is still local.
     given = {part.arg for part in ast.walk(spec) if isinstance(part, ast.arg)}
+    given |= {part.argval for part in dis.get_instructions(code) if part.opname == "LOAD_FAST_AND_CLEAR"}
     for name in dict.fromkeys((*code.co_varnames, *code.co_cellvars)):
         if name not in given and (name, "local") not in written:
             declarations.append(ast.AnnAssign(ast.Name(name), ast.Name("object"), simple=1))
@@ -81,7 +98,11 @@ def _function(code: CodeType, trusts_positions: bool) -> ast.FunctionDef:
     return ast.FunctionDef(name, spec, [*declarations, *body] or [ast.Pass()], [], lineno=code.co_firstlineno)  # type: ignore[call-overload,no-any-return,unused-ignore]
 
 
-def _inner(code: CodeType, trusts_positions: bool) -> ast.FunctionDef | ast.Lambda:
+def _inner(code: Body, trusts_positions: bool) -> ast.FunctionDef | ast.expr:
+    if isinstance(code, Inlined) or code.co_name in COMPREHENSIONS:
+        is_list = isinstance(code, Inlined) or code.co_name == "<listcomp>"
+        first, _ = _graph(steps_of(code), trusts_positions)
+        return (ast.ListComp if is_list else ast.GeneratorExp)(*clauses(first))
     function = _function(code, trusts_positions)
     return ast.Lambda(function.args, _returned(function.body)) if code.co_name == "<lambda>" else function
 

@@ -8,8 +8,9 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from lanewise._frontend.source.decompiler.conditions import ConditionGraph, FlowNode, KeptValue
+from lanewise._frontend.source.decompiler.instructions import Unreadable
 from lanewise._frontend.source.decompiler.stack import COMPARISONS, Stack, StackEvaluator, is_none
-from lanewise._frontend.source.decompiler.steps import TESTS, Step, Unreadable, reachable
+from lanewise._frontend.source.decompiler.steps import TESTS, Step, reachable
 
 _LONGEST_COPY = 3  # statements
 

@@ -10,7 +10,8 @@ from types import CodeType
 from typing import Any, TypeAlias
 
 from lanewise._frontend.source.decompiler.constants import as_expression
-from lanewise._frontend.source.decompiler.steps import Step, Unreadable
+from lanewise._frontend.source.decompiler.instructions import Body, Unreadable
+from lanewise._frontend.source.decompiler.steps import Step
 from lanewise._frontend.source.operators import SYNTAX
 
 Stack: TypeAlias = list[Any]  # expressions, and the parts of a statement that is not yet whole
@@ -45,10 +46,21 @@ class _Chain:
     start: ast.Compare
 
 
+@dataclass(eq=False)
+class _FirstIterable:
+    """What a comprehension runs over, which the code around it evaluates."""
+
+    value: ast.expr
+
+    def given_to(self, comprehension: Any) -> Any:
+        comprehension.generators[0].iter = self.value
+        return comprehension
+
+
 class StackEvaluator:
     """Acts as Python's interpreter does, but with syntax trees on its stack in place of values."""
 
-    def __init__(self, define: Callable[[CodeType], ast.FunctionDef | ast.Lambda]) -> None:
+    def __init__(self, define: Callable[[Body], ast.FunctionDef | ast.expr]) -> None:
         self._define = define
         self._clock = itertools.count()
         self._ages: dict[object, int] = {}  # the order of evaluation, which swaps hide
@@ -136,6 +148,15 @@ class StackEvaluator:
                 return self._define(argument) if isinstance(argument, CodeType) else as_expression(argument)
             case ["LOAD", "ASSERTION", "ERROR"]:
                 return ast.Assert(ast.Constant(False))
+            case ["FIRST", "ITERABLE"]:
+                return _FirstIterable(stack.pop())
+            case ["INLINED"]:
+                return stack.pop().given_to(self._define(argument))
+            case ["SUPER"]:  # the argument says whether the class and the object were written out
+                callee, *given = _take(stack, 3)
+                return ast.Call(callee, given if argument else [], [])
+            case ["ELEMENT"]:
+                return ast.Yield(stack.pop())
             case ["UNARY", kind]:
                 return ast.UnaryOp(_UNARY[kind](), stack.pop())
             case ["BINARY", "OP"]:
@@ -180,6 +201,8 @@ class StackEvaluator:
         else:
             raise Unreadable(step.position.lineno)
         arguments, callee = _take(stack, count), stack.pop()
+        if isinstance(callee, _FirstIterable):
+            return callee.given_to(stack.pop())
         if isinstance(callee, ast.FunctionDef):
             callee.decorator_list.insert(0, stack.pop())
             return callee
@@ -227,14 +250,21 @@ def _compared(stack: Stack, step: Step) -> ast.Compare:
 
 def _with_attribute(kind: int, value: Any, function: ast.FunctionDef | ast.Lambda) -> ast.AST:
     """Give a function its defaults or its annotations. `kind` is the flag of `SET_FUNCTION_ATTRIBUTE`."""
+    if kind == 8:  # the closure, which follows from the names that it uses
+        return function
     spec = function.args
     if kind == 1:
         spec.defaults = value.elts
     elif kind == 2:
         defaults = {key.value: default for key, default in zip(value.keys, value.values, strict=True)}
         spec.kw_defaults = [defaults.get(parameter.arg) for parameter in spec.kwonlyargs]
-    elif kind == 4 and isinstance(function, ast.FunctionDef):
-        notes = {key.value: note for key, note in zip(value.elts[::2], value.elts[1::2], strict=True)}
+    elif isinstance(function, ast.FunctionDef):
+        if kind == 16:  # from Python 3.14 on, a function that returns them
+            table: Any = next(part.value for part in ast.walk(value) if isinstance(part, ast.Return))
+            pairs = zip(table.keys, table.values, strict=True)
+        else:
+            pairs = zip(value.elts[::2], value.elts[1::2], strict=True)
+        notes = {key.value: note for key, note in pairs}
         for parameter in filter(
             None, (*spec.posonlyargs, *spec.args, spec.vararg, *spec.kwonlyargs, spec.kwarg)
         ):

@@ -6,21 +6,15 @@ Unconditional jumps and the interpreter's own bookkeeping are left out.
 from __future__ import annotations
 
 import dis
-import inspect
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from types import CodeType
 from typing import Any, NamedTuple, TypeAlias
 
+from lanewise._frontend.source.decompiler.instructions import Body, Inlined, Instructions, instructions_of
+
 Action: TypeAlias = tuple[str, Any]
-
-
-class Unreadable(Exception):
-    """The function cannot be rebuilt. `syntax` names what it uses, if that is the reason."""
-
-    def __init__(self, line: int | None = None, syntax: str = "") -> None:
-        self.line, self.syntax = line, syntax
 
 
 @dataclass(eq=False, repr=False)
@@ -34,7 +28,7 @@ class Step:
 
     name: str
     argument: Any
-    place: int  # grows in the order of the source
+    place: float  # grows in the order of the source
     position: dis.Positions
     depth: int  # of the stack before it, iterators aside
     loops: tuple[int, ...]  # names the `for` loops that it is in
@@ -56,36 +50,31 @@ EXITS = ("RETURN_VALUE", "RAISE_VARARGS")
 _SKIPPED = {
     *("NOP", "RESUME", "EXTENDED_ARG", "PUSH_NULL", "PRECALL", "KW_NAMES", "TO_BOOL", "END_FOR"),
     *("MAKE_CELL", "COPY_FREE_VARS", "JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT"),
+    *("NOT_TAKEN", "POP_ITER"),
 }
 _INTRINSICS = {"INTRINSIC_UNARY_POSITIVE": "UNARY_POSITIVE", "INTRINSIC_LIST_TO_TUPLE": "LIST_TO_TUPLE"}
-_UNLESS = "unless the function is defined in a file or a notebook cell"
-_COMPREHENSIONS = f"comprehensions {_UNLESS}"
-_SYNTAX = {
-    "BEFORE_WITH": "`with`",
-    "LOAD_FAST_AND_CLEAR": _COMPREHENSIONS,
-    "PUSH_EXC_INFO": "`try`",
-    "LOAD_BUILD_CLASS": "`class`",
-    "IMPORT_NAME": "`import`",
-    **dict.fromkeys(("MATCH_CLASS", "MATCH_MAPPING", "MATCH_SEQUENCE"), f"this `match` {_UNLESS}"),
-}
 
 
-def steps_of(code: CodeType) -> Step:
-    """Return the first step of a function, from which the others can be reached."""
-    instructions = list(dis.get_instructions(code))
-    _refuse_syntax(code, instructions)
+def steps_of(body: Body) -> Step:
+    """Return the first step of a function or a comprehension, from which the others can be reached."""
+    if isinstance(body, Inlined):
+        code, instructions = body.code, body.instructions
+    else:
+        code, instructions = body, instructions_of(body)
     indices = {instruction.offset: index for index, instruction in enumerate(instructions)}
     states = _states(instructions, indices)
     groups: dict[int, list[Step]] = {}
     keywords: tuple[str, ...] = ()
     for index, state in sorted(states.items()):
         instruction = instructions[index]
-        actions = [] if _drops_iterator(instructions, index, state) else _actions(code, instruction, keywords)
+        is_idle = _drops_iterator(instructions, index, state)
+        actions = [] if is_idle else _actions(code, instructions, index, keywords)
         if instruction.opname in ("KW_NAMES", "CALL"):
             keywords = code.co_consts[instruction.arg or 0] if instruction.opname == "KW_NAMES" else ()
         depth, loops = state.depth - len(state.iterators), tuple(loop for _, loop in state.iterators)
         groups[index] = []
-        for place, (name, argument) in enumerate(actions or [("NOP", None)], 8 * index):
+        for count, (name, argument) in enumerate(actions or [("NOP", None)]):
+            place = index + count / (len(actions) + 1)
             argument = len(loops) if name == "FOR_ITER" else argument  # which tells the iterators apart
             position = instruction.positions or dis.Positions()
             groups[index].append(Step(name, argument, place, position, depth, loops))
@@ -111,23 +100,6 @@ def reachable(first: Step) -> list[Step]:
     return sorted(found, key=lambda step: step.place)
 
 
-def _refuse_syntax(code: CodeType, instructions: list[dis.Instruction]) -> None:
-    if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
-        raise Unreadable(code.co_firstlineno, "`async`")
-    if code.co_flags & inspect.CO_GENERATOR:
-        raise Unreadable(
-            code.co_firstlineno, _COMPREHENSIONS if code.co_name == "<genexpr>" else "generators"
-        )
-    if code.co_name in ("<listcomp>", "<setcomp>", "<dictcomp>"):
-        raise Unreadable(code.co_firstlineno, _COMPREHENSIONS)
-    for index, instruction in enumerate(instructions):
-        if instruction.opname in _SYNTAX:
-            lines = (later.positions and later.positions.lineno for later in instructions[index:])
-            raise Unreadable(next(filter(None, lines), None), _SYNTAX[instruction.opname])
-    if code.co_exceptiontable:
-        raise Unreadable
-
-
 def _targets(instruction: dis.Instruction, index: int, indices: dict[int, int]) -> Iterator[tuple[int, bool]]:
     """Yield the index of each instruction that may come next, and whether a jump leads there."""
     if not instruction.opname.startswith(("RETURN", "RAISE", "JUMP_FORWARD", "JUMP_BACKWARD")):
@@ -136,7 +108,7 @@ def _targets(instruction: dis.Instruction, index: int, indices: dict[int, int]) 
         yield indices[instruction.argval], True
 
 
-def _states(instructions: list[dis.Instruction], indices: dict[int, int]) -> dict[int, _StackState]:
+def _states(instructions: Instructions, indices: dict[int, int]) -> dict[int, _StackState]:
     """Return the depth of the stack, and the iterators on it, before each instruction that can be reached."""
     states, pending = {0: _StackState()}, [0]
     while pending:
@@ -155,7 +127,7 @@ def _states(instructions: list[dis.Instruction], indices: dict[int, int]) -> dic
     return states
 
 
-def _drops_iterator(instructions: list[dis.Instruction], index: int, state: _StackState) -> bool:
+def _drops_iterator(instructions: Instructions, index: int, state: _StackState) -> bool:
     """Return whether this instruction only clears up after a `for` loop, maybe under a value to return."""
     if not state.iterators:
         return False
@@ -166,20 +138,38 @@ def _drops_iterator(instructions: list[dis.Instruction], index: int, state: _Sta
     return name == "SWAP" and above == 1
 
 
-def _actions(code: CodeType, instruction: dis.Instruction, keywords: tuple[str, ...]) -> list[Action]:
+def _actions(
+    code: CodeType, instructions: Instructions, index: int, keywords: tuple[str, ...]
+) -> list[Action]:
     """Return the name and the argument of each step that an instruction stands for."""
+    instruction = instructions[index]
     name, value, bits = instruction.opname, instruction.argval, instruction.arg or 0
     match name.split("_"):
         case _ if name in _SKIPPED:
             return []
-        case [first, "FAST", second, "FAST"]:
-            return [(first, (value[0], "local")), (second, (value[1], "local"))]
-        case [verb, "FAST" | "DEREF" | "CLOSURE"] | [verb, "FAST", "CHECK"]:
+        case [verb, "FAST" | "DEREF" | "CLOSURE"] | [verb, "FAST", "CHECK" | "BORROW"]:
             return [(verb, (value, "free" if value in code.co_freevars else "local"))]
         case [verb, "GLOBAL"]:
             return [(verb, (value, "global"))]
         case ["LOAD", "METHOD"]:
             return [("LOAD_ATTR", value)]
+        case ["LOAD", "CONST"] | ["LOAD", "SMALL", "INT"]:
+            return _constant(value)
+        case ["LOAD", "COMMON", "CONSTANT"] if instruction.argrepr == "AssertionError":
+            return [("LOAD_ASSERTION_ERROR", None)]
+        case ["LOAD", "COMMON", "CONSTANT"]:
+            return [("LOAD", (instruction.argrepr, "global"))]
+        case ["GET", "ITER"]:
+            user = next(later for later in instructions[index + 1 :] if later.opname not in _SKIPPED)
+            return [(name if user.opname == "FOR_ITER" else "FIRST_ITERABLE", None)]
+        case ["YIELD", "VALUE"]:
+            return [("ELEMENT", "generator")]
+        case ["LIST", "APPEND"] if bits > 1:  # the list is under the iterators of a comprehension
+            return [("ELEMENT", "list"), ("POP_TOP", None)]
+        case ["CALL", "FUNCTION", "EX"] if instruction.arg is None:  # Python 3.14 pushes null for no keywords
+            return [(name, int(instructions[index - 1].opname != "PUSH_NULL"))]
+        case ["LOAD", "SUPER", "ATTR"]:
+            return [("SUPER", bool(bits & 2)), ("LOAD_ATTR", value)]
         case ["RETURN", "CONST"]:
             return [("LOAD_CONST", value), ("RETURN_VALUE", None)]
         case ["POP", "JUMP", *_, "NONE"]:
@@ -191,7 +181,7 @@ def _actions(code: CodeType, instruction: dis.Instruction, keywords: tuple[str, 
         case ["BINARY" | "STORE" as verb, "SLICE"]:
             return [("BUILD_SLICE", 2), (f"{verb}_SUBSCR", None)]
         case ["BINARY", "OP"]:
-            return [(name, instruction.argrepr)]
+            return [("BINARY_SUBSCR", None) if instruction.argrepr == "[]" else (name, instruction.argrepr)]
         case ["CALL"]:
             return [(name, (bits, keywords))]
         case ["CALL", "INTRINSIC", "1"]:
@@ -205,6 +195,16 @@ def _actions(code: CodeType, instruction: dis.Instruction, keywords: tuple[str, 
         case ["CONVERT", "VALUE"]:
             return [(name, bits)]
     return [(name, value)]
+
+
+def _constant(value: object) -> list[Action]:
+    """Return the steps that load a constant. Slices are built, though Python 3.14 folds some of them."""
+    if isinstance(value, slice):
+        bounds = (value.start, value.stop, value.step)[: 2 if value.step is None else 3]
+        return [*(("LOAD_CONST", bound) for bound in bounds), ("BUILD_SLICE", len(bounds))]
+    if isinstance(value, tuple) and any(isinstance(item, slice) for item in value):
+        return [*(action for item in value for action in _constant(item)), ("BUILD_TUPLE", len(value))]
+    return [("LOAD_CONST", value)]
 
 
 def _simplified(first: Step) -> Step:
@@ -239,7 +239,10 @@ def _join_test(step: Step) -> None:
     test = step.next
     if (step.name, step.argument) == ("COPY", 1) and test and test.name == "BRANCH":
         going, kept = sorted(test.successors, key=lambda successor: successor.place)
-        if going.name == "POP_TOP":
+        if going.name == kept.name == "POP_TOP":  # as Python 3.14 leaves the `or` of `(a or b) and c`
+            step.name, step.argument = "BRANCH", None
+            step.next, step.other = (successor.next for successor in test.successors)
+        elif going.name == "POP_TOP":
             step.name, step.argument = "AND" if going is test.next else "OR", None
             step.next, step.other = going.next, kept
 

@@ -14,7 +14,7 @@ from functools import partial
 from typing import TypeAlias
 
 from lanewise._frontend.source.decompiler.conditions import FlowNode, negated
-from lanewise._frontend.source.decompiler.steps import Unreadable
+from lanewise._frontend.source.decompiler.instructions import Unreadable
 
 # Statements, and where control goes after them. `None` is nowhere but the end of the region.
 Piece: TypeAlias = tuple[list[ast.stmt], FlowNode | None]
