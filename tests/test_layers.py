@@ -18,7 +18,7 @@ SOURCE = Path(__file__).parents[1] / "src"
 # A part imports from itself and from earlier rows, and never from its own row.
 LAYERS = (
     ("_forks",),
-    ("_depth", "_dump", "_lazy", "_limits", "_options", "_span", "_version"),
+    ("_annotations", "_depth", "_dump", "_lazy", "_limits", "_options", "_span", "_version"),
     ("errors",),
     ("_types",),
     ("_ir",),

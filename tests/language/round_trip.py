@@ -1,6 +1,6 @@
 """Rebuilds functions from their bytecode, and counts those that compile back to the same code.
 
-    python tests/language/round_trip.py [--flat] [--kernels COUNT] [--jumps COUNT] [--patterns COUNT] [PATH ...]
+    python tests/language/round_trip.py [--flat] [--kernels N] [--jumps N] [--patterns N] [PATH ...]
 
 `--flat` gives every node one position, as in a tree that a program made.
 """

@@ -93,8 +93,10 @@ class _Writer:
         function = owner.py_func if isinstance(owner, Dispatcher) else owner
         code, namespace = function.__code__, function.__globals__
         lines = declaration_of(owner).lines if isinstance(owner, Dispatcher) else file_lines(function)
+        is_rebuilt = False
         with contextlib.suppress(TypingError):  # which is raised again if the function is ever compiled
-            lines = source_of(function, lines).lines
+            source = source_of(function, lines)
+            lines, is_rebuilt = source.lines, source.is_rebuilt
         record = {
             "module": function.__module__,
             "qualname": function.__qualname__,
@@ -109,6 +111,8 @@ class _Writer:
             "defaults": self._encoded(function.__defaults__),
             "keyword defaults": {k: self._encoded(v) for k, v in (function.__kwdefaults__ or {}).items()},
         }
+        if is_rebuilt:
+            record["rebuilt"] = True
         if overloads := registered().get(id(owner)):
             record["overloads"] = [
                 (self._encoded(one.chooser), one.target, one.prefer_literal) for one in overloads
@@ -183,7 +187,10 @@ def _empty_function(record: Record) -> FunctionType:
         code = _renamed(marshal.loads(record["code"]), file)
     else:
         codes = _nested_codes(compile("".join(lines), file, "exec", dont_inherit=True))
-        twins = [code for code in codes if (code.co_name, code.co_firstlineno) == (name, line)]
+        if "rebuilt" in record:  # the text is a module, with the function inside one that holds its closure
+            twins = [list(codes)[2].replace(co_name=name)]
+        else:
+            twins = [code for code in codes if (code.co_name, code.co_firstlineno) == (name, line)]
         if len(twins) != 1:
             raise pickle.UnpicklingError(
                 f"`{name}` was pickled by another version of Python, without its source"

@@ -14,6 +14,7 @@ from typing import Any, ClassVar, NoReturn, Self, TypeVar, cast, dataclass_trans
 
 import numpy as np
 
+from lanewise._annotations import annotations_of
 from lanewise._builtins.containers import structs as rules
 from lanewise._builtins.numbers.conversions import named_type
 from lanewise._language.registry import convert
@@ -168,9 +169,7 @@ def struct(cls: type[_T]) -> type[_T]:
     name, members = cls.__name__, dict(vars(cls))
     fields = {field.name: field for field in getattr(cls, "_lanewise_fields", ())}
     defaults = dict(getattr(cls, "_lanewise_defaults", {}))
-    for key, annotation in inspect.get_annotations(
-        cls, locals=sys._getframe(1).f_locals, eval_str=True
-    ).items():
+    for key, annotation in annotations_of(cls, sys._getframe(1).f_locals).items():
         if ClassVar not in (annotation, get_origin(annotation)):
             fields[key] = _field(name, key, annotation)
     for key in fields.keys() & members.keys():
@@ -211,7 +210,7 @@ def _field(owner: str, name: str, annotation: Any) -> Field:
         ScalarType | ComplexType | TimeType | VectorType | MatrixType | StructType | ArrayType,
     ):
         return Field(name, found)
-    shown = getattr(annotation, "__name__", annotation)
+    shown = getattr(annotation, "__name__", getattr(annotation, "__forward_arg__", annotation))
     raise TypeError(
         f"the field `{name}` of `{owner}` cannot have the type `{shown}`\n"
         "  hint: a field is a number such as `float32`, a vector, a matrix, a quaternion, "

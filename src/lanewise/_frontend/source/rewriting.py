@@ -10,6 +10,8 @@ from lanewise._builtins.containers.tuples import is_sequence_of
 
 _Node = TypeVar("_Node", bound=ast.AST)
 _MARK = "@"  # in the names that are made here, which no Python name can hold
+IS_SEQUENCE_OF = "__is_sequence_of__"  # what the decompiler calls in place of a pattern such as `(x, y)`
+_IS_SEQUENCE_OF: Any = is_sequence_of  # the front end takes any object for a constant
 
 
 def rewrite(body: list[ast.stmt], nodes: Sequence[ast.AST]) -> bool:
@@ -17,8 +19,12 @@ def rewrite(body: list[ast.stmt], nodes: Sequence[ast.AST]) -> bool:
     comprehensions = [node for node in nodes if isinstance(node, ast.ListComp | ast.GeneratorExp)]
     for node in comprehensions:
         _rename(node)
+    calls = [node for node in nodes if isinstance(node, ast.Call)]
+    tests = [call for call in calls if isinstance(call.func, ast.Name) and call.func.id == IS_SEQUENCE_OF]
+    for call in tests:
+        call.func = _placed(ast.Constant(_IS_SEQUENCE_OF), call.func)
     if not any(isinstance(node, ast.Match) for node in nodes):
-        return bool(comprehensions)
+        return bool(comprehensions or tests)
     suites = [getattr(node, name, None) for node in nodes for name in ("body", "orelse")]
     for suite in (body, *suites):
         if isinstance(suite, list):
@@ -89,8 +95,7 @@ def _structure(pattern: ast.pattern, subject: ast.expr, bindings: list[ast.expr]
         case ast.MatchOr(patterns):
             return ast.BoolOp(ast.Or(), [_test(each, subject) for each in patterns])
         case ast.MatchSequence(patterns):
-            key: Any = is_sequence_of  # the front end takes any object for a constant
-            fits = ast.Call(ast.Constant(key), [subject, ast.Constant(len(patterns))], [])
+            fits = ast.Call(ast.Constant(_IS_SEQUENCE_OF), [subject, ast.Constant(len(patterns))], [])
             parts = (_structure(each, _item(subject, at), bindings) for at, each in enumerate(patterns))
             return ast.BoolOp(ast.And(), [fits, *parts])
     assert isinstance(pattern, ast.MatchAs)

@@ -22,6 +22,8 @@ _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 class Source:
     """One function's tree, and the lines of its file."""
 
+    is_rebuilt = False  # from bytecode
+
     def __init__(self, node: Definition, file: str, lines: Lines) -> None:
         self.node, self.file, self.lines = node, file, lines
         self.name = "<lambda>" if isinstance(node, ast.Lambda) else node.name

@@ -6,13 +6,13 @@ chooser returns None or raises a typing error, or if the function that it choose
 
 from __future__ import annotations
 
-import inspect
 import operator
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import cache, partial
 from types import FunctionType
 from typing import Any, TypeAlias
 
+from lanewise._annotations import parameters_of
 from lanewise._frontend.function import SourceFunction
 from lanewise._frontend.source.operators import FALLBACKS
 from lanewise._frontend.translate.descriptions import described
@@ -202,7 +202,7 @@ def _ask(overload: Overload, types: Sequence[Hashable], names: Sequence[str]) ->
     given = list(map(to_numba, types)) if takes_numbas_types(overload) else types
     arguments, keywords = given[:count], dict(zip(names, given[count:], strict=True))
     try:
-        inspect.signature(chooser).bind(*arguments, **keywords)
+        parameters_of(chooser).bind(*arguments, **keywords)
     except TypeError:
         return None
     try:

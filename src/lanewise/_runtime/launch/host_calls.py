@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import inspect
 from contextlib import suppress
 from typing import Any
 
+from lanewise._annotations import parameters_of
 from lanewise._frontend.function import SourceFunction, declaration_of
 from lanewise._frontend.translate.arguments import no_signature
 from lanewise._ir.builder import Builder
@@ -26,7 +26,7 @@ from lanewise.errors import TypingError
 
 def call_on_host(function: SourceFunction, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     """Convert the arguments and the result, as a call from a kernel does."""
-    bound = inspect.signature(function.py_func, follow_wrapped=False).bind(*arguments, **keywords)
+    bound = parameters_of(function.py_func, follow_wrapped=False).bind(*arguments, **keywords)
     bound.apply_defaults()
     values, signatures = tuple(bound.arguments.values()), declaration_of(function).signatures
     given = tuple(typeof(adopted(value)) for value in values)

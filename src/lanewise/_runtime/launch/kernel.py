@@ -8,6 +8,7 @@ import itertools
 import operator
 from typing import Any
 
+from lanewise._annotations import parameters_of
 from lanewise._forks import COMPILING
 from lanewise._frontend.function import SourceFunction, declaration_of
 from lanewise._runtime.launch.arguments import Bound
@@ -44,7 +45,7 @@ class Kernel:
         """Return the arguments of a launch in the order of the parameters, with the defaults filled in."""
         defaults, signature = self._python_signature
         if signature is None or defaults is not self.py_func.__defaults__:
-            signature = inspect.signature(self.py_func, follow_wrapped=False)
+            signature = parameters_of(self.py_func, follow_wrapped=False)
             self._python_signature = self.py_func.__defaults__, signature
         try:
             bound = signature.bind(*arguments, **keywords)

@@ -9,9 +9,7 @@ import keyword
 import warnings
 from functools import lru_cache, partial
 from types import CodeType
-from typing import Any
 
-from lanewise._builtins.containers.tuples import is_sequence_of
 from lanewise._depth import deep_recursion
 from lanewise._frontend.source.decompiler.comprehensions import clauses
 from lanewise._frontend.source.decompiler.conditions import FlowNode
@@ -19,7 +17,7 @@ from lanewise._frontend.source.decompiler.equivalence import equivalent
 from lanewise._frontend.source.decompiler.graph import flow_graph, straighten_chains
 from lanewise._frontend.source.decompiler.instructions import COMPREHENSIONS, Body, Inlined, Unreadable
 from lanewise._frontend.source.decompiler.lines import RebuiltSource
-from lanewise._frontend.source.decompiler.patterns import IS_SEQUENCE_OF, lower_matches
+from lanewise._frontend.source.decompiler.patterns import lower_matches
 from lanewise._frontend.source.decompiler.stack import StackEvaluator
 from lanewise._frontend.source.decompiler.steps import Step, reachable, steps_of
 from lanewise._frontend.source.decompiler.structure import nested
@@ -56,10 +54,6 @@ def _proved(code: CodeType, file: str, trusts_positions: bool) -> RebuiltSource:
     assert isinstance(module.body[0], ast.FunctionDef)
     node = module.body[0].body[-1]
     assert isinstance(node, ast.FunctionDef)
-    for call in ast.walk(node) if IS_SEQUENCE_OF in text else ():
-        if isinstance(call, ast.Call) and isinstance(call.func, ast.Name) and call.func.id == IS_SEQUENCE_OF:
-            key: Any = is_sequence_of  # the front end takes any object for a constant
-            call.func = ast.copy_location(ast.Constant(key), call.func)
     return RebuiltSource.of(
         node, draft, code.co_name, file, tuple(f"{line}\n" for line in text.split("\n")[:-1])
     )

@@ -14,6 +14,8 @@ _WIDEST_LINE = 2000
 
 
 class RebuiltSource(Source):
+    is_rebuilt = True
+
     def __init__(
         self, node: Definition, file: str, lines: Lines, numbers: dict[ast.AST, int], shifts: dict[int, int]
     ) -> None:

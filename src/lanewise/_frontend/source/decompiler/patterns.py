@@ -14,8 +14,7 @@ from typing import TypeAlias
 
 from lanewise._frontend.source.decompiler.instructions import Unreadable
 from lanewise._frontend.source.decompiler.steps import TESTS, Action, Step, reachable
-
-IS_SEQUENCE_OF = "__is_sequence_of__"
+from lanewise._frontend.source.rewriting import IS_SEQUENCE_OF
 
 _COMPARISONS = (["COMPARE_OP", "BRANCH"], ["IS_OP", "BRANCH"])
 

@@ -167,7 +167,8 @@ def _actions(
         case ["LIST", "APPEND"] if bits > 1:  # the list is under the iterators of a comprehension
             return [("ELEMENT", "list"), ("POP_TOP", None)]
         case ["CALL", "FUNCTION", "EX"] if instruction.arg is None:  # Python 3.14 pushes null for no keywords
-            return [(name, int(instructions[index - 1].opname != "PUSH_NULL"))]
+            before = (part.opname for part in reversed(instructions[:index]) if part.opname != "NOP")
+            return [(name, int(next(before) in ("BUILD_MAP", "MAP_ADD", "DICT_MERGE")))]
         case ["LOAD", "SUPER", "ATTR"]:
             return [("SUPER", bool(bits & 2)), ("LOAD_ATTR", value)]
         case ["RETURN", "CONST"]:
