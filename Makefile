@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Without --no-compile, most of the time goes on modules that nothing imports.
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile
 
-.PHONY: test lint demo torch check-packages bench test-vectors test-ptx bench-ptx test-gpu bench-gpu test-arm test-windows fuzz fuzz-gradients fuzz-coverage conformance
+.PHONY: test test-python lint demo torch check-packages bench test-vectors test-ptx bench-ptx test-gpu bench-gpu test-arm test-windows fuzz fuzz-gradients fuzz-coverage conformance
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -18,6 +18,13 @@ $(BIN)/python:
 
 test: .venv/installed
 	$(BIN)/python -m pytest --quiet --numprocesses auto
+
+# The suite under the interpreter that PYTHON names, in an environment of its own.
+test-python: VENV = build/venv-$(shell $(PYTHON) -c "import sysconfig; print(sysconfig.get_config_var('SOABI'))")
+test-python:
+	$(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/python -m pip install --quiet --no-compile --editable ".[dev]"
+	$(VENV)/bin/python -m pytest --quiet --numprocesses auto $(TESTS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .

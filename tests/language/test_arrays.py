@@ -258,6 +258,14 @@ LARGE_RECORDS = {
 }
 
 
+def copy_fields(source, target):
+    """Leave the gaps between fields alone, which some versions of NumPy copy."""
+    if source.dtype.names is None:
+        target[...] = source
+    for field in source.dtype.names or ():
+        copy_fields(source[field], target[field])
+
+
 @pytest.mark.parametrize("name", LARGE_RECORDS)
 def test_a_large_record_is_copied_by_a_loop(name, rng):
     @cuda.jit
@@ -268,8 +276,7 @@ def test_a_large_record_is_copied_by_a_loop(name, rng):
     dtype = LARGE_RECORDS[name]
     source, target = rng.integers(0, 100, (2, 3 * dtype.itemsize), np.uint8)
     expected = target.copy()
-    for field in dtype.names:  # NumPy too leaves the gaps between nested fields alone
-        expected.view(dtype)[field] = source.view(dtype)[field]
+    copy_fields(source.view(dtype), expected.view(dtype))
     copy[1, 3](source.view(dtype), target.view(dtype))
     assert (target == expected).all()
     (code,) = copy.inspect_llvm().values()

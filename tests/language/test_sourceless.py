@@ -97,6 +97,13 @@ BODIES = {
     assert n >= 0, f"{n:+d} is below {0.0:.{2}f}"
     return t[1:][0] + t[::2][0] + t[:-1][-1] + t[1 + 1 : 3][0] + ((n % 2 or n % 3) and (n - 1 or 9))
     """,
+    "global": """
+    SCALE = n
+    def outermost():
+        global SCALE
+        return SCALE
+    return outermost() - SCALE
+    """,
     "super": """
     return Twice(n).size()
     """,
@@ -115,6 +122,22 @@ class Twice(Once):
 def test_the_rest_of_the_language_gives_pythons_answers(name):
     function = made(f"{AROUND}def f(n):{BODIES[name]}")
     assert each(function, range(8)).tolist() == list(map(function, range(8)))
+
+
+def test_an_inner_function_assigns_a_component():
+    text = """
+def f(a):
+    v = cuda.float64x2(1, 2)
+    def step(k):
+        nonlocal v
+        v.y += a[k]
+        a[k] = v.y
+    for k in range(3):
+        step(k)
+"""
+    a = np.ones(3)
+    cuda.jit(made(text))[1, 1](a)
+    assert a.tolist() == [3, 4, 5]
 
 
 def test_a_pickle_opens_in_another_version_of_python(monkeypatch):

@@ -97,7 +97,7 @@ class _Writer:
         with contextlib.suppress(TypingError):  # which is raised again if the function is ever compiled
             source = source_of(function, lines)
             lines, is_rebuilt = source.lines, source.is_rebuilt
-        record = {
+        record: Record = {
             "module": function.__module__,
             "qualname": function.__qualname__,
             "python": importlib.util.MAGIC_NUMBER,

@@ -9,6 +9,7 @@ import keyword
 import warnings
 from functools import lru_cache, partial
 from types import CodeType
+from typing import NamedTuple
 
 from lanewise._depth import deep_recursion
 from lanewise._frontend.source.decompiler.comprehensions import clauses
@@ -24,6 +25,14 @@ from lanewise._frontend.source.decompiler.structure import nested
 from lanewise._frontend.source.decompiler.tails import merge_by_position, merge_within_expressions
 
 
+class _Context(NamedTuple):
+    """What a function passes on to those inside it."""
+
+    trusts_positions: bool
+    closure: frozenset[str]  # the variables that the outermost takes from around it
+    around: frozenset[str] = frozenset()  # the variables of the functions around this one
+
+
 @lru_cache(maxsize=256)
 def rebuilt(code: CodeType, file: str) -> RebuiltSource:
     """Return a source that compiles back to `code`, or raise `Unreadable`. Equal codes may differ in file."""
@@ -36,7 +45,7 @@ def rebuilt(code: CodeType, file: str) -> RebuiltSource:
 
 def _proved(code: CodeType, file: str, trusts_positions: bool) -> RebuiltSource:
     """Write the function out as text, and return it only if that compiles to equivalent code."""
-    draft = _function(code, trusts_positions)
+    draft = _function(code, _Context(trusts_positions, frozenset(code.co_freevars)))
     outer = ast.parse(f"def _({', '.join(code.co_freevars)}): pass").body[0]
     assert isinstance(outer, ast.FunctionDef)
     outer.body = [draft]
@@ -63,20 +72,28 @@ def _only_code(code: CodeType) -> CodeType:
     return next(constant for constant in code.co_consts if isinstance(constant, CodeType))
 
 
-def _graph(first: Step, trusts_positions: bool) -> tuple[FlowNode, list[FlowNode]]:
+def _graph(first: Step, context: _Context) -> tuple[FlowNode, list[FlowNode]]:
     lower_matches(first)
     straighten_chains(first)
-    if trusts_positions:
+    if context.trusts_positions:
         merge_by_position(first)
     merge_within_expressions(first)
-    return flow_graph(first, StackEvaluator(partial(_inner, trusts_positions=trusts_positions)))
+    return flow_graph(first, StackEvaluator(partial(_inner, context=context)))
 
 
-def _function(code: CodeType, trusts_positions: bool) -> ast.FunctionDef:
+def _function(code: CodeType, context: _Context) -> ast.FunctionDef:
     first = steps_of(code)
-    body = nested(*_graph(first, trusts_positions))
+    around = context.around.union(code.co_varnames, code.co_cellvars)
+    entry, nodes = _graph(first, context._replace(around=around))
+    body = nested(entry, nodes)
     spec, steps = _parameters(code), reachable(first)
     written = {step.argument for step in steps if step.name in ("STORE", "DELETE")}
+    # In a kernel `v.x = 1` needs `nonlocal v`, which leaves no trace in bytecode.
+    changed = {name for node in nodes if node.kind == "statement" for name in _changed(node.tree)}
+    written |= {(name, "free") for name in changed.intersection(code.co_freevars) - context.closure}
+    if code.co_name != "<lambda>":  # a global that is only read is declared too, if a variable would hide it
+        read = {step.argument for step in steps if step.name == "LOAD"}
+        written |= read & {(name, "global") for name in context.around}
     declarations: list[ast.stmt] = []
     for scope, declaration in (("global", ast.Global), ("free", ast.Nonlocal)):
         if names := sorted(name for name, held in written if held == scope):
@@ -92,12 +109,24 @@ def _function(code: CodeType, trusts_positions: bool) -> ast.FunctionDef:
     return ast.FunctionDef(name, spec, [*declarations, *body] or [ast.Pass()], [], lineno=code.co_firstlineno)  # type: ignore[call-overload,no-any-return,unused-ignore]
 
 
-def _inner(code: Body, trusts_positions: bool) -> ast.FunctionDef | ast.expr:
+def _changed(node: ast.AST | None) -> list[str]:
+    """Return the variables that a statement or a target assigns, in whole or in part."""
+    match node:
+        case ast.Name(name):
+            return [name]
+        case ast.Attribute(whole) | ast.Subscript(whole) | ast.AugAssign(whole):
+            return _changed(whole)
+        case ast.Assign(targets) | ast.Tuple(targets):
+            return [name for target in targets for name in _changed(target)]
+    return []
+
+
+def _inner(code: Body, context: _Context) -> ast.FunctionDef | ast.expr:
     if isinstance(code, Inlined) or code.co_name in COMPREHENSIONS:
         is_list = isinstance(code, Inlined) or code.co_name == "<listcomp>"
-        first, _ = _graph(steps_of(code), trusts_positions)
+        first, _ = _graph(steps_of(code), context)
         return (ast.ListComp if is_list else ast.GeneratorExp)(*clauses(first))
-    function = _function(code, trusts_positions)
+    function = _function(code, context)
     return ast.Lambda(function.args, _returned(function.body)) if code.co_name == "<lambda>" else function
 
 
