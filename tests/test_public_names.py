@@ -106,10 +106,9 @@ def surface():
 @pytest.fixture(scope="module")
 def documented():
     """Return the words that the reference pages have in code font."""
-    pages = [
-        (ROOT / f"docs/{name}.md").read_text(encoding="utf-8")
-        for name in ("api", "vectors", "structs", "linear-algebra", "gradients", "language", "overloads")
-    ]
+    names = "api vectors vector-arrays structs linear-algebra gradients overloads"
+    names += " language numbers kernel-arrays threads classes"
+    pages = [(ROOT / f"docs/{name}.md").read_text(encoding="utf-8") for name in names.split()]
     spans = re.findall("`([^`]+)`", re.sub("(?s)```.*?```", "", "\n".join(pages)))
     return set(re.findall(r"--[\w-]+|\w+", " ".join(spans)))
 

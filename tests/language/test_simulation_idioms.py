@@ -194,5 +194,7 @@ def test_configure_sets_the_defaults_of_later_kernels():
         kernel[1, 1](row)
 
     assert out.ravel().tolist() == [0, 1, 0, 0]
+    with pytest.raises(TypeError, match="`device` can have no default"):
+        lanewise.configure(device=True)
     with pytest.raises(TypeError, match="did you mean `weak_literals`"):
         lanewise.configure(weak_literal=True)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -10,6 +9,7 @@ from functools import partial
 from types import FunctionType
 from typing import cast
 
+from lanewise._annotations import parameters_of
 from lanewise._frontend.translate.frame import PathEnds
 from lanewise._frontend.translate.objects.site import CallSite
 from lanewise._ir import nodes as ir
@@ -42,7 +42,7 @@ def call(site: CallSite, callee: Item, arguments: Sequence[Item], keywords: Mapp
         return _custom(site, target, arguments, keywords)
     assert isinstance(target, FunctionType)
     try:
-        first, *rest = inspect.signature(target).bind(*arguments, **keywords).args
+        first, *rest = parameters_of(target).bind(*arguments, **keywords).args
     except TypeError as error:
         raise site.error(f"`diff.{target.__name__}` cannot take these arguments: {error}") from None
     if target.__name__ != "stop":
@@ -230,7 +230,7 @@ def _by_position(
     if not isinstance(python := getattr(function, "py_func", function), FunctionType):
         return arguments, keywords
     try:
-        bound = inspect.signature(python).bind(*arguments, **keywords)
+        bound = parameters_of(python).bind(*arguments, **keywords)
     except TypeError as error:
         raise site.error(f"`{name}` cannot take these arguments: {error}") from None
     named = bound.kwargs

@@ -87,6 +87,8 @@ def jit(func_or_sig: Any = None, device: bool = False, **options: Any) -> Any:
 
 def configure(**options: Any) -> None:
     """Set the defaults of `cuda.jit` for the functions that are defined from now on. `None` resets one."""
+    if own := sorted(options.keys() & {"device", "extensions"}):
+        raise TypeError(f"`{own[0]}` can have no default; give it to each `cuda.jit` that needs it")
     _read_options(options)  # for its errors
     _DEFAULTS.update(options)
 
