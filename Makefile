@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 # Without --no-compile, most of the time goes on modules that nothing imports.
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile
+# The tests start many processes, and each would compile every module that it imports.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: test test-python lint demo torch check-packages bench test-vectors test-ptx bench-ptx test-gpu bench-gpu test-arm test-windows fuzz fuzz-gradients fuzz-coverage conformance
 

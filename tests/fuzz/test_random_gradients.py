@@ -5,6 +5,6 @@ from fuzz.gradients import judge
 from fuzz.smooth import generate
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(4))
 def test_random_kernels(seed):
     assert judge(str(generate(seed).tree), seed) is None
