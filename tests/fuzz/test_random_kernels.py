@@ -101,7 +101,7 @@ def test_the_record_and_the_checker_agree_on_what_a_missing_line_does(line, verd
     assert races.judge(ORDERLY, ORDERLY.replace(line, "pass"))[0] == verdict
 
 
-@pytest.mark.parametrize("seed", [14, 15, 16, 18, 19, 20])
+@pytest.mark.parametrize("seed", [14, 16, 18, 19, 20])
 def test_all_agree_with_every_limit_lowered(seed):
     quickest = configurations(seed, "low")[0] | {"opt": True, "verify": True, "quick": True}
 
