@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --no-compile
 # The tests start many processes, and each would compile every module that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test test-python lint demo torch check-packages bench test-vectors test-ptx bench-ptx test-gpu bench-gpu test-arm test-windows fuzz fuzz-gradients fuzz-coverage conformance
+.PHONY: test test-all test-python lint demo torch check-packages bench test-vectors test-ptx bench-ptx test-gpu bench-gpu test-arm test-windows fuzz fuzz-gradients fuzz-coverage conformance
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -27,6 +27,10 @@ test-python:
 	$(PYTHON) -m venv $(VENV)
 	$(VENV)/bin/python -m pip install --quiet --no-compile --editable ".[dev]"
 	$(VENV)/bin/python -m pytest --quiet --numprocesses auto $(TESTS)
+
+# Also the cases that `make test` leaves out to stay quick.
+test-all: .venv/installed
+	LANEWISE_EVERY_CASE=1 $(BIN)/python -m pytest --quiet --numprocesses auto
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -79,7 +83,7 @@ conformance: .venv/installed
 	$(BIN)/python tools/conformance/run.py --why --at-least 63
 
 test-vectors: .venv/installed
-	LANEWISE_EVERY_LENGTH=1 $(BIN)/python -m pytest --quiet --numprocesses auto tests/vectors/test_agreement.py
+	LANEWISE_EVERY_CASE=1 LANEWISE_EVERY_LENGTH=1 $(BIN)/python -m pytest --quiet --numprocesses auto tests/vectors/test_agreement.py
 
 # The whole suite as PTX, with no GPU. docs/gpu-checks.md explains this and the next three.
 test-ptx: .venv/installed

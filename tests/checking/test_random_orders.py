@@ -135,6 +135,7 @@ class Script:
 
 
 @pytest.mark.parametrize(("has_events", "in_shared"), [(False, False), (True, False), (True, True)])
+@pytest.mark.sampled(2)
 def test_a_race_is_reported_just_if_the_model_has_one(has_events, in_shared):
     kernel, expected, reported = player(has_events, in_shared), [], []
     for seed in range(150):

@@ -70,6 +70,7 @@ def beside_an_access_that_every_block_makes(tile, t, b, a):
         beside_an_access_that_every_block_makes,
     ],
 )
+@pytest.mark.sampled(2)
 def test_only_the_third_block_has_a_race(body):
     @cuda.jit
     def kernel(a):

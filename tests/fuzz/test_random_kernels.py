@@ -78,11 +78,13 @@ LAUNCH = Launch(kernel, (2,), (4,), 0, False, make_arguments)
 
 
 @pytest.mark.parametrize("seed", [*range(14), FOR_NUMBA])
+@pytest.mark.sampled(2)
 def test_all_agree_with_the_interpreter(seed):
     assert compare(str(generate(seed)), configurations(seed)) is None
 
 
 @pytest.mark.parametrize("seed", range(2, 6))
+@pytest.mark.sampled(2)
 def test_all_agree_on_warps_and_waits(seed):
     choices = configurations(seed, "default", "cooperation")
 

@@ -137,6 +137,7 @@ MATRICES = {
 
 
 @pytest.mark.parametrize("name", MATRICES)
+@pytest.mark.sampled(2)
 def test_linear_algebra(name):
     function, type = MATRICES[name]
     agree(stored(function, type), randoms(type.dtype.itemsize // 8))
@@ -171,6 +172,7 @@ def exponential(m):
 @pytest.mark.parametrize(
     ("function", "type"), [(clipped, float64x3x3), (clipped, float64x3x2), (exponential, float64x3x3)]
 )
+@pytest.mark.sampled(3)
 def test_functions_of_a_matrix_whose_values_repeat(function, type):
     launch, turn = stored(function, type), np.linalg.qr(randoms(3, 3))[0]
     for diagonal in ([1, 1, 1], [2, 2, 0.7], [1.2, 0, 0]):

@@ -96,6 +96,7 @@ ANSWERS = {
     ("function", "check"),
     [(each, check) for each in ANSWERS for check in (False, True) if not (check and each is as_lanes_end)],
 )
+@pytest.mark.sampled(2)
 def test_lanes_meet(function, check):
     @cuda.jit(check=check)
     def kernel(out, two):

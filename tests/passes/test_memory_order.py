@@ -23,7 +23,8 @@ def test_a_load_sees_its_store_after_many_other_accesses():
 
 
 @pytest.mark.parametrize("overlapping", [False, True])
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.sampled(3)
 def test_a_long_run_of_accesses_agrees_with_python(seed, overlapping):
     rng = np.random.default_rng(seed)
 

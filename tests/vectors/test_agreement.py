@@ -134,6 +134,7 @@ def check_kernel(base, jobs, folder):
 
 
 @pytest.mark.parametrize("base", BASES)
+@pytest.mark.sampled(2)
 def test_kernels_agree_with_numpy(base, tmp_path):
     turns = enumerate((case for case in CASES if base in case.bases), BASES.index(base))
     jobs = [(case, TURNS[turn % len(TURNS)]) for turn, case in turns]
@@ -155,6 +156,7 @@ if os.environ.get("LANEWISE_EVERY_LENGTH"):
 
 
 @pytest.mark.parametrize("base", BASES)
+@pytest.mark.sampled(2)
 def test_host_values_agree_with_numpy(base):
     data, wrong = three_ways.operands(base), {}
     for case in (case for case in (*CASES, *LIBRARY) if base in case.bases):

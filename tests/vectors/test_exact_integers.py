@@ -97,6 +97,7 @@ def check_kernel(base, first, second, folder):
 
 
 @pytest.mark.parametrize("base", ["bool", *INTEGERS])
+@pytest.mark.sampled(2)
 def test_kernels_use_the_exact_value(base, tmp_path):
     scalars = ("uint64", "int64") if base in ("int8", "int64", "uint32") else ("int64", "uint64")
     check_kernel(base, *scalars, tmp_path)

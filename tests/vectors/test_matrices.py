@@ -51,6 +51,7 @@ def algebra(m, n, v, w):
 
 
 @pytest.mark.parametrize(("rows", "columns"), SHAPES)
+@pytest.mark.sampled(2)
 def test_products_and_arithmetic(rows, columns):
     @cuda.jit
     def kernel(m, n, v, w, out):
@@ -78,6 +79,7 @@ def test_products_and_arithmetic(rows, columns):
 
 @pytest.mark.parametrize("base", ["float32", "float64"])
 @pytest.mark.parametrize("side", [2, 3, 4])
+@pytest.mark.sampled(2)
 def test_det_and_inverse(side, base):
     @cuda.jit
     def kernel(a, inverses, determinants):

@@ -13,6 +13,7 @@ from lanewise.errors import TypingError
 
 
 @pytest.mark.parametrize(("base", "rows", "columns"), [("int16", 2, 7), ("float64", 8, 8), ("float16", 5, 3)])
+@pytest.mark.sampled(2)
 def test_matrices_agree_with_numpy(base, rows, columns):
     def function(m):
         chosen = np.where(m > 1, np.square(m), -m)[::-1, 1:3]
