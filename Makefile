@@ -93,7 +93,7 @@ bench-ptx: .venv/installed
 	$(INSTALL) --editable ".[bench-ptx]"
 	$(BIN)/python benchmarks/ptx/compare.py
 
-# The suite under QEMU and Wine. These take hours, so TESTS can name a part of it.
+# The suite under QEMU and Wine. These are slow, so TESTS can name a part of it.
 test-arm test-windows:
 	tools/emulated $(@:test-%=%) -m pytest --quiet $(TESTS)
 

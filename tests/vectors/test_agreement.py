@@ -133,7 +133,7 @@ def check_kernel(base, jobs, folder):
     assert {key: pairs for key, pairs in wrong.items() if pairs} == {}
 
 
-@pytest.mark.parametrize("base", BASES)
+@pytest.mark.parametrize("base", [*BASES[1:], "bool"])  # so that the sample has float32
 @pytest.mark.sampled(2)
 def test_kernels_agree_with_numpy(base, tmp_path):
     turns = enumerate((case for case in CASES if base in case.bases), BASES.index(base))

@@ -12,6 +12,7 @@ from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.nodes import Function
 from lanewise._passes.dead_code import remove_dead_code
 from lanewise._passes.forward_loads import forward_loads
+from lanewise._passes.line_counters import drop_repeated_counters
 from lanewise._passes.merge_accesses import merge_accesses
 from lanewise._passes.simplify import simplify
 from lanewise._passes.specialise import drop_bounds_checks, fix_stack_size, specialise
@@ -36,6 +37,7 @@ COMMON: tuple[Pass, ...] = (
     Pass(use_ranges),
     Pass(remove_dead_code),  # so that unrolling weighs only what is left
     Pass(unroll_loops),
+    Pass(drop_repeated_counters),
     Pass(forward_loads),  # after unrolling, which brings neighbouring accesses into one block
     Pass(merge_accesses),
     Pass(simplify),  # loads that were merged now give equal values

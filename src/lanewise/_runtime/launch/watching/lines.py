@@ -20,12 +20,15 @@ from lanewise._frontend.source.liveness import if_chain
 from lanewise._frontend.source.syntax import Source
 from lanewise._frontend.translate.frame import Frame, Observer
 from lanewise._ir import nodes as ir
-from lanewise._language.constants import ONE, ZERO, item_of
+from lanewise._language.constants import ZERO, item_of
+from lanewise._passes.line_counters import COUNTERS
 from lanewise._runtime.memory.arrays import DeviceNDArray, to_device, view_of
 from lanewise._runtime.memory.recorders import unseen
+from lanewise._types.scalars import uint8
 
 _Arc: TypeAlias = tuple[int, int]  # from one line to the next. The end of a function is minus its first line
-_COUNTERS = 256  # in one array
+_PER_ARRAY = 256  # counters
+_SET = ir.Constant(uint8, 1)  # a wider type would keep a kernel on bytes from its wide gangs
 _COMPOUND = ast.If | ast.For | ast.While
 
 
@@ -66,11 +69,13 @@ class LineCounter(Observer):
     def _count(self, frame: Frame, start: object) -> None:
         if (place := self._places.get(id(start))) is not None:
             with (build := frame.build).uncounted():
-                base = item_of(build, place[0], "the counts of lines").leaves()[0]
+                base = item_of(build, place[0], COUNTERS).leaves()[0]
                 span, build.span = build.span, None  # which tells checking mode that this is not the user's
-                counter = ir.Address(base, ZERO, 8 * place[1])
-                is_first = build.op("eq", build.load(counter, ONE.type), ZERO)
-                build.branch(is_first, lambda: [build.atomic("or", counter, ONE)], lambda: [ONE], odds=-1000)
+                counter = ir.Address(base, ZERO, place[1])
+                is_first = build.op("eq", build.load(counter, uint8), 0)
+                build.branch(
+                    is_first, lambda: [build.atomic("or", counter, _SET)], lambda: [_SET], odds=-1000
+                )
                 build.span = span
 
     def _survey(self, file: str, suite: Sequence[ast.stmt], ways: list[_Arc], following: int) -> None:
@@ -100,9 +105,9 @@ class LineCounter(Observer):
         self._survey(file, chain[-1].orelse, passed, after)
 
     def _add(self, start: object, stretch: _Stretch) -> list[_Arc]:
-        if not self._own or len(self._own[-1].stretches) == _COUNTERS:
+        if not self._own or len(self._own[-1].stretches) == _PER_ARRAY:
             with unseen():
-                self._own.append(_Counters(to_device(np.zeros(_COUNTERS, np.int64)), []))
+                self._own.append(_Counters(to_device(np.zeros(_PER_ARRAY, np.uint8)), []))
             self._all.append(self._own[-1])
         array, stretches = self._own[-1]
         self._places[id(start)] = array, len(stretches)
