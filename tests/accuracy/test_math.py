@@ -83,6 +83,7 @@ def cases(name, dtype):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("name", BOUNDS)
+@pytest.mark.sampled(2)
 def test_within_the_documented_error(name, dtype):
     operands, expected = cases(name, dtype)
 

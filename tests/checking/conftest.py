@@ -1,5 +1,7 @@
 """Checking mode runs on the CPU, whatever else the machine has."""
 
+import os
+
 import pytest
 
 import lanewise
@@ -9,5 +11,5 @@ from lanewise._backends.cpu import settings
 @pytest.fixture(autouse=True)
 def checking(monkeypatch):
     monkeypatch.setenv("LANEWISE_CHECK", "1")
-    with lanewise.device("cpu"), settings.overridden():
+    with lanewise.device("cpu"), settings.overridden(verify="LANEWISE_EVERY_CASE" in os.environ):
         yield

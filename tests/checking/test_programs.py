@@ -9,7 +9,7 @@ from lanewise.errors import RaceError
 
 
 @pytest.mark.parametrize("program", PROGRAMS.values(), ids=PROGRAMS)
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(3)
 def test_only_the_planted_races_are_reported(program):
     kernel, missed = cuda.jit(program.body), []
     with settings.overridden(verify=False):

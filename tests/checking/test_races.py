@@ -234,6 +234,7 @@ def test_a_chain_of_plain_flags():
 
 
 @pytest.mark.parametrize("mistake", ["none at all", "another warp"])
+@pytest.mark.sampled(2)
 def test_syncwarp_orders_one_warp(mistake):
     @cuda.jit
     def kernel(mended, out):

@@ -52,7 +52,7 @@ def check_sums(dtype, block, rng, **options):
 
 
 @pytest.mark.parametrize(("dtype", "lanes"), list(zip(DTYPES, itertools.cycle(WIDTHS), strict=False)))
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4)
 def test_reductions_and_scans(instruction_set, dtype, lanes, rng):
     with settings.overridden(instruction_set, lanes, verify=False):
         check_sums(dtype, 128, rng)

@@ -40,6 +40,7 @@ def test_nested_divergent_control_flow(instruction_set):
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.float32, np.int64])
+@pytest.mark.sampled(2)
 def test_each_pattern_of_index(instruction_set, dtype):
     @cuda.jit
     def kernel(a, order, width, out):

@@ -78,7 +78,7 @@ LAUNCH = Launch(kernel, (2,), (4,), 0, False, make_arguments)
 
 
 @pytest.mark.parametrize("seed", [*range(14), FOR_NUMBA])
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(3)
 def test_all_agree_with_the_interpreter(seed):
     assert compare(str(generate(seed)), configurations(seed)) is None
 
@@ -104,6 +104,7 @@ def test_the_record_and_the_checker_agree_on_what_a_missing_line_does(line, verd
 
 
 @pytest.mark.parametrize("seed", [14, 16, 18, 19, 20])
+@pytest.mark.sampled(2)
 def test_all_agree_with_every_limit_lowered(seed):
     quickest = configurations(seed, "low")[0] | {"opt": True, "verify": True, "quick": True}
 

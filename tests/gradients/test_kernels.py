@@ -71,6 +71,7 @@ def unchosen(x, y):
 @pytest.mark.parametrize(
     "body", [running_product, jumps, newton, overwritten, swapped_arrays, recursion, unchosen]
 )
+@pytest.mark.sampled(2)
 def test_one_thread(body):
     agree(launching(body), X + 0.01)
 

@@ -137,7 +137,7 @@ MATRICES = {
 
 
 @pytest.mark.parametrize("name", MATRICES)
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(3)
 def test_linear_algebra(name):
     function, type = MATRICES[name]
     agree(stored(function, type), randoms(type.dtype.itemsize // 8))

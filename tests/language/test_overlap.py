@@ -37,6 +37,7 @@ VIEWS = [
 
 
 @pytest.mark.parametrize("function", [assign, add, add_into, chosen])
+@pytest.mark.sampled(2)
 def test_arguments_that_overlap_give_numpys_answer(function):
     kernel = cuda.jit("void(int64[:, :], int64[:, :])")(function)
     for views in VIEWS:

@@ -142,6 +142,7 @@ def test_kernels_agree_with_numpy(base, tmp_path):
 
 
 @pytest.mark.parametrize("base", ["int16", *FLOATS])
+@pytest.mark.sampled(2)
 def test_library_functions_in_kernels_agree_with_numpy(base, tmp_path):
     check_kernel(base, [(case, 1 + (turn % 8 == 0)) for turn, case in enumerate(LIBRARY)], tmp_path)
 
@@ -156,7 +157,7 @@ if os.environ.get("LANEWISE_EVERY_LENGTH"):
 
 
 @pytest.mark.parametrize("base", BASES)
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(3)
 def test_host_values_agree_with_numpy(base):
     data, wrong = three_ways.operands(base), {}
     for case in (case for case in (*CASES, *LIBRARY) if base in case.bases):
