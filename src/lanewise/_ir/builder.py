@@ -30,9 +30,8 @@ def zeros(values: Sequence[Value]) -> Values:
 class Builder:
     """Writes at the end of `block`. New statements take `span`, and float arithmetic takes `fuse`."""
 
-    differentiates = (
-        0  # how many times the code may be differentiated. It then needs the marks of `slopes.py`
-    )
+    # How many times the code may be differentiated. It then needs the marks of `slopes.py`.
+    differentiates = 0
 
     def __init__(self) -> None:
         self.block = ir.Block()

@@ -123,7 +123,23 @@ def served_class(origin: type) -> type[SciPyObject]:
     )
 
 
-class Device:
+class AlwaysCurrent:
+    """A device or a stream. There is only one of each, so choosing it does nothing."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        pass
+
+    def use(self) -> Self:
+        return self
+
+    def synchronize(self) -> None:
+        synchronize()
+
+
+class Device(AlwaysCurrent):
     id, compute_capability = 0, "90"
 
     def __init__(self, device: int | Device | None = None) -> None:
@@ -140,18 +156,6 @@ class Device:
 
     def __repr__(self) -> str:
         return "<CUDA Device 0>"
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        pass
-
-    def use(self) -> Self:
-        return self
-
-    def synchronize(self) -> None:
-        synchronize()
 
     @property
     def mem_info(self) -> tuple[int, int]:

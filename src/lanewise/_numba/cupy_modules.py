@@ -8,12 +8,20 @@ from contextlib import contextmanager
 from functools import cache, partial
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any, ClassVar, NoReturn, Self, cast
+from typing import Any, ClassVar, NoReturn, cast
 
 import numpy as np
 
 from lanewise._forks import IMPORTING
-from lanewise._numba.cupy_arrays import Device, ndarray, served, served_class, unwrapped, wrapped
+from lanewise._numba.cupy_arrays import (
+    AlwaysCurrent,
+    Device,
+    ndarray,
+    served,
+    served_class,
+    unwrapped,
+    wrapped,
+)
 from lanewise._runtime.devices.selection import CPU
 from lanewise._runtime.devices.streams import event, synchronize
 from lanewise._runtime.memory.allocation import as_cuda_array
@@ -120,7 +128,7 @@ def _refusal(name: str) -> type:
     return type(name, (), members | {"get_function": lambda self, _: self, "compile": refuse})
 
 
-class Stream:
+class Stream(AlwaysCurrent):
     """All work goes on the CPU's default stream, which is one of the orders that several streams allow."""
 
     ptr, done, device_id = 0, True, 0
@@ -129,18 +137,6 @@ class Stream:
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         pass
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        pass
-
-    def use(self) -> Self:
-        return self
-
-    def synchronize(self) -> None:
-        synchronize()
 
     def wait_event(self, event: Event) -> None:
         pass

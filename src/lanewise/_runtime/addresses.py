@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -47,3 +48,17 @@ def host_array(address: int, layout: ArrayLayout, owner: object, readonly: bool 
         return array
     memory = np.asarray(_Bytes(address + low, high - low, readonly, owner))
     return np.ndarray(layout.shape, layout.dtype, memory, -low, layout.strides)
+
+
+def overlap_groups(ranges: Iterable[tuple[int, int]]) -> list[list[int]]:
+    """Sort the numbers of some ranges of addresses into groups that have no byte in common."""
+    groups, end = list[list[int]](), 0
+    for number, (low, high) in sorted(enumerate(ranges), key=lambda pair: pair[1][0]):
+        if low == high:
+            groups.insert(0, [number])
+            continue
+        if low >= end:
+            groups.append([])
+        groups[-1].append(number)
+        end = max(end, high)
+    return list(map(sorted, groups))

@@ -27,13 +27,18 @@ from lanewise._types.scalars import ComplexType, ScalarType, TimeType, float64, 
 from lanewise.errors import TypingError
 
 
-def _fold(build: Builder, array: Array, initial: Item, step: Callable[[Item, Item], Item]) -> Item:
-    def trip(elements: Sequence[Array], state: Values) -> Values:
-        return convert(
-            build, step(initial.rebuilt(iter(state)), read(build, elements[0])), initial.type
-        ).leaves()
+def fold_together(build: Builder, arrays: Sequence[Array], initial: Item, step: Callable[..., Item]) -> Item:
+    """`step` takes the result so far, and then an element of each array."""
 
-    return initial.rebuilt(iter(sweep(build, [array], initial.leaves(), trip)))
+    def trip(elements: Sequence[Array], state: Values) -> Values:
+        result = step(initial.rebuilt(iter(state)), *(read(build, element) for element in elements))
+        return convert(build, result, initial.type).leaves()
+
+    return initial.rebuilt(iter(sweep(build, arrays, initial.leaves(), trip)))
+
+
+def _fold(build: Builder, array: Array, initial: Item, step: Callable[[Item, Item], Item]) -> Item:
+    return fold_together(build, [array], initial, step)
 
 
 def _is_whole(type: ElementType) -> bool:

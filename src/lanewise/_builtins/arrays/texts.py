@@ -42,14 +42,19 @@ def _convert(build: Builder, item: Item, target: Static) -> Item:
     return Characters((*codes, *[Constant(type.base, 0)] * type.length)[: type.length])
 
 
-def _same(build: Builder, left: Item, right: Item) -> Value:
+def _paired(left: Item, right: Item) -> list[tuple[Value, Value]] | None:
+    """Return the codes of two strings side by side, padded with zeros, or None if their kinds differ."""
     type = left.type if isinstance(left, Characters) else right.type
     assert isinstance(type, TextType)
     first, second = _characters(left, type), _characters(right, type)
     if first is None or second is None:
-        return FALSE
-    pairs = itertools.zip_longest(first, second, fillvalue=Constant(type.base, 0))
-    return all_of(build, (build.op("eq", *pair) for pair in pairs))
+        return None
+    return list(itertools.zip_longest(first, second, fillvalue=Constant(type.base, 0)))
+
+
+def _same(build: Builder, left: Item, right: Item) -> Value:
+    pairs = _paired(left, right)
+    return FALSE if pairs is None else all_of(build, (build.op("eq", *pair) for pair in pairs))
 
 
 def _compare(wanted: Value, build: Builder, left: Item, right: Item) -> Item:
@@ -62,12 +67,8 @@ for _patterns in ((Characters, (Characters, Static)), (Static, Characters)):
 
 
 def _ordered(key: Hashable, build: Builder, left: Item, right: Item) -> Item:
-    type = left.type if isinstance(left, Characters) else right.type
-    assert isinstance(type, TextType)
-    first, second = _characters(left, type), _characters(right, type)
-    if first is None or second is None:
+    if (pairs := _paired(left, right)) is None:
         return DECLINED
-    pairs = itertools.zip_longest(first, second, fillvalue=Constant(type.base, 0))
     return call(build, key, *(Tuple(tuple(map(Scalar, codes))) for codes in zip(*pairs, strict=True)))
 
 

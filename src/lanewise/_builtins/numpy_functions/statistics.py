@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from lanewise._builtins.arrays.memory import read
-from lanewise._builtins.arrays.reductions import deviation, variance, whole_array
+from lanewise._builtins.arrays.reductions import deviation, fold_together, variance, whole_array
 from lanewise._builtins.arrays.sweeps import sweep
 from lanewise._builtins.arrays.views import require
 from lanewise._builtins.numbers.comparisons import all_of, truth
@@ -34,16 +34,6 @@ def _range(build: Builder, array: Array) -> Item:
 rule(np.nanvar, Array)(partial(whole_array, partial(variance, skips_nan=True)))
 rule(np.nanstd, Array)(partial(whole_array, partial(deviation, skips_nan=True)))
 rule(np.ptp, Array)(partial(whole_array, _range))
-
-
-def _fold_pairs(
-    build: Builder, arrays: Sequence[Array], initial: Item, step: Callable[[Item, Item, Item], Item]
-) -> Item:
-    def trip(elements: Sequence[Array], state: Values) -> Values:
-        result = step(initial.rebuilt(iter(state)), *(read(build, element) for element in elements))
-        return convert(build, result, initial.type).leaves()
-
-    return initial.rebuilt(iter(sweep(build, arrays, initial.leaves(), trip)))
 
 
 def _have_one_shape(build: Builder, first: Array, second: Array) -> Scalar:
@@ -73,7 +63,7 @@ def _average(build: Builder, array: Array, /, axis: Item = NONE, weights: Item =
     def mean(build: Builder, array: Array) -> Item:
         scale = call(build, np.sum, weights, dtype=Static(type))
         build.check(truth(build, scale), ZeroDivisionError, "the weights add up to zero")
-        total = _fold_pairs(build, [array, weights], convert(build, integer(0), type), step)
+        total = fold_together(build, [array, weights], convert(build, integer(0), type), step)
         return convert(build, call(build, operator.truediv, total, scale), type)
 
     return whole_array(mean, build, array, axis)

@@ -53,7 +53,7 @@ def call(site: CallSite, callee: Item, arguments: Sequence[Item], keywords: Mapp
 
 
 def _holds_memory(item: Item) -> bool:
-    return any(isinstance(each, Array | Record) for each in (item, *item.descendants()))
+    return any(isinstance(each, Array | Record) for each in item.descendants())
 
 
 @contextmanager

@@ -50,7 +50,7 @@ def check(function: Callable[..., Any], /, *arguments: Any, tolerance: float | N
     """
     rng, given = np.random.default_rng(0), [_on_host(each) for each in trees.all_leaves(arguments)]
     function = taking_leaves(function, arguments)
-    positions = [position for position, each in enumerate(arguments) for _ in trees.leaves(each)]
+    positions = trees.positions(arguments)
     output, pullback = vjp(function, *given)
     seeds = [np.zeros_like(each) for each in _fetched(output)]
     for part in _all_floats(seeds):

@@ -119,7 +119,7 @@ def _registered_operation(
     def forward(inputs: Sequence[Any]) -> list[Any]:
         with _device_of(torch, inputs):
             outputs = _listed(_forward(function, [_plain(torch, each) for each in inputs]))
-            _require_like([(each.shape, each.dtype.name) for each in outputs], _described(like(*inputs)))
+            _require_like(_described(outputs), _described(like(*inputs)))
             return [torch.from_dlpack(each.copy()) for each in outputs]
 
     def backward(

@@ -16,24 +16,23 @@ from lanewise._passes.gradients.activity import Refusal
 from lanewise._runtime.devices.protocol import ALIGNMENT, Device, Loan
 from lanewise._runtime.layout import ArrayLayout
 from lanewise._runtime.memory import transfers
+from lanewise._runtime.memory.pointers import BYTE
 from lanewise._runtime.memory.views import DeviceView
 from lanewise._types.dtypes import scalar_fields, scalar_types
 from lanewise._types.scalars import ScalarType
-
-_BYTE = np.dtype(np.uint8)
 
 
 def bytes_of(view: DeviceView, low: int, high: int) -> DeviceView:
     """Return a range of addresses in the memory of a view."""
     return DeviceView(
-        view.device, low, ArrayLayout((high - low,), (1,), _BYTE), view.owner, written=view.written
+        view.device, low, ArrayLayout((high - low,), (1,), BYTE), view.owner, written=view.written
     )
 
 
 def new_bytes(device: Device, size: int, like: int = 0, is_zero: bool = False) -> DeviceView:
     """Return new memory that is aligned as the address `like` is."""
     lead = like % ALIGNMENT
-    whole = DeviceView.allocate(device, ArrayLayout((lead + size,), (1,), _BYTE), 0, overwritten=not is_zero)
+    whole = DeviceView.allocate(device, ArrayLayout((lead + size,), (1,), BYTE), 0, overwritten=not is_zero)
     if is_zero and not device.is_host:
         word = np.dtype(f"u{math.gcd(lead + size, 8)}")
         words = whole._replace(layout=ArrayLayout.dense([(lead + size) // word.itemsize], word))

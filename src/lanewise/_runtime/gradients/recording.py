@@ -15,7 +15,7 @@ import numpy as np
 
 from lanewise._passes.gradients.activity import Refusal
 from lanewise._passes.gradients.kernels import Flow, Situation
-from lanewise._runtime.addresses import HostArray, address_of
+from lanewise._runtime.addresses import HostArray, address_of, overlap_groups
 from lanewise._runtime.devices.cpu.device import HostBuffer
 from lanewise._runtime.devices.protocol import Device, Launch
 from lanewise._runtime.gradients.elementwise import can_convert, converted
@@ -246,12 +246,6 @@ def _views(bound: Bound, typed: TypedKernel, device: Device) -> list[DeviceView]
 
 def _overlapping(views: Sequence[DeviceView]) -> tuple[tuple[int, ...], ...]:
     """Return the groups of arrays that share memory, and those that overlap themselves."""
-    groups, end = list[list[int]](), 0
-    for (low, high), number in sorted((view.bounds, number) for number, view in enumerate(views)):
-        if low < high:
-            if low >= end:
-                groups.append([])
-            groups[-1].append(number)
-            end = max(end, high)
-    shared = (each for each in groups if len(each) > 1 or views[each[0]].layout.may_overlap_itself)
-    return tuple(sorted(tuple(sorted(each)) for each in shared))
+    groups = overlap_groups(view.bounds for view in views)
+    repeats = [view.layout.nbytes and view.layout.may_overlap_itself for view in views]
+    return tuple(sorted(tuple(each) for each in groups if len(each) > 1 or repeats[each[0]]))

@@ -87,9 +87,10 @@ class Tape(Recording):
                 self._enter()
 
     def allocated(self, view: DeviceView) -> None:
+        if not (self.segment and threading.get_ident() == self.thread):
+            return
         ours = [each for each in ACTIVE if isinstance(each, Recording) and each.thread == self.thread]
-        is_innermost = self not in ours[:-1]  # or else the memory belongs to an unrelated `vjp`
-        if self.segment and threading.get_ident() == self.thread and is_innermost:
+        if self not in ours[:-1]:  # or else the memory belongs to an unrelated `vjp` inside this one
             self.segment.note_new(self.place(view).memory)
 
     def _wants(self, views: Sequence[DeviceView], written: Iterable[int]) -> bool:

@@ -102,7 +102,7 @@ def jvp(function: Callable[..., Any], arguments: Sequence[Any], tangents: Sequen
     ):
         raise TypeError("`diff.jvp` takes a tuple of arguments, and a tuple with a tangent or None for each")
     function, recording = taking_leaves(function, arguments), SlopeRecording()
-    numbers = [number for number, each in enumerate(arguments) for _ in trees.leaves(each)]
+    numbers = trees.positions(arguments)
     tangents = [leaf for pair in zip(arguments, tangents, strict=True) for leaf in trees.matching(*pair)]
     arguments = trees.all_leaves(arguments)
     copies, sources = _copied(

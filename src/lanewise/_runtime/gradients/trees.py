@@ -31,6 +31,11 @@ def all_leaves(arguments: Iterable[Any]) -> list[Any]:
     return [leaf for each in arguments for leaf in leaves(each)]
 
 
+def positions(arguments: Iterable[Any]) -> list[int]:
+    """Return the position of the argument that each of `all_leaves` comes from."""
+    return [position for position, each in enumerate(arguments) for _ in leaves(each)]
+
+
 def rebuilt(tree: Any, new: Iterator[Any]) -> Any:
     """Return a like container with other leaves."""
     return emptied(tree, keeps_structs=True)(new)

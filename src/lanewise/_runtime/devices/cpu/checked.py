@@ -14,6 +14,7 @@ from lanewise._options import Options
 from lanewise._passes.checking.instrument import Checks
 from lanewise._passes.checking.interface import ArrayFacts, State
 from lanewise._passes.checking.ownership import owning_axes
+from lanewise._runtime.addresses import overlap_groups
 from lanewise._runtime.devices.cpu.findings import Findings, wrap_warning
 from lanewise._runtime.devices.cpu.jobs import JobTemplate
 from lanewise._runtime.devices.cpu.program import CpuProgram
@@ -83,7 +84,7 @@ class CheckedProgram:
 
     def _facts(self, long_axes: set[int], arrays: Sequence[ArrayArgument]) -> tuple[ArrayFacts, ...]:
         facts: dict[int, ArrayFacts] = {}
-        for group in _overlapping(arrays):
+        for group in overlap_groups((each.low, each.high) for each in arrays):
             first, *others = group
             if self.written.isdisjoint(group):
                 facts |= {number: ArrayFacts(number, is_private=True) for number in group}
@@ -99,20 +100,6 @@ class CheckedProgram:
             facts[number]._replace(has_record=True) if number in self.recorded else facts[number]
             for number in sorted(facts)
         )
-
-
-def _overlapping(arrays: Sequence[ArrayArgument]) -> list[list[int]]:
-    """Sort the arrays' numbers into groups whose ranges of addresses have nothing in common."""
-    groups, end = list[list[int]](), 0
-    for number, array in sorted(enumerate(arrays), key=lambda pair: pair[1].low):
-        if array.low == array.high:
-            groups.insert(0, [number])
-            continue
-        if array.low >= end:
-            groups.append([])
-        groups[-1].append(number)
-        end = max(end, array.high)
-    return list(map(sorted, groups))
 
 
 class _Instrumented(CpuProgram):
