@@ -72,14 +72,16 @@ def test_checks_can_be_switched_off():
 def fenced(count, dtype):
     """Return two arrays: one that starts at an unreadable page and one that ends at one."""
     memory = np.frombuffer(mmap.mmap(-1, 4 * mmap.PAGESIZE), np.uint8)
-    protect = ctypes.CDLL(None).mprotect
     for page in (0, 3):
-        assert protect(ctypes.c_void_p(memory.ctypes.data + page * mmap.PAGESIZE), mmap.PAGESIZE, 0) == 0
+        span = ctypes.c_void_p(memory.ctypes.data + page * mmap.PAGESIZE), mmap.PAGESIZE
+        if sys.platform == "win32":
+            assert ctypes.windll.kernel32.VirtualProtect(*span, 1, ctypes.byref(ctypes.c_ulong()))
+        else:
+            assert ctypes.CDLL(None).mprotect(*span, 0) == 0
     usable = memory[mmap.PAGESIZE : 3 * mmap.PAGESIZE].view(dtype)
     return usable[:count], usable[-count:]
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
 @pytest.mark.parametrize("dtype", [np.uint8, np.float32])
 def test_wide_accesses_stop_at_both_ends_of_an_array(instruction_set, dtype):
     @cuda.jit

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 SCRIPT = """
-import signal
+import signal, threading
 import numpy as np
 from lanewise import cuda
 
@@ -69,14 +69,14 @@ def all_end():
     print("ended")
 
 all_end()
-signal.signal(signal.SIGALRM, signal.default_int_handler)
+signal.signal(signal.SIGINT, signal.default_int_handler)
 for endless in (
     lambda: chain[BLOCKS, 32](zeros(BLOCKS), zeros(BLOCKS), 0),
     lambda: mirror[BLOCKS, 40](zeros(1) - 1, zeros(4, BLOCKS * 40)),
     lambda: look_ahead[BLOCKS, 32](zeros(BLOCKS), zeros(1), 1),
 ):
     try:
-        signal.setitimer(signal.ITIMER_REAL, 0.15)
+        threading.Timer(0.15, signal.raise_signal, [signal.SIGINT]).start()
         endless()
     except KeyboardInterrupt:
         print("stopped")
@@ -84,7 +84,6 @@ all_end()
 """
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
 @pytest.mark.parametrize("threads", ["1", "3"])
 def test_waits_among_256_blocks_end_and_ctrl_c_stops_those_that_cannot(tmp_path, threads):
     (path := tmp_path / "script.py").write_text(SCRIPT)

@@ -26,8 +26,11 @@ def meet(arrived):
     cuda.atomic.add(arrived, 0, 1)
     while cuda.atomic.add(arrived, 0, 0) < cuda.gridDim.x:
         pass
+
+def press_ctrl_c_in(seconds):
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    threading.Timer(seconds, signal.raise_signal, [signal.SIGINT]).start()
 """
-posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs fork and signals")
 
 
 def run(tmp_path, script, threads):
@@ -39,7 +42,7 @@ def run(tmp_path, script, threads):
     )
 
 
-@posix_only
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no fork")
 def test_the_chosen_number_of_threads_runs_before_and_after_a_fork(tmp_path):
     script = """
         def together():
@@ -59,7 +62,6 @@ def test_a_bad_number_of_threads_is_refused(tmp_path):
     assert "LANEWISE_NUM_THREADS must be" in run(tmp_path, "meet[1, 1](np.zeros(1, np.int32))", "many").stderr
 
 
-@posix_only
 def test_ctrl_c_ends_endless_kernels_and_the_next_launch_works(tmp_path):
     script = """
         @cuda.jit
@@ -69,20 +71,53 @@ def test_ctrl_c_ends_endless_kernels_and_the_next_launch_works(tmp_path):
                 n = (n + step) % 10
             out[cuda.grid(1)] = 1
 
-        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        @cuda.jit
+        def outlast(arrived, step):
+            # Only the worker's block is endless, so the launching thread is asleep when Ctrl-C comes.
+            cuda.atomic.add(arrived, 0, 1)
+            while cuda.atomic.add(arrived, 0, 0) < 2 + step * cuda.blockIdx.x:
+                pass
+
         out, arrived = np.zeros(128), np.zeros(1, np.int32)
         count[4, 32](1, out)
         meet[1, 1](arrived)
-        for launch in (lambda: count[4, 32](2, out), lambda: meet[9, 1](arrived - 100)):
+        outlast[2, 1](arrived * 0, 0)
+        for launch in (
+            lambda: count[4, 32](2, out),
+            lambda: meet[9, 1](arrived - 100),
+            lambda: outlast[2, 1](arrived * 0, 1),
+        ):
             try:
-                signal.setitimer(signal.ITIMER_REAL, 0.3)
+                press_ctrl_c_in(0.2)
                 launch()
             except KeyboardInterrupt:
                 out[:] = 0
                 count[4, 32](1, out)
                 print(out.sum())
     """
-    assert run(tmp_path, script, "2").stdout == "128.0\n128.0\n"
+    assert run(tmp_path, script, "2").stdout == "128.0\n" * 3
+
+
+def test_the_last_worker_wakes_the_launching_thread(tmp_path):
+    script = """
+        from lanewise._backends.cpu.abi import pool
+
+        pool._TUNING.update(spins=0, microseconds_per_signal_check=10**9)  # nothing else can wake it
+
+        @cuda.jit
+        def uneven(out, trips):
+            x = 0.0
+            for _ in range(trips[cuda.blockIdx.x]):
+                x = x * 0.5 + 0.5
+            cuda.syncthreads()
+            out[cuda.grid(1)] += round(x)
+
+        out = np.zeros(3)
+        for trips in np.random.default_rng(0).integers(100, 50_000, (500, 3)):
+            uneven[3, 1](out, trips)
+        print(*out)
+    """
+    assert run(tmp_path, script, "3").stdout == "500.0 500.0 500.0\n"
 
 
 def test_python_runs_while_a_kernel_does():
@@ -118,7 +153,6 @@ def test_launches_from_many_threads():
         assert list(pool.map(launches, range(6))) == [{30 * k} for k in range(6)]
 
 
-@posix_only
 def test_spawned_children_and_launches_at_exit(tmp_path):
     script = """
         import atexit, multiprocessing
@@ -141,7 +175,6 @@ def test_spawned_children_and_launches_at_exit(tmp_path):
     assert (done.returncode, done.stdout, done.stderr) == (0, "3\n4\n", "")
 
 
-@posix_only
 def test_ctrl_c_ends_a_kernel_that_prints(tmp_path):
     script = """
         @cuda.jit
@@ -149,11 +182,10 @@ def test_ctrl_c_ends_a_kernel_that_prints(tmp_path):
             while going:
                 print(end="")
 
-        signal.signal(signal.SIGALRM, signal.default_int_handler)
         chatter[2, 32](False)
         for _ in range(5):
             try:
-                signal.setitimer(signal.ITIMER_REAL, 0.05)
+                press_ctrl_c_in(0.05)
                 chatter[2, 32](True)
             except KeyboardInterrupt:
                 print("stopped")

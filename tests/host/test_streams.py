@@ -14,8 +14,6 @@ from lanewise import cuda
 from lanewise._runtime.devices.cpu import queues
 from lanewise.errors import RaceError
 
-posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs fork and signals")
-
 
 @cuda.jit(device=True)
 def wait_for(flag, value=1):
@@ -188,10 +186,9 @@ def test_a_stream_can_be_awaited(flag):
     assert asyncio.run(main()) is stream
 
 
-@posix_only
 def test_ctrl_c_a_fork_and_the_exit_leave_no_kernel_waiting(python):
     program = """
-        import os, signal, warnings
+        import os, signal, threading, warnings
         import numpy as np
         from lanewise import cuda
 
@@ -206,19 +203,20 @@ def test_ctrl_c_a_fork_and_the_exit_leave_no_kernel_waiting(python):
             return int(a[0])
 
         warnings.filterwarnings("ignore", ".*fork")
-        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         never, a, stream = cuda.mapped_array(1, np.int32), cuda.device_array(1), cuda.stream()
         for _ in range(2):
             count_when_told[4, 1, stream](never, a)
-        if os.fork() == 0:
-            os._exit(count())
-        print(os.waitstatus_to_exitcode(os.wait()[1]))
+        if hasattr(os, "fork"):
+            if os.fork() == 0:
+                os._exit(count())
+            assert os.waitstatus_to_exitcode(os.wait()[1]) == 4
         try:
-            signal.setitimer(signal.ITIMER_REAL, 0.1)
+            threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
             stream.synchronize()
         except KeyboardInterrupt:
             print(count())
         count_when_told[4, 1, stream](never, a)
         """
     output = python("main.py", files={"main.py": program}, LANEWISE_DEVICE="cpu")
-    assert output.split()[:2] == ["4", "4"] and "stopped at exit" in output
+    assert output.split()[0] == "4" and "stopped at exit" in output

@@ -114,9 +114,10 @@ class Pool(IntEnum):
     GENERATION = 2  # counts the jobs
     BUSY = 3  # workers
     HELPERS = 4  # workers that may help
-    NAP = 5  # a lock that is never free, to sleep on
-    WORKERS = 6
-    SIZE = 7
+    WORKERS = 5
+    ASLEEP = 6  # whether the launch's own thread is, until the workers have left its job
+    LOCK = 7  # that it sleeps on
+    SIZE = 8
 
 
 class Worker(IntEnum):

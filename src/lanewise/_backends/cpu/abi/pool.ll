@@ -237,6 +237,23 @@ done:
   ret void
 }
 
+; Wake the thread that has set this flag, if one has. It sleeps on the lock, or is about to.
+define internal void @wake(ptr %asleep, ptr %lock) alwaysinline {
+entry:
+  %flag = call i64 @get(ptr %asleep, i64 0)
+  %is_set = icmp ne i64 %flag, 0
+  br i1 %is_set, label %clear, label %done
+clear:
+  %was = atomicrmw xchg ptr %asleep, i64 0 seq_cst
+  %sleeps = icmp ne i64 %was, 0
+  br i1 %sleeps, label %release, label %done
+release:
+  call void @PyThread_release_lock(ptr %lock)
+  br label %done
+done:
+  ret void
+}
+
 ; Take the pool if it is free, and wake the workers that the job can use.
 define internal void @offer(ptr %context, ptr %job, ptr %pool) {
 entry:
@@ -261,17 +278,11 @@ publish:
   %workers = call ptr @follow(ptr %pool, i64 $pool_workers)
   br label %each
 each:
-  %number = phi i64 [ 0, %publish ], [ %following, %next ]
+  %number = phi i64 [ 0, %publish ], [ %following, %each ]
   %worker = getelementptr [$worker_size x i64], ptr %workers, i64 %number
   %asleep = call ptr @word(ptr %worker, i64 $worker_asleep)
-  %was = atomicrmw xchg ptr %asleep, i64 0 seq_cst
-  %sleeps = icmp ne i64 %was, 0
-  br i1 %sleeps, label %wake, label %next
-wake:
   %lock = call ptr @follow(ptr %worker, i64 $worker_lock)
-  call void @PyThread_release_lock(ptr %lock)
-  br label %next
-next:
+  call void @wake(ptr %asleep, ptr %lock)
   %following = add i64 %number, 1
   %again = icmp ult i64 %following, %wanted
   br i1 %again, label %each, label %done
@@ -383,6 +394,46 @@ define internal void @begin(ptr %context, ptr %job, ptr %pool, ptr %thread, i64 
   ret void
 }
 
+; Watch for a while for the workers to leave the job, then sleep until the last one does. The time limit on that
+; sleep is only there for Ctrl-C.
+define internal void @await_workers(ptr %job, ptr %pool, ptr %thread) {
+entry:
+  %asleep = call ptr @word(ptr %pool, i64 $pool_asleep)
+  br label %watch
+watch:
+  %turn = phi i64 [ 0, %entry ], [ %following, %spin ], [ 0, %sleep ]
+  %following = add i64 %turn, 1
+  %busy = call i64 @get(ptr %pool, i64 $pool_busy)
+  %idle = icmp eq i64 %busy, 0
+  br i1 %idle, label %done, label %linger
+linger:
+  %patient = icmp ult i64 %turn, $spins
+  br i1 %patient, label %spin, label %announce
+spin:
+  $relax
+  br label %watch
+announce:
+  store atomic i64 1, ptr %asleep seq_cst, align 8
+  %latest = call i64 @get(ptr %pool, i64 $pool_busy)
+  %missed = icmp eq i64 %latest, 0
+  br i1 %missed, label %cancel, label %sleep
+cancel:
+  ; If a worker has cleared the flag, it also releases the lock, which must then be taken.
+  %was = atomicrmw xchg ptr %asleep, i64 0 seq_cst
+  %unnoticed = icmp ne i64 %was, 0
+  br i1 %unnoticed, label %done, label %sleep
+sleep:
+  %lock = call ptr @follow(ptr %pool, i64 $pool_lock)
+  %taken = call i32 @PyThread_acquire_lock_timed(ptr %lock, i64 $microseconds_per_signal_check, i32 0)
+  %woken = icmp ne i32 %taken, 0
+  br i1 %woken, label %watch, label %signals
+signals:
+  call void @check_signals(ptr %job, ptr %thread)
+  br label %sleep
+done:
+  ret void
+}
+
 ; A built-in function for Python: its `self` is the pool's bytearray and its argument the job's. It gives up
 ; the GIL meanwhile, and returns the job's state.
 define ptr @lanewise_launch(ptr %self, ptr %argument) {
@@ -399,29 +450,7 @@ entry:
 withdraw:
   %slot = call ptr @word(ptr %pool, i64 $pool_job)
   store atomic ptr null, ptr %slot seq_cst, align 8
-  br label %wait
-wait:
-  %turn = phi i64 [ 0, %withdraw ], [ %following, %spin ], [ %following, %nap ], [ %following, %signals ]
-  %following = add i64 %turn, 1
-  %busy = call i64 @get(ptr %pool, i64 $pool_busy)
-  %idle = icmp eq i64 %busy, 0
-  br i1 %idle, label %release, label %linger
-linger:
-  %patient = icmp ult i64 %turn, $spins
-  br i1 %patient, label %spin, label %nap
-spin:
-  $relax
-  br label %wait
-nap:
-  %never = call ptr @follow(ptr %pool, i64 $pool_nap)
-  call i32 @PyThread_acquire_lock_timed(ptr %never, i64 50, i32 0)
-  %phase = and i64 %turn, 255
-  %due = icmp eq i64 %phase, 0
-  br i1 %due, label %signals, label %wait
-signals:
-  call void @check_signals(ptr %job, ptr %thread)
-  br label %wait
-release:
+  call void @await_workers(ptr %job, ptr %pool, ptr %thread)
   %owned = call ptr @word(ptr %pool, i64 $pool_owned)
   store atomic i64 0, ptr %owned seq_cst, align 8
   br label %done
@@ -454,8 +483,8 @@ entry:
   %busy = call ptr @word(ptr %pool, i64 $pool_busy)
   br label %watch
 watch:
-  %seen = phi i64 [ 0, %entry ], [ %seen, %spin ], [ %seen, %sleep ], [ %seen, %cancel ], [ %generation, %leave ]
-  %turn = phi i64 [ $spins, %entry ], [ %following, %spin ], [ 0, %sleep ], [ 0, %cancel ], [ 0, %leave ]
+  %seen = phi i64 [ 0, %entry ], [ %seen, %spin ], [ %seen, %sleep ], [ %seen, %cancel ], [ %generation, %left ]
+  %turn = phi i64 [ $spins, %entry ], [ %following, %spin ], [ 0, %sleep ], [ 0, %cancel ], [ 0, %left ]
   %following = add i64 %turn, 1
   %generation = call i64 @get(ptr %pool, i64 $pool_generation)
   %news = icmp ne i64 %generation, %seen
@@ -498,6 +527,14 @@ help:
   call void @work(ptr %context, ptr %job)
   br label %leave
 leave:
-  atomicrmw sub ptr %busy, i64 1 seq_cst
+  %before = atomicrmw sub ptr %busy, i64 1 seq_cst
+  %is_last = icmp eq i64 %before, 1
+  br i1 %is_last, label %report, label %left
+report:
+  %launcher_asleep = call ptr @word(ptr %pool, i64 $pool_asleep)
+  %launcher_lock = call ptr @follow(ptr %pool, i64 $pool_lock)
+  call void @wake(ptr %launcher_asleep, ptr %launcher_lock)
+  br label %left
+left:
   br label %watch
 }

@@ -16,6 +16,7 @@ _TUNING = {
     "first_fuel": FIRST_FUEL,
     "refill": REFILL,
     "polls_per_signal_check": 16,  # each check takes the GIL
+    "microseconds_per_signal_check": 20_000,  # while the launching thread sleeps
     "spins": 4000,  # tens of microseconds, which bridges the gap between launches in a Python loop
 }
 

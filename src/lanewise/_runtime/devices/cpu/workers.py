@@ -70,7 +70,7 @@ class _Pool:
         self._workers = immortal((c_uint64 * Worker.SIZE * (threads.thread_count() - 1))())
         pool = bytearray(8 * Pool.SIZE)
         self._words = immortal((c_uint64 * Pool.SIZE).from_buffer(pool))
-        self._words[Pool.NAP], self._words[Pool.WORKERS] = _held_lock(), ctypes.addressof(self._workers)
+        self._words[Pool.LOCK], self._words[Pool.WORKERS] = _held_lock(), ctypes.addressof(self._workers)
         self._started = 0
         self.launch: Callable[[bytearray], int] = builtin(_code()[LAUNCH], ONE_ARGUMENT)(pool)
 
