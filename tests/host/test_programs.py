@@ -230,6 +230,23 @@ def test_a_kernel_that_is_sent_again_has_its_new_globals(python):
     assert output.split() == ["11.0", "12.0", "22.0", "22.0", "True"]
 
 
+def test_numba_cudas_import_hook_finds_none_of_our_modules(python):
+    """That hook fails on any module with "numba.cuda" in its name, outside Numba's own folder."""
+    program = """
+        import sys, lanewise
+
+        class Hook:
+            def find_spec(self, name, path, target=None):
+                assert "numba.cuda" not in name, name
+
+        sys.meta_path.insert(0, Hook())
+        lanewise.install()
+        from numba.cuda import cudadrv, jit
+        print(jit(lambda: 7, device=True)())
+        """
+    assert python("main.py", files={"main.py": program}) == "7\n"
+
+
 def test_two_threads_may_install_at_once(python):
     program = """
         import sys, lanewise

@@ -14,7 +14,7 @@ from types import ModuleType
 from typing import Any
 
 from lanewise._forks import IMPORTING, own_packages
-from lanewise._numba import cuda
+from lanewise._numba import served_cuda as cuda
 from lanewise._numba.stand_ins import exists, module_for, stand_ins
 from lanewise._numba.switches import advise_at_exit
 from lanewise._runtime.devices.selection import default_device

@@ -12,7 +12,8 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from lanewise import errors, types
-from lanewise._numba import cuda, extending
+from lanewise._numba import extending
+from lanewise._numba import served_cuda as cuda
 from lanewise._runtime.launch.dispatcher import Dispatcher
 from lanewise._runtime.ufuncs import guvectorize, vectorize
 from lanewise._types.constructors import from_dtype

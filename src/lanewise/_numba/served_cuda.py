@@ -1,4 +1,7 @@
-"""What `numba.cuda` resolves to: all of `lanewise.cuda`, with Numba's defaults where the two differ."""
+"""What `numba.cuda` resolves to: all of `lanewise.cuda`, with Numba's defaults where the two differ.
+
+No module of ours may have "numba.cuda" in its name: numba-cuda's import hook takes any such name for its own.
+"""
 
 from __future__ import annotations
 
