@@ -92,24 +92,29 @@ test-ptx: .venv/installed
 bench-ptx: .venv/installed
 	$(INSTALL) --editable ".[bench-ptx]"
 	$(BIN)/python benchmarks/ptx/compare.py
+	$(BIN)/python benchmarks/ptx/idle_driver.py
 
 # The suite under QEMU and Wine. These are slow, so TESTS can name a part of it.
 test-arm test-windows:
 	tools/emulated $(@:test-%=%) -m pytest --quiet $(TESTS)
 
-# These two install nothing, so that they work offline.
+# These two install nothing, so that they work offline. Each writes a report to the folder REPORTS.
 GPU_PYTHON ?= $(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON))
-ON_GPU = LANEWISE_DEVICE=cuda PYTHONPATH=$(CURDIR)/src:$(PYTHONPATH) $(GPU_PYTHON)
-GPU_TESTS ?= tests/vectors $(filter-out tests/vectors,$(patsubst %/,%,$(wildcard tests/*/))) $(wildcard tests/test_*.py)
+GPU_SECONDS ?= 430
+REPORTS ?= build
+REPORTED = 2>&1 | timeout --foreground 475 tee $(REPORTS)/$@.txt
 
 test-gpu bench-gpu: SHELL := bash -o pipefail
+test-gpu bench-gpu: export LANEWISE_DEVICE := cuda
+test-gpu bench-gpu: export PYTHONPATH := $(CURDIR)/src$(if $(PYTHONPATH),:$(PYTHONPATH))
+test-gpu bench-gpu: export PYTHONUNBUFFERED := 1
 
 test-gpu:
-	mkdir -p build
-	$(ON_GPU) -m pytest --quiet -p gpu.hardware --numprocesses auto --maxprocesses 12 --max-worker-restart 100 \
-		-o faulthandler_timeout=75 -o faulthandler_exit_on_timeout=true --tb short $(GPU_TESTS) \
-		2>&1 | tee build/test-gpu.txt
+	mkdir -p $(REPORTS)
+	($(GPU_PYTHON) -m lanewise info && timeout --foreground --signal INT --kill-after 30 $(GPU_SECONDS) \
+		$(GPU_PYTHON) -m pytest --quiet -p gpu.hardware --tb short --numprocesses auto --maxprocesses 12 \
+		--maxschedchunk 4 --max-worker-restart 1000 $(TESTS)) $(REPORTED)
 
 bench-gpu:
-	mkdir -p build
-	$(ON_GPU) benchmarks/ptx/time_on_gpu.py 2>&1 | tee build/bench-gpu.txt
+	mkdir -p $(REPORTS)
+	($(GPU_PYTHON) -m lanewise info && $(GPU_PYTHON) benchmarks/ptx/time_on_gpu.py $(TABLES)) $(REPORTED)

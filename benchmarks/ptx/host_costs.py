@@ -1,53 +1,87 @@
-"""Times what the host spends on the GPU's behalf with one tool, and prints the microseconds as JSON.
-
-Usage: host_costs.py lanewise|numba
-"""
+"""Times what the host spends on a launch or an allocation, with lanewise and with numba-cuda."""
 
 import importlib
-import importlib.util
-import json
-import os
 import sys
 import time
+from functools import cache
+from types import SimpleNamespace
 
+import lanewise.cuda
 import numpy as np
+import rows
 
-CALLS, ROUNDS = 200, 15  # so few calls never fill the driver's queue
+CALLS, ROUNDS = (2, 1) if "--tiny" in sys.argv else (200, 15)  # so few calls never fill the driver's queue
+IS_IDLE = "--idle-driver" in sys.argv
+CLOCK = time.thread_time if IS_IDLE else time.perf_counter
+HOST = np.zeros(32, np.float32)
 
 
-def microseconds(cuda, action):
-    times = []
+@cache
+def kernel_for(cuda):
+    @cuda.jit
+    def add(out, a, b, extra):
+        out[0] = a[0] + b[0]
+
+    return add
+
+
+def launch(cuda, make, extra=2.0, stream=0):
+    add, out, a, b = kernel_for(cuda), make(HOST.copy()), make(HOST.copy()), make(HOST.copy())
+    if stream:
+        return lambda: add[1, 32, stream](out, a, b, extra)
+    return lambda: add[1, 32](out, a, b, extra)
+
+
+def foreign(cuda, stream):
+    """Return a function that makes an array of an unknown library, which names this stream in its interface."""
+
+    def make(host):
+        array = cuda.to_device(host)
+        interface = array.__cuda_array_interface__ | {"stream": stream and int(stream)}
+        return SimpleNamespace(__cuda_array_interface__=interface, kept=(array, stream))
+
+    return make
+
+
+def tensor(host):
+    return importlib.import_module("torch").as_tensor(host, device="cuda")
+
+
+# Each returns the action to time. A launch takes three arrays and one more argument.
+ACTIONS = {
+    "device arrays and a number": lambda cuda: launch(cuda, cuda.to_device),
+    "device arrays and a vector": lambda cuda: launch(
+        cuda, cuda.to_device, cuda.float32x4(1, 2, 3, 4) if cuda is lanewise.cuda else tuple(np.float32([1, 2, 3, 4]))
+    ),
+    "device arrays, on a stream": lambda cuda: launch(cuda, cuda.to_device, stream=cuda.stream()),
+    "foreign arrays": lambda cuda: launch(cuda, foreign(cuda, None)),
+    "foreign arrays that name a stream": lambda cuda: launch(cuda, foreign(cuda, cuda.stream())),
+    "NumPy arrays": lambda cuda: launch(cuda, np.asarray),
+    "making and dropping an array of 4 MiB": lambda cuda: lambda: cuda.device_array(2**20, np.float32),
+}
+if not IS_IDLE:  # these libraries need a real driver
+    ACTIONS["PyTorch tensors"] = lambda cuda: launch(cuda, tensor)
+    ACTIONS["CuPy arrays"] = lambda cuda: launch(cuda, importlib.import_module("cupy").asarray)
+
+
+def microseconds(name, cuda):
+    action, times = ACTIONS[name](cuda), []
     for _ in range(ROUNDS):
         cuda.synchronize()
-        start = time.perf_counter()
+        start = CLOCK()
         for _ in range(CALLS):
             action()
-        times.append(time.perf_counter() - start)
+        times.append(CLOCK() - start)
     return min(times) / CALLS * 1e6
 
 
-def measure(cuda):
-    @cuda.jit
-    def add(out, a, b, scale):
-        out[0] = a[0] + b[0] * scale
-
-    stream, host = cuda.stream(), np.zeros(32, np.float32)
-    arrays = {
-        "three device arrays": [cuda.to_device(host) for _ in range(3)],
-        "three NumPy arrays": [host.copy() for _ in range(3)],
-    }
-    if importlib.util.find_spec("torch") and (torch := importlib.import_module("torch")).cuda.is_available():
-        arrays["three PyTorch tensors"] = [torch.zeros(32, device="cuda") for _ in range(3)]
-    if importlib.util.find_spec("cupy"):
-        arrays["three CuPy arrays"] = [importlib.import_module("cupy").asarray(host) for _ in range(3)]
-    actions = {f"launch with {name}": lambda given=given: add[1, 32](*given, 2.0) for name, given in arrays.items()}
-    actions["launch on a stream"] = lambda: add[1, 32, stream](*arrays["three device arrays"], 2.0)
-    actions["make and drop an array of 4 MiB"] = lambda: cuda.device_array(2**20, np.float32)
-    return {name: microseconds(cuda, action) for name, action in actions.items()}
+def measure(name):
+    ours, theirs = (
+        microseconds(name, lanewise.cuda),
+        rows.unless_it_fails(lambda: microseconds(name, rows.numba_cuda())),
+    )
+    return {"lanewise": ours, "numba-cuda": theirs, "speed": theirs and theirs / ours}
 
 
 if __name__ == "__main__":
-    os.environ.update(
-        LANEWISE_DEVICE="cuda", NUMBA_CUDA_LOW_OCCUPANCY_WARNINGS="0", NUMBA_CUDA_WARN_ON_IMPLICIT_COPY="0"
-    )
-    json.dump(measure(importlib.import_module(f"{sys.argv[1]}.cuda")), sys.stdout)
+    rows.serve(ACTIONS, measure)

@@ -1,82 +1,70 @@
-"""Check and time the ordinary kernels on a GPU, each beside the same source under numba-cuda.
+"""Checks and times the ordinary kernels on a GPU, each beside the same source under numba-cuda.
 
-Usage: python -m benchmarks.ordinary.on_gpu [NAME ...]. Where numba-cuda cannot compile a kernel, its njit twin gives
-the answer. A time is the least of several runs, each from the first launch to the end of the last.
+Where numba-cuda cannot run a kernel, its njit twin gives the answer.
 """
 
 import importlib
-import os
-import statistics
 import sys
 import time
+from functools import cache, partial
+from pathlib import Path
 from unittest import mock
 
 import lanewise.cuda
 import numpy as np
+import rows
 
-from .timing import WrongAnswer, check, place
+sys.path.insert(0, str(Path(__file__).parents[2]))
+from benchmarks.ordinary.timing import check, place
 
-ROUNDS = 7
+PACKAGE = "benchmarks.ordinary"
+TINY = "--tiny" in sys.argv
+ROUNDS = 1 if TINY else 5
 
 
+@cache
 def workloads_for(cuda):
     """Return the workloads, imported anew with this module as their `cuda`."""
-    for name in [name for name in sys.modules if name.startswith(f"{__package__}.")]:
+    for name in [name for name in sys.modules if name.startswith(PACKAGE)]:
         del sys.modules[name]
-        vars(sys.modules[__package__]).pop(name.rpartition(".")[2], None)
     with mock.patch.object(lanewise, "cuda", cuda):
-        return importlib.import_module(".catalogue", __package__).WORKLOADS
+        return importlib.import_module(f"{PACKAGE}.catalogue").WORKLOADS
 
 
-def run(cuda, case):
-    """Return the seconds of the first run and of the best, and the outputs of the last."""
+def run(cuda, name):
+    """Return the case, its outputs, and the milliseconds of its first run, of its best, and of the GPU's part."""
+    case = workloads_for(cuda)[name].make(TINY)
     inputs, outputs = place(case, cuda.to_device)
-    times = []
-    for _ in range(1 + ROUNDS):
+
+    def wall_milliseconds(action):
+        start = time.perf_counter()
+        action()
+        cuda.synchronize()
+        return 1000 * (time.perf_counter() - start)
+
+    def timed(timer):
         for output, initial in zip(outputs, case.outputs, strict=True):
             output.copy_to_device(initial)
         cuda.synchronize()
-        start = time.perf_counter()
-        case.gpu(*inputs, *outputs)
-        cuda.synchronize()
-        times.append(time.perf_counter() - start)
-    return times[0], min(times), [output.copy_to_host() for output in outputs]
+        return timer(partial(case.gpu, *inputs, *outputs))
+
+    first = timed(wall_milliseconds)
+    least = [min(timed(timer) for _ in range(ROUNDS)) for timer in (wall_milliseconds, rows.gpu_milliseconds)]
+    return case, [output.copy_to_host() for output in outputs], (first, *least)
 
 
-def main():
-    os.environ.update(LANEWISE_DEVICE="cuda", NUMBA_CUDA_LOW_OCCUPANCY_WARNINGS="0")
-    numba_cuda = importlib.import_module("numba.cuda")
-    ours, theirs = workloads_for(lanewise.cuda), workloads_for(numba_cuda)
-    speeds, starts, wrong = {}, [], []
-    print(
-        "| Kernel | lanewise, ms | numba-cuda, ms | Speed | First run, ms | numba-cuda's |\n|---|--:|--:|--:|--:|--:|"
-    )
-    for name in sys.argv[1:] or ours:
-        case = ours[name].make(False)
-        first, best, found = run(lanewise.cuda, case)
-        try:
-            their_first, their_best, expected = run(numba_cuda, theirs[name].make(False))
-        except Exception as error:
-            inputs, expected = place(case, np.copy)
-            case.cpu(*inputs, *expected)
-            cells = f"{type(error).__name__} | | {first * 1e3:.0f} |"
-        else:
-            speeds[name] = their_best / best
-            starts.append(their_first / first)
-            cells = f"{their_best * 1e3:.3f} | {speeds[name]:.2f} | {first * 1e3:.0f} | {their_first * 1e3:.0f}"
-        try:
-            check(case, found, expected)
-        except WrongAnswer as problem:
-            wrong.append(f"{name}: {problem}")
-        print(f"| {name} | {best * 1e3:.3f} | {cells} |", flush=True)
-    worst = min(speeds, key=speeds.get)
-    print(
-        f"\nOver {len(speeds)} kernels, the geometric mean is {statistics.geometric_mean(speeds.values()):.2f}, and "
-        f"the worst is {speeds[worst]:.2f} ({worst}). A first run is {statistics.geometric_mean(starts):.1f} times"
-        " as fast."
-    )
-    sys.exit("\n".join(wrong) or 0)
+def measure(name):
+    case, found, ours = run(lanewise.cuda, name)
+    _, expected, theirs = rows.unless_it_fails(lambda: run(rows.numba_cuda(), name)) or (None, None, [None] * 3)
+    if expected is None:
+        inputs, expected = place(case, np.copy)
+        case.cpu(*inputs, *expected)
+    check(case, found, expected)
+    cells = {}
+    for what, our_time, their_time in zip(("first run", "later run", "GPU's part"), ours, theirs, strict=True):
+        cells |= {what: our_time, f"{what}, speed over numba-cuda": their_time and their_time / our_time}
+    return cells
 
 
 if __name__ == "__main__":
-    main()
+    rows.serve(workloads_for(lanewise.cuda), measure)

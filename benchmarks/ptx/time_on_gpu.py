@@ -1,58 +1,82 @@
-"""Times kernels and launches on a GPU, beside numba-cuda and CuPy. `--tiny` only checks the nine kernels' answers.
+"""Checks and times kernels, launches and gradients on a GPU, beside numba-cuda and CuPy.
 
-Each part runs in a process of its own and has a time limit, so a fault or a hang in one does not stop the others.
+Usage: time_on_gpu.py [nine] [host] [gradients] [ordinary] [--tiny]. With `--tiny`, only the answers mean anything.
+
+A worker measures each table. If a row fails, hangs or ruins the context, a new process goes on from the next row.
 """
 
 import json
+import os
+import statistics
 import subprocess
 import sys
+import threading
+import time
 from pathlib import Path
 
-HERE = Path(__file__).parent
-WORKER_SECONDS = 40
-SUITES = {
-    "the gradients": (["benchmarks/gradients/run.py", "--peers", "lanewise"], 70),
-    "the ordinary kernels": (["-m", "benchmarks.ordinary.on_gpu"], 200),
+# Each table has a worker, a heading, and the second of the run by which it must end.
+TABLES = {
+    "nine": ("timing_worker.py", "The nine workloads, in microseconds of the GPU's time for a launch", 110),
+    "host": ("host_costs.py", "Microseconds of the host's time", 160),
+    "gradients": ("gradients_worker.py", "The gradients, in milliseconds", 250),
+    "ordinary": ("ordinary_worker.py", "The ordinary kernels, in milliseconds", 450),
 }
-failures = []
 
 
-def results_of(script, tools, *arguments):
-    results = {}
-    for tool in tools:
-        command = [sys.executable, HERE / script, tool, *arguments]
-        try:
-            done = subprocess.run(command, capture_output=True, text=True, check=True, timeout=WORKER_SECONDS)
-            results[tool] = json.loads(done.stdout)
-        except subprocess.SubprocessError as error:
-            print(f"{script} did not run with {tool}: {error}\n{str(error.stderr)[-2000:]}")
-            failures.extend([script] * (tool == "lanewise"))
-    return results
-
-
-def print_table(heading, results, cell):
-    print(f"\n{heading}\n\n| |", " | ".join(results), "|\n|---|" + "--:|" * len(results))
-    for name in results["lanewise"]:
-        print(f"| {name} |", " | ".join(cell(found[name]) for found in results.values()), "|", flush=True)
-
-
-def main():
-    if "lanewise" in (results := results_of("timing_worker.py", ("lanewise", "numba", "cupy"), *sys.argv[1:])):
-        rate = max(moved / seconds for seconds, moved in (found["copy"] for found in results.values()))
-        heading = f"Milliseconds for a launch, and bandwidth as a share of a device copy's {rate / 1e9:.0f} GB/s"
-        print_table(heading, results, lambda pair: f"{pair[0] * 1000:.3f} ({pair[1] / pair[0] / rate:.0%})")
-    if "--tiny" not in sys.argv:
-        if "lanewise" in (results := results_of("host_costs.py", ("lanewise", "numba"))):
-            print_table("Microseconds of the host's time", results, "{:.1f}".format)
-        print(flush=True)
-        for name, (arguments, seconds) in SUITES.items():
+def rows_of(script, options, deadline):
+    """Yield the name of each row with its cells, or else with the reason why it has none."""
+    names, done = [script], 0
+    while done < len(names) and time.monotonic() < deadline:
+        command = [sys.executable, Path(__file__).parent / script, str(done), *options]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as worker:
+            (timer := threading.Timer(deadline - time.monotonic(), worker.kill)).start()
             try:
-                subprocess.run([sys.executable, *arguments], cwd=HERE.parents[1], check=True, timeout=seconds)
-            except subprocess.SubprocessError as error:
-                print(error)
-                failures.append(name)
-    sys.exit(f"These failed: {', '.join(failures)}" if failures else 0)
+                lines = map(json.loads, worker.stdout)
+                names = next(lines, names)
+                for cells in lines:
+                    yield names[done], cells
+                    done += 1
+                worker.wait()
+            finally:
+                timer.cancel()
+        if done < len(names) and time.monotonic() < deadline:
+            yield names[done], "failed"
+            done += 1
+    for name in names[done:]:
+        yield name, "did not get to run"
+
+
+def print_table(heading, rows):
+    """Print the rows as they come, and the mean of each column of speeds. Return the rows that have no cells."""
+    print(f"\n## {heading}\n", flush=True)
+    found, missing = {}, []
+    for name, cells in rows:
+        if isinstance(cells, str):
+            print(f"| {name} | {cells} |", flush=True)
+            missing.append((name, cells))
+            continue
+        if not found:
+            print("| |", " | ".join(cells), "|\n|---|" + "--:|" * len(cells))
+        found[name] = cells
+        print(f"| {name} |", " | ".join(f"{cell:.4g}" if cell else "" for cell in cells.values()), "|", flush=True)
+    for column in next(iter(found.values()), ()):
+        speeds = {name: cells[column] for name, cells in found.items() if cells[column]}
+        if "speed" in column and speeds:
+            mean, worst = statistics.geometric_mean(speeds.values()), min(speeds, key=speeds.get)
+            print(f"\n{column}: geometric mean {mean:.2f} over {len(speeds)}, worst {speeds[worst]:.2f} ({worst})")
+    return missing
+
+
+def main(arguments):
+    os.environ["LANEWISE_DEVICE"] = "cuda"
+    start, options, missing = time.monotonic(), [each for each in arguments if each.startswith("--")], {}
+    for table in [each for each in TABLES if each in arguments] or TABLES:
+        script, heading, seconds = TABLES[table]
+        for name, reason in print_table(heading, rows_of(script, options, start + seconds)):
+            missing.setdefault(reason, []).append(f"{name} ({table})")
+    print(f"\nThe run took {time.monotonic() - start:.0f} seconds.")
+    sys.exit("\n".join(f"These {reason}: {', '.join(names)}" for reason, names in missing.items()) or 0)
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])

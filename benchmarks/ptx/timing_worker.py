@@ -1,23 +1,23 @@
-"""Times the benchmark kernels on the GPU with one tool, and prints the seconds of a launch as JSON.
+"""Checks and times the nine workloads on a GPU: with vector operators, as Numba code, and in CUDA C."""
 
-Usage: timing_worker.py lanewise|numba|cupy [--tiny]
-"""
-
-import importlib
-import json
 import os
+import runpy
 import sys
-import time
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
+import rows
+from lanewise import cuda
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
+import vector_kernels
 import workloads
 
 ROUNDS, LAUNCHES = 7, 20
 COPY_BYTES = 2**28
+NAMES = list(dict.fromkeys([*vector_kernels.WORKLOADS, *workloads.WORKLOADS]))
 
 
 def cuda_c_source():
@@ -31,69 +31,80 @@ def cuda_c_extents(arguments):
     return [np.int32(extent) for array in (arrays[0], arrays[-1]) for extent in (*array.shape, 1)[:2]]
 
 
-class PythonKernels:
-    """lanewise or numba-cuda."""
-
-    def __init__(self, tool):
-        os.environ["BENCHMARK_CUDA"] = tool
-        self.kernels = importlib.import_module("cuda_kernels")
-        self.upload, self.synchronize = self.kernels.cuda.to_device, self.kernels.cuda.synchronize
-
-    def download(self, array):
-        return array.copy_to_host()
-
-    def copy(self, target, source):
-        target.copy_to_device(source)
-
-    def launcher(self, name, arguments, on_device):
-        return partial(getattr(self.kernels, name)[workloads.launch_shape(name, arguments)], *on_device)
+def uploaded(arguments, upload):
+    return {key: upload(a) if isinstance(a, np.ndarray) else a for key, a in arguments.items()}
 
 
-class CuPy:
-    def __init__(self):
-        import cupy
-
-        self.module = cupy.RawModule(code=cuda_c_source())
-        self.upload, self.download, self.copy = cupy.asarray, cupy.asnumpy, cupy.copyto
-        self.synchronize = cupy.cuda.Device().synchronize
-
-    def launcher(self, name, arguments, on_device):
-        shape = workloads.launch_shape(name, arguments)
-        return partial(self.module.get_function(name), *shape, (*on_device, *cuda_c_extents(arguments)))
+@cache
+def kernels_for(tool):
+    with mock.patch.dict(os.environ, BENCHMARK_CUDA=tool):
+        return runpy.run_path(str(Path(__file__).parents[1] / "cuda_kernels.py"))
 
 
-def seconds(tool, launch, rounds, launches):
-    times = []
-    for _ in range(rounds):
-        tool.synchronize()
-        start = time.perf_counter()
-        for _ in range(launches):
-            launch()
-        tool.synchronize()
-        times.append((time.perf_counter() - start) / launches)
-    return min(times)
+# Each of these three returns a function that launches a workload, and one that gets an argument back by its name.
+def with_vectors(name, arguments):
+    scalars = uploaded(arguments, cuda.to_device)
+    values = [cuda.as_vectors(a) if np.ndim(arguments[key]) and key != "weights" else a for key, a in scalars.items()]
+    kernel = getattr(vector_kernels, name)[workloads.launch_shape(name, arguments)]
+    return partial(kernel, *values), lambda key: scalars[key].copy_to_host()
 
 
-def measure(tool, tiny):
-    """Return, for each workload and for a plain copy, the seconds and the bytes read and written."""
-    results, repeats = {}, (1, 1) if tiny else (ROUNDS, LAUNCHES)
-    for name, workload in workloads.WORKLOADS.items():
-        arguments = workload.arguments(tiny)
-        expected = workload.reference(**arguments)
-        arrays = {key: a for key, a in arguments.items() if isinstance(a, np.ndarray)}
-        on_device = arguments | {key: tool.upload(array) for key, array in arrays.items()}
-        launch = tool.launcher(name, arguments, list(on_device.values()))
+def as_numba_code(tool, name, arguments):
+    values = uploaded(arguments, (rows.numba_cuda() if tool == "numba" else cuda).to_device)
+    kernel = kernels_for(tool)[name][workloads.launch_shape(name, arguments)]
+    return partial(kernel, *values.values()), lambda key: values[key].copy_to_host()
+
+
+def in_cuda_c(name, arguments):
+    import cupy
+
+    values, kernel = uploaded(arguments, cupy.asarray), cupy.RawModule(code=cuda_c_source()).get_function(name)
+    shape, extents = workloads.launch_shape(name, arguments), cuda_c_extents(arguments)
+    return partial(kernel, *shape, (*values.values(), *extents)), lambda key: values[key].get()
+
+
+def microseconds(launch, tiny):
+    rounds, launches = (1, 1) if tiny else (ROUNDS, LAUNCHES)
+    times = [rows.gpu_milliseconds(lambda: [launch() for _ in range(launches)]) for _ in range(rounds)]
+    return 1000 * min(times) / launches
+
+
+@cache
+def copy_rate(tiny):
+    """Return the bytes that a plain copy reads and writes in a microsecond."""
+    source, target = (cuda.device_array(4096 if tiny else COPY_BYTES, np.uint8) for _ in range(2))
+    return 2 * source.nbytes / microseconds(partial(target.copy_to_device, source, cuda.default_stream()), tiny)
+
+
+def measure(name, tiny, with_peers=True):
+    workload = workloads.WORKLOADS[name]
+    arguments = workload.arguments(tiny)
+    expected = workload.reference(**arguments)
+
+    def checked_time(prepare):
+        launch, read = prepare(name, arguments)
         launch()
-        workload.check({key: tool.download(on_device[key]) for key in expected}, expected)
-        # An array that starts as zeros is only written; another that changes is read too.
-        moved = sum(a.nbytes * (2 if key in expected and a.any() else 1) for key, a in arrays.items())
-        results[name] = seconds(tool, launch, *repeats), moved
-    source, target = (tool.upload(np.zeros(4096 if tiny else COPY_BYTES, np.uint8)) for _ in range(2))
-    results["copy"] = seconds(tool, partial(tool.copy, target, source), *repeats), 2 * source.nbytes
-    return results
+        workload.check({key: read(key) for key in expected}, expected)
+        return microseconds(launch, tiny)
+
+    vectors = checked_time(with_vectors) if name in vector_kernels.WORKLOADS else None
+    ours = checked_time(partial(as_numba_code, "lanewise"))
+    numba, c = (
+        with_peers and rows.unless_it_fails(checked_time, peer) for peer in (partial(as_numba_code, "numba"), in_cuda_c)
+    )
+    # An array that starts as zeros is only written; another that changes is read too.
+    moved = sum(a.nbytes * (2 if key in expected and a.any() else 1) for key, a in arguments.items())
+    return {
+        "lanewise, with vector operators": vectors,
+        "lanewise": ours,
+        "numba-cuda": numba,
+        "CUDA C": c,
+        "speed over numba-cuda": numba and numba / ours,
+        "speed over CUDA C": c and c / ours,
+        "GB/s": moved / ours / 1000,
+        "share of a copy's bandwidth": moved / ours / copy_rate(tiny),
+    }
 
 
 if __name__ == "__main__":
-    os.environ["LANEWISE_DEVICE"] = "cuda"
-    chosen = CuPy() if sys.argv[1] == "cupy" else PythonKernels(sys.argv[1])
-    json.dump(measure(chosen, "--tiny" in sys.argv), sys.stdout)
+    rows.serve(NAMES, partial(measure, tiny="--tiny" in sys.argv))

@@ -15,13 +15,12 @@ toolkit.require()
 @pytest.fixture
 def worker(monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks" / "ptx")
-    monkeypatch.setenv("BENCHMARK_CUDA", "lanewise")
     return importlib.import_module("timing_worker")
 
 
 def test_lanewise(gpu, worker):
-    results = worker.measure(worker.PythonKernels("lanewise"), tiny=True)  # it checks each answer
-    assert list(results) == [*worker.workloads.WORKLOADS, "copy"]
+    rows = [worker.measure(name, tiny=True, with_peers=False) for name in worker.NAMES]  # each is checked
+    assert [bool(row["lanewise, with vector operators"]) for row in rows] == [True] * 4 + [False] * 5
 
 
 def test_cuda_c(worker):

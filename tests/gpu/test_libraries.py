@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from gpu import toolkit
 
-from lanewise import cuda
+from lanewise import cuda, diff, vec
 from lanewise.errors import CudaAPIError, DeviceError
 
 pytestmark = pytest.mark.skipif(not toolkit.is_on_hardware(), reason="runs under `make test-gpu`")
@@ -149,8 +149,37 @@ def test_arrays_go_to_each_library_and_come_back(torch, cupy):
         assert theirs.tolist() == ours.copy_to_host().tolist() == [6] * 32
 
 
-def test_jax_arrays_are_read(monkeypatch):
-    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+@cuda.jit
+def measure(points, lengths):
+    lengths[cuda.grid(1)] = vec.length(points[cuda.grid(1)].xyz)
+
+
+def test_each_librarys_arrays_hold_vectors(torch, cupy, rng):
+    points = rng.random((64, 4), np.float32)
+    for convert in (cupy.asarray, lambda a: torch.as_tensor(a, device="cuda")):
+        for part in (np.s_[:], np.s_[::2], np.s_[:, 1:]):  # the last is not aligned
+            lengths = convert(np.zeros(len(points[part]), np.float32))
+            measure[1, len(lengths)](cuda.as_vectors(convert(points)[part]), lengths)
+            np.testing.assert_allclose(lengths.tolist(), np.linalg.norm(points[part][:, :3], axis=1), 1e-6)
+
+
+@pytest.mark.parametrize("has_own_stream", [False, True])
+def test_gradients_flow_through_tensors_on_the_gpu(torch, has_own_stream):
+    @diff.torch_function
+    def lengths_of(points):
+        measure[1, len(points)](
+            cuda.as_vectors(points), lengths := cuda.device_array(len(points), np.float32)
+        )
+        return lengths
+
+    with torch.cuda.stream(torch.cuda.Stream() if has_own_stream else None):
+        points = (torch.rand(64, 3, device="cuda") + 1).requires_grad_()
+        torch.cuda._sleep(100_000_000)
+        (3 * lengths_of(2 * points)).sum().backward()
+        torch.testing.assert_close(points.grad, 6 * torch.nn.functional.normalize(points.detach()))
+
+
+def test_jax_arrays_are_read():
     jnp = pytest.importorskip("jax.numpy")
     add[1, 32](out := cuda.to_device(np.ones(32, np.float32)), jnp.arange(32.0))
     assert jnp.from_dlpack(out).tolist() == list(range(1, 33))

@@ -33,7 +33,7 @@ def require():
 def _ptxas():
     from cuda import pathfinder
 
-    return pathfinder.find_nvidia_binary_utility("ptxas")
+    return pathfinder.find_nvidia_binary_utility("ptxas") or "ptxas"
 
 
 @functools.lru_cache(maxsize=64)

@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[2]
 
 PROGRAM = """\
@@ -64,6 +66,7 @@ def test_the_stub_is_current():
 
 
 def test_mypy_knows_every_field_and_swizzle(tmp_path):
+    pytest.importorskip("mypy")
     (tmp_path / "program.py").write_text(PROGRAM)
     command = [sys.executable, "-m", "mypy", "--follow-imports=silent", "--cache-dir=cache", "program.py"]
     report = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=300).stdout
