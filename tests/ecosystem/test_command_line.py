@@ -1,8 +1,10 @@
 """The `lanewise` command. More of `run` is in host/test_programs.py."""
 
+import io
 import os
 import subprocess
 import sys
+from contextlib import redirect_stdout
 
 import numpy as np
 import pytest
@@ -85,6 +87,24 @@ def test_the_cache_is_shown_and_cleared(command, monkeypatch, tmp_path):
     assert not command("cache").startswith("0 entries")
     assert command("cache", "clear").startswith("deleted ")
     assert [path.name for path in folder.iterdir()] == ["notes.txt"]
+
+
+def test_an_entry_that_cannot_be_deleted_does_not_keep_the_others(command, monkeypatch, tmp_path):
+    monkeypatch.setenv("LANEWISE_CACHE_DIR", str(tmp_path))
+    for number in range(20):
+        (tmp_path / f"{number}.lanewise").touch()
+    (stuck := disk_cache.entries()[0]).unlink()
+    stuck.mkdir()  # refused on every system, as an open file is on Windows
+    assert stuck.name in command("cache", "clear", status=1)
+    assert disk_cache.entries() == [stuck]
+
+
+@pytest.mark.parametrize("arguments", [["info"], ["cache"], ["cache", "dir"], ["cache", "clear"]])
+def test_letters_that_the_output_lacks_are_escaped(monkeypatch, tmp_path, arguments):
+    monkeypatch.setenv("LANEWISE_CACHE_DIR", str(tmp_path / "Łucja"))
+    with redirect_stdout(io.TextIOWrapper(written := io.BytesIO(), "cp1252", write_through=True)):
+        assert _cli.main(arguments) == 0
+        assert rb"\u0141ucja" in written.getvalue()
 
 
 def test_the_demo_draws_its_scene(command, tmp_path):

@@ -111,3 +111,8 @@ def test_numbas_settings_are_one_module(python):
         print(numba.cuda.core.config.CUDA_WARN_ON_IMPLICIT_COPY)
         """
     assert python("-m", "lanewise", "run", "main.py", files={"main.py": program}) == "False\n"
+
+
+def test_the_cpu_has_the_hosts_memory(cpu):
+    total = pytest.importorskip("psutil").virtual_memory().total
+    assert cuda.current_context().get_memory_info().total == pytest.approx(total, rel=0.01)

@@ -6,6 +6,7 @@ import argparse
 import sys
 from contextlib import suppress
 
+from lanewise._cli.output import show
 from lanewise._runtime import disk_cache
 
 
@@ -22,14 +23,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(options: argparse.Namespace) -> int:
     try:
         if options.action == "dir":
-            print(disk_cache.folder())
+            show(str(disk_cache.folder()))
         elif options.action == "clear":
             before = summary()
-            for entry in disk_cache.entries():
-                entry.unlink(missing_ok=True)
-            print(f"deleted {before}")
+            disk_cache.delete(disk_cache.entries())
+            show(f"deleted {before}")
         else:
-            print(f"{summary()}; the limit is {disk_cache.MAX_BYTES // 2**20} MiB")
+            show(f"{summary()}; the limit is {disk_cache.MAX_BYTES // 2**20} MiB")
     except (OSError, RuntimeError) as error:  # the latter if there is no home folder
         print(f"lanewise cache: {error}", file=sys.stderr)
         return 1

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import lanewise
+from lanewise._cli.output import show
 from lanewise.errors import DeviceError
 
 
@@ -24,7 +25,7 @@ def main(options: argparse.Namespace) -> int:
     except (OSError, DeviceError, ValueError) as error:  # the last for a bad LANEWISE_ setting
         print(f"lanewise demo: {error}", file=sys.stderr)
         return 1
-    print(f"the kernel is in {source}")
+    show(f"the kernel is in {source}")
     return 0
 
 

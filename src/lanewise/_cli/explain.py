@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 
+from lanewise._cli.output import show
 from lanewise._cli.run import add_program, run_program
 
 add_arguments = add_program
@@ -27,7 +28,7 @@ def main(options: argparse.Namespace) -> int:
     finally:
         watchers.remove(explain)
         for text in texts:
-            print(f"\n{text}")
+            show(f"\n{text}")
     if not texts:
         print("The program launched no kernel.")
     return 0

@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 import lanewise
 from lanewise._cli import cache
+from lanewise._cli.output import show
 from lanewise.errors import CudaSupportError, LanewiseError, LanewiseWarning
 
 _NEEDED = ("numpy", "ml_dtypes", "llvmlite")
@@ -42,7 +43,7 @@ def _show(label: str, describe: Callable[[], str]) -> bool:
         text, is_sound = describe(), True
     except (LanewiseError, ImportError, OSError, RuntimeError, ValueError) as error:
         text, is_sound = f"error: {error}", False
-    print(f"{label:<12}" + text.replace("\n", "\n" + " " * 12))
+    show(f"{label:<12}" + text.replace("\n", "\n" + " " * 12))
     return is_sound
 
 

@@ -33,6 +33,18 @@ def entries() -> list[Path]:
     return list(folder().glob(f"*{_SUFFIX}"))
 
 
+def delete(paths: Iterable[Path]) -> None:
+    """Delete all that can be, and then raise if any could not. Windows keeps a file while it is open."""
+    refusals = []
+    for path in paths:
+        try:
+            path.unlink(missing_ok=True)
+        except OSError as error:
+            refusals.append(error)
+    if refusals:
+        raise refusals[0]
+
+
 @cache
 def installation() -> str:
     """Return text that changes with any file of lanewise, by the test that Python uses for its bytecode."""
@@ -85,10 +97,11 @@ def _store(key: bytes, contents: bytes) -> None:
 
 def _evict() -> None:
     """Delete the entries that were used longest ago, down to nine tenths of the cap."""
-    room = MAX_BYTES * 9 // 10
+    room, oldest = MAX_BYTES * 9 // 10, []
     for status, path in sorted(
         ((each.stat(), each) for each in entries()), key=lambda pair: -pair[0].st_mtime
     ):
         room -= status.st_size
         if room < 0:
-            path.unlink(missing_ok=True)
+            oldest.append(path)
+    delete(oldest)

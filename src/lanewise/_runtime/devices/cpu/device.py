@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import itertools
-import os
 import time
 import weakref
 from collections.abc import Callable, Sequence
@@ -20,6 +19,7 @@ from lanewise._options import Options
 from lanewise._runtime.addresses import HostArray, address_of, bounds_of
 from lanewise._runtime.devices.cpu.attributes import ATTRIBUTES, attribute_named
 from lanewise._runtime.devices.cpu.queues import QUEUES, Task
+from lanewise._runtime.devices.cpu.system_memory import free_and_total
 from lanewise._runtime.devices.cpu.threads import thread_count
 from lanewise._runtime.devices.protocol import (
     ALIGNMENT,
@@ -128,9 +128,7 @@ class CpuDevice:
         return 0
 
     def memory_info(self) -> tuple[int, int]:
-        pages = _system_value("SC_PHYS_PAGES") or 2**21  # where the system will not say, 8 GiB
-        page_size = _system_value("SC_PAGE_SIZE") or 4096
-        return (_system_value("SC_AVPHYS_PAGES") or pages) * page_size, pages * page_size
+        return free_and_total()
 
     def allocate(
         self, size: int, kind: MemoryKind = "device", overwritten: bool = False, stream: int = 0
@@ -226,10 +224,3 @@ class CpuDevice:
     def synchronize(self, stream: int | None = None) -> None:
         if QUEUES.is_active:
             QUEUES.synchronize(stream or 0)
-
-
-def _system_value(name: str) -> int:
-    try:
-        return max(os.sysconf(name), 0)
-    except (AttributeError, ValueError, OSError):
-        return 0
