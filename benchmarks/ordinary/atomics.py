@@ -1,12 +1,14 @@
 """Kernels that add to cells which other threads add to as well."""
 
+import math
+
 import numpy as np
 from lanewise import cuda, vec
 from lanewise.cuda import float32x2, int32x2
 from numba import get_num_threads, prange
-from numpy import float32, float64, int32, uint8, uint32
+from numpy import float32, float64, int32, int64, uint8, uint32, uint64
 
-from .cases import Case, cover, floats, integers, parallel, serial, workload
+from .cases import Case, cover, floats, inlined, integers, parallel, serial, workload
 
 
 @workload("classic")
@@ -338,3 +340,193 @@ def hough_votes(tiny):
     turns = np.arange(angles) * np.pi / angles
     inputs = (floats(0, n, n) < 0.06).astype(uint8), *((1024 * f(turns)).astype(int32) for f in (np.cos, np.sin))
     return Case(kernel[cover((n, n), (16, 16))], cpu, inputs, (np.zeros((angles, 3 * n), int32),))
+
+
+@workload("set5")
+def two_point_correlation(tiny):
+    """Histograms of the angles between galaxies and random points: a block to a random set, in shared memory."""
+    n, sets = (150, 2) if tiny else (200, 12)
+    threads, bins = 128, 20
+
+    def find_bin(edges, dot):
+        low, high = 0, bins
+        while high > low + 1:
+            middle = (low + high) // 2
+            if dot >= edges[middle]:
+                high = middle
+            else:
+                low = middle
+        return low
+
+    on_gpu, on_cpu = cuda.jit(find_bin, device=True), inlined(find_bin)
+
+    @cuda.jit
+    def kernel(galaxies, randoms, edges, histograms):
+        tile = cuda.shared.array((threads, 3), float64)
+        counts = cuda.shared.array(bins, uint32)
+        tid, s = cuda.threadIdx.x, cuda.blockIdx.x
+        if tid < bins:
+            counts[tid] = 0
+        for start in range(0, galaxies.shape[0], threads):
+            if start + tid < galaxies.shape[0]:
+                for axis in range(3):
+                    tile[tid, axis] = galaxies[start + tid, axis]
+            cuda.syncthreads()
+            for j in range(tid, randoms.shape[1], threads):
+                x, y, z = randoms[s, j, 0], randoms[s, j, 1], randoms[s, j, 2]
+                for k in range(min(threads, galaxies.shape[0] - start)):
+                    dot = x * tile[k, 0] + y * tile[k, 1] + z * tile[k, 2]
+                    if edges[bins] <= dot < edges[0]:
+                        cuda.atomic.add(counts, on_gpu(edges, dot), 1)
+            cuda.syncthreads()
+        if tid < bins:
+            histograms[s, tid] = counts[tid]
+
+    @parallel
+    def cpu(galaxies, randoms, edges, histograms):
+        for s in prange(len(randoms)):
+            counts = np.zeros(bins, int64)
+            for j in range(randoms.shape[1]):
+                x, y, z = randoms[s, j, 0], randoms[s, j, 1], randoms[s, j, 2]
+                for k in range(len(galaxies)):
+                    dot = x * galaxies[k, 0] + y * galaxies[k, 1] + z * galaxies[k, 2]
+                    if edges[bins] <= dot < edges[0]:
+                        counts[on_cpu(edges, dot)] += 1
+            histograms[s] = counts
+
+    points = floats(0, sets + 1, n, 3).astype(float64)
+    points /= np.linalg.norm(points, axis=2, keepdims=True)
+    inputs = points[0], points[1:], np.cos(np.geomspace(0.002, 1.2, bins + 1))
+    return Case(kernel[sets, threads], cpu, inputs, (np.zeros((sets, bins), int64),))
+
+
+@workload("set5")
+def rasterise_points(tiny):
+    """A scatter plot of a table: the count of the points in each pixel, and their largest value. Some are NaN."""
+    n, height, width = (500, 6, 9) if tiny else (600_000, 300, 400)
+
+    @cuda.jit
+    def kernel(xs, ys, values, xmin, xmax, ymin, ymax, counts, largest):
+        i = cuda.grid(1)
+        if i >= xs.shape[0]:
+            return
+        x, y = xs[i], ys[i]
+        if xmin <= x < xmax and ymin <= y < ymax:
+            column = int((x - xmin) * (counts.shape[1] / (xmax - xmin)))
+            row = int((y - ymin) * (counts.shape[0] / (ymax - ymin)))
+            cuda.atomic.add(counts, (row, column), 1)
+            if not math.isnan(values[i]):
+                cuda.atomic.max(largest, (row, column), values[i])
+
+    @parallel
+    def cpu(xs, ys, values, xmin, xmax, ymin, ymax, counts, largest):
+        parts, (ny, nx) = get_num_threads(), counts.shape
+        own_counts, own_largest = np.zeros((parts, ny, nx), uint32), np.full((parts, ny, nx), -np.inf)
+        x_scale, y_scale = nx / (xmax - xmin), ny / (ymax - ymin)
+        for part in prange(parts):
+            for i in range(part * xs.size // parts, (part + 1) * xs.size // parts):
+                x, y = xs[i], ys[i]
+                if xmin <= x < xmax and ymin <= y < ymax:
+                    row, column = int((y - ymin) * y_scale), int((x - xmin) * x_scale)
+                    own_counts[part, row, column] += 1
+                    if values[i] > own_largest[part, row, column]:
+                        own_largest[part, row, column] = values[i]
+        for row in prange(ny):
+            for part in range(parts):
+                for column in range(nx):
+                    counts[row, column] += own_counts[part, row, column]
+                    largest[row, column] = max(largest[row, column], own_largest[part, row, column])
+
+    xs, ys, values = np.random.default_rng(0).normal(size=(3, n))
+    values[floats(1, n) < 0.02] = np.nan
+    outputs = np.zeros((height, width), uint32), np.full((height, width), -np.inf)
+    return Case(kernel[cover(n, 512)], cpu, (xs, ys, values, -3.0, 3.0, -2.5, 2.5), outputs)
+
+
+@workload("set6")
+def bellman_ford(tiny):
+    """Shortest paths from one node: a thread to an edge, an atomic minimum, and launches until nothing changes."""
+    nodes, edges = (60, 400) if tiny else (30_000, 240_000)
+    unreached = 2**30
+
+    @cuda.jit
+    def relax(edge_list, changed, distance):
+        e = cuda.blockIdx.x * cuda.blockDim.x + cuda.threadIdx.x
+        if e >= edge_list.shape[0]:
+            return
+        u, v, weight = edge_list[e, 0], edge_list[e, 1], edge_list[e, 2]
+        if distance[u] == unreached:
+            return
+        candidate = distance[u] + weight
+        if candidate < distance[v]:
+            cuda.atomic.min(distance, v, candidate)
+            changed[0] = 1
+
+    def gpu(edge_list, changed, distance):
+        changed[0] = 1
+        while changed[0]:
+            changed[0] = 0
+            relax[cover(edges, 1024)](edge_list, changed, distance)
+
+    @parallel
+    def cpu(edge_list, changed, distance):
+        changed[0] = 1
+        while changed[0]:
+            changed[0] = 0
+            for e in prange(len(edge_list)):  # a store that loses a race is made again in the next round
+                u, v, weight = edge_list[e, 0], edge_list[e, 1], edge_list[e, 2]
+                if distance[u] + weight < distance[v]:
+                    distance[v] = distance[u] + weight
+                    changed[0] = 1
+
+    ends = np.sort(integers(0, nodes, edges)), integers(1, nodes, edges)
+    distance = np.full(nodes, unreached, int32)
+    distance[ends[0][0]] = 0
+    return Case(gpu, cpu, (np.stack([*ends, 1 + integers(2, 100, edges)], 1), np.zeros(1, int32)), (distance,))
+
+
+@workload("set6")
+def hash_counts(tiny):
+    """Count 64-bit keys in a hash table, whose slots are claimed by compare-and-swap. A CPU thread owns a range."""
+    n, distinct, slots = (500, 60, 4096) if tiny else (1_000_000, 50_000, 2**17)
+    empty = -1
+
+    def mix(key):
+        h = uint64(key) * uint64(0x9E3779B97F4A7C15)
+        return int64(h >> uint64(40)) % slots
+
+    on_gpu, on_cpu = cuda.jit(mix, device=True), serial(mix)
+
+    @cuda.jit
+    def kernel(keys, table, counts):
+        start, stride = cuda.grid(1), cuda.gridsize(1)
+        for i in range(start, keys.shape[0], stride):
+            key = keys[i]
+            slot = on_gpu(key)
+            while True:
+                previous = cuda.atomic.cas(table, slot, empty, key)
+                if previous == empty or previous == key:  # noqa: SIM109
+                    cuda.atomic.add(counts, slot, 1)
+                    break
+                slot = (slot + 1) % slots
+
+    @parallel
+    def cpu(keys, table, counts):
+        parts = get_num_threads()
+        for part in prange(parts):
+            low, high = int64(part) * slots // parts, (int64(part) + 1) * slots // parts
+            for key in keys:
+                slot = on_cpu(key)
+                if low <= slot < high:
+                    while table[slot] != key and table[slot] != empty:
+                        slot = slot + 1 if slot + 1 < high else low
+                    table[slot] = key
+                    counts[slot] += 1
+
+    def canonical(table, counts):
+        order = np.argsort(table)
+        return table[order], counts[order]
+
+    keys = integers(0, 2**62, distinct, int64)[(floats(1, n) ** 2 * (distinct - 1)).astype(int32)]
+    outputs = np.full(slots, empty, int64), np.zeros(slots, int32)
+    return Case(kernel[2 if tiny else 320, 128], cpu, (keys,), outputs, canonical=canonical)

@@ -33,10 +33,11 @@ class Workload(NamedTuple):
 
 
 def workload(group):
-    """Register a function that makes a case. Its family is the name of its module."""
+    """Register a function that makes a case. Its family is the name of its module, or of the package of a long one."""
 
     def register(make):
-        WORKLOADS[make.__name__] = Workload(make.__module__.rpartition(".")[2], group, make)
+        family = make.__module__.removeprefix(f"{__package__}.").partition(".")[0]
+        WORKLOADS[make.__name__] = Workload(family, group, make)
         return make
 
     return register

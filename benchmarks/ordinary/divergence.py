@@ -1,11 +1,13 @@
 """Kernels whose neighbouring threads take different paths: searches, and walks of graphs and lists."""
 
+import math
+
 import numpy as np
 from lanewise import cuda
 from numba import prange
-from numpy import float32, int32, uint8
+from numpy import float32, int32, int64, uint8
 
-from .cases import Case, cover, floats, integers, parallel, per_thread, serial, workload
+from .cases import Case, cover, floats, inlined, integers, parallel, per_thread, serial, workload
 
 
 @workload("classic")
@@ -300,3 +302,186 @@ def collatz_steps(tiny):
         out[i] = steps
 
     return per_thread(body, (), np.zeros(300 if tiny else 100_000, int32))
+
+
+@workload("set5")
+def ray_march(tiny):
+    """Sphere tracing of a floor, a ring and a row of balls, shaded by the gradient of the distance."""
+    height, width = (11, 19) if tiny else (99, 176)
+
+    def tracer(jit):
+        @jit
+        def scene(x, y, z):
+            across = x - 2.0 * math.floor(x / 2.0) - 1.0
+            balls = math.sqrt(across**2 + y**2 + (z - 6.0) ** 2) - 0.7
+            ring = math.sqrt((math.sqrt(x**2 + (y - 0.2) ** 2) - 0.8) ** 2 + (z - 3.5) ** 2) - 0.2
+            return min(y + 1.0, balls, ring)
+
+        @jit
+        def shade(u, v):
+            norm = math.sqrt(u * u + v * v + 1.0)
+            dx, dy, dz = u / norm, v / norm, 1.0 / norm
+            t = 0.0
+            for _ in range(80):
+                x, y, z = t * dx, t * dy, t * dz
+                d = scene(x, y, z)
+                if d < 1e-3:
+                    nx, ny, nz = scene(x + 1e-3, y, z) - d, scene(x, y + 1e-3, z) - d, scene(x, y, z + 1e-3) - d
+                    return 0.1 + max(0.0, (0.5 * nx + 0.7 * ny - 0.5 * nz) / math.sqrt(nx * nx + ny * ny + nz * nz))
+                t += d
+                if t > 30.0:
+                    break
+            return 0.6 - 0.3 * v
+
+        return shade
+
+    on_gpu, on_cpu = tracer(cuda.jit(device=True)), tracer(serial)
+
+    @cuda.jit
+    def kernel(image):
+        px, py = cuda.grid(2)
+        h, w = image.shape
+        if px >= w or py >= h:
+            return
+        image[py, px] = on_gpu((px - w / 2) / h, (h / 2 - py) / h)
+
+    @parallel
+    def cpu(image):
+        h, w = image.shape
+        for py in prange(h):
+            for px in range(w):
+                image[py, px] = on_cpu((px - w / 2) / h, (h / 2 - py) / h)
+
+    return Case(kernel[cover((width, height), (8, 8))], cpu, (), (np.zeros((height, width), float32),), 1e-5)
+
+
+@workload("set5")
+def nearest_neighbours(tiny):
+    """The 8 nearest points to each query, kept in order by insertion. Coordinates are whole, so ties are exact."""
+    queries, points = (70, 40) if tiny else (2000, 1000)
+    k = 8
+
+    def search(query, known, best, best_at):
+        for slot in range(k):
+            best[slot], best_at[slot] = math.inf, -1
+        for j in range(known.shape[0]):
+            distance = float32(0.0)
+            for d in range(known.shape[1]):
+                difference = query[d] - known[j, d]
+                distance += difference * difference
+            if distance >= best[k - 1]:
+                continue
+            slot = k - 1
+            while slot > 0 and best[slot - 1] > distance:
+                best[slot], best_at[slot] = best[slot - 1], best_at[slot - 1]
+                slot -= 1
+            best[slot], best_at[slot] = distance, j
+
+    on_gpu, on_cpu = cuda.jit(search, device=True), serial(search)
+
+    @cuda.jit
+    def kernel(wanted, known, nearest):
+        q = cuda.grid(1)
+        if q < wanted.shape[0]:
+            best, best_at = cuda.local.array(k, float32), cuda.local.array(k, int32)
+            on_gpu(wanted[q], known, best, best_at)
+            for slot in range(k):
+                nearest[q, slot] = best_at[slot]
+
+    @parallel
+    def cpu(wanted, known, nearest):
+        for q in prange(len(wanted)):
+            on_cpu(wanted[q], known, np.empty(k, float32), nearest[q])
+
+    inputs = integers(0, 1000, (queries, 4)).astype(float32), integers(1, 1000, (points, 4)).astype(float32)
+    return Case(kernel[cover(queries, 64)], cpu, inputs, (np.zeros((queries, k), int64),))
+
+
+@workload("set6")
+def n_queens(tiny):
+    """Each thread places the first four queens by its index, and counts the ways to finish with a stack of masks."""
+    size, placed = 6 if tiny else 12, 4
+
+    def solve(index, n, stack):
+        full, columns, left, right = (1 << n) - 1, 0, 0, 0
+        for _ in range(placed):
+            bit = 1 << (index % n)
+            index //= n
+            if bit & (columns | left | right):
+                return 0
+            columns, left, right = columns | bit, (left | bit) << 1, (right | bit) >> 1
+        depth, found, free = 0, 0, full & ~(columns | left | right)
+        while free != 0 or depth > 0:
+            if free == 0:
+                depth -= 1
+                columns, left, right, free = stack[depth, 0], stack[depth, 1], stack[depth, 2], stack[depth, 3]
+                continue
+            bit = free & -free
+            free ^= bit
+            if columns | bit == full:
+                found += 1
+            else:
+                stack[depth, 0], stack[depth, 1], stack[depth, 2], stack[depth, 3] = columns, left, right, free
+                depth += 1
+                columns, left, right = columns | bit, (left | bit) << 1, (right | bit) >> 1
+                free = full & ~(columns | left | right)
+        return found
+
+    on_gpu, on_cpu = cuda.jit(solve, device=True), serial(solve)
+
+    @cuda.jit
+    def kernel(n, solutions):
+        stack = cuda.local.array((16, 4), int32)
+        i = cuda.grid(1)
+        if i < solutions.size:
+            solutions[i] = on_gpu(i, n, stack)
+
+    @parallel
+    def cpu(n, solutions):
+        for chunk in prange((solutions.size + 255) // 256):
+            stack = np.empty((16, 4), int32)
+            for i in range(chunk * 256, min(chunk * 256 + 256, solutions.size)):
+                solutions[i] = on_cpu(i, n, stack)
+
+    return Case(kernel[cover(size**placed, 96)], cpu, (size,), (np.zeros(size**placed, int64),))
+
+
+@workload("set6")
+def viewshed(tiny):
+    """The cells of a terrain that a tower sees. Each walks Bresenham's line towards it, until a hill is in the way."""
+    n = 37 if tiny else 250
+
+    def is_visible(terrain, row, column, tower_row, tower_column, eye):
+        rows, columns = abs(tower_row - row), abs(tower_column - column)
+        row_step, column_step = 1 if tower_row > row else -1, 1 if tower_column > column else -1
+        steps, error, ground = max(rows, columns), columns - rows, terrain[row, column] + 2
+        for step in range(1, steps):
+            twice = 2 * error
+            if twice > -rows:
+                error -= rows
+                column += column_step
+            if twice < columns:
+                error += columns
+                row += row_step
+            if (terrain[row, column] - ground) * steps > (eye - ground) * step:
+                return False
+        return True
+
+    on_gpu, on_cpu = cuda.jit(is_visible, device=True), inlined(is_visible)
+
+    @cuda.jit
+    def kernel(terrain, tower_row, tower_column, eye, visible):
+        i, j = cuda.grid(2)
+        if i < terrain.shape[0] and j < terrain.shape[1]:
+            visible[i, j] = on_gpu(terrain, i, j, tower_row, tower_column, eye)
+
+    @parallel
+    def cpu(terrain, tower_row, tower_column, eye, visible):
+        for i in prange(terrain.shape[0]):
+            for j in range(terrain.shape[1]):
+                visible[i, j] = on_cpu(terrain, int64(i), j, tower_row, tower_column, eye)
+
+    y, x = np.indices((n, n)) * (12 / n)
+    terrain = (300 + 120 * np.sin(x) * np.cos(1.3 * y) + 40 * np.sin(3.1 * x + 2.3 * y)).astype(np.int16)
+    inputs = terrain, n // 2, n // 3, 500
+    return Case(kernel[cover((n, n), (16, 16))], cpu, inputs, (np.zeros((n, n), uint8),))

@@ -1,5 +1,7 @@
 """Kernels whose neighbouring threads read from places that are far apart."""
 
+import math
+
 import numpy as np
 from lanewise import cuda
 from lanewise.cuda import float32x3, float32x4
@@ -294,3 +296,193 @@ def embedding_bags(tiny):
     starts = np.concatenate([[0], np.cumsum(1 + integers(0, 40, bags))]).astype(int32)
     inputs = floats(1, words, width), starts, integers(2, words, starts[-1])
     return Case(kernel[bags, width], cpu, inputs, (np.zeros((bags, width), float32),), 1e-5)
+
+
+@workload("set5")
+def back_projection(tiny):
+    """Parallel-beam tomography: each pixel sums what the detector saw of it at every angle, between two bins."""
+    n, views = (21, 7) if tiny else (200, 90)
+
+    @cuda.jit
+    def kernel(sinogram, cosines, sines, image):
+        ix, iy = cuda.grid(2)
+        ny, nx = image.shape
+        if ix >= nx or iy >= ny:
+            return
+        n_views, n_bins = sinogram.shape
+        x, y = ix - (nx - 1) * 0.5, iy - (ny - 1) * 0.5
+        total = 0.0
+        for view in range(n_views):
+            u = x * cosines[view] + y * sines[view] + (n_bins - 1) * 0.5
+            low = int(math.floor(u))  # noqa: RUF046
+            if low < 0 or low >= n_bins - 1:
+                continue
+            weight = u - low
+            total += (1.0 - weight) * sinogram[view, low] + weight * sinogram[view, low + 1]
+        image[iy, ix] = total * math.pi / n_views
+
+    @parallel
+    def cpu(sinogram, cosines, sines, image):
+        (ny, nx), (n_views, n_bins) = image.shape, sinogram.shape
+        for iy in prange(ny):
+            totals = np.zeros(nx)
+            for view in range(n_views):
+                seen, cosine = sinogram[view], cosines[view]
+                offset = (iy - (ny - 1) * 0.5) * sines[view] + (n_bins - 1) * 0.5 - (nx - 1) * 0.5 * cosine
+                for ix in range(nx):
+                    u = ix * float64(cosine) + offset
+                    if 0 <= u < n_bins - 1:
+                        low = int(u)
+                        weight = u - low
+                        totals[ix] += (1.0 - weight) * seen[low] + weight * seen[low + 1]
+            for ix in range(nx):
+                image[iy, ix] = totals[ix] * math.pi / n_views
+
+    angles = np.linspace(0, np.pi, views, endpoint=False, dtype=float32)
+    sinogram = floats(0, views, n * 5 // 4)
+    sinogram[:, [0, -1]] = 0  # so that rounding at the detector's ends does not matter
+    inputs, outputs = (sinogram, np.cos(angles), np.sin(angles)), (np.zeros((n, n), float32),)
+    return Case(kernel[cover((n, n), (16, 16))], cpu, inputs, outputs, 1e-5)
+
+
+@workload("set5")
+def spmv_jagged(tiny):
+    """A sparse matrix times a vector. The GPU's side has jagged diagonals, longest row first, and the CPU's has CSR."""
+    n, band = 150 if tiny else 200_000, 5000
+
+    @cuda.jit
+    def kernel(diagonal_starts, lengths, rows, columns, values, x, y):
+        i = cuda.blockIdx.x * cuda.blockDim.x + cuda.threadIdx.x
+        if i < y.shape[0]:
+            total = float32(0.0)
+            for k in range(lengths[i]):
+                j = diagonal_starts[k] + i
+                total += values[j] * x[columns[j]]
+            y[rows[i]] = total
+
+    @parallel
+    def multiply(starts, columns, values, x, y):
+        for row in prange(y.size):
+            total = float32(0)
+            for k in range(starts[row], starts[row + 1]):
+                total += values[k] * x[columns[k]]
+            y[row] = total
+
+    def gpu(*arrays):
+        kernel[cover(n, 192)](*arrays[:5], *arrays[8:])
+
+    def cpu(*arrays):
+        multiply(*arrays[5:])
+
+    lengths = 3 + (50 * floats(0, n) ** 2).astype(int32)
+    starts = np.concatenate([[0], np.cumsum(lengths)]).astype(int32)
+    columns = (np.repeat(np.arange(n, dtype=int32), lengths) + integers(1, band, starts[-1]) - band // 2) % n
+    values, rows = floats(2, starts[-1]), np.argsort(-lengths, kind="stable").astype(int32)
+    diagonals = [starts[rows[: np.count_nonzero(lengths > k)]] + k for k in range(lengths.max())]
+    order, diagonal_starts = np.concatenate(diagonals), np.cumsum([0, *map(len, diagonals)], dtype=int32)
+    inputs = diagonal_starts, lengths[rows], rows, columns[order], values[order], starts, columns, values, floats(3, n)
+    return Case(gpu, cpu, inputs, (np.zeros(n, float32),), 1e-5)
+
+
+@workload("set6")
+def euler_fluxes(tiny):
+    """The fluxes of a gas through the four faces of each cell of a mesh. Each side has the layout that suits it."""
+    n = 150 if tiny else 80_000
+    half, gamma, smoothing = float32(0.5), float32(1.4), float32(0.2)
+
+    def solver(jit):
+        @jit
+        def state(variables, i):
+            density, energy = variables[0, i], variables[4, i]
+            mx, my, mz = variables[1, i], variables[2, i], variables[3, i]
+            speed_squared = (mx * mx + my * my + mz * mz) / (density * density)
+            pressure = (gamma - float32(1)) * (energy - half * density * speed_squared)
+            fastest = math.sqrt(speed_squared) + math.sqrt(gamma * pressure / density)
+            return density, mx, my, mz, energy, pressure, fastest
+
+        @jit
+        def update(variables, neighbours, normals, fluxes, i):
+            d, mx, my, mz, e, p, fastest = state(variables, i)
+            fd = fx = fy = fz = fe = float32(0)
+            for face in range(4):
+                other = neighbours[face, i]
+                nx, ny, nz = normals[0, face, i], normals[1, face, i], normals[2, face, i]
+                if other >= 0:
+                    d2, mx2, my2, mz2, e2, p2, fastest2 = state(variables, other)
+                    damping = -math.sqrt(nx * nx + ny * ny + nz * nz) * smoothing * half * (fastest + fastest2)
+                    v, v2 = (mx * nx + my * ny + mz * nz) / d, (mx2 * nx + my2 * ny + mz2 * nz) / d2
+                    fd += damping * (d - d2) + half * (d * v + d2 * v2)
+                    fx += damping * (mx - mx2) + half * (mx * v + mx2 * v2 + (p + p2) * nx)
+                    fy += damping * (my - my2) + half * (my * v + my2 * v2 + (p + p2) * ny)
+                    fz += damping * (mz - mz2) + half * (mz * v + mz2 * v2 + (p + p2) * nz)
+                    fe += damping * (e - e2) + half * ((e + p) * v + (e2 + p2) * v2)
+                else:  # a wall
+                    fx, fy, fz = fx + nx * p, fy + ny * p, fz + nz * p
+            fluxes[0, i], fluxes[1, i], fluxes[2, i], fluxes[3, i], fluxes[4, i] = fd, fx, fy, fz, fe
+
+        return update
+
+    on_gpu, on_cpu = solver(cuda.jit(device=True)), solver(inlined)
+
+    @cuda.jit
+    def kernel(variables, neighbours, normals, _variables, _neighbours, _normals, fluxes):
+        i = cuda.grid(1)
+        if i < variables.shape[1]:
+            on_gpu(variables, neighbours, normals, fluxes, i)
+
+    @parallel
+    def cpu(_variables, _neighbours, _normals, variables, neighbours, normals, fluxes):
+        by_variable, by_face, by_axis = variables.T, neighbours.T, normals.T
+        for i in prange(len(variables)):
+            on_cpu(by_variable, by_face, by_axis, fluxes, i)
+
+    variables = floats(0, 5, n) + np.array([[1], [-0.5], [-0.5], [-0.5], [3]], float32)
+    neighbours = (np.arange(n, dtype=int32) + integers(1, 4000, (4, n)) - 2000) % n
+    neighbours[floats(2, 4, n) < 0.03] = -1
+    mesh = variables, neighbours, floats(3, 3, 4, n) - 0.5
+    inputs = *mesh, *(each.T.copy() for each in mesh)
+    return Case(kernel[cover(n, 192)], cpu, inputs, (np.zeros((5, n), float32),), 1e-5)
+
+
+@workload("set6")
+def gather_fields(tiny):
+    """Particle-in-cell: each particle is pushed by the field at the 8 corners of its cell, in a periodic box."""
+    n, side = (200, 5) if tiny else (250_000, 32)
+
+    def push(x, y, z, ex, ey, ez, inverse_spacing, kick, ux, uy, uz, p):
+        nx, ny, nz = ex.shape
+        cx, cy, cz = x[p] * inverse_spacing, y[p] * inverse_spacing, z[p] * inverse_spacing
+        i0, j0, k0 = int(cx), int(cy), int(cz)
+        wx, wy, wz = (1.0 - (cx - i0), cx - i0), (1.0 - (cy - j0), cy - j0), (1.0 - (cz - k0), cz - k0)
+        fx = fy = fz = 0.0
+        for a in range(2):
+            i = i0 + a if i0 + a < nx else 0
+            for b in range(2):
+                j = j0 + b if j0 + b < ny else 0
+                for c in range(2):
+                    k = k0 + c if k0 + c < nz else 0
+                    weight = wx[a] * wy[b] * wz[c]
+                    fx += weight * ex[i, j, k]
+                    fy += weight * ey[i, j, k]
+                    fz += weight * ez[i, j, k]
+        ux[p] += kick * fx
+        uy[p] += kick * fy
+        uz[p] += kick * fz
+
+    on_gpu, on_cpu = cuda.jit(push, device=True), inlined(push)
+
+    @cuda.jit
+    def kernel(x, y, z, ex, ey, ez, inverse_spacing, kick, ux, uy, uz):
+        p = cuda.grid(1)
+        if p < x.shape[0]:
+            on_gpu(x, y, z, ex, ey, ez, inverse_spacing, kick, ux, uy, uz, p)
+
+    @parallel
+    def cpu(x, y, z, ex, ey, ez, inverse_spacing, kick, ux, uy, uz):
+        for p in prange(len(x)):
+            on_cpu(x, y, z, ex, ey, ez, inverse_spacing, kick, ux, uy, uz, p)
+
+    positions = floats(0, 3, n).astype(float64)
+    by_cell = np.lexsort((positions[::-1] * side).astype(int32))
+    inputs = *(each[by_cell] for each in positions), *floats(1, 3, side, side, side).astype(float64), float(side), 0.1
+    return Case(kernel[cover(n, 256)], cpu, inputs, tuple(floats(2, 3, n).astype(float64)), 1e-12)

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 from lanewise import cuda
-from numba import prange
+from numba import njit, prange
 from numpy import float32, float64, int32, int64, uint32, uint64
 
-from .cases import Case, cover, floats, integers, parallel, per_thread, serial, workload
+from .cases import Case, cover, floats, inlined, integers, parallel, per_thread, serial, workload
 
 
 @workload("classic")
@@ -363,3 +363,172 @@ def spiking_neurons(tiny):
 
     count = 70 if tiny else 30_000
     return per_thread(body, (5 + 20 * floats(0, count).astype(np.float64),), np.zeros(count), 1e-6)
+
+
+@workload("set5")
+def mri_q(tiny):
+    """The Q matrix of MRI reconstruction: each voxel sums a sine and a cosine for each record of the trajectory."""
+    voxels, samples = (100, 9) if tiny else (4096, 160)
+    two_pi = float32(2 * math.pi)
+
+    def integrate(trajectory, x, y, z):
+        real = imaginary = float32(0.0)
+        for k in range(trajectory.shape[0]):
+            sample = trajectory[k]
+            phase = two_pi * (sample.kx * x + sample.ky * y + sample.kz * z)
+            real += sample.magnitude * math.cos(phase)
+            imaginary += sample.magnitude * math.sin(phase)
+        return real, imaginary
+
+    on_gpu, on_cpu = cuda.jit(integrate, device=True), serial(integrate)
+
+    @cuda.jit
+    def kernel(trajectory, x, y, z, real, imaginary):
+        i = cuda.blockIdx.x * cuda.blockDim.x + cuda.threadIdx.x
+        if i < x.size:
+            real[i], imaginary[i] = on_gpu(trajectory, x[i], y[i], z[i])
+
+    @parallel
+    def cpu(trajectory, x, y, z, real, imaginary):
+        for i in prange(x.size):
+            real[i], imaginary[i] = on_cpu(trajectory, x[i], y[i], z[i])
+
+    record = np.dtype([(name, float32) for name in ("kx", "ky", "kz", "magnitude")], align=True)
+    trajectory = (floats(0, samples, 4) * float32([16, 16, 16, 1]) - float32([8, 8, 8, 0])).view(record).ravel()
+    inputs, outputs = (trajectory, *(floats(1, 3, voxels) - 0.5)), tuple(np.zeros((2, voxels), float32))
+    return Case(kernel[cover(voxels, 256)], cpu, inputs, outputs, 1e-4)
+
+
+@workload("set5")
+def coulomb_potential(tiny):
+    """The potential of atoms on a plane of a grid. A thread has two points, a block's width apart."""
+    n, count = (32, 9) if tiny else (256, 400)
+
+    @cuda.jit(fastmath=True)
+    def kernel(atoms, spacing, energy):
+        column = cuda.blockIdx.x * cuda.blockDim.x * 2 + cuda.threadIdx.x
+        row = cuda.blockIdx.y * cuda.blockDim.y + cuda.threadIdx.y
+        x1, x2, y = spacing * float32(column), spacing * float32(column + cuda.blockDim.x), spacing * float32(row)
+        first = second = float32(0.0)
+        for a in range(atoms.shape[0]):
+            dy = y - atoms[a, 1]
+            off_line = dy * dy + atoms[a, 2] * atoms[a, 2]
+            dx1, dx2 = x1 - atoms[a, 0], x2 - atoms[a, 0]
+            first += atoms[a, 3] / math.sqrt(dx1 * dx1 + off_line)
+            second += atoms[a, 3] / math.sqrt(dx2 * dx2 + off_line)
+        energy[row, column] += first
+        energy[row, column + cuda.blockDim.x] += second
+
+    @njit(parallel=True, fastmath=True, error_model="numpy")
+    def cpu(atoms, spacing, energy):
+        xs = spacing * np.arange(energy.shape[1]).astype(float32)
+        for row in prange(energy.shape[0]):
+            line, y = energy[row], spacing * float32(row)
+            for a in range(len(atoms)):
+                x, dy, charge = atoms[a, 0], y - atoms[a, 1], atoms[a, 3]
+                off_line = dy * dy + atoms[a, 2] * atoms[a, 2]
+                for column in range(len(line)):
+                    dx = xs[column] - x
+                    line[column] += charge / math.sqrt(dx * dx + off_line)
+
+    atoms = floats(0, count, 4) * float32([n / 10, n / 10, 10, 2]) + float32([0, 0, 0.5, -1])
+    return Case(kernel[(n // 32, n // 8), (16, 8)], cpu, (atoms, float32(0.1)), (np.zeros((n, n), float32),), 1e-4)
+
+
+@workload("set6")
+def lava_md(tiny):
+    """Forces between particles in neighbouring boxes, in float64: a block to a box, which stages each neighbour."""
+    side, per_box = (2, 10) if tiny else (3, 60)
+
+    def interact(x, y, z, others, charges, decay):
+        potential = fx = fy = fz = 0.0
+        for j in range(per_box):
+            dx, dy, dz = x - others[j, 0], y - others[j, 1], z - others[j, 2]
+            pair = charges[j] * math.exp(-decay * (dx * dx + dy * dy + dz * dz))
+            potential += pair
+            fx += 2.0 * pair * dx
+            fy += 2.0 * pair * dy
+            fz += 2.0 * pair * dz
+        return potential, fx, fy, fz
+
+    on_gpu, on_cpu = cuda.jit(interact, device=True), inlined(interact)
+
+    @cuda.jit
+    def kernel(positions, charges, counts, neighbours, decay, forces):
+        near = cuda.shared.array((per_box, 3), float64)
+        near_charges = cuda.shared.array(per_box, float64)
+        box, tx = cuda.blockIdx.x, cuda.threadIdx.x
+        for k in range(counts[box]):
+            other = neighbours[box, k]
+            i = tx
+            while i < per_box:
+                for axis in range(3):
+                    near[i, axis] = positions[other, i, axis]
+                near_charges[i] = charges[other, i]
+                i += cuda.blockDim.x
+            cuda.syncthreads()
+            i = tx
+            while i < per_box:
+                here = positions[box, i]
+                sums = on_gpu(here[0], here[1], here[2], near, near_charges, decay)
+                for c in range(4):
+                    forces[box, i, c] += sums[c]
+                i += cuda.blockDim.x
+            cuda.syncthreads()
+
+    @parallel
+    def cpu(positions, charges, counts, neighbours, decay, forces):
+        for box in prange(len(positions)):
+            for other in neighbours[box, : counts[box]]:
+                near, near_charges = positions[other], charges[other]
+                for i in range(per_box):
+                    x, y, z = positions[box, i, 0], positions[box, i, 1], positions[box, i, 2]
+                    sums = on_cpu(x, y, z, near, near_charges, decay)
+                    for c in range(4):
+                        forces[box, i, c] += sums[c]
+
+    corners = np.indices((side,) * 3).reshape(3, -1).T
+    apart = np.abs(corners[:, None] - corners).max(axis=2) > 1
+    lists = (~apart).sum(axis=1), np.argsort(apart, axis=1, kind="stable")[:, :27].copy()
+    positions = np.ascontiguousarray(corners[:, None] + floats(0, side**3, per_box, 3))
+    inputs = positions, floats(1, side**3, per_box).astype(float64), *lists, 0.5
+    return Case(kernel[side**3, 64], cpu, inputs, (np.zeros((side**3, per_box, 4)),), 1e-11)
+
+
+@workload("set6")
+def block_matching(tiny):
+    """Sums of absolute differences for motion search: a block to 16 x 16 pixels, and a thread to a displacement."""
+    height, width = (32, 48) if tiny else (480, 640)
+    size, shifts = 16, 17
+
+    @cuda.jit
+    def kernel(frame, reference, sums):
+        dx, dy = cuda.threadIdx.x, cuda.threadIdx.y
+        bx, by = cuda.blockIdx.x, cuda.blockIdx.y
+        total = 0
+        for y in range(by * size, by * size + size):
+            for x in range(bx * size, bx * size + size):
+                total += abs(int32(frame[y, x]) - int32(reference[y + dy, x + dx]))
+        sums[by, bx, dy, dx] = total
+
+    @parallel
+    def cpu(frame, reference, sums):
+        for by in prange(sums.shape[0]):
+            top, columns = int64(by) * size, np.empty(frame.shape[1], np.uint16)
+            for dy in range(shifts):
+                for dx in range(shifts):
+                    columns[:] = 0
+                    for y in range(top, top + size):
+                        row, shifted = frame[y], reference[y + dy, dx:]
+                        for x in range(len(row)):
+                            columns[x] += max(row[x], shifted[x]) - min(row[x], shifted[x])
+                    for bx in range(sums.shape[1]):
+                        total = 0
+                        for x in range(size):
+                            total += columns[bx * size + x]
+                        sums[by, bx, dy, dx] = total
+
+    frame = integers(0, 256, (height, width), np.uint8)
+    reference = integers(1, 256, (height + shifts - 1, width + shifts - 1), np.uint8)
+    outputs = (np.zeros((height // size, width // size, shifts, shifts), np.uint16),)
+    return Case(kernel[(width // size, height // size), (shifts, shifts)], cpu, (frame, reference), outputs)

@@ -444,3 +444,166 @@ def label_regions(tiny):
     mask = np.sin(x / 9) * np.cos(y / 7) + floats(0, n, n) / 4 > 0.1
     labels = np.arange(n * n, dtype=int32).reshape(n, n)
     return Case(stepping(kernel[cover((n, n), (16, 16))]), stepping(sweep), (mask,), (labels, np.zeros_like(labels)))
+
+
+@workload("set5")
+def bilateral_filter(tiny):
+    """Smoothing that keeps edges: a neighbour's weight falls with its distance and with its difference in value."""
+    height, width = (13, 37) if tiny else (200, 300)
+
+    def smooth(image, gaussian, radius, sharpness, y, x):
+        ny, nx = image.shape
+        centre, total, weights = image[y, x], float32(0.0), float32(0.0)
+        for i in range(-radius, radius + 1):
+            for j in range(-radius, radius + 1):
+                value = image[min(max(y + i, 0), ny - 1), min(max(x + j, 0), nx - 1)]
+                weight = gaussian[i + radius] * gaussian[j + radius] * math.exp(-sharpness * (value - centre) ** 2)
+                total += weight * value
+                weights += weight
+        return total / weights
+
+    on_gpu, on_cpu = cuda.jit(smooth, device=True), inlined(smooth)
+
+    @cuda.jit
+    def kernel(image, gaussian, radius, sharpness, out):
+        x = cuda.blockIdx.x * cuda.blockDim.x + cuda.threadIdx.x
+        y = cuda.blockIdx.y * cuda.blockDim.y + cuda.threadIdx.y
+        if x >= image.shape[1] or y >= image.shape[0]:
+            return
+        out[y, x] = on_gpu(image, gaussian, radius, sharpness, y, x)
+
+    @parallel
+    def cpu(image, gaussian, radius, sharpness, out):
+        for y in prange(image.shape[0]):
+            for x in range(image.shape[1]):
+                out[y, x] = on_cpu(image, gaussian, radius, sharpness, int64(y), x)
+
+    inputs = floats(0, height, width), np.exp(-(np.arange(-2, 3, dtype=float32) ** 2) / 4), 2, float32(8)
+    return Case(kernel[cover((width, height), (16, 16))], cpu, inputs, (np.zeros((height, width), float32),), 1e-5)
+
+
+@workload("set5")
+def terrain_slope(tiny):
+    """The slope of a terrain in degrees, by Horn's method. A device function takes a 3 x 3 slice round the cell."""
+    height, width = (13, 37) if tiny else (700, 900)
+
+    @cuda.jit(device=True)
+    def slope(window, cell_x, cell_y):
+        east = window[0, 2] + 2 * window[1, 2] + window[2, 2] - (window[0, 0] + 2 * window[1, 0] + window[2, 0])
+        south = window[2, 0] + 2 * window[2, 1] + window[2, 2] - (window[0, 0] + 2 * window[0, 1] + window[0, 2])
+        return math.atan(math.sqrt((east / (8 * cell_x)) ** 2 + (south / (8 * cell_y)) ** 2)) * 57.29578
+
+    @cuda.jit
+    def kernel(terrain, cell_x, cell_y, out):
+        i, j = cuda.grid(2)
+        if i >= 1 and i + 1 < out.shape[0] and j >= 1 and j + 1 < out.shape[1]:
+            out[i, j] = slope(terrain[i - 1 : i + 2, j - 1 : j + 2], cell_x, cell_y)
+
+    @parallel
+    def cpu(terrain, cell_x, cell_y, out):
+        for i in prange(1, out.shape[0] - 1):
+            above, level, below = terrain[i - 1], terrain[i], terrain[i + 1]
+            for j in range(out.shape[1] - 2):
+                east = above[j + 2] + 2 * level[j + 2] + below[j + 2] - (above[j] + 2 * level[j] + below[j])
+                south = below[j] + 2 * below[j + 1] + below[j + 2] - (above[j] + 2 * above[j + 1] + above[j + 2])
+                rise = math.sqrt((east / (8 * cell_x)) ** 2 + (south / (8 * cell_y)) ** 2)
+                out[i, j + 1] = math.atan(rise) * 57.29578
+
+    y, x = np.indices((height, width), float32)
+    inputs = 200 * np.sin(x / 23) * np.cos(y / 17) + 5 * floats(0, height, width), 30.0, 25.0
+    return Case(kernel[cover((height, width), (24, 24))], cpu, inputs, (np.zeros((height, width), float32),), 1e-4)
+
+
+@workload("set6")
+def seismic_wave(tiny):
+    """Steps of the acoustic wave equation in 3-D, of eighth order in space, with a thread to a cell."""
+    shape, steps = ((11, 13, 21), 2) if tiny else ((72, 104, 136), 6)
+    radius, coefficients = 4, np.array([-205 / 24, 8 / 5, -1 / 5, 8 / 315, -1 / 560], float32)
+
+    @cuda.jit
+    def kernel(velocity, now, other):
+        c = cuda.const.array_like(coefficients)
+        x, y, z = cuda.grid(3)
+        nz, ny, nx = now.shape
+        if x < radius or y < radius or z < radius or x >= nx - radius or y >= ny - radius or z >= nz - radius:
+            return
+        laplacian = c[0] * now[z, y, x]
+        for r in range(1, radius + 1):
+            level = now[z, y, x - r] + now[z, y, x + r] + now[z, y - r, x] + now[z, y + r, x]
+            laplacian += c[r] * (level + now[z - r, y, x] + now[z + r, y, x])
+        other[z, y, x] = float32(2) * now[z, y, x] - other[z, y, x] + velocity[z, y, x] * laplacian
+
+    @parallel
+    def sweep(velocity, now, other):
+        nz, ny, nx = now.shape
+        for plane in prange(nz - 2 * radius):
+            z, laplacian = int64(plane) + radius, np.empty(nx - 2 * radius, float32)
+            for y in range(radius, ny - radius):
+                here, speed, new = now[z, y, radius:], velocity[z, y, radius:], other[z, y, radius:]
+                for x in range(len(laplacian)):
+                    laplacian[x] = coefficients[0] * here[x]
+                for r in range(1, radius + 1):
+                    west, east = now[z, y, radius - r :], now[z, y, radius + r :]
+                    north, south = now[z, y - r, radius:], now[z, y + r, radius:]
+                    below, above = now[z - r, y, radius:], now[z + r, y, radius:]
+                    for x in range(len(laplacian)):
+                        around = west[x] + east[x] + north[x] + south[x] + below[x] + above[x]
+                        laplacian[x] += coefficients[r] * around
+                for x in range(len(laplacian)):
+                    new[x] = float32(2) * here[x] - new[x] + speed[x] * laplacian[x]
+
+    def stepping(step):
+        def run(velocity, now, other):
+            for _ in range(steps):
+                step(velocity, now, other)
+                now, other = other, now
+
+        return run
+
+    gpu, wave = stepping(kernel[cover(shape[::-1], (8, 8, 8))]), floats(0, *shape) - 0.5
+    return Case(gpu, stepping(sweep), (0.05 + floats(1, *shape) / 20,), (wave, wave.copy()), 1e-4)
+
+
+@workload("set6")
+def gray_scott(tiny):
+    """Reaction and diffusion of two chemicals in float64, in flat arrays, by grid-stride loops in two dimensions."""
+    n, steps, grid = (37, 2, (2, 1)) if tiny else (400, 30, (4, 8))
+
+    def react(u, v, around_u, around_v, feed, kill):
+        reaction = u * v * v
+        new_u = u + 0.16 * (around_u - 4 * u) - reaction + feed * (1 - u)
+        return new_u, v + 0.08 * (around_v - 4 * v) + reaction - (feed + kill) * v
+
+    on_gpu, on_cpu = cuda.jit(react, device=True), serial(react)
+
+    @cuda.jit
+    def kernel(width, feed, kill, u, v, new_u, new_v):
+        start_x, start_y = cuda.grid(2)
+        stride_x, stride_y = cuda.gridsize(2)
+        for y in range(start_y + 1, u.size // width - 1, stride_y):
+            for x in range(start_x + 1, width - 1, stride_x):
+                i = y * width + x
+                around_u = u[i - 1] + u[i + 1] + u[i - width] + u[i + width]
+                around_v = v[i - 1] + v[i + 1] + v[i - width] + v[i + width]
+                new_u[i], new_v[i] = on_gpu(u[i], v[i], around_u, around_v, feed, kill)
+
+    @parallel
+    def sweep(width, feed, kill, flat_u, flat_v, flat_new_u, flat_new_v):
+        u, v = flat_u.reshape(-1, width), flat_v.reshape(-1, width)
+        for y in prange(len(u) - 2):
+            new_u, new_v = flat_new_u[(y + 1) * width :], flat_new_v[(y + 1) * width :]
+            for x in range(width - 2):
+                around_u = u[y + 1, x] + u[y + 1, x + 2] + u[y, x + 1] + u[y + 2, x + 1]
+                around_v = v[y + 1, x] + v[y + 1, x + 2] + v[y, x + 1] + v[y + 2, x + 1]
+                new_u[x + 1], new_v[x + 1] = on_cpu(u[y + 1, x + 1], v[y + 1, x + 1], around_u, around_v, feed, kill)
+
+    def stepping(step):
+        def run(u, v, new_u, new_v):
+            for _ in range(steps):
+                step(n, 0.035, 0.06, u, v, new_u, new_v)
+                u, v, new_u, new_v = new_u, new_v, u, v
+
+        return run
+
+    u, v = 1 - floats(0, n * n).astype(float64) / 2, floats(1, n * n).astype(float64) / 4
+    return Case(stepping(kernel[grid, (32, 8)]), stepping(sweep), (), (u, v, u.copy(), v.copy()), 1e-10)

@@ -5,9 +5,9 @@ import math
 import numpy as np
 from lanewise import cuda
 from numba import prange
-from numpy import float32, float64, int32, uint8
+from numpy import float32, float64, int32, int64, uint8
 
-from .cases import Case, cover, floats, integers, parallel, per_thread, workload
+from .cases import Case, cover, floats, integers, parallel, per_thread, serial, workload
 
 
 @workload("classic")
@@ -262,3 +262,151 @@ def haversine(tiny):
         out[i] = 2 * math.asin(math.sqrt(h))
 
     return per_thread(body, tuple(floats(0, 2, n).astype(float64)), np.zeros(n), 1e-12)
+
+
+@workload("set5")
+def backprop_weights(tiny):
+    """The update with momentum of a layer of 16 units. Row 0 and column 0 of the weights are left for the biases."""
+    n, hidden = 48 if tiny else 2**18, 16
+    rate, momentum = 0.3, 0.3
+
+    @cuda.jit
+    def kernel(deltas, layer, weights, changes):
+        unit = cuda.threadIdx.x + 1
+        source = cuda.blockIdx.y * cuda.blockDim.y + cuda.threadIdx.y + 1
+        index = source * (hidden + 1) + unit
+        change = rate * deltas[unit] * layer[source] + momentum * changes[index]
+        weights[index] += change
+        changes[index] = change
+        if cuda.threadIdx.y == 0 and cuda.blockIdx.y == 0:
+            change = rate * deltas[unit] + momentum * changes[unit]
+            weights[unit] += change
+            changes[unit] = change
+
+    @parallel
+    def cpu(deltas, layer, weights, changes):
+        for source in prange(layer.size):
+            activation, start = layer[source] if source > 0 else float32(1), source * (hidden + 1)
+            for unit in range(1, hidden + 1):
+                change = rate * deltas[unit] * activation + momentum * changes[start + unit]
+                weights[start + unit] += change
+                changes[start + unit] = change
+
+    inputs, outputs = (floats(0, hidden + 1) - 0.5, floats(1, n + 1)), tuple(floats(2, 2, (n + 1) * (hidden + 1)))
+    return Case(kernel[(1, n // 16), (hidden, 16)], cpu, inputs, outputs, 1e-6)
+
+
+@workload("set5")
+def nv12_to_argb(tiny):
+    """A frame of video to packed colours, in fixed point. A thread converts two pixels, which share their chroma."""
+    height, width = (10, 70) if tiny else (2160, 3840)
+
+    def pack(luma, u, v):
+        c, d, e = 298 * (int32(luma) - 16) + 128, int32(u) - 128, int32(v) - 128
+        red = min(max((c + 409 * e) >> 8, 0), 255)
+        green = min(max((c - 100 * d - 208 * e) >> 8, 0), 255)
+        blue = min(max((c + 516 * d) >> 8, 0), 255)
+        return 0xFF000000 | (red << 16) | (green << 8) | blue
+
+    on_gpu, on_cpu = cuda.jit(pack, device=True), serial(pack)
+
+    @cuda.jit
+    def kernel(frame, argb):
+        x = 2 * (cuda.blockIdx.x * cuda.blockDim.x + cuda.threadIdx.x)
+        y = cuda.blockIdx.y * cuda.blockDim.y + cuda.threadIdx.y
+        h, w = argb.shape
+        if x >= w or y >= h:
+            return
+        u, v = frame[h + y // 2, x], frame[h + y // 2, x + 1]
+        argb[y, x] = on_gpu(frame[y, x], u, v)
+        argb[y, x + 1] = on_gpu(frame[y, x + 1], u, v)
+
+    @parallel
+    def cpu(frame, argb):
+        h, w = argb.shape
+        for y in prange(h):
+            luma, chroma, out = frame[y], frame[h + int64(y) // 2], argb[y]
+            for pair in range(w // 2):
+                u, v = chroma[2 * pair], chroma[2 * pair + 1]
+                out[2 * pair] = on_cpu(luma[2 * pair], u, v)
+                out[2 * pair + 1] = on_cpu(luma[2 * pair + 1], u, v)
+
+    inputs, outputs = (integers(0, 256, (height * 3 // 2, width), uint8),), (np.zeros((height, width), np.uint32),)
+    return Case(kernel[cover((width // 2, height), (32, 16))], cpu, inputs, outputs)
+
+
+@workload("set6")
+def cholesky_steps(tiny):
+    """Cholesky's factorisation in float64, three launches to a column. Every launch covers the whole matrix."""
+    n = 37 if tiny else 400
+
+    @cuda.jit
+    def take_root(a, k):
+        a[k, k] = math.sqrt(a[k, k])
+
+    @cuda.jit
+    def scale_column(a, k):
+        i = cuda.grid(1)
+        if k < i < a.shape[0]:
+            a[i, k] /= a[k, k]
+
+    @cuda.jit
+    def update_rest(a, k):
+        j, i = cuda.grid(2)
+        if i < a.shape[0] and k < j <= i:
+            a[i, j] -= a[i, k] * a[j, k]
+
+    def gpu(a):
+        line, square = cover(n, 128), cover((n, n), (16, 16))
+        for k in range(n):
+            take_root[1, 1](a, k)
+            scale_column[line](a, k)
+            update_rest[square](a, k)
+
+    @parallel
+    def cpu(a):
+        column = np.empty(len(a))
+        for k in range(len(a)):
+            a[k, k] = math.sqrt(a[k, k])
+            for i in range(k + 1, len(a)):
+                a[i, k] = column[i] = a[i, k] / a[k, k]
+            for i in prange(k + 1, len(a)):
+                factor, row, others = column[i], a[i, k + 1 : i + 1], column[k + 1 :]
+                for j in range(len(row)):
+                    row[j] -= factor * others[j]
+
+    noise = floats(0, n, n)
+    return Case(gpu, cpu, (), (noise + noise.T + 2 * n * np.eye(n),), 1e-11)
+
+
+@workload("set6")
+def spmv_diagonals(tiny):
+    """A matrix of nine diagonals times a vector, with a thread to a row."""
+    side, chunk = 13 if tiny else 1200, 2048
+    n = side * side
+
+    @cuda.jit
+    def kernel(offsets, diagonals, x, y):
+        row = cuda.grid(1)
+        if row < y.size:
+            total = 0
+            for d in range(offsets.size):
+                column = row + offsets[d]
+                if column >= 0 and column < x.size:
+                    total += diagonals[d, row] * x[column]
+            y[row] = total
+
+    @parallel
+    def cpu(offsets, diagonals, x, y):
+        for piece in prange((y.size + chunk - 1) // chunk):
+            start = int64(piece) * chunk
+            stop = min(start + chunk, y.size)
+            y[start:stop] = 0
+            for d in range(offsets.size):
+                low, high = max(start, -offsets[d]), max(min(stop, x.size - offsets[d]), 0)
+                out, values, shifted = y[low:high], diagonals[d, low:high], x[low + offsets[d] :]
+                for i in range(len(out)):
+                    out[i] += values[i] * shifted[i]
+
+    offsets = np.array([dy * side + dx for dy in (-1, 0, 1) for dx in (-1, 0, 1)], int32)
+    return Case(kernel[cover(n, 256)], cpu, (offsets, floats(0, 9, n), floats(1, n)), (np.zeros(n, float32),), 1e-5)

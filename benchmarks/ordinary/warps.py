@@ -308,3 +308,178 @@ def layer_norm(tiny):
 
     inputs = floats(0, rows, width), floats(1, width)
     return Case(kernel[rows, threads], cpu, inputs, (np.zeros((rows, width), float32),), 1e-4)
+
+
+@workload("set5")
+def segmented_sums(tiny):
+    """Sums of runs of equal keys. A warp scans its 32 values, and the last lane of each run adds to the total."""
+    n, segments = (1000, 70) if tiny else (3_000_000, 150_000)
+
+    @cuda.jit
+    def kernel(keys, values, sums):
+        i, lane = cuda.grid(1), cuda.threadIdx.x & 31
+        key, value = -1, 0.0
+        if i < keys.size:
+            key, value = keys[i], values[i]
+        delta = 1
+        while delta < 32:
+            other_key = cuda.shfl_up_sync(FULL_WARP, key, delta)
+            other = cuda.shfl_up_sync(FULL_WARP, value, delta)
+            if lane >= delta and other_key == key:
+                value += other
+            delta <<= 1
+        next_key = cuda.shfl_down_sync(FULL_WARP, key, 1)
+        if key >= 0 and (lane == 31 or next_key != key):
+            cuda.atomic.add(sums, key, value)
+
+    @parallel
+    def cpu(keys, values, sums):
+        parts = get_num_threads()
+        for part in prange(parts):
+            i = np.searchsorted(keys, part * sums.size // parts)
+            stop = np.searchsorted(keys, (part + 1) * sums.size // parts)
+            while i < stop:
+                key, total = keys[i], 0.0
+                while i < stop and keys[i] == key:
+                    total += values[i]
+                    i += 1
+                sums[key] += total
+
+    inputs = np.sort(integers(0, segments, n)), floats(1, n).astype(np.float64)
+    return Case(kernel[cover(n, 256)], cpu, inputs, (np.zeros(segments),), 1e-12)
+
+
+@workload("set5")
+def causal_attention(tiny):
+    """Attention with a running softmax: a warp to a query, and two of the head's 64 dimensions to a lane."""
+    heads, length = (2, 11) if tiny else (8, 256)
+    width, scale = 64, float32(0.125)
+
+    @cuda.jit(device=True)
+    def warp_sum(value):
+        mask = 16
+        while mask >= 1:
+            value += cuda.shfl_xor_sync(FULL_WARP, value, mask)
+            mask //= 2
+        return value
+
+    @cuda.jit
+    def kernel(q, k, v, out):
+        lane, head = cuda.threadIdx.x, cuda.blockIdx.y
+        i = cuda.blockIdx.x * cuda.blockDim.y + cuda.threadIdx.y
+        if i >= q.shape[1]:
+            return
+        q0, q1 = q[head, i, lane] * scale, q[head, i, lane + 32] * scale
+        largest, total, out0, out1 = float32(-math.inf), float32(0.0), float32(0.0), float32(0.0)
+        for j in range(i + 1):
+            score = warp_sum(q0 * k[head, j, lane] + q1 * k[head, j, lane + 32])
+            new_largest = max(largest, score)
+            shrink, weight = math.exp(largest - new_largest), math.exp(score - new_largest)
+            total = total * shrink + weight
+            out0 = out0 * shrink + weight * v[head, j, lane]
+            out1 = out1 * shrink + weight * v[head, j, lane + 32]
+            largest = new_largest
+        out[head, i, lane], out[head, i, lane + 32] = out0 / total, out1 / total
+
+    @parallel
+    def cpu(q, k, v, out):
+        for head in prange(len(q)):
+            keys, scores = k[head].T.copy(), np.empty(q.shape[1], float32)
+            for i in range(q.shape[1]):
+                for j in range(i + 1):
+                    scores[j] = 0
+                for d in range(width):
+                    factor = q[head, i, d] * scale
+                    for j in range(i + 1):
+                        scores[j] += factor * keys[d, j]
+                largest, total, row = scores[0], float32(0), out[head, i]
+                for j in range(i + 1):
+                    largest = max(largest, scores[j])
+                for d in range(len(row)):
+                    row[d] = 0
+                for j in range(i + 1):
+                    weight = math.exp(scores[j] - largest)
+                    total += weight
+                    for d in range(len(row)):
+                        row[d] += weight * v[head, j, d]
+                for d in range(len(row)):
+                    row[d] /= total
+
+    inputs, outputs = tuple(4 * floats(0, 3, heads, length, width) - 2), (np.zeros((heads, length, width), float32),)
+    return Case(kernel[(math.ceil(length / 8), heads), (32, 8)], cpu, inputs, outputs, 1e-4)
+
+
+@workload("set6")
+def bucket_partition(tiny):
+    """Deal keys into 8 buckets. The lanes that want the same bucket find each other, and share one atomic."""
+    n, buckets = 1000 if tiny else 2_000_000, 8
+
+    @cuda.jit
+    def kernel(keys, dealt, sizes):
+        i = cuda.grid(1)
+        active = cuda.ballot_sync(FULL_WARP, i < keys.size)
+        if i < keys.size:
+            key = keys[i]
+            bucket = key % buckets
+            peers = cuda.match_any_sync(active, bucket)
+            leader = cuda.ffs(peers) - 1
+            start = 0
+            if cuda.laneid == leader:
+                start = cuda.atomic.add(sizes, bucket, cuda.popc(peers))
+            start = cuda.shfl_sync(peers, start, leader)
+            dealt[bucket, start + cuda.popc(peers & cuda.lanemask_lt())] = key
+
+    @parallel
+    def cpu(keys, dealt, sizes):
+        parts = get_num_threads()
+        counts = np.zeros((parts, buckets), int64)
+        for part in prange(parts - 1):
+            own = np.zeros(buckets, int64)
+            for key in keys[part * keys.size // parts : (part + 1) * keys.size // parts]:
+                own[key % buckets] += 1
+            counts[part + 1] = own
+        for part in prange(parts):
+            at = counts[: part + 1].sum(axis=0)
+            for key in keys[part * keys.size // parts : (part + 1) * keys.size // parts]:
+                dealt[key % buckets, at[key % buckets]] = key
+                at[key % buckets] += 1
+            if part == parts - 1:
+                sizes[:] = at
+
+    def canonical(dealt, sizes):
+        return np.sort(dealt), sizes
+
+    outputs = np.zeros((buckets, n // 5), int32), np.zeros(buckets, int32)
+    return Case(kernel[cover(n, 512)], cpu, (integers(0, 2**31, n),), outputs, canonical=canonical)
+
+
+@workload("set6")
+def odd_even_sort(tiny):
+    """Rows of 32 keys, each sorted by a warp whose neighbouring lanes swap. The CPU's side sorts by insertion."""
+    rows = 11 if tiny else 20_000
+
+    @cuda.jit
+    def kernel(keys):
+        row, lane = cuda.grid(1) // 32, cuda.laneid
+        if row >= keys.shape[0]:
+            return
+        key = keys[row, lane]
+        for phase in range(32):
+            partner = lane + 1 if (lane + phase) % 2 == 0 else lane - 1
+            if partner < 0 or partner > 31:
+                partner = lane
+            other = cuda.shfl_sync(FULL_WARP, key, partner)
+            key = min(key, other) if lane < partner else max(key, other)
+        keys[row, lane] = key
+
+    @parallel
+    def cpu(keys):
+        for row in prange(len(keys)):
+            for i in range(1, keys.shape[1]):
+                key, j = keys[row, i], i
+                while j > 0 and keys[row, j - 1] > key:
+                    keys[row, j] = keys[row, j - 1]
+                    j -= 1
+                keys[row, j] = key
+
+    return Case(kernel[cover(rows * 32, 128)], cpu, (), (integers(0, 10**6, (rows, 32)),))
