@@ -177,7 +177,7 @@ class _Parser:
         results = self.listed(self.variable, ")") if self.accept("(") else []
         name = self.next()
         parameters = self.listed(self.variable, ")") if self.accept("(") else []
-        while self.accept(".maxnreg"):
+        while any(map(self.accept, (".maxnreg", ".maxntid", ".minnctapersm", ".maxclusterrank"))):
             self.next()
         self.accept(".noreturn")
         if self.accept(";"):
