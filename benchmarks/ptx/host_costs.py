@@ -3,14 +3,14 @@
 import importlib
 import sys
 import time
-from functools import cache
+from functools import cache, partial
 from types import SimpleNamespace
 
 import lanewise.cuda
 import numpy as np
 import rows
 
-CALLS, ROUNDS = (2, 1) if "--tiny" in sys.argv else (200, 15)  # so few calls never fill the driver's queue
+CALLS, ROUNDS = (2, 1) if "--tiny" in sys.argv else (100, 20)  # so few calls never fill the driver's queue
 IS_IDLE = "--idle-driver" in sys.argv
 CLOCK = time.thread_time if IS_IDLE else time.perf_counter
 HOST = np.zeros(32, np.float32)
@@ -64,23 +64,24 @@ if not IS_IDLE:  # these libraries need a real driver
     ACTIONS["CuPy arrays"] = lambda cuda: launch(cuda, importlib.import_module("cupy").asarray)
 
 
-def microseconds(name, cuda):
-    action, times = ACTIONS[name](cuda), []
-    for _ in range(ROUNDS):
-        cuda.synchronize()
-        start = CLOCK()
-        for _ in range(CALLS):
-            action()
-        times.append(CLOCK() - start)
-    return min(times) / CALLS * 1e6
+def microseconds(cuda, action):
+    cuda.synchronize()
+    start = CLOCK()
+    for _ in range(CALLS):
+        action()
+    return (CLOCK() - start) / CALLS * 1e6
+
+
+def timer(name, cuda):
+    """Return a function that times one round, and has done so once."""
+    (one_round := partial(microseconds, cuda, ACTIONS[name](cuda)))()
+    return one_round
 
 
 def measure(name):
-    ours, theirs = (
-        microseconds(name, lanewise.cuda),
-        rows.unless_it_fails(lambda: microseconds(name, rows.numba_cuda())),
-    )
-    return {"lanewise": ours, "numba-cuda": theirs, "speed": theirs and theirs / ours}
+    timers = timer(name, lanewise.cuda), rows.unless_it_fails(lambda: timer(name, rows.numba_cuda())) or (lambda: 0)
+    ours, theirs = np.min([[each() for each in timers] for _ in range(ROUNDS)], axis=0)  # they take turns
+    return {"lanewise": ours, "numba-cuda": theirs, "speed": theirs / ours}
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import queue
 import signal
 import sys
 import threading
@@ -156,6 +157,44 @@ def test_a_callback_runs_before_later_work_on_its_stream(gpu):
         stream.add_callback(lambda *_: seen.append(host[0]))
     stream.synchronize()
     assert seen == list(range(1, 21))
+
+
+@pytest.mark.parametrize("later", ["launch", "launch on the default stream", "copy", "event"])
+def test_a_callback_holds_up_later_work_but_not_its_caller(gpu, later):
+    stream, other, told, seen = cuda.stream(), cuda.stream(), threading.Event(), []
+    a, b, event = zeros(stream=stream), zeros(stream=other), cuda.event()
+    for on in (0, 0, 0, stream, stream, stream):  # so that there are shortcuts
+        add[1, 8, on](a, 1)
+
+    def callback(_, status, array):
+        seen.append((told.wait(10), status, int(array[0]), int(a[0])))
+
+    arrays = [cuda.to_device(np.array([amount]), stream) for amount in (8, 7)]
+    while arrays:
+        stream.add_callback(callback, arrays.pop())
+    add[1, 8, other](b, 1)
+    other.synchronize()
+    assert not seen
+    threading.Timer(0.02, told.set).start()
+    {
+        "launch": lambda: add[1, 8, stream](a, 1),
+        "launch on the default stream": lambda: add[1, 8, 0](a, 1),
+        "copy": lambda: a.copy_to_device(b, stream),
+        "event": lambda: (event.record(stream), event.synchronize()),
+    }[later]()
+    assert seen == [(True, 0, 7, 6), (True, 0, 8, 6)]
+
+
+def test_a_callbacks_error_waits_for_a_synchronisation_and_a_fault_is_its_status(driver):
+    stream, a, statuses = cuda.stream(), zeros(), queue.Queue()
+    stream.add_callback(lambda *_: 1 / 0)
+    add[1, 8, stream](a, 1)
+    with pytest.raises(ZeroDivisionError):
+        stream.synchronize()
+    assert a[0] == 1
+    add[1, 64, stream](a, 1)
+    stream.add_callback(lambda stream, status, _: statuses.put(status))
+    assert statuses.get(timeout=10) == 700  # CUDA_ERROR_ILLEGAL_ADDRESS
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")

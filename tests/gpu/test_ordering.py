@@ -1,8 +1,11 @@
 """Launches and frees make few driver calls and no waits, and still keep their order."""
 
 import gc
+import sys
 import threading
+import weakref
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -152,6 +155,35 @@ def test_a_foreign_array_is_ordered_with_no_wait_on_the_host(driver):
     assert theirs.read(theirs.address, theirs.stream) == list(range(30, 38))
 
 
+def test_a_loop_over_foreign_arrays_keeps_them_with_one_event(driver):
+    first, second = (Foreign(driver, np.zeros(8, np.int32)) for _ in range(2))
+    for each in (first, second):
+        each.read(each.address, each.__cuda_array_interface__.pop("stream"))
+    add[1, 8](first, 1)
+    with calls_of(driver) as calls:
+        for _ in range(5):
+            add[1, 8](first, 1)
+    assert calls == ["cuPointerGetAttribute", "cuLaunchKernel", "cuEventRecord"] * 5
+    add[1, 8](second, 1)
+    kept = [weakref.ref(first), weakref.ref(second)]
+    del first, second, each
+    assert all(each() for each in kept)
+    cuda.synchronize()
+    assert not any(each() for each in kept)
+
+
+@pytest.mark.parametrize("library", ["torch", "cupy"])
+def test_a_launch_takes_its_place_in_the_current_stream_of_pytorch_or_cupy(driver, monkeypatch, library):
+    """Their arrays' interface does not name that stream, or names the one that was current earlier."""
+    theirs = Foreign(driver, np.arange(8, dtype=np.int32))
+    stream = SimpleNamespace(cuda_stream=theirs.stream, ptr=theirs.__cuda_array_interface__.pop("stream"))
+    streams = SimpleNamespace(current_stream=lambda number: stream, get_current_stream=lambda number: stream)
+    monkeypatch.setitem(sys.modules, library, SimpleNamespace(Tensor=Foreign, ndarray=Foreign, cuda=streams))
+    for ours in (0, cuda.stream()):
+        add[1, 8, ours](theirs, 10)
+    assert theirs.read(theirs.address, theirs.stream) == list(range(20, 28))
+
+
 def test_numbas_switch_leaves_foreign_streams_alone(driver, monkeypatch):
     monkeypatch.setenv("NUMBA_CUDA_ARRAY_INTERFACE_SYNC", "0")
     theirs = Foreign(driver, np.arange(8, dtype=np.int32))
@@ -214,6 +246,13 @@ def test_a_limit_on_registers_does_not_stop_a_large_block(install):
         cuda.jit(max_registers=128)(add.py_func)[1, 1024](a, 1)
     assert a.all()
     assert driver.objects[int(driver.calls["cuLaunchKernel"][0])].loaded.registers == 64
+
+
+@pytest.mark.parametrize("gpu", [90], indirect=True)
+def test_launch_bounds_reach_the_driver(gpu):
+    kernel, a = cuda.jit(launch_bounds=(96, 2))(add.py_func), np.zeros(96, np.int32)
+    kernel[1, 96](a, 1)
+    assert a.all()
 
 
 @cuda.jit(device=True)

@@ -164,6 +164,7 @@ def test_pinned_memory_streams_and_events(either_memory):
         device.copy_to_host(host, stream)
         end.record(stream)
     stream.add_callback(lambda *arguments: calls.append(arguments), "done")
+    stream.synchronize()
     assert host.tolist() == [6] * 4
     assert end.query() and cuda.event_elapsed_time(start, end) >= 0
     assert calls == [(stream, 0, "done")]

@@ -200,8 +200,11 @@ class Device(Protocol):
     def is_capturing(self, stream: int) -> bool:
         """Return whether work on a stream is being recorded in a CUDA graph."""
 
-    def call_in_order(self, function: Callable[[], object], stream: int) -> None:
-        """Call a function after the work that is on `stream` now, and before any later work on it."""
+    def call_in_order(self, function: Callable[..., object], stream: int) -> None:
+        """Call a function after the work that is on `stream` now, and before any later work on it.
+
+        If a GPU has faulted, the function is given the driver's error code.
+        """
 
     def create_stream(self) -> DeviceStream:
         """Return a new stream. Like all of Numba's, it waits for the default stream and the reverse."""

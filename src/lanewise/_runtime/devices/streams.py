@@ -55,8 +55,12 @@ class Stream:
         self.synchronize()
 
     def add_callback(self, callback: Callable[[Stream, int, Any], object], arg: Any = None) -> None:
-        """Call `callback(stream, 0, arg)` after the work queued so far, and before any later work."""
-        (self._device or current_device()).call_in_order(lambda: callback(self, 0, arg), self.handle)
+        """Call `callback(stream, status, arg)` after the work queued so far, and before any later work.
+
+        The status is 0, or the driver's error code if the GPU has faulted.
+        """
+        device = self._device or current_device()
+        device.call_in_order(lambda status=0: callback(self, status, arg), self.handle)
 
     def async_done(self) -> Future[Stream]:
         """Return an awaitable that gives this stream once the work queued so far is done."""

@@ -48,6 +48,7 @@ _USUAL = frozenset({DeviceNDArray, DeviceRecord, ndarray, np.void, int, str, typ
 )
 _VALUES = (type(None), np.generic, int, float, complex, str, enum.Enum, np.dtype)
 _FUNCTIONS = (FunctionType, SourceFunction)
+_READY = (HostValue, *_FUNCTIONS)
 _INT64_END = 2**63
 
 
@@ -91,7 +92,7 @@ def bind(arguments: Sequence[Any], kernel: FunctionType) -> Bound:
 
 def adopted(argument: Any) -> Any:
     """Return an argument as one of our own kinds. Another library's array becomes a view of its memory."""
-    if type(argument) in _USUAL or isinstance(argument, (HostValue, *_FUNCTIONS)):
+    if type(argument) in _USUAL or isinstance(argument, _READY):
         return argument
     if isinstance(argument, StandIn):
         return argument.frozen

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from functools import lru_cache
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -18,6 +19,11 @@ from lanewise._types.scalars import bfloat16
 from lanewise._types.typeof import refuse_unusable, refuse_unusable_dtype
 from lanewise.errors import TypingError, UnsupportedError
 
+_Numbers: TypeAlias = tuple[int, ...]
+
+_NO_ARRAYS = (np.generic, str, tuple, type)
+_LAZY_FORMS = (("resolve_conj", "is_conj", "conjugated"), ("resolve_neg", "is_neg", "negated"))
+
 
 def memory_of(value: Any) -> HostArray | DeviceView | None:
     """Return a NumPy array or a device's view over the memory of `value`, or None if it is no array.
@@ -29,7 +35,7 @@ def memory_of(value: Any) -> HostArray | DeviceView | None:
         view = mapped_view(value)
         is_on_gpu = view is not None and not view.device.is_host and view.device is current_device()
         return view if is_on_gpu else np.asarray(value)
-    if isinstance(value, np.generic | str | tuple | type):
+    if isinstance(value, _NO_ARRAYS):
         return None
     _refuse_unusable_tensor(value)
     if (interface := getattr(value, "__cuda_array_interface__", None)) is not None:
@@ -70,11 +76,11 @@ def _refuse_unusable_tensor(value: Any) -> None:
             "kernels cannot use a tensor that requires gradients, because they would not be recorded",
             hint="pass `tensor.detach()`, or make an operation with `diff.torch_function`",
         )
-    for kind, words in (("conj", "conjugated"), ("neg", "negated")):
-        if hasattr(value, f"resolve_{kind}") and getattr(value, f"is_{kind}")():
+    for remedy, question, words in _LAZY_FORMS:
+        if hasattr(value, remedy) and getattr(value, question)():
             raise TypingError(
                 f"kernels cannot use a tensor that is {words} lazily, because its memory holds other values",
-                hint=f"pass `tensor.resolve_{kind}()`",
+                hint=f"pass `tensor.{remedy}()`",
             )
 
 
@@ -82,9 +88,9 @@ def interface_view(desc: Mapping[str, Any], owner: object) -> DeviceView:
     """Return a view of the memory that a CUDA array interface describes and `owner` keeps alive."""
     if desc.get("mask") is not None:
         raise UnsupportedError("kernels cannot use a masked array; pass its data and its mask as two arrays")
-    layout = ArrayLayout.dense(tuple(map(int, desc["shape"])), _interface_dtype(desc, owner))
-    if desc.get("strides") is not None:
-        layout = layout._replace(strides=tuple(map(int, desc["strides"])))
+    strides, dtype = desc.get("strides"), _interface_dtype(desc, owner)
+    shape, strides = _axes(tuple(desc["shape"]), None if strides is None else tuple(strides), dtype)
+    layout = ArrayLayout(shape, strides, dtype)
     address, readonly = desc["data"]
     device = current_device()
     if layout.nbytes:
@@ -93,6 +99,13 @@ def interface_view(desc: Mapping[str, Any], owner: object) -> DeviceView:
     return DeviceView(
         device, address or 0, layout, loan, bool(readonly), 0 if stream is None else Stream(stream)
     )
+
+
+@lru_cache(maxsize=1024)
+def _axes(shape: _Numbers, strides: _Numbers | None, dtype: np.dtype[Any]) -> tuple[_Numbers, _Numbers]:
+    """Return an interface's shape and strides as Python's integers."""
+    dense = ArrayLayout.dense(tuple(map(int, shape)), dtype)
+    return dense.shape, dense.strides if strides is None else tuple(map(int, strides))
 
 
 def wait_for_lender(view: DeviceView) -> None:

@@ -1,4 +1,7 @@
-"""Copies to, from and within a device's memory, with any strides on either side."""
+"""Copies to, from and within a device's memory, with any strides on either side.
+
+A copy on the default stream is waited for here, so the device need not keep its host array alive.
+"""
 
 from __future__ import annotations
 
@@ -56,7 +59,7 @@ def upload(target: DeviceView, source: HostArray, stream: int) -> None:
         if not layout.lies_like(ArrayLayout.of(source)):
             original, source = source, empty_host_array(layout)
             copy_elements(source, original)
-        with device.using((target.owner, source), stream) as order:
+        with device.using((target.owner, source if stream else None), stream) as order:
             refuse_capture(order, "a copy from the host", stream)
             device.upload(target.address, address_of(source), layout.nbytes, order.stream)
         if stream == 0:  # a pinned source is read later, and the caller may refill it at once
@@ -76,7 +79,7 @@ def download(target: HostArray, source: DeviceView, stream: int) -> None:
         download(target, packed, stream)
     elif layout.nbytes:
         landing = target if layout.lies_like(ArrayLayout.of(target)) else empty_host_array(layout)
-        with device.using((landing, source.owner), stream) as order:
+        with device.using((landing if stream else None, source.owner), stream) as order:
             refuse_capture(order, "a copy to the host", stream)
             device.download(address_of(landing), source.address, layout.nbytes, order.stream)
         if stream == 0 or landing is not target:

@@ -2,6 +2,7 @@
 
 Usually there is none, since work is done in the call that asks for it. But a kernel that may wait for the
 host runs in the background, and whatever must follow it is queued. Each queue has a thread that runs it.
+A GPU has queues of its own, which hold only callbacks.
 """
 
 from __future__ import annotations
@@ -97,6 +98,12 @@ class Queues:
         """Wait for a stream, and raise the first error among the work that was waited for."""
         name = _name(stream)
         self._wait(self._last_tasks(name), name)
+
+    def wait_for_turn(self, stream: int) -> None:
+        """Wait until new work on a stream may start, and leave any error for a later `synchronize`."""
+        if self.is_active:
+            tasks = self._last_tasks(_name(stream))
+            self._wait_until(lambda: _are_done(tasks))
 
     def wait_for(self, task: Task | None, stream: int) -> None:
         """As `synchronize`, but only as far as one task. With none, just raise an earlier error."""

@@ -152,8 +152,11 @@ class CudaDevice:
         if number is not None and 0 <= number < len(self._siblings):
             return self._siblings[number]
         attribute = self._driver.api.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+        failed, found = self._driver.api.cuPointerGetAttribute(attribute, address)  # any context will do
         try:
-            return self._siblings[int(self._context.call("cuPointerGetAttribute", attribute, address))]
+            if failed:
+                found = self._context.call("cuPointerGetAttribute", attribute, address)
+            return self._siblings[int(found)]
         except CudaAPIError as error:
             raise DeviceError(f"the array's address {address:#x} is in no GPU's memory: {error}") from error
 
@@ -169,6 +172,7 @@ class CudaDevice:
     def using(
         self, owners: Sequence[object], stream: int, code: object = None
     ) -> AbstractContextManager[Order]:
+        self._context.callbacks.wait_for_turn(stream)
         return self._ordering.using(owners, stream, code)
 
     def home_of(self, owner: object) -> int:
@@ -180,11 +184,27 @@ class CudaDevice:
     def is_capturing(self, stream: int) -> bool:
         return self._context.is_capturing(stream)
 
-    def call_in_order(self, function: Callable[[], object], stream: int) -> None:
+    def call_in_order(self, function: Callable[..., object], stream: int) -> None:
+        """Later work waits for the function on the host, where waiting releases the GIL.
+
+        If the driver held the stream instead, any library that waits for the GPU with the GIL would deadlock.
+        """
         event = GpuEvent(self._context, timing=False)  # this kind leaves a kernel's error for a later wait
-        event.record(stream)
-        event.synchronize()
-        function()
+        self._context.call("cuEventRecord", event.handle, stream)
+
+        def call(task: object = None) -> None:
+            try:
+                event.synchronize()
+            except CudaAPIError as error:
+                function(error.code)
+            else:
+                function()
+
+        if stream in self._ordering.own_streams:
+            self._context.callbacks.submit(stream, call)
+        else:  # other libraries use this stream, and nothing else would hold their work back
+            self._context.callbacks.wait_for_turn(stream)
+            call()
 
     def create_stream(self) -> GpuStream:
         stream = GpuStream(self._context)
@@ -199,6 +219,8 @@ class CudaDevice:
             self._memory.synchronize()
         else:
             self._context.call("cuStreamSynchronize", stream)
+        if self._context.callbacks.is_active:
+            self._context.callbacks.synchronize(stream or 0)
         self._after_waiting(is_idle=stream is None)
 
     def _after_waiting(self, is_idle: bool = False) -> None:

@@ -11,10 +11,12 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from lanewise._forks import IMPORTING
+from lanewise._runtime.devices.cpu.queues import Queues
 from lanewise.errors import CudaAPIError, CudaSupportError
 
 NOT_READY, OUT_OF_MEMORY = 600, 2
 _OLDEST_CUDA = 12
+_LAST_DEFAULT_STREAM = 2
 
 _RESTART = "The process cannot use this GPU again until it is restarted."
 _BAD_ACCESS = f"Compile the kernel with `cuda.jit(boundscheck=True)`, or run it on the CPU device. {_RESTART}"
@@ -112,6 +114,7 @@ class PrimaryContext:
 
     def __init__(self, driver: Driver, device: object, number: int) -> None:
         self.driver, self.api, self.number = driver, driver.api, number
+        self.callbacks = Queues()  # later work on their streams waits for these before it goes to the driver
         self._device = device
         self._handle: object = None
         self._lock = ProcessLock()
@@ -119,36 +122,48 @@ class PrimaryContext:
 
     @contextmanager
     def entered(self) -> Iterator[Driver]:
-        """Make calls in this context, and leave current whichever another library had chosen.
+        """Make calls in this context, and leave current whichever another library had chosen."""
+        mode = self._enter()
+        try:
+            yield self.driver
+        finally:
+            self._leave(mode)
 
-        While any stream is captured, the driver refuses calls that a graph could not repeat, such as an
-        allocation. None of ours needs repeating, so that refusal is switched off meanwhile.
+    def call(self, name: str, *arguments: object) -> Any:
+        mode = self._enter()
+        try:
+            return self.driver.call(name, *arguments)
+        finally:
+            self._leave(mode)
+
+    def _enter(self) -> object:
+        """While any stream is captured, the driver refuses calls that a graph could not repeat, such as an
+        allocation. None of ours needs repeating, so switch that refusal off, and return the earlier mode.
         """
         if self._handle is None:
             with self._lock:
                 if self._handle is None:
                     self._handle = self.driver.call("cuDevicePrimaryCtxRetain", self._device)
         self.driver.call("cuCtxPushCurrent", self._handle)
-        failed, mode = self.api.cuThreadExchangeStreamCaptureMode(self._relaxed)
-        try:
-            yield self.driver
-        finally:
-            if not failed:
-                self.api.cuThreadExchangeStreamCaptureMode(mode)
-            self.api.cuCtxPopCurrent()
+        return self.api.cuThreadExchangeStreamCaptureMode(self._relaxed)[1]
 
-    def call(self, name: str, *arguments: object) -> Any:
-        with self.entered() as driver:
-            return driver.call(name, *arguments)
+    def _leave(self, mode: object) -> None:
+        if mode is not None:
+            self.api.cuThreadExchangeStreamCaptureMode(mode)
+        self.api.cuCtxPopCurrent()
 
     def call_again(self, name: str, *arguments: object) -> None:
-        """Repeat a launch that has failed outside `entered`, as it does unless this context is current."""
+        """Repeat a call that has failed outside `entered`, as it does unless this context is current."""
         self.call(name, *arguments)
         # Every library takes a thread without a context to be on the first GPU, so this changes no choice.
         if self.number == 0 and not int(self.driver.call("cuCtxGetCurrent")):
             self.driver.call("cuCtxSetCurrent", self._handle)
 
     def is_capturing(self, stream: int) -> bool:
+        if stream > _LAST_DEFAULT_STREAM:  # so it names its own context
+            failed, capture = self.api.cuStreamIsCapturing(stream)
+            if not failed:
+                return bool(int(capture))
         with self.entered():
             return is_capturing(self.driver, stream)
 

@@ -35,11 +35,15 @@ def home_of(owner: object) -> int:
     return _ANYWHERE if owner is None else _FOREIGN
 
 
+def _identities(owners: list[object]) -> list[int]:
+    return [id(owner.owner if type(owner) is Loan else owner) for owner in owners]
+
+
 class Ordering:
     def __init__(self, context: PrimaryContext) -> None:
         self._context = context
         self.own_streams: WeakValueDictionary[int, GpuStream] = WeakValueDictionary()
-        self._in_flight: dict[int, deque[tuple[GpuEvent, object]]] = {}  # by stream
+        self._in_flight: dict[int, deque[tuple[GpuEvent, list[object]]]] = {}  # by stream
         self._in_graphs: dict[int, object] = {}  # by a lock, which is held while the graph exists
         self._spare_events: deque[GpuEvent] = deque(maxlen=256)
         self._lock = ProcessLock()
@@ -72,10 +76,14 @@ class Ordering:
         for each in (*lenders, stream):
             if each > _LEGACY and self._context.is_capturing(each):
                 return self._captured(owners, each, code)
-        return self._with_events(lenders, blocks, kept, stream)
+        if lenders or blocks:
+            return self._with_events(lenders, blocks, kept, stream)
+        return self._keeping(kept, stream) if kept else nullcontext(Order(stream))
 
     def drop_finished(self, only: int | None = None) -> None:
         """Let go of what was kept for work that is done: on one stream, or on all and in graphs."""
+        if not (self._in_flight or self._in_graphs):
+            return
         finished: list[object] = []  # kept until this returns, so that their finalizers run outside the lock
         with self._lock:
             for stream in tuple(self._in_flight) if only is None else self._in_flight.keys() & {only}:
@@ -96,16 +104,14 @@ class Ordering:
         """Return whether the work on two streams runs in the order in which it is queued."""
         if first == second:
             return True
-        low, high = sorted((first, second))
+        low, high = (first, second) if first < second else (second, first)
         return low <= _LEGACY and (high <= _PER_THREAD or high in self.own_streams)
 
     @contextmanager
     def _with_events(
         self, lenders: set[int], blocks: list[PooledBlock], kept: list[object], stream: int
     ) -> Iterator[Order]:
-        self.drop_finished(stream)
-        with self._lock:
-            event = self._spare_events.pop() if self._spare_events else GpuEvent(self._context, timing=False)
+        event = self._event_for(kept, stream)
         with self._context.entered() as driver:
             for block in blocks:
                 driver.call("cuStreamWaitEvent", stream, block.ready.handle, 0)
@@ -115,15 +121,37 @@ class Ordering:
             try:
                 yield Order(stream)
             finally:
-                if lenders or kept:
-                    driver.call("cuEventRecord", event.handle, stream)
+                driver.call("cuEventRecord", event.handle, stream)
                 for lender in lenders:
                     driver.call("cuStreamWaitEvent", lender, event.handle, 0)
-                with self._lock:
-                    if kept:
-                        self._in_flight.setdefault(stream, deque()).append((event, kept))
-                    else:
-                        self._spare_events.append(event)
+                self._keep_until(event, kept, stream)
+
+    @contextmanager
+    def _keeping(self, kept: list[object], stream: int) -> Iterator[Order]:
+        event = self._event_for(kept, stream)
+        try:
+            yield Order(stream)
+        finally:
+            if self._context.api.cuEventRecord(event.handle, stream)[0]:
+                self._context.call_again("cuEventRecord", event.handle, stream)
+            self._keep_until(event, kept, stream)
+
+    def _keep_until(self, event: GpuEvent, kept: list[object], stream: int) -> None:
+        with self._lock:
+            if kept:
+                self._in_flight.setdefault(stream, deque()).append((event, kept))
+            else:
+                self._spare_events.append(event)
+
+    def _event_for(self, kept: list[object], stream: int) -> GpuEvent:
+        """In a loop that keeps the same things each time, one event serves, and is moved along."""
+        with self._lock:
+            queue = self._in_flight.get(stream) if stream != _PER_THREAD else None
+            if queue and len(queue) == 1 and _identities(queue[0][1]) == _identities(kept):
+                return self._in_flight.pop(stream)[0][0]
+        self.drop_finished(stream)
+        with self._lock:
+            return self._spare_events.pop() if self._spare_events else GpuEvent(self._context, timing=False)
 
     def _captured(self, owners: Sequence[object], stream: int, code: object) -> AbstractContextManager[Order]:
         """Let work go into the graph that a stream is making, and keep what is ours while that exists."""

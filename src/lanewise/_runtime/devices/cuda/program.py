@@ -85,9 +85,15 @@ class CudaProgram:
                 function = self._function_for(math.prod(launch.block), launch.shared_bytes)
             stream = self._context.api.CUstream(launch.stream)
             call = self._calls[launch] = function, *launch.grid, *launch.block, launch.shared_bytes, stream
+        return partial(self._launch_in_turn, call, launch.stream)
+
+    def _launch_in_turn(self, call: tuple[object, ...], stream: int, words: bytes) -> None:
+        if self._context.callbacks.is_active:
+            self._context.callbacks.wait_for_turn(stream)
         if self._compiled.reports or self._compiled.cooperative:
-            return partial(self._launch_with_extras, call, launch.stream)
-        return partial(self._launch, "cuLaunchKernel", call, (0,))
+            self._launch_with_extras(call, stream, words)
+        else:
+            self._launch("cuLaunchKernel", call, (0,), words)
 
     def _launch(self, name: str, call: tuple[object, ...], rest: tuple[int, ...], words: bytes) -> None:
         try:  # other threads run during the call, so each launch has room of its own
@@ -119,7 +125,7 @@ class CudaProgram:
                 # The grid barrier's state is in the module, so launches on different streams take turns.
                 self._last_launch.delay(stream)
                 self._launch("cuLaunchCooperativeKernel", call, (), words)
-                self._last_launch.record(stream)
+                self._context.call("cuEventRecord", self._last_launch.handle, stream)
             else:
                 self._launch("cuLaunchCooperativeKernel", call, (), words)
         if self._waits and runs_now:

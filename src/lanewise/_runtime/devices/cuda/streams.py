@@ -33,6 +33,7 @@ class GpuEvent:
         when_dropped(self, context.call, "cuEventDestroy", self.handle)
 
     def record(self, stream: int) -> None:
+        self._context.callbacks.wait_for_turn(stream)
         self._context.call("cuEventRecord", self.handle, stream)
 
     def is_reached(self) -> bool:
