@@ -47,6 +47,54 @@ LOWEST_TESTS = (
     "tests/vectors/test_types.py",
 )
 
+GRADIENT = """
+import importlib.metadata
+import math
+
+import numpy as np
+
+import lanewise
+from lanewise import cuda, diff
+
+@cuda.jit
+def waves(x, out):
+    i = cuda.grid(1)
+    if i < len(x):
+        cuda.atomic.add(out, 0, x[i] * math.sin(x[i]))
+
+def total(x):
+    out = cuda.to_device(np.zeros(1))
+    waves.forall(len(x))(x, out)
+    return out
+
+x = np.linspace(0, 3, 1000)
+(gradient,) = diff.vjp(total, x)[1](1)
+assert np.allclose(gradient, np.sin(x) + x * np.cos(x))
+assert lanewise.__version__ == importlib.metadata.version("lanewise")
+"""
+
+NUMBA_PROGRAM = """
+import numpy as np
+from numba import cuda, float32
+
+@cuda.jit
+def block_sums(a, sums):
+    tile = cuda.shared.array(64, float32)
+    t, half = cuda.threadIdx.x, 32
+    tile[t] = a[cuda.grid(1)]
+    while half:
+        cuda.syncthreads()
+        if t < half:
+            tile[t] += tile[t + half]
+        half //= 2
+    if t == 0:
+        sums[cuda.blockIdx.x] = tile[0]
+
+a, sums = np.arange(640, dtype=np.float32), cuda.device_array(10, np.float32)
+block_sums[10, 64](cuda.to_device(a), sums)
+assert (sums.copy_to_host() == a.reshape(10, 64).sum(axis=1)).all()
+"""
+
 # Numba and lanewise share one llvmlite, and PyTorch brings a thread pool of its own.
 NEIGHBOURS = """
 import numba, torch
@@ -74,7 +122,8 @@ class CheckError(Exception):
 def run(*command, folder):
     """Return what a command prints. The caller's settings must not lead it back to the checkout."""
     settings = {name: value for name, value in os.environ.items() if not name.startswith("LANEWISE_")}
-    settings.pop("PYTHONPATH", None)
+    for name in ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE"):
+        settings.pop(name, None)
     words = list(map(str, command))
     with tempfile.TemporaryDirectory() as cache:
         settings |= {"LANEWISE_CACHE_DIR": cache, "LANEWISE_DEVICE": "cpu"}
@@ -107,6 +156,13 @@ class Environment:
         )
         return ", ".join(f"{name} {installed[name]}" for name in names if name in installed)
 
+    def script(self, text, *runner):
+        """Run a program in an empty folder, with Python or with another of the environment's commands."""
+        command, *arguments = runner or ["python"]
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "program.py").write_text(text, encoding="utf-8")
+            run(self.programs / command, *arguments, "program.py", folder=folder)
+
     def demo(self):
         with tempfile.TemporaryDirectory() as folder:
             output = run(self.programs / "lanewise", "demo", "--width=64", "--samples=2", folder=folder)
@@ -135,12 +191,16 @@ def build(python, folder):
 
 
 def check_installs(pythons, folder, wheel, sdist):
+    """Each kind of package must run the demo, a gradient and an unchanged Numba program."""
     for python in pythons:
         environment = Environment(python, folder, "install")
         for kind, source in {"wheel": wheel, "sdist": sdist, "git URL": f"git+{ROOT.as_uri()}"}.items():
             environment.install(source)
             environment.demo()
-            report(f"Python {environment.version}: the {kind} installs and runs the demo")
+            environment.script(GRADIENT)
+            environment.script(NUMBA_PROGRAM, "lanewise", "run")
+            version = environment.versions("lanewise")
+            report(f"Python {environment.version}: {version} from the {kind} runs all three programs")
 
 
 def check_lowest(pythons, folder, wheel, sdist):
@@ -163,9 +223,7 @@ def check_neighbours(pythons, folder, wheel, sdist):
     environment.install("--upgrade", "numba", TORCH)
     environment.install(wheel)
     environment.python("-m", "pip", "check")
-    script = environment.folder / "neighbours.py"
-    script.write_text(NEIGHBOURS, encoding="utf-8")
-    environment.python(script)
+    environment.script(NEIGHBOURS)
     environment.demo()
     report(f"Python {environment.version}: works beside {environment.versions('numba', 'llvmlite', 'torch')}")
 
