@@ -252,6 +252,11 @@ def _fence(names: ValueNames, result: None, details: tuple[bool]) -> None:
 
 
 @_emits
+def _acquire(names: ValueNames, result: None, details: tuple[()]) -> None:
+    names.writer.do("fence acquire")
+
+
+@_emits
 def _call_pointer(
     names: ValueNames, result: Value | None, details: tuple[()], function: Value, *pointers: Value
 ) -> str | None:

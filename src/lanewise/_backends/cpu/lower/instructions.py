@@ -38,6 +38,7 @@ INSTRUCTIONS: dict[str, int | None] = {
     "atomic": 2,  # <atomic> pointer, integer -> the old one
     "swap": 3,  # pointer, expected integer, new one -> the old one
     "fence": 0,  # <whether other cores must see the order>
+    "acquire": 0,  # no later access may come before the loads so far
     "call_pointer": None,  # function, pointers -> an int64, or nothing
     "allocate": 1,  # bytes -> a pointer to that much new memory, or null
     "free": 1,  # pointer

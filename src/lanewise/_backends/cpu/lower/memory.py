@@ -296,6 +296,8 @@ class Access:
             code.blend(start, whole, mask, memory if self.root.interleaved else None, is_fixed)
         elif code.target.has_mask_registers or self.spacing != 1:
             masked()
+        elif gang.launch.plan.signals:  # the next two ways write some lanes twice, which could undo a reply
+            code.either(gang.all(mask), plainly, masked)
         elif isinstance(mask, ir.SimdConstant) and (run := _only_run(mask)):
             store_run(gang, start, whole, run, memory)
         elif not code.target.masks_accesses(self.size):

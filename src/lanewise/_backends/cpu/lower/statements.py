@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import reduce
 
+from lanewise._analysis.waits import PAST_THE_CACHE
 from lanewise._backends.cpu.abi.geometry import POSITIONS
 from lanewise._backends.cpu.abi.job import Header, Job, Outcome
 from lanewise._backends.cpu.lower.addressing import root_of
@@ -141,7 +142,10 @@ class _Body:
                 if statement in self.patterns.prefetches:
                     access.prefetch(self.patterns.prefetches[statement])
                 if isinstance(statement, ir.Load):
-                    return access.load()
+                    loaded = access.load()
+                    if statement.caching in PAST_THE_CACHE and not access.root.private:
+                        self._acquire()
+                    return loaded
                 self._store(access, scalars)
             case ir.Check():
                 self._check(statement)
@@ -152,7 +156,8 @@ class _Body:
             case ir.Warp():
                 return lower_warp(gang, statement)
             case ir.Fence(scope):
-                code.do("fence", details=(scope != "block",))
+                # Where gangs span blocks, the threads of one block may be on several cores.
+                code.do("fence", details=(scope != "block" or not self.plan.geometry.by_block,))
             case ir.Print(text):
                 with gang.each_lane(gang.mask, *map(gang.operand, text.values)) as (_, shown):
                     self.launch.print(statement, shown)
@@ -161,7 +166,10 @@ class _Body:
             case ir.Call(callee, results=()) if self.plan.subroutines[callee].style == "hot":
                 self._call_on_guesses(statement)
             case ir.Call():
-                return self._call(statement, statement.arguments)
+                results = self._call(statement, statement.arguments)
+                if results:
+                    self._acquire()
+                return results
             case ir.Instruction("peers", (key,)):
                 return [peers_of(gang, key)]
             case ir.Instruction("call_address", (address, *arguments)):
@@ -177,6 +185,14 @@ class _Body:
             case _:
                 raise AssertionError(f"an earlier pass should have replaced {statement}")
         return ()
+
+    def _acquire(self) -> None:
+        """Follow what may be the read of a flag that a thread waits for.
+
+        An Arm core runs ahead of a branch, so it could otherwise read the data before the flag.
+        """
+        if "pause" in self.plan.reasons:
+            self.code.do("acquire")
 
     def _store(self, access: Access, values: Values) -> None:
         """Store, but not from the lanes of an overlapping gang that have run already."""

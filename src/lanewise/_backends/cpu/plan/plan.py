@@ -60,6 +60,8 @@ class Plan:
         self.shapes, self.costs = RegionShapes(function, ranges, geometry), Costs(function, ranges)
         # The reasons for which its threads are suspended: any of "block", "grid", "warp" and "pause".
         self.reasons = {region.after.reason for region in function.regions if region.after}
+        # Whether a store may be a signal, to which another thread replies at once in the same element.
+        self.signals = "pause" in self.reasons or any(isinstance(each, ir.Fence) for each in statements)
         self.tallies = find_tallies(function, assumptions) if has_fast_paths else {}
         self.arena = Arena(
             function, geometry.lanes, None if function.in_lockstep else STATES, len(self.tallies)
