@@ -14,7 +14,6 @@ from lanewise._backends.cpu.target import Target, target_named
 from lanewise._runtime.devices.cpu.machine_code import optimised
 from lanewise._runtime.launch import shortcuts
 
-x86_only = pytest.mark.skipif(not target_named(None).is_x86, reason="reads x86 assembly")
 REGISTERS = {"x86-64": "xmm", "haswell": "ymm", "skylake-avx512": "zmm"}
 
 
@@ -54,7 +53,6 @@ def floats(*shape):
     return np.zeros(shape, np.float32)
 
 
-@x86_only
 @pytest.mark.parametrize("cpu", REGISTERS)
 def test_an_elementwise_sum_adds_whole_registers(cpu):
     code = assembly(add, target_named(cpu), floats(500), floats(500), floats(500))
@@ -62,7 +60,6 @@ def test_an_elementwise_sum_adds_whole_registers(cpu):
     assert not re.search(r"addss|gather|scatter", code)
 
 
-@x86_only
 @pytest.mark.parametrize("cpu", REGISTERS)
 def test_a_divergent_loop_runs_on_whole_registers(cpu):
     code = assembly(escape, target_named(cpu), floats(500), np.zeros(500, np.int32))
@@ -71,7 +68,6 @@ def test_a_divergent_loop_runs_on_whole_registers(cpu):
     assert not re.search(r"(mul|fmadd\d+|comi)ss", code)
 
 
-@x86_only
 @pytest.mark.parametrize("kind", [cuda.float32x2, cuda.float32x3, cuda.float32x4])
 def test_arrays_of_vectors_take_wide_accesses(kind):
     arrays = np.zeros(500, kind.dtype), np.zeros(500, kind.dtype)
@@ -80,7 +76,6 @@ def test_arrays_of_vectors_take_wide_accesses(kind):
     assert "gather" not in code
 
 
-@x86_only
 def test_lanes_follow_the_axis_that_is_adjacent_in_memory():
     code = assembly(
         down_the_columns,

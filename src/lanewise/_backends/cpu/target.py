@@ -36,9 +36,14 @@ class Target:
         return self.has_mask_registers or ("avx2" in self.enabled and itemsize >= 4)
 
     @property
-    def permutes(self) -> bool:
-        """Whether one instruction can pick a register's 32-bit lanes by indices that are not constant."""
-        return "avx2" in self.enabled
+    def permutes(self) -> int:
+        """From how many registers one instruction can pick 32-bit lanes, by indices that are not constant."""
+        return 4 if self.is_arm else int("avx2" in self.enabled)
+
+    @property
+    def converts_halves(self) -> bool:
+        """Whether there are instructions that convert between float16 and float32."""
+        return "f16c" in self.enabled or self.is_arm
 
     @property
     def has_fma(self) -> bool:
@@ -57,6 +62,10 @@ class Target:
     def is_x86(self) -> bool:
         return self.triple.startswith("x86_64")
 
+    @property
+    def is_arm(self) -> bool:
+        return self.triple.startswith(("aarch64", "arm64"))
+
 
 @cache
 def target_named(cpu: str | None) -> Target:
@@ -66,7 +75,7 @@ def target_named(cpu: str | None) -> Target:
     if "windows" in triple:
         triple += "-elf"  # the same calling convention, without unwind tables that must lie near the code
     if cpu is not None:
-        return Target(triple, cpu, _NAMED[cpu])
+        return Target(f"x86_64-{triple.partition('-')[2]}", cpu, _NAMED[cpu])
     try:
         features = llvm.get_host_cpu_features().flatten()
     except RuntimeError:  # some systems do not tell

@@ -30,7 +30,7 @@ def pool_text(target: Target) -> str:
     text = Path(__file__).with_suffix(".ll").read_text(encoding="utf-8")
     if target.is_x86:
         relax, declaration = "call void @llvm.x86.sse2.pause()", "declare void @llvm.x86.sse2.pause()\n"
-    elif target.triple.startswith(("aarch64", "arm64")):
+    elif target.is_arm:
         relax, declaration = "call void @llvm.aarch64.isb(i32 15)", "declare void @llvm.aarch64.isb(i32)\n"
     else:
         relax = declaration = ""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from lanewise._backends.cpu.emit import neon
 from lanewise._backends.cpu.emit.instructions import emit_instruction
 from lanewise._backends.cpu.emit.operands import ValueNames
 from lanewise._backends.cpu.target import Target
@@ -117,13 +118,10 @@ class CpuEmitter(FunctionEmitter):
             )
         if lanes and name == "select":
             condition, form = operation.operands[0], names.form(result)
-            test = (
-                f"{form.of('i1')} {names.plain(condition, lanes)}"
-                if condition.lanes
-                else names.typed(condition)
-            )
-            choices = (f"{form} {names.spread(each, lanes)}" for each in operation.operands[1:])
-            return writer.value(f"select {test}, {', '.join(choices)}")
+            first, second = (names.spread(each, lanes) for each in operation.operands[1:])
+            if condition.lanes:
+                return names.masks.select(names.name(condition), form, first, second)
+            return writer.value(f"select {names.typed(condition)}, {form} {first}, {form} {second}")
         operands = [names.plain(each, lanes) for each in operation.operands]
         if name in LIBRARY:
             form, function = writer.form(source), name + "f" * (source is float32)
@@ -132,6 +130,8 @@ class CpuEmitter(FunctionEmitter):
             )
         if name == "cast" and float16 in (source, result.type):
             return self._convert_half(operands[0], source is float16, lanes)
+        if name == "cast" and lanes and names.target.is_arm and boolean not in (source, result.type):
+            return neon.cast(writer, operands[0], source, result.type, lanes)
         plain = emit_operation(writer, operation, operands, lanes)
         return names.masks.from_bools(plain, lanes) if lanes and result.type is boolean else plain
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from lanewise._backends.cpu.emit import neon
 from lanewise._backends.cpu.emit.operands import ValueNames
 from lanewise._backends.llvm.operations import emit_cast
 from lanewise._backends.llvm.writer import Form
@@ -90,8 +91,11 @@ def _shuffle(names: ValueNames, result: Value, details: tuple[int, ...], *vector
 
 
 @_emits
-def _permute(names: ValueNames, result: Value, details: tuple[()], vector: Value, picks: Value) -> str:
-    """Write this lane by lane, which LLVM recognises and turns into one instruction."""
+def _permute(names: ValueNames, result: Value, details: tuple[()], *operands: Value) -> str:
+    """For x86, write this lane by lane, which LLVM recognises and turns into one instruction."""
+    if names.target.is_arm:
+        return neon.permute(names.writer, *map(names.name, operands))
+    vector, picks = operands
     writer, form, whole = names.writer, names.form(vector), "poison"
     for lane in range(vector.lanes):
         pick = writer.value(f"extractelement {names.typed(picks)}, i32 {lane}")
@@ -102,15 +106,12 @@ def _permute(names: ValueNames, result: Value, details: tuple[()], vector: Value
 
 @_emits
 def _bits(names: ValueNames, result: Value, details: tuple[()], mask: Value) -> str:
-    bits = names.masks.bits(names.name(mask), mask.lanes)
-    return bits if mask.lanes == 32 else names.writer.value(f"zext i{mask.lanes} {bits} to i32")
+    return names.masks.bits(names.name(mask), mask.lanes)
 
 
 @_emits
 def _mask(names: ValueNames, result: Value, details: tuple[()], bits: Value) -> str:
-    writer, lanes = names.writer, result.lanes
-    low = names.name(bits) if lanes == 32 else writer.value(f"trunc {names.typed(bits)} to i{lanes}")
-    return names.masks.from_bools(writer.value(f"bitcast i{lanes} {low} to <{lanes} x i1>"), lanes)
+    return names.masks.from_bits(names.name(bits), result.lanes)
 
 
 @_emits

@@ -23,15 +23,31 @@ class BoolMasks:
         """Return the element for one lane."""
         return scalar
 
-    def bits(self, mask: str, lanes: int) -> str:
-        """Return an integer of `lanes` bits."""
+    def _packed(self, mask: str, lanes: int) -> str:
         return self.writer.value(f"bitcast <{lanes} x i1> {self.to_bools(mask, lanes)} to i{lanes}")
+
+    def bits(self, mask: str, lanes: int) -> str:
+        """Return an `i32` with a bit for each lane."""
+        packed = self._packed(mask, lanes)
+        return packed if lanes == 32 else self.writer.value(f"zext i{lanes} {packed} to i32")
+
+    def from_bits(self, bits: str, lanes: int) -> str:
+        low = bits if lanes == 32 else self.writer.value(f"trunc i32 {bits} to i{lanes}")
+        return self.from_bools(self.writer.value(f"bitcast i{lanes} {low} to <{lanes} x i1>"), lanes)
+
+    def select(self, mask: str, form: Form, if_on: str, if_off: str) -> str:
+        return self.writer.select(form, self.to_bools(mask, form.lanes), if_on, if_off)
 
     def test(self, name: str, mask: str, lanes: int) -> str:
         """Return whether "any" lane is on, or "all" are."""
-        comparison = "ne" if name == "any" else "eq"
+        return self.test_register(name, mask, lanes)
+
+    def test_register(self, name: str, mask: str, lanes: int) -> str:
+        return self.compare_bits(name, f"i{lanes}", self._packed(mask, lanes))
+
+    def compare_bits(self, name: str, form: str, bits: str) -> str:
         return self.writer.value(
-            f"icmp {comparison} i{lanes} {self.bits(mask, lanes)}, {0 if name == 'any' else -1}"
+            f"icmp ne {form} {bits}, 0" if name == "any" else f"icmp eq {form} {bits}, -1"
         )
 
 
@@ -64,4 +80,4 @@ class IntegerMasks(BoolMasks):
                 writer.shuffle(form, mask, "poison", range(start, start + lanes)) for start in (0, lanes)
             )
             mask = writer.value(f"{'or' if name == 'any' else 'and'} <{lanes} x i32> {low}, {high}")
-        return super().test(name, mask, lanes)
+        return self.test_register(name, mask, lanes)

@@ -5,10 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from lanewise._backends.cpu.emit.masks import BoolMasks, IntegerMasks
+from lanewise._backends.cpu.emit.neon import NeonMasks
 from lanewise._backends.cpu.target import Target
 from lanewise._backends.llvm.writer import Form, StackVariable, Writer
 from lanewise._ir.nodes import Constant, Value
 from lanewise._types.scalars import boolean
+
+
+def _masks_for(target: Target, writer: Writer) -> BoolMasks:
+    if target.has_mask_registers:
+        return BoolMasks(writer)
+    return NeonMasks(writer) if target.is_arm else IntegerMasks(writer, target.register_bytes // 4)
 
 
 class ValueNames:
@@ -18,11 +25,7 @@ class ValueNames:
         self, writer: Writer, target: Target, name: Callable[[Value], str], memories: dict[str, int]
     ) -> None:
         self.writer, self.name, self._memories = writer, name, memories
-        self.masks = (
-            BoolMasks(writer)
-            if target.has_mask_registers
-            else IntegerMasks(writer, target.register_bytes // 4)
-        )
+        self.target, self.masks = target, _masks_for(target, writer)
         self._variables: dict[Value, StackVariable] = {}
 
     def form(self, value: Value) -> Form:

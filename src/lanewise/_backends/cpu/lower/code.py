@@ -85,7 +85,7 @@ class Code(Builder):
             return self.op("not", self.op("xor", left, right))
         if type.bitwidth == 16 or right.type.bitwidth == 16:
             operation = ir.Operation(name, operands, Value(type), None)
-            if expanded := expand_half_operation(self, operation, "f16c" in self.target.enabled):
+            if expanded := expand_half_operation(self, operation, self.target.converts_halves):
                 return expanded
 
         def make() -> ir.Statement:

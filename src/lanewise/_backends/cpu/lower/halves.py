@@ -21,21 +21,24 @@ _DROPPED = 13  # the bits of a float32's fraction that a float16 lacks
 _REBIAS = (127 - 15) << 23
 
 
-def expand_half_operation(build: Builder, operation: Operation, has_f16c: bool) -> Value | None:
-    """Build the equivalent of an operation on halves, or return None if it can be emitted as it is."""
+def expand_half_operation(build: Builder, operation: Operation, is_native: bool) -> Value | None:
+    """Build the equivalent of an operation on halves, or return None if it can be emitted as it is.
+
+    `is_native` says whether the processor converts between float16 and float32.
+    """
     name, source, target = operation.name, operation.operands[-1].type, operation.result.type
     if name in ("bitcast", "select") or (source not in _HALVES and target not in _HALVES):
         return None
-    if has_f16c and name == "cast" and {source, target} == {float16, float32}:
+    if is_native and name == "cast" and {source, target} == {float16, float32}:
         return None
     operands = [Term(build, operand) for operand in operation.operands]
-    return _expand(name, operands, target, has_f16c).value
+    return _expand(name, operands, target, is_native).value
 
 
-def _expand(name: str, operands: list[Term], target: ScalarType, has_f16c: bool) -> Term:
+def _expand(name: str, operands: list[Term], target: ScalarType, is_native: bool) -> Term:
     if name in ("neg", "abs", "copysign"):
         return _change_sign(name, operands).bitcast(target)
-    first, *rest = (_widen(term, has_f16c) if term.type in _HALVES else term for term in operands)
+    first, *rest = (_widen(term, is_native) if term.type in _HALVES else term for term in operands)
     if name == "cast":
         result = first
     elif name == "fma":
@@ -49,7 +52,7 @@ def _expand(name: str, operands: list[Term], target: ScalarType, has_f16c: bool)
     single = _to_single(result, target)
     if target is bfloat16:
         return _to_bfloat16(single)
-    return single.cast(float16) if has_f16c else _to_float16(single)
+    return single.cast(float16) if is_native else _to_float16(single)
 
 
 def _change_sign(name: str, operands: list[Term]) -> Term:
@@ -60,8 +63,8 @@ def _change_sign(name: str, operands: list[Term]) -> Term:
     return size if name == "abs" else size | (operands[1].bits & _SIGN)
 
 
-def _widen(half: Term, has_f16c: bool) -> Term:
-    if half.type is float16 and has_f16c:
+def _widen(half: Term, is_native: bool) -> Term:
+    if half.type is float16 and is_native:
         return half.cast(float32)
     bits = half.bits.cast(uint32)
     if half.type is bfloat16:

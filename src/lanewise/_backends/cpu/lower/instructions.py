@@ -42,7 +42,7 @@ INSTRUCTIONS: dict[str, int | None] = {
     "call_pointer": None,  # function, pointers -> an int64, or nothing
     "allocate": 1,  # bytes -> a pointer to that much new memory, or null
     "free": 1,  # pointer
-    "permute": 2,  # vector, an int32 for each lane -> the lanes that those pick, within one register
+    "permute": None,  # up to `Target.permutes` registers, a register of indices -> the lanes that those pick
     "remark": 0,  # <what is slow here, the number of a tally whose copy avoids that or None>
 }
 

@@ -255,6 +255,8 @@ class Access:
         if needed < length and not self._is_padded:  # the gap after the last lane may lie outside the array
             if code.target.masks_accesses(self.size):
                 mask = gang.numbers(boolean, [k < needed for k in range(length)])
+            elif code.target.is_arm and gang.lanes >= 8:
+                return self._load_half_windows(start, picks, length // 2)
             else:
                 length = needed
         if mask == TRUE:
@@ -267,6 +269,19 @@ class Access:
         return [
             code.cast(code.pure("shuffle", type, gang.lanes, whole, details=each), self.type)
             for each in columns
+        ]
+
+    def _load_half_windows(self, start: Value, picks: list[int], length: int) -> list[Value]:
+        """Arm takes whole rows apart as it loads them. So move the upper window back to end in the array."""
+        code, type, half, parts = self.code, stored(self.type), len(picks) // 2, []
+        for own in (picks[:half], picks[half:]):
+            first = min(*own, max(picks) + self.count - length)
+            window = code.read(code.advance(start, first * self.size), type, self.root.memory, length)
+            columns = (tuple(pick - first + k for pick in own) for k in range(self.count))
+            parts.append([code.pure("shuffle", type, half, window, details=each) for each in columns])
+        return [
+            code.cast(code.pure("shuffle", type, 2 * half, *pair, details=tuple(range(2 * half))), self.type)
+            for pair in zip(*parts, strict=True)
         ]
 
     def _store_window(self, values: Sequence[Value], mask: Value) -> None:

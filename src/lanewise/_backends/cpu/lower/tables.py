@@ -26,16 +26,17 @@ def permuted_table(gang: Gang, root: Root, address: ir.Address, type: ScalarType
     table = [
         code.read(code.advance(root.start, at), int32, root.memory, width) for at in range(0, size, 4 * width)
     ]
-    indices, parts = code.cast(places.indices, int32), []
+    groups = [table[at : at + target.permutes] for at in range(0, len(table), target.permutes)]
+    indices, parts, entries = code.cast(places.indices, int32), [], width * target.permutes
     for first in range(0, gang.lanes, width):
         picks = code.term(
             code.pure("shuffle", int32, width, indices, details=tuple(range(first, first + width)))
         )
         found, *others = (
-            code.pure("permute", int32, width, each, (picks & width - 1).value) for each in table
+            code.pure("permute", int32, width, *each, (picks & entries - 1).value) for each in groups
         )
         for number, other in enumerate(others, 1):
-            found = code.op("select", (picks >= number * width).value, other, found)
+            found = code.op("select", (picks >= number * entries).value, other, found)
         parts.append(found)
     return code.bitcast(
         code.pure("shuffle", int32, gang.lanes, *parts, details=tuple(range(gang.lanes))), type

@@ -68,4 +68,6 @@ def _widest_gang(function: ir.Function, statements: list[ir.Statement], target: 
     is_small = not floats and all(
         each[0].type.itemsize * len(each) < 4 or each[0].type.itemsize == 1 for each in moved
     )
-    return min(target.register_bytes // (4 if doubles else 2) * (2 if loops or is_small else 1), WARP)
+    lanes = min(target.register_bytes // (4 if doubles else 2) * (2 if loops or is_small else 1), WARP)
+    has_bytes = any(each[0].type.itemsize == 1 for each in moved)
+    return max(lanes, 8) if has_bytes and target.is_arm else lanes  # NEON's narrowest vector has eight
