@@ -337,6 +337,12 @@ def test_an_unusable_gpu_is_refused_with_the_reason(install, settings, message):
         lanewise.device("cuda")
 
 
+def test_a_driver_for_cuda_12_is_told_its_extra(install, monkeypatch):
+    monkeypatch.setattr(install(version=12080), "CUDA_VERSION", 13000)
+    with pytest.raises(CudaSupportError, match="install lanewise with its extra `cuda12`"):
+        lanewise.device("cuda")
+
+
 def test_missing_packages_are_named(install, monkeypatch):
     install()
     monkeypatch.setattr(libdevice, "_FILE", "absent")

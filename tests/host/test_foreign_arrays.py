@@ -1,4 +1,5 @@
 import array
+import ctypes
 from types import SimpleNamespace
 
 import ml_dtypes
@@ -71,3 +72,20 @@ def test_a_gpu_address_never_reaches_the_cpu():
 def test_a_tensor_that_needs_gradients_is_refused():
     with pytest.raises(TypingError, match="detach"):
         double[1, 1](SimpleNamespace(requires_grad=True, __dlpack__=np.ones(1).__dlpack__))
+
+
+def header_of(capsule):
+    """Return a versioned capsule's first 32-bit words: its major version is word 0, and its flags word 6."""
+    prototype = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    address = prototype(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor_versioned")
+    return (ctypes.c_uint32 * 8).from_address(address)
+
+
+@pytest.mark.skipif(OLD_NUMPY, reason="has no versioned capsules")
+def test_dlpack_flags_a_copy_and_refuses_an_unknown_version():
+    a = cuda.to_device(np.arange(4.0))
+    shared, copied = (a.__dlpack__(max_version=(1, 0), copy=copy) for copy in (None, True))
+    assert (header_of(shared)[6], header_of(copied)[6]) == (0, 2)
+    header_of(shared)[0] = 2
+    with pytest.raises(TypingError, match="version 2 of DLPack"):
+        double[1, 4](SimpleNamespace(__dlpack__=lambda **options: shared))
