@@ -109,6 +109,17 @@ def test_casts_from_floats_saturate():
     ]
 
 
+def test_min_and_max_ignore_a_signalling_nan():
+    @cuda.jit
+    def kernel(a, b, out):
+        i = cuda.grid(1)
+        out[i] = min(a[i], b[i]), max(b[i], a[i]), max(a[0], b[0])
+
+    a, b = np.full(32, 0x7F800001, np.uint32).view(np.float32), np.arange(32, dtype=np.float32)
+    kernel[1, 32](a, b, out := np.ones((32, 3), np.float32))
+    assert (out == np.c_[b, b, 0 * b]).all()
+
+
 def test_min_and_max_treat_nan_by_their_form():
     found = evaluate(
         lambda x: (max(x, 1.0), max(x, 0), max(0, x), min(x, 1.0, 2.0), min((1.0, x))), np.nan, count=5

@@ -132,6 +132,9 @@ class CpuEmitter(FunctionEmitter):
             return self._convert_half(operands[0], source is float16, lanes)
         if name == "cast" and lanes and names.target.is_arm and boolean not in (source, result.type):
             return neon.cast(writer, operands[0], source, result.type, lanes)
+        if name in ("min", "max") and source.is_float and names.target.is_arm:
+            # The usual intrinsics would give NaN here if an operand is a signalling NaN.
+            return writer.intrinsic(f"{name}imumnum", writer.form(source, lanes), *operands)
         plain = emit_operation(writer, operation, operands, lanes)
         return names.masks.from_bools(plain, lanes) if lanes and result.type is boolean else plain
 
