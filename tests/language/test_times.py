@@ -55,7 +55,18 @@ def test_durations_with_numbers():
         return t * n, n * t, t / n, t // n, t + n, n - t, t < n, t * x, x * t, t / x, t // x
 
     t, n = pairs(TICKS, np.array([-7, -2, 0, 1, 3, 5, 60], np.int32))
-    agrees(function, t.view("m8[s]"), n, np.resize([-2.5, 0, 0.3, np.nan, np.inf, 1e300, 4], len(n)))
+    agrees(function, t.view("m8[s]"), n, np.resize([-2.5, 0, 0.3, np.nan, np.inf, 1e9, 4], len(n)))
+
+
+def test_a_duration_that_a_float_takes_out_of_range_is_nat():
+    """NumPy's own answer depends on the processor."""
+
+    @cuda.jit
+    def kernel(t):
+        t[0], t[1] = t[0] * 1e300, t[1] / 1e-300
+
+    kernel[1, 1](t := np.array([7, -7], "m8[s]"))
+    assert np.isnat(t).all()
 
 
 @pytest.mark.parametrize(("left", "right"), [("M", "h"), ("Y", "W")])
