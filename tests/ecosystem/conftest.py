@@ -1,5 +1,6 @@
 """One Dask cluster and one IPython kernel serve all these tests. Each starts when it is first needed."""
 
+import ctypes
 import os
 import runpy
 import subprocess
@@ -32,6 +33,8 @@ def example(tmp_path, monkeypatch):
 @pytest.fixture(scope="package")
 def client(tmp_path_factory):
     distributed = pytest.importorskip("distributed")
+    if sys.platform == "win32" and hasattr(ctypes.CDLL("ntdll"), "wine_get_version"):
+        pytest.skip("Wine's clock is finer than Windows's, and Dask waits forever for it to repeat a time")
     # The patch also takes back the thread limits that Dask sets in this process.
     with mock.patch.dict(os.environ, LANEWISE_DEVICE="cpu"):
         os.environ.pop("LANEWISE_NUM_THREADS", None)
