@@ -1,4 +1,4 @@
-"""One Dask cluster and one IPython kernel serve all these tests. Each starts when it is first needed."""
+"""A Dask cluster and an IPython kernel. Each ends with its test module, as an idle cluster still works."""
 
 import ctypes
 import os
@@ -30,7 +30,7 @@ def example(tmp_path, monkeypatch):
     return lambda name: runpy.run_path(str(EXAMPLES / name))
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def client(tmp_path_factory):
     distributed = pytest.importorskip("distributed")
     if sys.platform == "win32" and hasattr(ctypes.CDLL("ntdll"), "wine_get_version"):
@@ -73,7 +73,7 @@ class Notebook:
         return "".join(shown)
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def notebook(tmp_path_factory):
     pytest.importorskip("ipykernel")
     from jupyter_client.kernelspec import KernelSpecManager
