@@ -10,6 +10,12 @@ PARTS = [-np.inf, -1e200, -710.2, -3.5, -1, -0.0, 0.0, 1e-310, 1e-9, 0.5, 1, 2, 
 NUMBERS = np.array([complex(*parts) for parts in zip(*pairs(PARTS), strict=True)])
 NAMES = "sqrt exp log log10 sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh"
 NAMES += " phase isnan isinf isfinite"
+# C17's answers, where Python before 3.14 has NaN for both parts.
+CORRECTED = {
+    (cmath.tan, "nan 0.0"): complex(np.nan, 0),
+    (cmath.tanh, "0.0 nan"): complex(0, np.nan),
+    (cmath.acosh, "0.0 nan"): complex(np.nan, np.pi / 2),
+}
 
 
 @pytest.mark.parametrize("names", np.reshape(NAMES.split(), (4, -1)).tolist(), ids="-".join)
@@ -19,7 +25,7 @@ def test_cmath_matches_python(names):
     for z, row in zip(NUMBERS.tolist(), results, strict=True):
         for function, found in zip(functions, row, strict=True):
             with contextlib.suppress(ValueError, OverflowError):  # Python has no answer
-                expected = complex(function(z))
+                expected = CORRECTED.get((function, f"{abs(z.real)} {abs(z.imag)}"), complex(function(z)))
                 for ours, theirs in ((found.real, expected.real), (found.imag, expected.imag)):
                     if cmath.isnan(z):  # C99 leaves the signs open
                         ours, theirs = abs(ours), abs(theirs)

@@ -1,6 +1,6 @@
 """The functions of `cmath` on complex128, in the kernel language.
 
-The inverse functions use Kahan's formulas, and infinities and NaNs follow C99. Nothing here runs on the host.
+The inverse functions use Kahan's formulas, and infinities and NaNs follow C17. Nothing here runs on the host.
 """
 
 from __future__ import annotations
@@ -139,6 +139,8 @@ def tanh(z: complex) -> complex:
     x, y = z.real, z.imag
     if y == 0 or (isinf(x) and not isfinite(y)):
         return complex(math.tanh(x), copysign(0.0, y))
+    if x == 0 and not isfinite(y):
+        return complex(x, nan)
     if abs(x) > 40 and isfinite(y):
         return complex(copysign(1.0, x), 4 * math.sin(y) * math.cos(y) * math.exp(-2 * abs(x)))
     across, up, secant = math.tanh(x), math.tan(y), 1 / math.cosh(x)
@@ -171,6 +173,8 @@ def acos(z: complex) -> complex:
 def acosh(z: complex) -> complex:
     if _is_huge(z):
         return complex(_log_twice_magnitude(z), phase(z))
+    if z.real == 0 and isnan(z.imag):
+        return complex(nan, math.pi / 2)
     below, above = sqrt(complex(z.real - 1, z.imag)), sqrt(complex(z.real + 1, z.imag))
     real = math.asinh(below.real * above.real + below.imag * above.imag)
     return complex(real, 2 * math.atan2(below.imag, above.real))

@@ -190,6 +190,8 @@ def _apply(name: str, build: Builder, *operands: Item) -> Item:
     terms = [Term(build, *convert(build, *pair).leaves()) for pair in zip(operands, taken, strict=True)]
     if name == "multiply":
         result = _multiply(isinstance(taken[0], TimeType), *terms)
+    elif name == "sign" and made is float64:  # older versions of NumPy give a duration
+        result = terms[0].equals(NAT).choose(np.nan, _FORMULAS[name](*terms).cast(float64))
     elif name in _RELATIONS:
         result = _compare(_RELATIONS[name], *terms)
     else:
