@@ -43,6 +43,14 @@ def foreign(cuda, stream):
     return make
 
 
+def unordered_stream():
+    """Return the handle of a stream that does not wait for the default one, as PyTorch's do not."""
+    driver = importlib.import_module("cuda.bindings.driver")
+    lanewise.cuda.synchronize()
+    driver.cuCtxSetCurrent(driver.cuDevicePrimaryCtxRetain(driver.cuDeviceGet(0)[1])[1])
+    return int(driver.cuStreamCreate(int(driver.CUstream_flags.CU_STREAM_NON_BLOCKING))[1])
+
+
 def tensor(host):
     return importlib.import_module("torch").as_tensor(host, device="cuda")
 
@@ -56,6 +64,7 @@ ACTIONS = {
     "device arrays, on a stream": lambda cuda: launch(cuda, cuda.to_device, stream=cuda.stream()),
     "foreign arrays": lambda cuda: launch(cuda, foreign(cuda, None)),
     "foreign arrays that name a stream": lambda cuda: launch(cuda, foreign(cuda, cuda.stream())),
+    "foreign arrays on a stream of their own": lambda cuda: launch(cuda, foreign(cuda, unordered_stream())),
     "NumPy arrays": lambda cuda: launch(cuda, np.asarray),
     "making and dropping an array of 4 MiB": lambda cuda: lambda: cuda.device_array(2**20, np.float32),
 }

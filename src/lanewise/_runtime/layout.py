@@ -49,11 +49,18 @@ class ArrayLayout(NamedTuple):
             reach += (extent - 1) * stride
         return False
 
+    @property
+    def is_packed(self) -> bool:
+        """Whether the elements lie as those of a copy would."""
+        return _is_contiguous(self, "C") or self.lies_like(self.packed())
+
     def is_contiguous(self, order: str) -> bool:
         return _is_contiguous(self, order)
 
-    def lies_like(self, other: ArrayLayout) -> bool:
+    def lies_like(self, other: ArrayLayout | np.ndarray[Any, Any]) -> bool:
         """Whether each element of an array of the same shape is at the same offset."""
+        if self.strides == other.strides:
+            return True
         axes = zip(self.shape, self.strides, other.strides, strict=True)
         return all(extent == 1 or ours == theirs for extent, ours, theirs in axes)
 

@@ -10,6 +10,8 @@ import numpy as np
 
 from lanewise._types.classes import defines, is_users, own_attributes
 
+_BUILT_IN = (tuple, int, float, complex, np.number)
+
 
 class Wrapped(tuple[Any]):
     """Holds the built-in value of an instance, which the rest of a launch treats like any other."""
@@ -22,7 +24,7 @@ class Wrapped(tuple[Any]):
 def needs_wrapping(value: object) -> bool:
     """Return whether a value has a subclass or attributes that the type of its built-in value would lose."""
     cls: Any = type(value)
-    kind = _kind(cls)
+    kind = _kind(cls) if issubclass(cls, _BUILT_IN) else "never"  # the cache keeps no other class alive
     return kind == "always" or (kind == "with attributes" and bool(own_attributes(value)))
 
 
@@ -37,7 +39,7 @@ def _kind(cls: type) -> str:
         return "never"
     if issubclass(cls, tuple):
         return "always" if defines(cls, "__iter__", "__len__", "__getattr__") else "with attributes"
-    return "always" if issubclass(cls, int | float | complex | np.number) else "never"
+    return "always"
 
 
 @lru_cache(maxsize=256)

@@ -51,11 +51,14 @@ class Arguments:
 
 @dataclass(eq=False, repr=False, slots=True)
 class Loan:
-    """Stands as the owner of memory that is another library's."""
+    """Stands as the owner of memory that is another library's.
+
+    `stream` is the one on which that library works with the memory, if that is known. If the library has a
+    current stream, and frees memory in its order, then it is a function that gives that from a GPU's number.
+    """
 
     owner: object
-    stream: Callable[[], int | None]  # on which that library works with the memory now, if that is known
-    must_be_kept: bool  # unless the library frees memory in the order of that stream
+    stream: int | Callable[[int], int] | None
 
 
 class Order(NamedTuple):

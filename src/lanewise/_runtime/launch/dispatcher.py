@@ -362,7 +362,8 @@ class ConfiguredKernel:
                 variant.run(launch._replace(stream=order.stream) if order.is_captured else launch, bound)
         if copies:
             copies.copy_back()
-        return None if copies or is_recorded else (variant, bound)
+            bound.has_host_arrays = True  # so a repeat must copy them too
+        return None if is_recorded or (copies and device.is_host) else (variant, bound)
 
 
 def _with_pointers(

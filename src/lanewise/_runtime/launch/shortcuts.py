@@ -2,16 +2,15 @@
 
 Native code (`shortcuts.ll`) turns the arguments into a key and the words of the kernel's parameters.
 Arguments with equal keys get the same variant, so a launch whose key is known has only to run a
-job on the CPU, or to call the driver of a GPU.
+job on the CPU, or to call the driver of a GPU. `ordered.py` has those that need more than that call.
 """
 
 from __future__ import annotations
 
-import struct
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from enum import Enum, IntEnum
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from string import Template
 from types import ModuleType
@@ -23,31 +22,26 @@ from lanewise._analysis.alignment import WIDEST
 from lanewise._backends.cpu.abi import loader
 from lanewise._backends.cpu.abi.job import Job
 from lanewise._backends.cpu.target import target_named
-from lanewise._ir.nodes import Number
 from lanewise._runtime.devices.cpu import workers
 from lanewise._runtime.devices.cpu.machine_code import machine_code
 from lanewise._runtime.devices.cpu.program import CpuProgram, may_wait_for_host
 from lanewise._runtime.devices.cpu.queues import QUEUES, Queues
 from lanewise._runtime.devices.protocol import Device, Launch, Program
-from lanewise._runtime.devices.selection import chosen
-from lanewise._runtime.devices.words import word_format
+from lanewise._runtime.devices.selection import chosen, current_device
 from lanewise._runtime.launch.arguments import Bound, owners_of
 from lanewise._runtime.launch.kernel import Kernel
+from lanewise._runtime.launch.native_words import converter
+from lanewise._runtime.launch.ordered import OrderedShortcuts, ShownArray
 from lanewise._runtime.launch.variants import Variant
 from lanewise._runtime.memory.arrays import DeviceNDArray, DeviceRecord
 from lanewise._runtime.memory.recorders import ACTIVE, Recorder
 from lanewise._types.instances import needs_wrapping
-from lanewise._types.parameters import flattened, parameter_types
-from lanewise._types.scalars import ScalarType, float16
-from lanewise._types.typeof import typeof
 
 if TYPE_CHECKING:
     from lanewise._runtime.devices.cuda.program import CudaProgram
 
 # Makes a launch the usual way, as `ConfiguredKernel._run` does.
 LongWay: TypeAlias = Callable[[tuple[Any, ...], dict[str, Any] | None], tuple[Variant, Bound] | None]
-
-_Pack: TypeAlias = Callable[[Sequence[Number]], bytes]
 
 _MOST_SHORTCUTS = 4096  # for each kernel; further kinds of arguments go the long way
 _MOST_KINDS = 1024  # bounds the user's classes that are kept alive
@@ -74,7 +68,7 @@ class _Kind(IntEnum):
 
 _KINDS: dict[type, int] = {
     type(None): _Kind.CONSTANT,
-    **dict.fromkeys((DeviceNDArray, DeviceRecord), _Kind.DEVICE_ARRAY),
+    **dict.fromkeys((DeviceNDArray, DeviceRecord, ShownArray), _Kind.DEVICE_ARRAY),
     **dict.fromkeys((complex, np.complex128), _Kind.COMPLEX),
     np.ndarray: _Kind.HOST_ARRAY,
     **dict.fromkeys((int, bool), _Kind.INTEGER),
@@ -105,7 +99,7 @@ class _State(NamedTuple):
     """All that the native code works with."""
 
     table: dict[bytes, _Shortcut]
-    missed: Callable[..., None]
+    missed: Callable[..., object]
     captured: tuple[DeviceNDArray, ...]  # the arrays that the kernel has captured, which follow its arguments
     extensions: list[Any]
     kinds: dict[type, int] = _KINDS
@@ -127,22 +121,37 @@ def with_shortcuts(kernel: Kernel, latest: Variant, launch: Launch, long_way: Lo
     `latest` is the variant of the launch that has just been made.
     """
     table: dict[bytes, _Shortcut] = {}
+    ordered: dict[Device, OrderedShortcuts] = {}
+    captured = tuple(latest.kernel.captured.values)
     # The binding's key for the latest arguments that the native code could not take apart.
     refused: tuple[object, ...] = ()
 
     def missed(key: bytes, words: bytes, arguments: tuple[Any, ...], keywords: Any = None) -> None:
         nonlocal refused
+        known = ordered.get(current_device()) if ordered and not keywords else None
+        if known and known.run(arguments):
+            return
         outcome = long_way(arguments, keywords)
         if not (outcome and outcome[0].is_repeatable and kernel.shortcut_count < _MOST_SHORTCUTS):
             return
-        if not key and refused != outcome[1].key:
-            refused = outcome[1].key
+        variant, bound = outcome
+        if not key and refused != bound.key:
+            refused = bound.key
             _learn_classes(arguments)
-        elif key and (shortcut := _shortcut(*outcome, launch, words)):
-            table.setdefault(key, shortcut)
-            kernel.shortcut_count += 1
+        device, is_plain = variant.device, isinstance(variant.program, CpuProgram)
+        if not (is_plain or bound.has_host_arrays):
+            is_plain = device.is_at_home(owners_of(bound.values), launch.stream)
+        if is_plain:
+            if key and (shortcut := _shortcut(variant, bound, launch, words)):
+                table.setdefault(key, shortcut)
+                kernel.shortcut_count += 1
+        elif not keywords and len(arguments) >= kernel.arity:
+            if device not in ordered:
+                take_apart = _native_code()(_State({}, lambda *found: found, captured, kernel.extensions))
+                ordered[device] = OrderedShortcuts(device, launch, take_apart, owners_of(captured))
+            kernel.shortcut_count += ordered[device].learn(arguments, variant, bound)
 
-    return _native_code()(_State(table, missed, tuple(latest.kernel.captured.values), kernel.extensions))
+    return _native_code()(_State(table, missed, captured, kernel.extensions))
 
 
 def _shortcut(variant: Variant, bound: Bound, launch: Launch, words: bytes) -> _Shortcut | None:
@@ -154,37 +163,18 @@ def _shortcut(variant: Variant, bound: Bound, launch: Launch, words: bytes) -> _
         if job.executable.image.may_wait and may_wait_for_host(launch, bound):
             return None
         run, pack = job.run, job.executable.words
-    elif device.is_at_home(owners_of(bound.values), launch.stream):
+    else:
         on_gpu = cast("CudaProgram", program)
         run, pack = on_gpu.launcher(launch), on_gpu.words
-    else:
+    if not (convert := converter(variant, bound, pack, words)):
         return None
     if variant.conversions:
-        types = (part for type in flattened(map(typeof, bound.values)) for part in parameter_types(type))
-        given = struct.Struct("=" + "".join(map(_format, types)))
-        if given.size != len(words):
-            return None
-        convert, run_converted = partial(_converted, given, variant, pack), run
-        words, run = convert(words), lambda words: run_converted(convert(words))
-    # The words differ if binding has filled in a default, or tidied the stride of an axis with one element.
-    if words != pack(bound.parameters):
-        return None
+        run_converted, run = run, lambda words: run_converted(convert(words))
     named = bound.key, *_dtypes(bound.values)
     blank = bytes(job.before + words + job.after) if job and job.plain and not variant.conversions else b""
     return _Shortcut(
         run, blank, job.fail if job else None, variant.kernel.latest, device, (program, launch), named
     )
-
-
-def _format(type: ScalarType) -> str:
-    return "e6x" if type is float16 else word_format(type)
-
-
-def _converted(given: struct.Struct, variant: Variant, pack: _Pack, words: bytes) -> bytes:
-    parameters = list(given.unpack(words))
-    for place, convert in variant.conversions:
-        parameters[place] = convert(parameters[place])
-    return pack(parameters)
 
 
 def _learn_classes(arguments: Iterable[Any]) -> None:
@@ -215,6 +205,6 @@ def native_text() -> str:
 
 
 @cache
-def _native_code() -> Callable[[_State], Callable[..., None]]:
+def _native_code() -> Callable[[_State], Callable[..., Any]]:
     library = workers.immortal(loader.load(machine_code(native_text(), target_named(None)), (_SYMBOL,)))
     return workers.builtin(library[_SYMBOL], workers.ANY_ARGUMENTS)

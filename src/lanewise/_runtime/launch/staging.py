@@ -35,10 +35,10 @@ def stage(
     arguments, separates = bound.values, typed.options.separate_host_arrays and not typed.is_disjoint(bound)
     if device.is_host and not separates and arguments is given:  # so none of them has a wrapper
         return None
-    origins = list(_origins(given, arguments, None))
+    origins = list(_origins(given, arguments, None)) if separates or arguments is not given else []
+    hints = [(number, hint) for number, (_, hint) in enumerate(origins) if hint is not None]
     inputs, outputs, wrapped = (
-        {number for number, (_, hint) in enumerate(origins) if isinstance(hint, cls)}
-        for cls in (In, Out, ArgHint)
+        {number for number, hint in hints if isinstance(hint, cls)} for cls in (In, Out, ArgHint)
     )
     apart = set(wrapped) if wrapped and not typed.is_disjoint(bound) else set()
     if separates:  # Numba uses mapped arrays and other libraries' arrays in place
@@ -91,9 +91,11 @@ class _Upload:
         self.arguments = _replaced(arguments, self._copies)
 
     def copy_back(self) -> None:
-        for number in self._hosts.keys() & self._written:
-            transfers.download(self._hosts[number], self._copies[number], self._stream)
-        self._device.synchronize(self._stream)
+        try:
+            for number in self._hosts.keys() & self._written:
+                transfers.download(self._hosts[number], self._copies[number], self._stream, will_wait=True)
+        finally:
+            self._device.synchronize(self._stream)
 
     def _overlapping(self) -> list[list[int]]:
         """Return the numbers of the arrays, in groups that share memory."""
@@ -110,23 +112,23 @@ class _Upload:
     def _upload(self, group: list[int]) -> None:
         hosts = [self._hosts[number] for number in group]
         layout = ArrayLayout.of(hosts[0])
-        if len(group) == 1 and not layout.may_overlap_itself:
+        if len(group) == 1 and (hosts[0].flags.forc or not layout.may_overlap_itself):
             copies = [DeviceView.allocate(self._device, layout.packed(), self._stream)]
             if group[0] not in self._outputs:
-                transfers.upload(copies[0], hosts[0], self._stream)
+                transfers.upload(copies[0], hosts[0], self._stream, will_wait=True)
         else:
             low, high = self._bounds[group[0]][0], max(self._bounds[number][1] for number in group)
             lead = low % WIDEST  # keeps each array's alignment
             whole = DeviceView.allocate(self._device, _bytes(lead + high - low), self._stream)
             used = whole._replace(address=whole.address + lead, layout=_bytes(high - low))
-            transfers.upload(used, host_array(low, used.layout, hosts), self._stream)
+            transfers.upload(used, host_array(low, used.layout, hosts), self._stream, will_wait=True)
             shift = used.address - low
             copies = [
                 whole._replace(address=address_of(host) + shift, layout=ArrayLayout.of(host))
                 for host in hosts
             ]
         for number, host, copy in zip(group, hosts, copies, strict=True):
-            self._copies[number] = copy._replace(readonly=not host.flags.writeable)
+            self._copies[number] = copy if host.flags.writeable else copy._replace(readonly=True)
 
 
 class _Separation:
@@ -179,19 +181,19 @@ def _hosts(arguments: Sequence[Any]) -> dict[int, HostArray]:
     return {number: np.asarray(array) for number, array in arrays if not isinstance(array, DeviceNDArray)}
 
 
-def _replaced(arguments: Sequence[Any], copies: Mapping[int, HostArray | DeviceView]) -> Sequence[Any]:
-    numbers = itertools.count()
+def _replaced(arguments: Sequence[Any], copies: Mapping[int, HostArray | DeviceView]) -> Any:
+    return _with_copies(tuple(arguments), map(copies.get, itertools.count()))
 
-    def replaced(value: Any) -> Any:
-        if is_plain_tuple(value):
-            return with_items(value, [replaced(item) for item in value])
-        if not _is_array(value) or (copy := copies.get(next(numbers))) is None:
-            return value
-        if isinstance(copy, DeviceView):
-            return array_over(copy, DeviceRecord if isinstance(value, np.void) else DeviceNDArray)
-        return copy[()] if isinstance(value, np.void) else copy
 
-    return tuple(map(replaced, arguments))
+def _with_copies(value: Any, copies: Iterator[HostArray | DeviceView | None]) -> Any:
+    """This is no inner function, whose reference to itself would keep the copies until a collection."""
+    if is_plain_tuple(value):
+        return with_items(value, [_with_copies(item, copies) for item in value])
+    if not _is_array(value) or (copy := next(copies)) is None:
+        return value
+    if isinstance(copy, DeviceView):
+        return array_over(copy, DeviceRecord if isinstance(value, np.void) else DeviceNDArray)
+    return copy[()] if isinstance(value, np.void) else copy
 
 
 def _bytes(count: int) -> ArrayLayout:
@@ -201,7 +203,7 @@ def _bytes(count: int) -> ArrayLayout:
 def _is_array(value: object) -> bool:
     if isinstance(value, np.void):
         return isinstance(typeof(value), RecordType)
-    return isinstance(value, np.ndarray | DeviceNDArray)
+    return isinstance(value, (np.ndarray, DeviceNDArray))
 
 
 def arrays_among(values: Iterable[Any]) -> Iterator[HostArray | DeviceNDArray]:

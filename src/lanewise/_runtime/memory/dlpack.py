@@ -95,7 +95,7 @@ def imported(source: Any) -> HostArray | DeviceView:
         )
     device = current_device().device_holding(address, tensor.device_id) if layout.nbytes else current_device()
     # The producer has ordered its work before the default stream. What it does later is unknown.
-    return DeviceView(device, address, layout, Loan(capsule, lambda: 1, must_be_kept=True), not writable)
+    return DeviceView(device, address, layout, Loan(capsule, 1), not writable)
 
 
 def _borrowed(source: Any) -> tuple[object, _Tensor, bool]:

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from lanewise._runtime.addresses import HostArray, address_of
+from lanewise._runtime.devices.protocol import Loan
 from lanewise._runtime.devices.selection import current_device
 from lanewise._runtime.devices.streams import Stream
 from lanewise._runtime.layout import ArrayLayout
@@ -37,7 +38,7 @@ def memory_of(value: Any) -> HostArray | DeviceView | None:
         return view if is_on_gpu else np.asarray(value)
     if isinstance(value, _NO_ARRAYS):
         return None
-    _refuse_unusable_tensor(value)
+    refuse_unusable_tensor(value)
     if (interface := getattr(value, "__cuda_array_interface__", None)) is not None:
         return interface_view(interface, value)
     if hasattr(value, "__array_interface__") or hasattr(value, "__array_struct__"):
@@ -69,7 +70,7 @@ def _numpy_view(value: Any) -> HostArray:
     return view
 
 
-def _refuse_unusable_tensor(value: Any) -> None:
+def refuse_unusable_tensor(value: Any) -> None:
     """Raise an error for the PyTorch tensors whose memory can be exported, but should not be used."""
     if getattr(value, "requires_grad", False) is True:
         raise TypingError(
@@ -86,19 +87,24 @@ def _refuse_unusable_tensor(value: Any) -> None:
 
 def interface_view(desc: Mapping[str, Any], owner: object) -> DeviceView:
     """Return a view of the memory that a CUDA array interface describes and `owner` keeps alive."""
+    layout = ArrayLayout(*interface_layout(desc, owner))
+    address, readonly = desc["data"]
+    device, stream = current_device(), desc.get("stream")
+    if layout.nbytes:
+        device = device.device_holding(address, dlpack.gpu_number(owner))
+    loan = loan_of(owner, stream) if not device.is_host and heeds_streams() else Loan(owner, None)
+    return DeviceView(
+        device, address or 0, layout, loan, bool(readonly), 0 if stream is None else Stream(stream)
+    )
+
+
+def interface_layout(desc: Mapping[str, Any], owner: object) -> tuple[_Numbers, _Numbers, np.dtype[Any]]:
+    """Return the shape, the strides and the dtype that a CUDA array interface describes."""
     if desc.get("mask") is not None:
         raise UnsupportedError("kernels cannot use a masked array; pass its data and its mask as two arrays")
     strides, dtype = desc.get("strides"), _interface_dtype(desc, owner)
     shape, strides = _axes(tuple(desc["shape"]), None if strides is None else tuple(strides), dtype)
-    layout = ArrayLayout(shape, strides, dtype)
-    address, readonly = desc["data"]
-    device = current_device()
-    if layout.nbytes:
-        device = device.device_holding(address, dlpack.gpu_number(owner))
-    loan = loan_of(owner, stream := desc.get("stream"), device)
-    return DeviceView(
-        device, address or 0, layout, loan, bool(readonly), 0 if stream is None else Stream(stream)
-    )
+    return shape, strides, dtype
 
 
 @lru_cache(maxsize=1024)

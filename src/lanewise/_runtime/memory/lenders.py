@@ -8,7 +8,7 @@ import sys
 from functools import lru_cache
 from types import CodeType
 
-from lanewise._runtime.devices.protocol import Device, Loan
+from lanewise._runtime.devices.protocol import Loan
 
 _GPU_LIBRARIES = ("torch", "jax", "cupy")
 _WAYS_TO_ASK = ("__cuda_array_interface__", "getattr", "hasattr", "attrgetter", "getmembers")
@@ -19,18 +19,24 @@ def heeds_streams() -> bool:
     return os.environ.get("NUMBA_CUDA_ARRAY_INTERFACE_SYNC") != "0"
 
 
-def loan_of(owner: object, named: int | None, device: Device) -> Loan:
-    """Return the owner for a view of memory whose array interface has `named` a stream, or none.
+def loan_of(owner: object, named: int | None) -> Loan:
+    """Return the owner for a view of a GPU's memory whose array interface has `named` a stream, or none.
 
     PyTorch and CuPy work on whichever stream is current, and reuse memory in that stream's order.
     """
-    if device.is_host or not heeds_streams():
-        return Loan(owner, lambda: None, must_be_kept=True)
     if (torch := sys.modules.get("torch")) and isinstance(owner, getattr(torch, "Tensor", ())):
-        return Loan(owner, lambda: torch.cuda.current_stream(device.id).cuda_stream, must_be_kept=False)
+        return Loan(owner, _pytorchs_stream)
     if (cupy := sys.modules.get("cupy")) and isinstance(owner, getattr(cupy, "ndarray", ())):
-        return Loan(owner, lambda: cupy.cuda.get_current_stream(device.id).ptr, must_be_kept=False)
-    return Loan(owner, lambda: named, must_be_kept=True)
+        return Loan(owner, _cupys_stream)
+    return Loan(owner, named)
+
+
+def _pytorchs_stream(gpu: int) -> int:
+    return int(sys.modules["torch"].cuda.current_stream(gpu).cuda_stream)
+
+
+def _cupys_stream(gpu: int) -> int:
+    return int(sys.modules["cupy"].cuda.get_current_stream(gpu).ptr)
 
 
 def is_read_by_gpu_library() -> bool:

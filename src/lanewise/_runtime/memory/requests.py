@@ -21,7 +21,7 @@ Extents: TypeAlias = int | Sequence[int]
 
 def requested_layout(shape: Extents, dtype: Any, strides: Extents | None, order: str) -> ArrayLayout:
     extents = _integers(shape, "shape")
-    if min(extents, default=0) < 0:
+    if extents and min(extents) < 0:
         raise ValueError(f"an array cannot have the shape {extents}")
     is_ours = declared_type(dtype) or from_numba(dtype) or (isinstance(dtype, str) and element_named(dtype))
     element = as_dtype(dtype) if is_ours else np.dtype(dtype)
@@ -38,6 +38,8 @@ def requested_layout(shape: Extents, dtype: Any, strides: Extents | None, order:
 
 
 def _integers(numbers: Any, what: str) -> tuple[int, ...]:
+    if type(numbers) is int:
+        return (numbers,)
     try:
         return tuple(map(operator.index, numbers if np.iterable(numbers) else [numbers]))
     except TypeError:

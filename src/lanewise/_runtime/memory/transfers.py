@@ -1,6 +1,7 @@
 """Copies to, from and within a device's memory, with any strides on either side.
 
-A copy on the default stream is waited for here, so the device need not keep its host array alive.
+A copy on the default stream is waited for here, unless the caller says that it `will_wait` itself. Either
+way, the device need not keep the host array alive.
 """
 
 from __future__ import annotations
@@ -42,47 +43,48 @@ def fetch(source: DeviceView, stream: int) -> HostArray:
     return host
 
 
-def upload(target: DeviceView, source: HostArray, stream: int) -> None:
+def upload(target: DeviceView, source: HostArray, stream: int, will_wait: bool = False) -> None:
     """Copy a host array into a view of the same shape and dtype. On the default stream, wait for it."""
     device, layout = target.device, target.layout
-    if device.is_host or layout.lies_like(layout.packed()):  # or else it takes two copies
+    is_direct, size = device.is_host or layout.is_packed, layout.nbytes
+    if is_direct:  # or else it takes two copies
         for recorder in recorders():
             recorder.copying(target, source)
     if device.is_host:
         target.note_written()
         _copy_on_host(device, target.on_host(), source, stream, waits=stream == 0)
-    elif layout.nbytes and not layout.lies_like(layout.packed()):
+    elif not is_direct:
         packed = DeviceView.allocate(device, layout.packed(), stream)
         upload(packed, source, stream)
         copy(target, packed, stream)
-    elif layout.nbytes:
-        if not layout.lies_like(ArrayLayout.of(source)):
+    elif size:
+        if not layout.lies_like(source):
             original, source = source, empty_host_array(layout)
             copy_elements(source, original)
-        with device.using((target.owner, source if stream else None), stream) as order:
-            refuse_capture(order, "a copy from the host", stream)
-            device.upload(target.address, address_of(source), layout.nbytes, order.stream)
-        if stream == 0:  # a pinned source is read later, and the caller may refill it at once
+        with device.using((target.owner, source if stream and not will_wait else None), stream) as order:
+            refuse_capture(order, "a copy from the host", None if will_wait else stream)
+            device.upload(target.address, address_of(source), size, order.stream)
+        if not (stream or will_wait):  # a pinned source is read later, and the caller may refill it at once
             device.synchronize(stream)
 
 
-def download(target: HostArray, source: DeviceView, stream: int) -> None:
+def download(target: HostArray, source: DeviceView, stream: int, will_wait: bool = False) -> None:
     """Copy a view into a host array of the same shape and dtype. On the default stream, wait for it."""
     device, layout = source.device, source.layout
     for recorder in recorders():
         recorder.leaving(source, is_shared=False)
     if device.is_host:
         _copy_on_host(device, target, source.on_host(), stream, waits=stream == 0)
-    elif layout.nbytes and not layout.lies_like(layout.packed()):
+    elif not layout.is_packed:
         packed = DeviceView.allocate(device, layout.packed(), stream)
         copy(packed, source, stream)
         download(target, packed, stream)
     elif layout.nbytes:
-        landing = target if layout.lies_like(ArrayLayout.of(target)) else empty_host_array(layout)
-        with device.using((landing if stream else None, source.owner), stream) as order:
+        landing = target if layout.lies_like(target) else empty_host_array(layout)
+        with device.using((landing if stream and not will_wait else None, source.owner), stream) as order:
             refuse_capture(order, "a copy to the host", stream)
             device.download(address_of(landing), source.address, layout.nbytes, order.stream)
-        if stream == 0 or landing is not target:
+        if not (stream or will_wait) or landing is not target:
             device.synchronize(stream)
         if landing is not target:
             copy_elements(target, landing)
@@ -101,7 +103,7 @@ def copy(target: DeviceView, source: DeviceView, stream: int) -> None:
     if device.is_host:
         target.note_copied(source, stream)
         _copy_on_host(device, target.on_host(), source.on_host(), stream, waits=False)
-    elif layout.nbytes and layout.lies_like(source.layout) and layout.lies_like(layout.packed()):
+    elif layout.nbytes and layout.lies_like(source.layout) and layout.is_packed:
         with device.using((target.owner, source.owner), stream) as order:
             device.copy(target.address, source.address, layout.nbytes, order.stream)
     elif layout.nbytes:

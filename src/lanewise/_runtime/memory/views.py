@@ -110,7 +110,8 @@ class DeviceView(NamedTuple):
 def new_view(layout: ArrayLayout, stream: StreamLike, overwritten: bool = False) -> DeviceView:
     """Return memory for a user's new array on the current device."""
     device = current_device()
-    _, address, _, owner, *_ = DeviceView.allocate(device, layout, stream_handle(stream, device), overwritten)
+    view = DeviceView.allocate(device, layout, stream_handle(stream, device), overwritten)
+    address, owner = view.address, view.owner
     written = WrittenBytes(address, layout) if device.is_host else None
     if isinstance(owner, HostBuffer):  # for a pointer into it
         owner.written = written

@@ -114,7 +114,8 @@ class CudaDevice:
     ) -> GpuBuffer:
         # LLVM may widen an aligned load, and the bindings take no size past 64 bits.
         size = min(size + -size % WIDEST, 2**63)
-        home = self._ordering.own_streams.get(stream)  # another library's stream may not outlive the array
+        # Another library's stream may not outlive the array, so it is no home.
+        home = self._ordering.own_streams.get(stream) if stream else None
         self._ordering.drop_finished()
         try:
             return self._memory.allocate(size, kind, home)

@@ -6,8 +6,8 @@ import importlib
 import os
 import threading
 import weakref
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from lanewise._forks import IMPORTING
@@ -15,6 +15,7 @@ from lanewise._runtime.devices.cpu.queues import Queues
 from lanewise.errors import CudaAPIError, CudaSupportError
 
 NOT_READY, OUT_OF_MEMORY = 600, 2
+_CAPTURE_IMPLICIT = 906
 _OLDEST_CUDA = 12
 _LAST_DEFAULT_STREAM = 2
 
@@ -117,43 +118,24 @@ class PrimaryContext:
         self.callbacks = Queues()  # later work on their streams waits for these before it goes to the driver
         self._device = device
         self._handle: object = None
+        self.address = 0  # the handle as a number, once there is one
         self._lock = ProcessLock()
-        self._relaxed = self.api.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
-
-    @contextmanager
-    def entered(self) -> Iterator[Driver]:
-        """Make calls in this context, and leave current whichever another library had chosen."""
-        mode = self._enter()
-        try:
-            yield self.driver
-        finally:
-            self._leave(mode)
+        self.relaxed = self.api.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
 
     def call(self, name: str, *arguments: object) -> Any:
-        mode = self._enter()
-        try:
-            return self.driver.call(name, *arguments)
-        finally:
-            self._leave(mode)
+        with Entered(self) as driver:
+            return driver.call(name, *arguments)
 
-    def _enter(self) -> object:
-        """While any stream is captured, the driver refuses calls that a graph could not repeat, such as an
-        allocation. None of ours needs repeating, so switch that refusal off, and return the earlier mode.
-        """
-        if self._handle is None:
+    def handle(self) -> object:
+        if not self.address:
             with self._lock:
-                if self._handle is None:
-                    self._handle = self.driver.call("cuDevicePrimaryCtxRetain", self._device)
-        self.driver.call("cuCtxPushCurrent", self._handle)
-        return self.api.cuThreadExchangeStreamCaptureMode(self._relaxed)[1]
-
-    def _leave(self, mode: object) -> None:
-        if mode is not None:
-            self.api.cuThreadExchangeStreamCaptureMode(mode)
-        self.api.cuCtxPopCurrent()
+                if not self.address:
+                    self._handle = handle = self.driver.call("cuDevicePrimaryCtxRetain", self._device)
+                    self.address = int(handle)
+        return self._handle
 
     def call_again(self, name: str, *arguments: object) -> None:
-        """Repeat a call that has failed outside `entered`, as it does unless this context is current."""
+        """Repeat a call that has failed outside `Entered`, as it does unless this context is current."""
         self.call(name, *arguments)
         # Every library takes a thread without a context to be on the first GPU, so this changes no choice.
         if self.number == 0 and not int(self.driver.call("cuCtxGetCurrent")):
@@ -164,14 +146,44 @@ class PrimaryContext:
             failed, capture = self.api.cuStreamIsCapturing(stream)
             if not failed:
                 return bool(int(capture))
-        with self.entered():
-            return is_capturing(self.driver, stream)
+        with Entered(self, only_queues=True) as driver:
+            return is_capturing(driver, stream)
+
+
+class Entered:
+    """Makes a context current for a `with` block, and then restores whichever another library had chosen.
+
+    While any stream is captured, the driver refuses calls that a graph could not repeat, such as an
+    allocation. None of ours needs repeating, so this switches that refusal off. A block that `only_queues`
+    events and kernels has no need of that.
+    """
+
+    __slots__ = ("_context", "_has_pushed", "_mode")
+
+    def __init__(self, context: PrimaryContext, only_queues: bool = False) -> None:
+        self._context, self._mode = context, None if only_queues else context.relaxed
+
+    def __enter__(self) -> Driver:
+        context = self._context
+        failed, current = context.api.cuCtxGetCurrent()
+        self._has_pushed = failed or not 0 < context.address == int(current)
+        if self._has_pushed:
+            context.driver.call("cuCtxPushCurrent", context.handle())
+        if self._mode is not None:
+            self._mode = context.api.cuThreadExchangeStreamCaptureMode(self._mode)[1]
+        return context.driver
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        if self._mode is not None:
+            self._context.api.cuThreadExchangeStreamCaptureMode(self._mode)
+        if self._has_pushed:
+            self._context.api.cuCtxPopCurrent()
 
 
 def is_capturing(driver: Driver, stream: int) -> bool:
     """Return whether work on a stream would go into a CUDA graph, or would spoil one that is being made."""
     status, capture = driver.api.cuStreamIsCapturing(stream)
-    return bool(status.name == "CUDA_ERROR_STREAM_CAPTURE_IMPLICIT" or (not status and int(capture)))
+    return bool(status == _CAPTURE_IMPLICIT if status else int(capture))
 
 
 def when_dropped(owner: object, action: Callable[..., object], *arguments: object) -> Callable[[], object]:

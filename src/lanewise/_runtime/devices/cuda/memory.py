@@ -7,6 +7,8 @@ waits anyway, or until there are many.
 
 from __future__ import annotations
 
+import sys
+import weakref
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -14,7 +16,13 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
 
-from lanewise._runtime.devices.cuda.driver import PrimaryContext, ProcessLock, is_capturing, when_dropped
+from lanewise._runtime.devices.cuda.driver import (
+    Entered,
+    PrimaryContext,
+    ProcessLock,
+    is_capturing,
+    when_dropped,
+)
 from lanewise._runtime.devices.cuda.streams import GpuEvent, GpuStream
 from lanewise._runtime.devices.protocol import MemoryKind
 from lanewise.errors import CudaAPIError
@@ -79,17 +87,20 @@ class Memory:
         self._leftovers: deque[_Leftover] = deque()
         self._holds: list[None] = []  # one for each `holding` block that is open
         self._held: deque[PooledBlock] = deque()
+        self._in_use: dict[weakref.ref[GpuBuffer], PooledBlock] = {}
 
     def allocate(self, size: int, kind: MemoryKind, stream: GpuStream | None = None) -> GpuBuffer:
-        self.limit_leftovers()
+        if self._leftovers:
+            self.limit_leftovers()
         api = self._context.api
-        with self._context.entered() as driver:
+        with Entered(self._context) as driver:
             home = stream.handle if stream else 0
             if kind == "device" and self._has_pools() and not is_capturing(driver, home):
                 ready, pool = self._event(), self._opened_pool()
                 address = int(driver.call("cuMemAllocFromPoolAsync", size, pool, home))
                 block = PooledBlock(address, size, stream, ready)
-                when_dropped(buffer := GpuBuffer(address, size, block=block), self._give_back, block)
+                buffer = GpuBuffer(address, size, 0, block)
+                self._in_use[weakref.ref(buffer, self._dropped)] = block
                 driver.call("cuEventRecord", ready.handle, home)
                 return buffer
             if kind == "device":
@@ -119,7 +130,7 @@ class Memory:
     def synchronize(self) -> None:
         """Wait for the whole GPU, and free what was waiting for that."""
         due = [] if self._holds else list(_drained(self._leftovers))
-        with self._context.entered() as driver:
+        with Entered(self._context) as driver:
             try:
                 driver.call("cuCtxSynchronize")
                 while due:
@@ -151,17 +162,30 @@ class Memory:
             for block in list(_drained(self._held)):
                 self._give_back(block)
 
+    def _dropped(
+        self, buffer: weakref.ref[GpuBuffer], is_ending: Callable[[], bool] = sys.is_finalizing
+    ) -> None:
+        """A quicker `when_dropped`. `is_ending` is bound early, as a process that ends loses its globals."""
+        if not is_ending():
+            self._give_back(self._in_use.pop(buffer))
+
     def _give_back(self, block: PooledBlock) -> None:
         if self._holds:
             return self._held.append(block)
-        with suppress(CudaAPIError), self._context.entered() as driver:
-            if not (block.is_shared or is_capturing(driver, block.home)):
-                driver.call("cuMemFreeAsync", block.address, block.home)
-                return self._spare_events.append(block.ready)
+        try:
+            with Entered(self._context) as driver:
+                if not (block.is_shared or is_capturing(driver, home := block.home)):
+                    driver.call("cuMemFreeAsync", block.address, home)
+                    return self._spare_events.append(block.ready)
+        except CudaAPIError:  # a context that has failed says so again at the next call
+            pass
         self._leftovers.append(_Leftover("cuMemFree", block.address, block.size))
 
     def _event(self) -> GpuEvent:
-        return next(_drained(self._spare_events), None) or GpuEvent(self._context, timing=False)
+        try:
+            return self._spare_events.pop()
+        except IndexError:
+            return GpuEvent(self._context, timing=False)
 
     def _attribute(self, name: str) -> object:
         return getattr(self._context.api.CUmemPool_attribute, f"CU_MEMPOOL_ATTR_{name}")

@@ -6,12 +6,14 @@ Usually the streams do both by themselves: see `is_at_home`. Otherwise it takes 
 from __future__ import annotations
 
 import ctypes
+import operator
 from collections import deque
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from weakref import WeakValueDictionary
 
-from lanewise._runtime.devices.cuda.driver import PrimaryContext, ProcessLock
+from lanewise._runtime.devices.cuda.driver import Entered, PrimaryContext, ProcessLock
 from lanewise._runtime.devices.cuda.memory import GpuBuffer, PooledBlock
 from lanewise._runtime.devices.cuda.streams import GpuEvent, GpuStream
 from lanewise._runtime.devices.protocol import Loan, Order
@@ -35,8 +37,21 @@ def home_of(owner: object) -> int:
     return _ANYWHERE if owner is None else _FOREIGN
 
 
-def _identities(owners: list[object]) -> list[int]:
-    return [id(owner.owner if type(owner) is Loan else owner) for owner in owners]
+@dataclass(slots=True)
+class _Use:
+    """Goes round one launch or copy. If it has `lenders` to hold up or things to keep, `follow` does that."""
+
+    order: Order
+    follow: Callable[[set[int], list[object], int], None]
+    lenders: set[int]
+    kept: list[object]
+
+    def __enter__(self) -> Order:
+        return self.order
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        if self.lenders or self.kept:
+            self.follow(self.lenders, self.kept, self.order.stream)
 
 
 class Ordering:
@@ -59,26 +74,29 @@ class Ordering:
         lenders: set[int] = set()  # the streams of other libraries that are not in order with ours
         blocks: list[PooledBlock] = []  # those that are away from home
         kept: list[object] = []
+        latest = None  # the arrays of one library have one stream, which takes long to ask for
         for owner in owners:
             if type(owner) is GpuBuffer:
                 if owner.block and not self._are_ordered(owner.block.home, stream):
                     blocks.append(owner.block)
                     kept.append(owner)
             elif type(owner) is Loan:
-                if (theirs := owner.stream()) is not None and not self._are_ordered(theirs, stream):
-                    lenders.add(theirs)
-                if theirs is None or owner.must_be_kept:
-                    kept.append(owner)
+                if not callable(theirs := owner.stream):
+                    kept.append(owner.owner)
+                if theirs is not None and theirs != latest:
+                    latest, theirs = theirs, theirs(self._context.number) if callable(theirs) else theirs
+                    if not self._are_ordered(theirs, stream):
+                        lenders.add(theirs)
             elif owner is not None:
                 kept.append(owner)
-        if not (lenders or kept) and self._are_ordered(0, stream):
-            return nullcontext(Order(stream))
-        for each in (*lenders, stream):
-            if each > _LEGACY and self._context.is_capturing(each):
-                return self._captured(owners, each, code)
+        if lenders or (stream > _LEGACY and (kept or not self._are_ordered(0, stream))):
+            for each in (*lenders, stream):
+                if each > _LEGACY and self._context.is_capturing(each):
+                    self._capture(owners, each, code)
+                    return _Use(Order(each, is_captured=True), self._follow, set(), [])
         if lenders or blocks:
-            return self._with_events(lenders, blocks, kept, stream)
-        return self._keeping(kept, stream) if kept else nullcontext(Order(stream))
+            self._precede(lenders, blocks, stream)
+        return _Use(Order(stream), self._follow, lenders, kept)
 
     def drop_finished(self, only: int | None = None) -> None:
         """Let go of what was kept for work that is done: on one stream, or on all and in graphs."""
@@ -107,53 +125,45 @@ class Ordering:
         low, high = (first, second) if first < second else (second, first)
         return low <= _LEGACY and (high <= _PER_THREAD or high in self.own_streams)
 
-    @contextmanager
-    def _with_events(
-        self, lenders: set[int], blocks: list[PooledBlock], kept: list[object], stream: int
-    ) -> Iterator[Order]:
-        event = self._event_for(kept, stream)
-        with self._context.entered() as driver:
+    def _precede(self, lenders: set[int], blocks: list[PooledBlock], stream: int) -> None:
+        """Make a stream wait for what the lenders have queued, and for the blocks to be ready."""
+        event = self._event()
+        with Entered(self._context, only_queues=True) as driver:
             for block in blocks:
                 driver.call("cuStreamWaitEvent", stream, block.ready.handle, 0)
             for lender in lenders:
                 driver.call("cuEventRecord", event.handle, lender)
                 driver.call("cuStreamWaitEvent", stream, event.handle, 0)
-            try:
-                yield Order(stream)
-            finally:
-                driver.call("cuEventRecord", event.handle, stream)
-                for lender in lenders:
-                    driver.call("cuStreamWaitEvent", lender, event.handle, 0)
-                self._keep_until(event, kept, stream)
+        self._spare_events.append(event)
 
-    @contextmanager
-    def _keeping(self, kept: list[object], stream: int) -> Iterator[Order]:
-        event = self._event_for(kept, stream)
-        try:
-            yield Order(stream)
-        finally:
+    def _follow(self, lenders: set[int], kept: list[object], stream: int) -> None:
+        """Make the lenders wait for what is on a stream, and keep some things until that is done."""
+        with self._lock:
+            # In a loop that keeps the same things each time, one event serves, and is moved along.
+            queue = self._in_flight.get(stream)
+            before = queue[0][1] if queue and len(queue) == 1 and stream != _PER_THREAD else ()
+            is_repeat = 0 < len(kept) == len(before) and all(map(operator.is_, kept, before))
+            event = self._in_flight.pop(stream)[0][0] if is_repeat else self._event()
             if self._context.api.cuEventRecord(event.handle, stream)[0]:
                 self._context.call_again("cuEventRecord", event.handle, stream)
-            self._keep_until(event, kept, stream)
-
-    def _keep_until(self, event: GpuEvent, kept: list[object], stream: int) -> None:
-        with self._lock:
+            if lenders:
+                with Entered(self._context, only_queues=True) as driver:
+                    for lender in lenders:
+                        driver.call("cuStreamWaitEvent", lender, event.handle, 0)
             if kept:
                 self._in_flight.setdefault(stream, deque()).append((event, kept))
             else:
                 self._spare_events.append(event)
+        if queue and not is_repeat:
+            self.drop_finished(stream)
 
-    def _event_for(self, kept: list[object], stream: int) -> GpuEvent:
-        """In a loop that keeps the same things each time, one event serves, and is moved along."""
-        with self._lock:
-            queue = self._in_flight.get(stream) if stream != _PER_THREAD else None
-            if queue and len(queue) == 1 and _identities(queue[0][1]) == _identities(kept):
-                return self._in_flight.pop(stream)[0][0]
-        self.drop_finished(stream)
-        with self._lock:
-            return self._spare_events.pop() if self._spare_events else GpuEvent(self._context, timing=False)
+    def _event(self) -> GpuEvent:
+        try:
+            return self._spare_events.pop()
+        except IndexError:
+            return GpuEvent(self._context, timing=False)
 
-    def _captured(self, owners: Sequence[object], stream: int, code: object) -> AbstractContextManager[Order]:
+    def _capture(self, owners: Sequence[object], stream: int, code: object) -> None:
         """Let work go into the graph that a stream is making, and keep what is ours while that exists."""
         ours = [owner for owner in owners if type(owner) is not Loan]
         for owner in ours:
@@ -163,7 +173,7 @@ class Ordering:
         # So it is given a lock to release, and no Python function.
         api, lock = self._context.api, _new_lock()
         _acquire(lock, 0)
-        with self._lock, self._context.entered() as driver:
+        with self._lock, Entered(self._context) as driver:
             graph = driver.call("cuStreamGetCaptureInfo", stream)[2]
             destroy = api.CUhostFn(ctypes.cast(_release, ctypes.c_void_p).value)
             flags = int(api.CUuserObject_flags.CU_USER_OBJECT_NO_DESTRUCTOR_SYNC)
@@ -171,4 +181,3 @@ class Ordering:
             self._in_graphs[lock] = ours, code
             move = int(api.CUuserObjectRetain_flags.CU_GRAPH_USER_OBJECT_MOVE)
             driver.call("cuGraphRetainUserObject", graph, token, 1, move)
-        return nullcontext(Order(stream, is_captured=True))
