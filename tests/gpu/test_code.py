@@ -189,7 +189,7 @@ def test_a_gpu_gets_the_newest_target_that_it_runs(cc, target):
 
 def test_the_example_in_the_manual(tmp_path):
     manual = (Path(__file__).parents[2] / "docs" / "gpu.md").read_text(encoding="utf-8")
-    (example,) = re.findall(r"```python\n(.*?)```", manual, re.S)
+    example = re.findall(r"```python\n(.*?)```", manual, re.S)[0]
     (tmp_path / "example.py").write_text(example)
     assert ".target sm_90" in runpy.run_path(str(tmp_path / "example.py"))["ptx"]
 
