@@ -34,6 +34,7 @@ class Limits:
     unrolled_size_with_local_array: int = 1500  # constant indices let the array live in registers
     unrolled_stages_size: int = 1200  # of a loop with a barrier, whose strides change from trip to trip
     block_stride_trips: int = 4  # of a loop in which the threads of a block share out a tile
+    tile_pieces: int = 8  # copies of that loop's body, if the tile is shared out by rows
     unrolled_total: int = 4000
 
     # Merging accesses
@@ -45,13 +46,16 @@ class Limits:
     inlined_statements: int = 1500  # that the further copies of a larger one may add
     linear_depth: int = 24  # operations to look through for how an index follows the thread's position
     active_range_branches: int = 24  # that are followed to find the threads with nothing to do
+    excess_edge_threads: int = 2048  # in one launch, after which its shape is compiled with no interiors
     hoisted_operations: int = 64  # out of one loop; each takes a register or a place on the stack
     tally_bytes: int = 16 << 20  # of a core's own copy of an array that the kernel only updates atomically
     copied_statements: int = 300  # in a loop or an arm that is written again, with no mask or as scalar code
+    whole_arm_statements: int = 100  # in an arm that is written again for gangs whose lanes all take it
+    tried_operations: int = 200  # in a formula that is tried in 32 bits, and written again in 64
     fewest_scalar_lanes: int = 4  # scalar code is written only if it wins with this many lanes on, less one
     scalar_cost_percent: int = 100  # of its estimate; less than that favours scalar code
     guess_depth: int = 16  # of guesses that rest on other guesses
-    recomputed_operations: int = 12  # to get one value back after a barrier, in place of a spill
+    recomputed_cost: int = 60  # of getting one value back after a barrier, in place of a spill
     sparseness: int = 4  # elements that a wide access passes over, for each one that it needs
     table_registers: int = 4  # that a table may fill, and still be looked up by permuting them
     stack_bytes: int = 16384  # of a gang's local arrays; the rest go into the arena

@@ -184,7 +184,7 @@ def test_lanes_do_not_idle_in_a_loop_that_is_always_scalar_code():
 
     with settings.overridden("x86-64"):
         found = marks(kernel.explain(INDICES, INDICES.copy()))
-    assert found == [("for j in range(starts[i], starts[i + 1]):", "scalar code")]
+    assert found == [("for j in range(starts[i], starts[i + 1]):", kind) for kind in ("sweep", "scalar code")]
 
 
 def test_lanes_that_count_side_by_side_diverge_only_if_data_stops_them():

@@ -175,3 +175,46 @@ def test_rows_of_both_parities_are_in_the_interior():
                 out[y, x] += x * x
 
     assert len(compiled_for("haswell", stripes, PICTURE, grid=(5, 5), block=(16, 16)).usual(ir.Store)) == 2
+
+
+def test_a_launch_that_misses_the_interior_gets_code_without_one():
+    @cuda.jit
+    def kernel(width, out):
+        i = cuda.grid(1)
+        if i < len(out):
+            out[i] = i // width
+
+    out = np.zeros(9000, np.int32)
+    for width in (3, 3, 3, 3, 2900):  # at first a row is shorter than any gang
+        kernel[71, 128](width, out)
+        assert_array_equal(out, np.arange(9000) // width)
+    assert "every thread now makes every test" in kernel[71, 128].explain(3, out)
+    kernel[72, 128](2900, out)
+    assert "skip the tests" in kernel[72, 128].explain(2900, out)
+
+
+def test_an_index_that_stays_put_at_an_edge_is_taken_to_move():
+    def kernel(a, reach, out):
+        t = cuda.threadIdx.x
+        x = cuda.blockIdx.x * 128 - reach + t
+        tile = cuda.shared.array(128, int32)
+        tile[t] = a[x]
+        cuda.syncthreads()
+        left, right = t - 1 if x > 0 else t, t + 1 if x < len(a) - 1 else t
+        if 0 < t < 127:
+            out[x] = tile[left] - tile[right]
+
+    loads = compiled_for("haswell", kernel, ROW, 0, ROW.copy()).usual(ir.Load, 1)
+    assert sorted(each.address.displacement for each in loads) == [-4, 4]
+
+
+@pytest.mark.parametrize("side", [5, 17])
+def test_gangs_keep_to_one_block_of_an_odd_size_if_the_kernel_asks_for_its_index(side, rng):
+    def kernel(a, out):
+        for k in range(cuda.blockIdx.x * 3, cuda.blockIdx.x * 3 + 3):
+            out[cuda.blockIdx.x, cuda.threadIdx.x] += a[k + cuda.threadIdx.x]
+
+    a, out = rng.integers(0, 99, 40, np.int32), np.zeros((6, side), np.int32)
+    cuda.jit(kernel)[6, side](a, out)
+    assert out.tolist() == [[a[3 * b + t :][:3].sum() for t in range(side)] for b in range(6)]
+    assert not compiled_for("haswell", kernel, a, out, block=side).remarks

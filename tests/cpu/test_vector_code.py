@@ -108,3 +108,40 @@ def test_threads_that_keep_a_variable_across_barriers_stay_idle():
     cuda.jit(lattice)[1, 20](a)
     assert a[0] == 19 * 2**18
     assert all(region.active_range for region in compiled_for("haswell", lattice, a).regions[1:])
+
+
+def centred(a, out):
+    i = cuda.grid(1)
+    if i < len(a):
+        total = a[i]
+        for distance in (1, 16, 4, 2, 8):
+            total += cuda.shfl_xor_sync(0xFFFFFFFF, total, distance)
+        out[i] = a[i] - total / 32 + cuda.shfl_sync(0xFFFFFFFF, a[i], 3)
+
+
+def test_a_sum_over_a_whole_warp_is_a_scalar(rng):
+    a, out = rng.integers(0, 99, 64).astype(np.float32), np.zeros(64, np.float32)
+    cuda.jit(centred)[1, 128](a, out)
+    warps = a.reshape(2, 32)
+    assert (out.reshape(2, 32) == warps - warps.mean(1, keepdims=True) + warps[:, 3:4]).all()
+    compiled = compiled_for("haswell", centred, a, out)
+    assert compiled.usual("fold")
+    assert compiled.usual("lane")
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_division_by_a_number_that_the_lanes_share(rng, dtype):
+    @cuda.jit
+    def kernel(a, divisors, out):
+        i, row = cuda.grid(2)
+        x, d = a[i], divisors[row]
+        out[row, 0, i], out[row, 1, i], out[row, 2, i] = x // d, x % d, x % 1_000_003
+
+    top = np.iinfo(dtype).max
+    divisors = np.array([1, 2, 3, 7, 641, 2**30, 2**30 + 1, 2**31 - 1, top, -1, -5], dtype)
+    small = np.concatenate([rng.integers(0, 2**31, 64), 2**31 - 1 - np.arange(32), np.arange(32) + 2**30 - 9])
+    a = np.concatenate([small, rng.integers(-top, top, 32)]).astype(dtype)
+    out = np.zeros((len(divisors), 3, len(a)), dtype)
+    kernel[(1, len(divisors)), len(a)](a, divisors, out)
+    assert_array_equal(out[:, :2], np.stack(np.divmod(a, divisors[:, None]), 1))
+    assert_array_equal(out[0, 2], a % 1_000_003)

@@ -185,3 +185,46 @@ def test_a_walk_past_the_last_row_is_an_error():
 
     with pytest.raises(IndexError, match="index 20 is out of bounds for axis 0"):
         kernel[4, 256](np.zeros((20, 1024)), 21)
+
+
+def test_grid_stride_loops_in_two_dimensions_with_sizes_as_arguments():
+    @cuda.jit
+    def kernel(width, height, out):
+        (x0, y0), (across, down) = cuda.grid(2), cuda.gridsize(2)
+        for y in range(y0, height, down):
+            for x in range(x0 + 1, width, across):
+                out[y * width + x] += x - y
+
+    out, (y, x) = np.zeros(23 * 150, np.int32), np.indices((23, 150))
+    kernel[(2, 2), (32, 3)](150, 23, out)
+    assert (out.reshape(23, 150) == (x - y) * (x > 0)).all()
+    assert "through the loop at line" in kernel[(2, 2), (32, 3)].explain(150, 23, out)
+
+
+def along_rows(a, b, out):
+    i = cuda.grid(1)
+    if i < len(out):
+        for j in range(i % 3, out.shape[1]):
+            out[i, j] += a[i, j] * 2 - b[j]
+
+
+def test_threads_that_each_go_along_a_row_take_turns(rng):
+    kernel, (a, before) = cuda.jit(along_rows), rng.integers(0, 99, (2, 37, 53), np.int32)
+    b, out = np.arange(53, dtype=np.int32), before.copy()
+    kernel[1, 64](a, b, out)
+    assert (out == before + (a * 2 - b) * (np.arange(53) >= np.arange(37)[:, None] % 3)).all()
+    assert "^ sweep" in kernel[1, 64].explain(a, b, out)
+    with pytest.raises(IndexError, match=r"index 20 .* `b`"):  # `a` ends in the same gang of trips, but later
+        kernel[1, 1](a[:, :25].copy(), b[:20], out)
+
+
+def test_a_trip_that_reads_what_the_last_one_wrote(rng):
+    @cuda.jit
+    def kernel(a):
+        for j in range(1, a.shape[1]):
+            a[cuda.grid(1), j] += a[cuda.grid(1), j - 1]
+
+    a = rng.integers(0, 99, (16, 53), np.int32)
+    expected = a.cumsum(1)
+    kernel[1, 16](a)
+    assert (a == expected).all()

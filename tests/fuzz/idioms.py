@@ -43,6 +43,9 @@ class Idioms(Statements):
             (3, lambda: self.elementwise(scope)),
             (5, lambda: self.stencil(scope)),
             (3, lambda: self.strided_loop(scope)),
+            (1.5, lambda: self.strided_plane(scope)),
+            (2, lambda: self.own_row(scope)),
+            (1.5, lambda: self.cheapest(scope)),
             (1.5, lambda: self.transpose(scope)),
             (1.5, lambda: self.permutation(scope)),
             (4, lambda: self.tally(scope)),
@@ -200,6 +203,78 @@ class Idioms(Statements):
         ]
         body = *rng.sample(steps, rng.randint(1, 2)), *(self.nested(inner) if self.budget > 0 else ())
         return node(f"{heading}\n    {{}}", body)
+
+    def strided_plane(self, scope):
+        """Go over an image that is larger than the grid, with a loop for each axis."""
+        world, rng, type = self.world, self.rng, self.usual_type()
+        if len(world.block) != 2:
+            return self.strided_loop(scope)
+        sizes = [rng.randint(max(extent // 2, 1), extent * 2 + 1) for extent in world.extents]
+        place, form = (world.name("i"), world.name("j")), rng.choice(["rows", "columns", "flat"])
+        image = Image("", place, tuple(sizes), tuple(map(self.size, sizes)), form)
+        source, target = self.perhaps_in_place(type, image.shape())
+        loops = [
+            f"for {i} in range({start} + {rng.randint(0, 1)}, {n}, cuda.gridsize(2)[{axis}]):"
+            for axis, (i, start, n) in enumerate(zip(place, "xy", image.bounds, strict=True))
+        ]
+        (outer, inner), at, (name, kind) = (
+            rng.sample(loops, 2),
+            image.subscript(),
+            rng.choice(scope.variables),
+        )
+        steps = [f"{target}[{at}] += {source}[{at}]", f"{name} = {kind}({source}[{at}] - int16({name}))"]
+        return node(f"{outer}\n    {inner}\n        {{}}", tuple(map(node, steps[: rng.randint(1, 2)])))
+
+    def own_row(self, scope):
+        """Let a few threads each go along a row. Sometimes a trip reads what the last one wrote."""
+        world, rng, type, k = self.world, self.rng, self.usual_type(), self.world.name("k")
+        rows, length = min(world.threads, rng.choice([3, 20, 40])), rng.choice([5, 16, 37, 70])
+        n, is_flat = self.size(length), rng.random() < 0.4
+        source, target = self.perhaps_in_place(type, (rows * length,) if is_flat else (rows, length))
+
+        def at(index):
+            return f"g * {n} + {index}" if is_flat else f"g, {index}"
+
+        reads = [f"{source}[{at(k)}]"] * 3 + [
+            f"{source}[{at(f'{n} - 1 - {k}')}]",
+            f"{source}[{at(1)}]",
+            k,
+            "g",
+        ]
+        reads += [f"{target}[{at(k)}]", f"{target}[{at(f'max({k} - 1, 0)')}]", f"{k} // {self.size(3)}"]
+        store = (
+            f"{target}[{at(k)}] {rng.choice(['=', '+='])} {type}({rng.choice(reads)} - {rng.choice(reads)})"
+        )
+        test = rng.choice(["True", "True", f"{source}[{at(k)}] > 0", f"{k} != g"])
+        limits = rng.choice([n, f"g % 5, {n}", f"{n} - g % 3"])
+        loop = f"for {k} in range({limits}):\n        if {test}:\n            {store}"
+        return node(f"if g < {self.size(rows)}:\n    {loop}")
+
+    def cheapest(self, scope):
+        """Compare sums of 32-bit integers, as dynamic programming does. Some of them overflow."""
+        world, rng, image = self.world, self.rng, self.image()
+        at, target = (
+            image.subscript(),
+            world.array("out", rng.choice(["int32", "int16", "float32"]), image.shape()),
+        )
+        terms = [f"{self.source('int32', image.shape())}[{at}]" for _ in range(2)]
+        terms += [
+            f"int32({terms[0]} << 29)",
+            f"int32({terms[1]} * 715827883)",
+            self.size(rng.choice([3, -9])),
+        ]
+        forms = ["{} + {}", "{} - {}", "min({}, {})", "max({}, {})", "abs({} - {})", "-({} + {}) // 3"]
+        forms += ["({} + {}) >> 1", "{} * 5 + {} % 7", "{0} if {0} < {1} else {1} + 1"]
+
+        def formula(depth):
+            return (
+                f"({rng.choice(forms).format(formula(depth - 1), formula(depth - 1))})"
+                if depth
+                else rng.choice(terms)
+            )
+
+        body = node(f"{target}[{at}] = 1\n{target}[{at}] = {formula(rng.randint(1, 3))}")
+        return self.guarded(scope, image, target, (body,))
 
     def transpose(self, scope):
         image, type = self.image(2), self.usual_type()

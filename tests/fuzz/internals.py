@@ -26,6 +26,7 @@ FORCED_PATHS = [
     {"scalar_cost_percent": 1},
     {"scalar_cost_percent": 30},
     {"function_statements": 60},
+    {"excess_edge_threads": 0},
     {"specialised_variants": 0, "block_shapes": 0},
 ]
 

@@ -106,6 +106,17 @@ cuda.syncthreads()
 across, down = t // {rows}, t % {rows}
 if left + across < {w} and top + down < {h}:
     {target}.T[left + across, top + down] = {s}[down, across]"""
+_COLUMNS = """\
+{place}
+{s} = cuda.shared.array(({columns}, {rows} + 4 + {padding}), {type})
+for at in range(ty, {rows} + 4, {rows}):
+    {s}[tx, at] = {source}[(top + at) % {h}, min(left + tx, {w} - 1)]
+cuda.syncthreads()
+if left + tx < {w} and top + ty < {h}:
+    {s}_sum = {s}[ty % {columns}, tx % {rows}] - {s}[{columns} - 1 - tx, ty]
+    for at in range(5):
+        {s}_sum = {type}({s}[tx, ty + at] - {s}_sum)
+    {target}[top + ty, left + tx] = {s}_sum"""
 _PRODUCT = """\
 {place}
 {s}, {s}b = cuda.shared.array(({rows}, {columns}), {type}), cuda.shared.array(({rows}, {columns}), {type})
@@ -156,7 +167,7 @@ step = 16
 while step > 0:
     {s} = {type}({s} + cuda.{shuffle}(0xFFFFFFFF, {s}, step))
     step //= 2
-if cuda.laneid == 0 and g < {n}:
+if cuda.laneid % {spacing} == 0 and g < {n}:
     {target}[g] = {s}"""
 _LAST_TO_FINISH = """\
 cuda.atomic.add({counts}, 1 + g % ({bins} - 1), g)
@@ -208,9 +219,8 @@ class Teamwork(Waits):
         on_lines = [_HALO, _HALO, _WAVEFRONT, _HISTOGRAM, _LAST_TO_FINISH]
         on_lines += [_WARP_SUM] * 2 * (threads % 32 == 0) + [_AFTER_THE_GRID] * (world.blocks <= 40)
         on_lines += [_SIGNAL]
-        template = rng.choice(
-            [*on_lines, *[_HALO_OF_A_TILE, _TRANSPOSE, _PRODUCT, _INSIDE_THE_RIM] * min(len(world.block), 2)]
-        )
+        on_tiles = [_HALO_OF_A_TILE, _HALO_OF_A_TILE, _TRANSPOSE, _COLUMNS, _PRODUCT, _INSIDE_THE_RIM]
+        template = rng.choice([*on_lines, *on_tiles * min(len(world.block), 2)])
         type = (
             rng.choice(["int32", "int64", "float32", "float64"])
             if template is _WARP_SUM
@@ -251,6 +261,7 @@ class Teamwork(Waits):
             padding=rng.randint(0, 1),
             stages=self.size(2),
             side=min(threads, rng.choice([4, 8, 12])),
+            spacing=rng.choice([1, 32]),
             shuffle=rng.choice(["shfl_down_sync", "shfl_xor_sync"]),
         )
         return node(text)

@@ -10,10 +10,15 @@ from lanewise._ir import walk
 from lanewise._ir.nodes import Constant, Value
 
 
-def find_full_uses(function: ir.Function, is_modular: Callable[[ir.Operation], bool]) -> set[Value]:
-    """Return the values whose high halves may matter. Any others can be computed modulo 2**32."""
+def find_full_uses(
+    function: ir.Function, is_modular: Callable[[ir.Operation], bool], shuffles_meet: bool
+) -> set[Value]:
+    """Return the values whose high halves may matter. Any others can be computed modulo 2**32.
+
+    `shuffles_meet` says that a thread at one shuffle may exchange with a thread at another of the same kind.
+    """
     needs, full = defaultdict(list, walk.sources(function.body)), list[Value]()
-    exchanges: dict[str, Value] = {}
+    exchanges: dict[str | ir.Warp, Value] = {}
     for each in walk.statements(function.body):
         operands = walk.operands(each)
         if isinstance(each, ir.Operation):
@@ -23,8 +28,8 @@ def find_full_uses(function: ir.Function, is_modular: Callable[[ir.Operation], b
             needs[each.result] += passed
             full += operands[len(passed) :]
         elif isinstance(each, ir.Warp) and each.name.startswith("shuffle"):
-            # Any two shuffles of a kind may meet, so all of them are wide or none is.
-            first = exchanges.setdefault(each.name, each.results[0])
+            # Of those that may meet, all are wide or none is.
+            first = exchanges.setdefault(each.name if shuffles_meet else each, each.results[0])
             needs[first] += operands[1], *each.results
             needs[each.results[0]].append(first)
             full += operands[::2]

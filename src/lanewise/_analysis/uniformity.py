@@ -137,7 +137,7 @@ class Dependence(Uniformity[bool]):
 
     `indices` are the queries that tell the threads apart. Memory can change between one thread's read and
     the next thread's, so a load depends on the thread unless `memory_is_steady`. A parameter does so only
-    if it is among the `dependent` ones.
+    if it is among the `dependent` ones. Given an `axis`, the threads differ only along that.
     """
 
     varying = True
@@ -148,8 +148,9 @@ class Dependence(Uniformity[bool]):
         indices: Collection[ir.Quantity],
         memory_is_steady: bool = False,
         dependent: Collection[Value] = (),
+        axis: int | None = None,
     ) -> None:
-        self._indices, self._memory_is_steady = indices, memory_is_steady
+        self._indices, self._memory_is_steady, self._axis = indices, memory_is_steady, axis
         given = (*function.parameters, *(each.pointer for each in function.allocations))
         super().__init__(function.body, {value: value in dependent for value in given})
 
@@ -158,7 +159,8 @@ class Dependence(Uniformity[bool]):
 
     def of_results(self, statement: ir.Statement) -> Sequence[bool]:
         if isinstance(statement, ir.Query):
-            return [statement.quantity in self._indices]
+            is_along = self._axis in (None, statement.axis) or statement.quantity in ("lane", "gang_lane")
+            return [is_along and statement.quantity in self._indices]
         follows = isinstance(statement, ir.Operation) or (
             self._memory_is_steady and isinstance(statement, ir.Load)
         )

@@ -275,6 +275,7 @@ class Check:
     """Unless `condition` holds, end the launch and raise `error` on the host.
 
     A `raise` is a check of the constant false. Checks marked `bounds` go when bounds checking is off.
+    In work that was taken over from another thread, `thread` is that one's number, modulo the block's size.
     """
 
     condition: Value
@@ -282,6 +283,7 @@ class Check:
     message: Text
     span: Span | None
     bounds: bool = False
+    thread: Value | None = None
 
 
 @_node

@@ -104,7 +104,7 @@ class Rewriter(Builder):
             case ir.Store():
                 self.emit(ir.Store(self.address(old.address), self.mapped(old.values), old.span, old.caching))
             case ir.Check():
-                self.emit(replace(old, condition=self.value(old.condition), message=self.text(old.message)))
+                self.copy_check(old, self.value(old.condition))
             case ir.If():
                 return self.conditional(old)
             case ir.Loop():
@@ -141,6 +141,10 @@ class Rewriter(Builder):
             case _:
                 assert_never(old)
         return None
+
+    def copy_check(self, old: ir.Check, condition: Value) -> None:
+        thread = old.thread and self.value(old.thread)
+        self.emit(replace(old, condition=condition, message=self.text(old.message), thread=thread))
 
     def conditional(self, old: ir.If) -> ir.Terminator | None:
         condition = self.value(old.condition)

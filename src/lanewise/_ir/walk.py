@@ -32,7 +32,7 @@ _PARTS: dict[type, tuple[Callable[[Any], Values], Callable[[Any], Values]]] = {
     ir.Barrier: (_nothing, _nothing),
     ir.BlockCount: (_one("predicate"), _one("result")),
     ir.Warp: (attrgetter("operands"), attrgetter("results")),
-    ir.Check: (lambda node: (node.condition, *node.message.values), _nothing),
+    ir.Check: (lambda node: (node.condition, *node.message.values, *filter(None, [node.thread])), _nothing),
     ir.Print: (attrgetter("text.values"), _nothing),
     ir.If: (_one("condition"), attrgetter("results")),
     ir.Loop: (attrgetter("initial"), attrgetter("results")),

@@ -28,12 +28,14 @@ _INDEXING = frozenset({"wrap_index", "in_range"})
 
 
 def narrow_integers(function: ir.Function, assumptions: Assumptions) -> ir.Function:
-    return narrowed(function, Ranges(function, assumptions), ())
+    return narrowed(function, Ranges(function, assumptions), (), shuffles_meet=True)
 
 
-def narrowed(function: ir.Function, ranges: Ranges, spared: Container[Value]) -> ir.Function:
+def narrowed(
+    function: ir.Function, ranges: Ranges, spared: Container[Value], shuffles_meet: bool
+) -> ir.Function:
     """Narrow all but the `spared` values, which a target holds as cheaply in 64 bits."""
-    return _Narrower(function, ranges, spared).run()
+    return _Narrower(function, ranges, spared, shuffles_meet).run()
 
 
 def _is_wide(value: Value) -> bool:
@@ -45,7 +47,9 @@ def _holding(*intervals: Interval) -> ScalarType | None:
 
 
 class _Narrower(Algebra):
-    def __init__(self, function: ir.Function, ranges: Ranges, spared: Container[Value]) -> None:
+    def __init__(
+        self, function: ir.Function, ranges: Ranges, spared: Container[Value], shuffles_meet: bool
+    ) -> None:
         super().__init__(function)
         self.ranges, self.spared = ranges, spared
         self.old_operations = {
@@ -63,6 +67,7 @@ class _Narrower(Algebra):
                 _is_wide(each.result)
                 and (self._is_modular(each) or (each.name == "cast" and _is_wide(each.operands[0])))
             ),
+            shuffles_meet,
         )
         self.offsets = self._offset_arithmetic()
         self.narrowed: set[Value] = set()  # old values that are now a cast of 32 bits

@@ -31,7 +31,7 @@ class Simplifier(Algebra):
         condition = self.condition(old)
         if condition == TRUE:
             return None
-        self.emit(replace(old, condition=condition, message=self.text(old.message)))
+        self.copy_check(old, condition)
         if condition == FALSE:
             return ir.Exit()
         self.known[condition] = TRUE

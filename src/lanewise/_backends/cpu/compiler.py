@@ -26,10 +26,14 @@ from lanewise._backends.cpu.prepare.columns import synchronise_column_walks
 from lanewise._backends.cpu.prepare.grid_strides import synchronise_grid_strides
 from lanewise._backends.cpu.prepare.interior import add_interiors
 from lanewise._backends.cpu.prepare.invariant_loads import hoist_loads
+from lanewise._backends.cpu.prepare.layouts import reorder_shared_arrays
 from lanewise._backends.cpu.prepare.narrowing import narrow_vectors
+from lanewise._backends.cpu.prepare.reductions import find_uniform_shuffles
 from lanewise._backends.cpu.prepare.regions import split_regions
 from lanewise._backends.cpu.prepare.suspensions import insert_suspensions
 from lanewise._backends.cpu.prepare.threads import place_threads
+from lanewise._backends.cpu.prepare.tiles import load_tiles_by_rows
+from lanewise._backends.cpu.prepare.trials import try_in_32_bits
 from lanewise._backends.cpu.prepare.unrolling import unroll_block_strides, unroll_stages
 from lanewise._backends.cpu.prepare.words import pack_words
 from lanewise._backends.cpu.settings import Settings
@@ -60,8 +64,9 @@ def thread_passes(target: Target, add_checks: Pass | None) -> Sequence[Pass]:
     """Return the passes that do not depend on the geometry. `add_checks` is the pass of checking mode."""
     # The checker must see each access as it was written, so merging waits until the checks are in.
     common = [each for each in COMMON if not (add_checks and each.run in (forward_loads, merge_accesses))]
-    # These two need the block's shape, which `specialise` fills in, and they help `use_ranges`.
-    common[2:2] = Pass(unroll_block_strides), Pass(unroll_stages)
+    # These need the block's shape, which `specialise` fills in, and they help `use_ranges`.
+    tiles = [] if add_checks else [Pass(remove_dead_code), Pass(load_tiles_by_rows)]
+    common[2:2] = *tiles, Pass(unroll_block_strides), Pass(unroll_stages)
     tidying = map(Pass, (simplify, forward_loads, merge_accesses, remove_dead_code))
     return (
         # This comes first, so that every variant of the kernel rounds alike.
@@ -89,13 +94,16 @@ def geometry_passes(geometry: Geometry, target: Target, has_fast_paths: bool) ->
         with_geometry(synchronise_column_walks),
         with_geometry(place_threads, required=True),
         Pass(resolve_addresses, required=True),
+        *[with_geometry(reorder_shared_arrays)] * has_fast_paths,
         with_geometry(insert_suspensions, required=True),
         with_geometry(split_regions, required=True),
-        *[with_geometry(add_interiors)] * has_fast_paths,
+        *[with_geometry(add_interiors)] * (has_fast_paths and geometry.has_interiors),
         *[with_geometry(add_active_ranges)] * has_fast_paths,
         *[with_geometry(hoist_loads)] * has_fast_paths,
         Pass(remove_dead_code),
         with_geometry(narrow_vectors),  # late: its casts would hide how indices follow the thread's position
+        *[Pass(remove_dead_code), with_geometry(find_uniform_shuffles)] * has_fast_paths,
+        *[with_geometry(try_in_32_bits)] * has_fast_paths,
         # This comes late, so that the other passes see `exp` or `sin` as one operation.
         Pass(partial(expand_library_calls, fuses=target.has_fma), required=True),
         Pass(remove_dead_code),

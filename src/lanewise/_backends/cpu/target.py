@@ -46,6 +46,11 @@ class Target:
         return "f16c" in self.enabled or self.is_arm
 
     @property
+    def shifts_lanes_apart(self) -> bool:
+        """Whether one instruction can shift each lane by a count of its own."""
+        return "avx2" in self.enabled or not self.is_x86
+
+    @property
     def has_fma(self) -> bool:
         return "fma" in self.enabled or not self.is_x86
 

@@ -40,6 +40,8 @@ _ADVICE = {
     "work, say by sorting, or give the loop a fixed count.",
     "scalar code": "The lanes would load or store far apart, so they run one at a time unless enough are on. "
     "If you can, give neighbouring threads neighbouring elements and similar work.",
+    "sweep": "Each thread goes along its own part of an array. If that is long, the threads take turns "
+    f"and the lanes run several trips at once. On a GPU it is slow, so {_ADJACENT}.",
     "float64": "Half as many lanes fit a register, and most GPUs are far slower at it. Write "
     "`cuda.jit(weak_literals=True)`, or wrap the Python numbers and integers, as in `float32(0.5)`.",
     "library call": "This function runs one lane at a time. Move it out of loops, or use `exp`, `log`, `pow` "
@@ -68,7 +70,8 @@ def explanation(typed: TypedKernel, bound: Bound, launch: Launch | None) -> Expl
     assumptions = typed.assumptions(bound, launch, CPU)
     function = remove_dead_code(drop_checker_notes(typed.function), assumptions)
     program = CpuProgram(function, assumptions, replace(kernel.options, check=False))
-    module = program.module(launch)
+    latest, _ = typed.latest.get(CPU, (None, None))
+    module = program.module(launch, not isinstance(latest, CpuProgram) or latest.has_interiors(launch))
     parameters = [*bound.parameters, *typed.captured.parameters]
     copied = {each.number for each in module.plan.tallies.values() if _is_copied(each, parameters, threads)}
     remarks: dict[Span, list[str]] = defaultdict(list)
@@ -82,7 +85,7 @@ def explanation(typed: TypedKernel, bound: Bound, launch: Launch | None) -> Expl
     lines = [
         f"kernel `{function.name}({types})` in blocks of {launch.block}",
         f"{geometry.lanes} threads along {'xyz'[geometry.axis]} run together on {program.target.cpu}",
-        *_strategies(module.plan, copied, cooperates(function)),
+        *_strategies(module.plan, copied, function),
         *_listing(kernel, remarks),
         "",
     ]
@@ -93,11 +96,17 @@ def explanation(typed: TypedKernel, bound: Bound, launch: Launch | None) -> Expl
     return Explanation("\n".join(lines if found else [*lines, "Nothing here is known to be slow."]))
 
 
-def _strategies(plan: Plan, copied: Container[int], has_barriers: bool) -> Iterator[str]:
+def _strategies(plan: Plan, copied: Container[int], written: ir.Function) -> Iterator[str]:
     """Say what is done to make the kernel faster than it is written."""
-    regions = plan.function.regions
+    regions, has_barriers = plan.function.regions, cooperates(written)
+    ordered = {each.pointer for each in written.allocations if each.strides}
     if any(region.bounds for region in regions):
         yield "threads away from the edges skip the tests and bounds checks that they are sure to pass"
+    if not plan.geometry.has_interiors:
+        yield "most threads of an earlier launch were at an edge, so every thread now makes every test"
+    for allocation in plan.function.allocations:
+        if allocation.space == "shared" and allocation.pointer in ordered and not allocation.strides:
+            yield f"`{allocation.name}` is stored in another order, to bring neighbouring threads together"
     for tally in plan.tallies.values():
         if tally.number in copied:
             yield f"each core updates its own copy of `{tally.array.name}`, with no locks"

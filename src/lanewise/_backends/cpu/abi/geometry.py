@@ -12,6 +12,8 @@ from lanewise._ir import walk
 from lanewise._limits import LIMITS
 
 WARP = 32
+# A kernel whose lanes lie along z has `a[x, y, z]`, so its next row in memory is that of the next y.
+AXES = (0, 1, 2), (1, 0, 2), (2, 1, 0)
 _HALF_REGISTER = 8  # lanes, with AVX-512
 # The queries that rise from lane to lane along the lane axis.
 POSITIONS: tuple[ir.Quantity, ...] = ("thread", "global", "rank")
@@ -40,6 +42,7 @@ class Geometry(NamedTuple):
     in_step: bool = False  # whether the kernel may count on a warp's threads running in step
     slides: bool = False  # whether a gang may start at any position, and not only at a multiple of its width
     walks_columns: bool = False  # whether the gangs of a row go down the columns of an array together
+    has_interiors: bool = True  # False once a launch has shown that most of its threads miss them
 
     @property
     def by_block(self) -> bool:
@@ -52,10 +55,14 @@ class Geometry(NamedTuple):
         return "rank" if self.order is Order.FLAT else "thread" if self.by_block else "global"
 
     @property
+    def team_axis(self) -> int | None:
+        """The one axis along which the threads of a team differ, if there is just one."""
+        return None if self.by_block or self.band > 1 else self.axis
+
+    @property
     def axes(self) -> tuple[int, int, int]:
         """The lane axis, then the others from the inner to the outer."""
-        inner, outer = (axis for axis in range(3) if axis != self.axis)
-        return self.axis, inner, outer
+        return AXES[self.axis]
 
     def items(self, extents: Sequence[int]) -> int:
         """Count the gangs that cover a block or the grid. A column of gangs in a band counts as one."""
@@ -100,6 +107,8 @@ class Geometries(NamedTuple):
             order, lanes = Order.GRID_ALIGNED, math.gcd(lanes, block[axis])
         elif axis in self.sees_blocks and block[axis] == 1:
             order = Order.GRID_SINGLE
+        elif axis in self.sees_blocks and block[axis] > _HALF_REGISTER // 2:
+            return self._in_odd_blocks(axis, block[axis])
         slides = order is not Order.GRID_ALIGNED and not self.splits_positions
         walks = self._walks_columns(axis, extents[axis])
         band = 1 if walks else self.bands[axis]
@@ -113,6 +122,12 @@ class Geometries(NamedTuple):
             slides=slides,
             walks_columns=walks,
         )
+
+    def _in_odd_blocks(self, axis: int, row: int) -> Geometry:
+        """A gang that spanned two blocks would have to gather all that depends on the block's index."""
+        lanes = min(max(1 << row.bit_length() - 1, _HALF_REGISTER), self.widest)
+        edge_lanes, slides = min(self.narrowest, lanes), not self.splits_positions
+        return Geometry(Order.ROWS, axis, lanes, row % lanes == 0, edge_lanes=edge_lanes, slides=slides)
 
     def _walks_columns(self, axis: int, extent: int) -> bool:
         """A band is better, unless rows of a round length crowd each other out of the cache."""

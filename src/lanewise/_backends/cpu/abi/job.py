@@ -47,7 +47,9 @@ class Job(IntEnum):
     SHARES = 32
     SHARE_ITEMS = 33  # in each share; the last ones may have fewer
     MERGING = 34  # a bit for each stripe of the tallies that a core is merging with plain stores
-    PARAMETERS = 35  # then the pointers to constant arrays, then a `Report`
+    PIECES = 35  # a core claims what is left of a share, divided by this
+    EDGES = 36  # afterwards, the launching thread's `Core.EDGES`
+    PARAMETERS = 37  # then the pointers to constant arrays, then a `Report`
 
 
 class Outcome(IntEnum):
@@ -81,7 +83,8 @@ class Core(IntEnum):
     POLLS = 5
     OWNS_POOL = 6
     RANK = 7  # 0 in the launching thread, and counting from 1 in the workers
-    SIZE = 8
+    EDGES = 8  # how many more threads it has run as edges than in interiors
+    SIZE = 9
 
 
 class Header(IntEnum):

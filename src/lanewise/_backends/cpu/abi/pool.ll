@@ -105,11 +105,9 @@ look:
   %more = icmp ult i64 %next, %stop
   br i1 %more, label %take, label %elsewhere
 take:
-  %threads = call i64 @get(ptr %job, i64 $job_threads)
   %least = call i64 @get(ptr %job, i64 $job_least_claim)
   %resident = call i64 @get(ptr %job, i64 $job_resident)
-  %all_pieces = mul i64 %threads, 8
-  %pieces = udiv i64 %all_pieces, %shares
+  %pieces = call i64 @get(ptr %job, i64 $job_pieces)
   %left = sub i64 %stop, %next
   %piece = udiv i64 %left, %pieces
   %many = call i64 @llvm.umax.i64(i64 %piece, i64 %least)
@@ -444,6 +442,8 @@ entry:
   %thread = call ptr @PyEval_SaveThread()
   call void @begin(ptr %context, ptr %job, ptr %pool, ptr %thread, i64 $first_fuel)
   call void @work(ptr %context, ptr %job)
+  %own_edges = call ptr @follow(ptr %context, i64 $core_edges)
+  call void @put(ptr %job, i64 $job_edges, ptr %own_edges)
   %owns = call i64 @get(ptr %context, i64 $core_owns_pool)
   %shared = icmp ne i64 %owns, 0
   br i1 %shared, label %withdraw, label %done

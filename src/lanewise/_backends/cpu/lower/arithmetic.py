@@ -12,6 +12,8 @@ from lanewise._ir.nodes import Value
 from lanewise._ir.primitives import LIBRARY
 from lanewise._ir.terms import Term
 
+_RIM = 4096
+
 
 def lower_operation(gang: Gang, operation: ir.Operation) -> None:
     result, shape = operation.result, gang.shapes[operation.result]
@@ -22,6 +24,11 @@ def lower_operation(gang: Gang, operation: ir.Operation) -> None:
         else:
             gang.define(result, narrow_comparison(gang, operation) or gang.on_vectors(operation))
         return
+    if shape.guesses and gang.shapes[operation.operands[0]].stride is None:
+        quotient, test = operation.operands[2], gang.held(gang.shapes.rules.by_minus_one[result])
+        gang.guesses[result] = gang.both(gang.holds(quotient), gang.code.op("not", test))
+        gang.define(result, gang.held(quotient))
+        return
     first = gang.code.apply(operation.name, tuple(map(gang.held, operation.operands)), result.type)
     if shape.guesses:
         holds = TRUE
@@ -29,35 +36,55 @@ def lower_operation(gang: Gang, operation: ir.Operation) -> None:
             gang.shapes.rules.sure_stride(operation, [gang.shapes[each] for each in operation.operands])
             is None
         ):
-            first, holds = _guess(gang, operation, Term(gang.code, first))
+            first, holds = _guess(gang, operation)
         gang.guesses[result] = reduce(gang.both, dict.fromkeys(map(gang.holds, operation.operands)), holds)
     gang.define(result, first)
 
 
-def _guess(gang: Gang, operation: ir.Operation, first: Term) -> tuple[Value, Value]:
+def _guess(gang: Gang, operation: ir.Operation) -> tuple[Value, Value]:
     """Return lane 0 of a result if it has its likely stride, and the test of whether it has."""
-    code, name = gang.code, operation.name
+    code, name, type = gang.code, operation.name, operation.result.type
     index = next(each for each in operation.operands if gang.shapes[each].stride)
-    span = gang.shapes[index].known_stride * (gang.lanes - 1)
-    start = Term(code, gang.held(index))
+    stride, origin = gang.shapes[index].known_stride, code.term(gang.held(index))
+    before, last = (each.cast(index.type) for each in _tested_lanes(gang, operation))
+    start, span = origin + before * stride, (last - before) * stride
     end = start + span
-    lowest = start if span >= 0 else end
+    lowest, highest = (start, end) if stride > 0 else (end, start)
     if name == "wrap_index":  # lanes that overflow are out of range either way
-        return start.value, (lowest >= 0).value
+        return origin.value, (lowest >= 0).value
     if name == "in_range":
-        extent = Term(code, gang.held(operation.operands[1]))
+        extent = code.term(gang.held(operation.operands[1]))
         return TRUE, lowest.apply("in_range", (extent - abs(span)).apply("max", 0)).value
-    # The other operations never grow faster than their operand. So if the first and the last lane differ as
-    # the guess says, the lanes in between do too.
-    operands = tuple(end.value if each is index else gang.held(each) for each in operation.operands)
-    last = Term(code, code.apply(name, operands, first.type))
-    in_step = last.equals(first + span if gang.shapes[operation.result].stride else first)
-    other = operation.operands[operation.operands[0] is index] if name == "and" else None
-    if other and not isinstance(other, ir.Constant):  # it must keep the bits in which the lanes differ
-        in_step &= (Term(code, gang.held(other)) & gang.lanes - 1).equals(gang.lanes - 1)
+
+    def at(end: Term) -> Term:
+        operands = tuple(end.value if each is index else gang.held(each) for each in operation.operands)
+        return code.term(code.apply(name, operands, type))
+
+    first, moves = at(start), bool(gang.shapes[operation.result].stride)
+    other = operation.operands[operation.operands[0] is index] if name != "cast" else None
+    if name in ("floordiv", "mod") and stride > 0 and other and not isinstance(other, ir.Constant):
+        divisor = code.term(gang.held(other))  # one division serves for all the lanes
+        in_step = (divisor > span) & ((first if moves else start - first * divisor) < divisor - span)
+    else:
+        # These operations never grow faster than their operand. So if the first and the last lane differ as
+        # the guess says, the lanes in between do too.
+        in_step = at(end).equals(first + (last - before).cast(type) * stride if moves else first)
+    if name == "and" and other and not isinstance(other, ir.Constant):  # it must keep the bits that differ
+        in_step &= (code.term(gang.held(other)) & gang.lanes - 1).equals(gang.lanes - 1)
     if name != "cast":
-        in_step &= start <= end if span >= 0 else end <= start
-    return first.value, in_step.value
+        in_step &= lowest <= highest
+    return (first - before.cast(type) * stride if moves else first).value, in_step.value
+
+
+def _tested_lanes(gang: Gang, operation: ir.Operation) -> tuple[Term, Term]:
+    """Return the first and the last lane for which a guess must hold.
+
+    At an edge, and for an index that can be just below zero, it is mostly the lanes that are off that fail.
+    """
+    seen = gang.shapes.rules.ranges.seen.get(operation) if operation.name == "wrap_index" else None
+    if gang.context.is_usual and not (seen and seen[0].low >= -_RIM):
+        return gang.code.term(0), gang.code.term(gang.lanes - 1)
+    return gang.first_lane(), gang.last_lane()
 
 
 def _call_library(gang: Gang, operation: ir.Operation) -> Value:

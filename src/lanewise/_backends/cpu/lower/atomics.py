@@ -7,6 +7,7 @@ from functools import partial
 
 from lanewise._backends.cpu.lower.addressing import Root, first_place, root_of, scattered
 from lanewise._backends.cpu.lower.code import USUALLY, Code
+from lanewise._backends.cpu.lower.counts import count_into_bins
 from lanewise._backends.cpu.lower.gang import Gang, VectorBuilder
 from lanewise._backends.cpu.lower.gathers import TransposedRows, place_of
 from lanewise._backends.cpu.lower.launch import OWN, LaunchView
@@ -20,6 +21,7 @@ from lanewise._ir.terms import Term
 from lanewise._types.scalars import ScalarType, boolean, int64, integer_type, pointer
 
 _INSTRUCTIONS = ("add", "and", "or", "xor", "min", "max", "exch")  # that every processor has, for integers
+_OFTEN_IDLE = ("cas", "min", "max", "nanmin", "nanmax", "and", "or")
 
 
 def lower_atomic(gang: Gang, atomic: ir.Atomic, wanted: bool) -> Value:
@@ -150,6 +152,12 @@ class _Atomic:
 
     def _at_many_places(self) -> None:
         gang, code, root = self.gang, self.code, self.root
+        if (
+            self.name == "add"
+            and not self.results
+            and count_into_bins(gang, root, self.address, *self.operands)
+        ):
+            return
         places = scattered(gang, root, self.address, self.type.itemsize, may_be_short=True)
 
         def turn(lane: Term, scalars: list[Value]) -> None:
@@ -170,9 +178,29 @@ class _Atomic:
 def update(code: Code, name: ir.AtomicName, root: Root, place: Value, operands: list[Value]) -> Value:
     """Do an atomic operation on one scalar, and return the old value."""
     type = operands[0].type
-    if not root.private and type.is_integer and name in _INSTRUCTIONS:
-        return code.value("atomic", type, 0, place, *operands, details=(name,))
-    return modify(code, root, place, type, lambda old: updated(code, name, old, tuple(operands)))
+
+    def change(old: Value) -> Value:
+        return updated(code, name, old, tuple(operands))
+
+    def locked() -> Value:
+        if type.is_integer and name in _INSTRUCTIONS:
+            return code.value("atomic", type, 0, place, *operands, details=(name,))
+        return modify(code, root, place, type, change)
+
+    if root.private:
+        return modify(code, root, place, type, change)
+    if name not in _OFTEN_IDLE or type is boolean:
+        return locked()
+    # An update that changes nothing is only a read, and a read needs no lock.
+    old = code.variable(type, initial=(seen := code.read(place, type, root.memory, volatile=True)))
+    code.do("acquire")
+    with code.when(_bits(code, change(seen)).differs(_bits(code, seen))):
+        old.set(locked())
+    return old.get()
+
+
+def _bits(code: Code, value: Value) -> Term:
+    return code.term(value).bits if value.type.is_float else code.term(value)
 
 
 def modify(code: Code, root: Root, place: Value, type: ScalarType, change: Callable[[Value], Value]) -> Value:

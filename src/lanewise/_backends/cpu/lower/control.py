@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 from lanewise._analysis.loops import Counter
 from lanewise._backends.cpu.lower.code import Variable
-from lanewise._backends.cpu.lower.gang import Gang
+from lanewise._backends.cpu.lower.gang import Gang, Remark
 from lanewise._backends.cpu.lower.scalar import LaneByLane
 from lanewise._backends.cpu.plan.strategies import Strategies
+from lanewise._backends.cpu.plan.sweeps import Sweep
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.builder import FALSE, TRUE
 from lanewise._ir.evaluate import constant
 from lanewise._ir.nodes import Value, Values
+from lanewise._ir.terms import Term
 from lanewise._types.scalars import boolean
 
 
@@ -33,8 +35,8 @@ class Control:
     """Lowers the blocks of one body.
 
     `lower` takes each statement that has no blocks. `end_trip` is called at the end of each trip of a loop,
-    and `for_one_lane` makes the `Control` for code that a lane runs alone. In the methods, `idle` is always
-    the scope to leave when no lane is left on.
+    `for_one_lane` makes the `Control` for code that a lane runs alone, and `sweep` makes such a lane's trips
+    several at a time. In the methods, `idle` is always the scope to leave when no lane is left on.
     """
 
     def __init__(
@@ -44,9 +46,10 @@ class Control:
         lower: Callable[[ir.Statement], None],
         end_trip: Callable[[ir.Loop], None],
         for_one_lane: Callable[[Gang, ir.Block], Control],
+        sweep: Callable[[ir.Loop, Sweep, Variable, Term], None],
     ) -> None:
         self.gang, self.code, self.shapes, self.strategies = gang, gang.code, gang.shapes, strategies
-        self.lower, self.end_trip, self.for_one_lane = lower, end_trip, for_one_lane
+        self.lower, self.end_trip, self.for_one_lane, self.sweep = lower, end_trip, for_one_lane, sweep
         # For each loop or scope of the thread: where its breaks arrive, and the core's label for it.
         self.ends: dict[ir.Label, tuple[_Junction, ir.Label]] = {}
         # In code that a lane runs alone, how to note a break to a label outside that code.
@@ -119,7 +122,12 @@ class Control:
         end = self._junction(statement.results, leaky, divergent)
         arrive = partial(self._arrive, end)
         if isinstance(statement, ir.If) and divergent:
-            self._both_arms(statement, end)
+            code.either(
+                self._all_pass(statement),
+                partial(self._whole_arm, statement.then_block, end),
+                partial(self._both_arms, statement, end),
+                odds=2,
+            )
         elif isinstance(statement, ir.If):
             then, otherwise = (
                 partial(self._block, arm, mask, idle, arrive) for arm in walk.blocks(statement)
@@ -135,6 +143,28 @@ class Control:
         self._open(end, mask)
         if divergent and leaky:
             code.leave_if(code.op("not", gang.any(gang.mask)), idle, odds=-4)
+
+    def _all_pass(self, statement: ir.If) -> Value:
+        """Return a scalar test that every lane is on and passes a test such as `t < active`, or `FALSE`."""
+        gang, holds = self.gang, TRUE
+        if gang.mask != TRUE or not self.strategies.has_whole_copy(statement.then_block):
+            return FALSE
+        for factor in self._all_factors(statement.condition):
+            order = gang.operations.get(factor)
+            if self.shapes[factor].is_uniform:
+                holds = gang.both(holds, gang.held(factor))
+            elif order and self.strategies.is_monotonic(order):
+                for lane in (0, gang.lanes - 1):
+                    ends = (gang.in_lane(each, self.code.term(lane)) for each in order.operands)
+                    holds = gang.both(holds, self.code.op(order.name, *ends))
+            else:
+                return FALSE
+        return holds
+
+    def _whole_arm(self, arm: ir.Block, end: _Junction) -> None:
+        with self.code.scope() as following:
+            self._block(arm, TRUE, following, partial(self._arrive, end, keeps_others=False))
+        self.gang.mask = TRUE
 
     def _both_arms(self, statement: ir.If, end: _Junction) -> None:
         """Run the arms of a divergent branch one after the other, each under its own mask."""
@@ -153,20 +183,35 @@ class Control:
                 if arm is statement.then_block:
                     code.leave_if(code.op("not", uniform), following)
                 if arm.statements:
-                    code.leave_if(code.op("not", gang.any(mask)), following)
-                if self._as_gang_if_many(self.strategies.fewest_in_arm(arm), arm, mask, following, arrive):
+                    odds = -statement.odds if arm is statement.then_block else statement.odds
+                    code.leave_if(code.op("not", gang.any(mask)), following, max(odds, 0))
+                if arm is statement.then_block and self._is_for_one_lane(statement):
+                    self._lane_by_lane(arm, mask, following, arrive, None)
+                elif self._as_gang_if_many(self.strategies.fewest_in_arm(arm), arm, mask, following, arrive):
                     self._block(arm, mask, following, arrive)
+
+    def _is_for_one_lane(self, statement: ir.If) -> bool:
+        tests = filter(None, map(self.gang.operations.get, self._all_factors(statement.condition)))
+        return any(map(self.strategies.picks_one_lane, tests)) and self.strategies.suits_one_lane(
+            statement.then_block
+        )
 
     def _factors(self, condition: Value) -> tuple[Value, Value]:
         """Split a condition into a mask and a scalar that must both hold. The scalar is cheaper to test."""
-        gang, pending, factors = self.gang, [condition], {False: TRUE, True: TRUE}
+        gang, factors = self.gang, {False: TRUE, True: TRUE}
+        for each in self._all_factors(condition):
+            is_uniform = self.shapes[each].is_uniform
+            factors[is_uniform] = gang.both(factors[is_uniform], gang.operand(each))
+        return factors[False], factors[True]
+
+    def _all_factors(self, condition: Value) -> Iterator[Value]:
+        pending = [condition]
         for each in pending:
-            operation, is_uniform = gang.operations.get(each), self.shapes[each].is_uniform
+            operation, is_uniform = self.gang.operations.get(each), self.shapes[each].is_uniform
             if operation and operation.name == "and" and not is_uniform and len(pending) < 16:
                 pending += operation.operands
             else:
-                factors[is_uniform] = gang.both(factors[is_uniform], gang.operand(each))
-        return factors[False], factors[True]
+                yield each
 
     def _loop(self, loop: ir.Loop, thins_out: bool, idle: ir.Label) -> None:
         """Lower a loop. Lanes that have left it keep computing its carried values, which nothing reads."""
@@ -178,18 +223,36 @@ class Control:
             self.end_trip(loop)
 
         self._arrive(head, loop.initial)
+        rest = ir.Block([replace(loop, initial=loop.carried)], ir.Yield(loop.results))
+        if sweep := self.strategies.sweep(loop):
+            self._open(head, mask)
+            self._start_sweep(loop, sweep, head, rest, idle)
         counter = self.strategies.side_by_side(loop)
         if counter:
             self._while_together(loop, counter, head, go_round)
         fewest = 0 if counter or not self.strategies.is_wanted else self.strategies.fewest_in_loop(loop)
         with self.code.forever():
             self._open(head, mask)
-            rest = ir.Block([replace(loop, initial=loop.carried)], ir.Yield(loop.results))
             if self._as_gang_if_many(fewest, rest, gang.mask, idle, partial(self._leave, loop.label)):
                 if self.strategies.is_uneven(loop):
                     self.code.span = loop.span
                     gang.remark("divergent loop")
                 self._block(loop.body, gang.mask, idle, go_round)
+
+    def _start_sweep(
+        self, loop: ir.Loop, sweep: Sweep, head: _Junction, rest: ir.Block, idle: ir.Label
+    ) -> None:
+        """Let the threads take turns if the first has many trips to make. Each then sweeps in its turn."""
+        gang, code, mask = self.gang, self.code, self.gang.mask
+        ends = (sweep.counter.value, sweep.counter.stop)
+        first, stop = (code.term(gang.in_lane(each, gang.first_lane())) for each in ends)
+        if not gang.width:
+            self.sweep(loop, sweep, head.variables[0], stop)
+            return
+        with code.when(stop - first >= sweep.shapes.rules.lanes):
+            code.span = loop.span
+            self._lane_by_lane(rest, mask, idle, partial(self._leave, loop.label), "sweep")
+        gang.mask, code.span = mask, loop.span
 
     def _leave(self, label: ir.Label, values: Values) -> None:
         """Take lanes that have run alone to the end of a construct."""
@@ -231,11 +294,17 @@ class Control:
         return fewest <= gang.lanes
 
     def _lane_by_lane(
-        self, block: ir.Block, mask: Value, idle: ir.Label, on_yield: Callable[[Values], None]
+        self,
+        block: ir.Block,
+        mask: Value,
+        idle: ir.Label,
+        on_yield: Callable[[Values], None],
+        remark: Remark | None = "scalar code",
     ) -> None:
         gang, code = self.gang, self.code
         gang.mask = mask
-        gang.remark("scalar code")
+        if remark:
+            gang.remark(remark)
         lanes = LaneByLane(gang, block)
         with lanes.each() as alone, code.scope() as done:
             control = self.for_one_lane(alone, block)

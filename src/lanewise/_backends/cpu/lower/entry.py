@@ -72,7 +72,10 @@ class _Odometer:
 def _each_block(launch: LaunchView, first: Term, last: Term) -> Iterator[Team]:
     """Loop over the items, each of which is a block and so a team."""
     code, zero = launch.code, launch.code.term(0)
-    odometer = _Odometer(launch, first, (launch.grid_size(0), launch.grid_size(1)))
+    # Blocks go along the lane axis, as memory does. But one that waits may count on CUDA's order.
+    is_free = launch.plan.has_fast_paths and not launch.plan.signals
+    axes = launch.plan.geometry.axes if is_free else (0, 1, 2)
+    odometer = _Odometer(launch, first, (launch.grid_size(axes[0]), launch.grid_size(axes[1])))
     extents = [launch.block_size(axis) for axis in range(3)]
     if launch.plan.geometry.order is Order.FLAT:
         extents = [extents[0] * extents[1] * extents[2], code.term(1), code.term(1)]
@@ -82,7 +85,8 @@ def _each_block(launch: LaunchView, first: Term, last: Term) -> Iterator[Team]:
             arena = code.advance(
                 launch.setting(Job.ARENAS, pointer), item * code.term(launch.setting(Job.ARENA_BYTES))
             )
-        yield Team([zero] * 3, extents, odometer.read(), arena)
+        indices = odometer.read()
+        yield Team([zero] * 3, extents, [indices[axes.index(axis)] for axis in range(3)], arena)
         odometer.advance(1)
 
 

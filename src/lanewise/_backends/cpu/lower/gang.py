@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from types import MappingProxyType
 from typing import Literal, NamedTuple, TypeAlias
 
+from lanewise._backends.cpu.lower import division
 from lanewise._backends.cpu.lower.code import Code, stored
 from lanewise._backends.cpu.lower.launch import LaunchView
 from lanewise._backends.cpu.plan.shapes import Shapes
@@ -18,7 +19,9 @@ from lanewise._ir.terms import Term
 from lanewise._types.scalars import ScalarType, boolean, int64, uint32
 
 # The slow things that `explain` points out.
-Remark: TypeAlias = Literal["gather", "scatter", "divergent loop", "library call", "atomic", "scalar code"]
+Remark: TypeAlias = Literal[
+    "gather", "scatter", "divergent loop", "library call", "atomic", "scalar code", "sweep"
+]
 SCRATCH = "scratch"  # the name of the stack space through which vectors are taken apart and put together
 
 
@@ -39,6 +42,7 @@ class GangContext(NamedTuple):
     alive: Value | None = None  # the lanes that may not have ended, if threads have states
     alone: SingleLane | None = None
     on_failed_guard: ir.Label | None = None  # the scope to leave if a guard fails
+    has_only_guards: bool = False  # whether any check that fails leaves that scope
     stale: Term | None = None  # how many of its first lanes have run already, and must store nothing
 
 
@@ -110,6 +114,8 @@ class Lanes:
         return bits.apply("trailing_zeros").cast(int64)
 
     def extract(self, vector: Value, lane: Term) -> Value:
+        if isinstance(vector, ir.SimdConstant) and isinstance(lane.value, Constant):
+            return Constant(vector.type, vector.numbers[int(lane.value.value)])
         return self.code.pure("extract", vector.type, 0, vector, lane.value) if vector.lanes else vector
 
     def scratch(self, index: int) -> Value:
@@ -250,9 +256,13 @@ class Gang(Lanes):
         return self.spread(self.operand(value))
 
     def on_vectors(self, operation: ir.Operation) -> Value:
-        return self.code.apply(
-            operation.name, tuple(map(self.operand, operation.operands)), operation.result.type
-        )
+        code, name, operands = self.code, operation.name, tuple(map(self.operand, operation.operands))
+        if name in ("floordiv", "mod") and self.context.is_usual and division.is_slow(*operands):
+            known = self.shapes.rules.ranges.seen[operation]
+            return division.divide(
+                code, name, code.term(operands[0]), code.term(operands[1]), known, self.mask
+            )
+        return code.apply(name, operands, operation.result.type)
 
     def in_lane(self, value: Value, lane: Term) -> Value:
         """Return the scalar that a value has in one lane."""
@@ -288,6 +298,9 @@ class Gang(Lanes):
 
     def first_lane(self) -> Term:
         return self.lowest_lane(self.bits(self.mask))
+
+    def last_lane(self) -> Term:
+        return 31 - self.bits(self.mask).apply("leading_zeros").cast(int64)
 
     def both(self, left: Value, right: Value) -> Value:
         return self.code.op("and", left, right)

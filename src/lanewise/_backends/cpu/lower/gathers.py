@@ -11,7 +11,7 @@ from lanewise._backends.cpu.lower.addressing import Scattered
 from lanewise._backends.cpu.lower.code import new_value, stored
 from lanewise._backends.cpu.lower.gang import SCRATCH, Gang, Lanes, LoadSource, VectorBuilder
 from lanewise._ir.builder import TRUE
-from lanewise._ir.nodes import Constant, Value
+from lanewise._ir.nodes import Constant, SimdConstant, Value
 from lanewise._ir.terms import Term
 from lanewise._types.scalars import ScalarType, int64, pointer, uint32, uint64
 
@@ -164,6 +164,9 @@ def _gather_unrolled(
         indices = code.op("select", gang.mask, indices, 0)
     elif gang.mask != TRUE:
         indices = code.op("select", gang.mask, indices, gang.extract(indices, gang.first_lane()))
+    if isinstance(indices, SimdConstant):
+        rows = (place_of(gang, places, each) for each in gang.taken_apart(indices))
+        return load_rows(gang, rows, memory, type, count)
     source = gang.load_sources.get(indices)
     if count == 1 and not isinstance(places.start, Constant):
         is_in_memory = source and source.stride == indices.type.itemsize and gang.mask == TRUE

@@ -47,7 +47,7 @@ class Access:
         is_plain = self.root.memory is not None and not self.root.interleaved
         split = patterns.row_splits.get(address.offset)
         self.split = split if split and split.stride == self.size and count == 1 and is_plain else None
-        self.may_run = address.offset in patterns.broken_runs and count == 1 and is_plain
+        self.may_run = patterns.broken_runs.get(address.offset) == self.size and count == 1 and is_plain
         self.spacing = self._spacing()
 
     def _spacing(self) -> int | None:
@@ -80,7 +80,8 @@ class Access:
     @property
     def _may_miss(self) -> bool:
         """Whether a guess about the offset may fail all through a launch, and not only at its edges."""
-        return self.address.offset in self.patterns.weak_guesses
+        has_missed = self.gang.context.is_usual and not self.gang.launch.plan.geometry.has_interiors
+        return has_missed or self.address.offset in self.patterns.weak_guesses
 
     def load(self) -> list[Value]:
         gang, vectors = self.gang, self._load()

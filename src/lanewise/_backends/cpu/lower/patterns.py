@@ -16,12 +16,6 @@ from lanewise._ir.terms import Term
 from lanewise._types.scalars import ScalarType, int32, int64
 
 
-def _ends(gang: Gang) -> tuple[Term, Term]:
-    """Return the first and the last lane that is on."""
-    bits = gang.bits(gang.mask)
-    return gang.lowest_lane(bits), 31 - bits.apply("leading_zeros").cast(int64)
-
-
 class TwoRuns:
     """An access whose lanes lie in one or two runs of adjacent elements, as a wrapped index does.
 
@@ -39,7 +33,7 @@ class TwoRuns:
     @staticmethod
     def tested(gang: Gang, root: Root, places: Scattered, type: ScalarType) -> TwoRuns:
         """Find the runs at run time, by comparing each lane's index with those of the first and the last."""
-        code, ends, size = gang.code, _ends(gang), type.itemsize
+        code, ends, size = gang.code, (gang.first_lane(), gang.last_lane()), type.itemsize
         origins = code.term(places.indices) - code.term(gang.steps(places.indices.type, size // places.scale))
         in_first, in_last = (
             origins.equals(code.term(gang.extract(origins.value, lane))).value for lane in ends
@@ -54,7 +48,11 @@ class TwoRuns:
     @staticmethod
     def known(gang: Gang, root: Root, address: ir.Address, split: RowSplit, type: ScalarType) -> TwoRuns:
         """Find the runs from the division that splits the lanes into two rows."""
-        code, ends, (number, count) = gang.code, _ends(gang), split.division.operands
+        code, ends, (number, count) = (
+            gang.code,
+            (gang.first_lane(), gang.last_lane()),
+            split.division.operands,
+        )
         offsets = (
             code.term(gang.computed_again(address.offset, lane)) - lane * type.itemsize for lane in ends
         )

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple, TypeAlias
 
-from lanewise._backends.cpu.abi.job import Job
+from lanewise._backends.cpu.abi.job import Core, Job
 from lanewise._backends.cpu.lower.code import USUALLY, Routine
 from lanewise._backends.cpu.lower.gang import Gang, GangContext, Lanes
 from lanewise._backends.cpu.lower.launch import OWN, LaunchView
@@ -75,6 +75,8 @@ class RegionRun:
     def lower(self) -> None:
         self.launch.spend(gangs_in_team(self.launch) * self.plan.work(self.region))
         edge = self._edge_routine() if self.region.interior else None
+        if edge:
+            self._count_edges(gangs_in_team(self.launch) * -self.geometry.lanes)
         with self._each_row() as row:
             first, stop = self._active_range(row)
             with self.code.when(first < stop):
@@ -155,9 +157,16 @@ class RegionRun:
         row = _Row(code.term(inner), code.term(outer), Value(pointer))
         name = self.plan.subroutines[self.region.body].name
         parameters = (first, stop, inner, outer, row.frames)
-        return code.function(
-            f"{name} edge", parameters, lambda: self._general(row, code.term(first), code.term(stop), False)
-        )
+
+        def run() -> None:
+            self._count_edges((code.term(stop) - code.term(first)) * (2 * self.geometry.band))
+            self._general(row, code.term(first), code.term(stop), False)
+
+        return code.function(f"{name} edge", parameters, run)
+
+    def _count_edges(self, change: Term) -> None:
+        word = self.launch.word(self.launch.core_words, Core.EDGES)
+        word.set(word.get() + change)
 
     def _row(self, row: _Row, first: Term, stop: Term, edge: Routine) -> None:
         """Run a row, switching between the interior and the edge function as the bounds say.

@@ -32,7 +32,7 @@ class LaneByLane:
             for each in (*walk.free_values(block), *entered)
             if each.type is not pointer and each not in gang.launch.inputs
         ]
-        self.shapes = gang.shapes.rules.for_one_lane().of_body(block, dict.fromkeys(self.inputs, UNIFORM))
+        self.shapes = gang.shapes.rules.with_lanes(1).of_body(block, dict.fromkeys(self.inputs, UNIFORM))
         inner = {each.label for each in walk.statements(block) if isinstance(each, ir.Loop | ir.Scope)}
         breaks = (each.end for each in walk.all_blocks(block) if isinstance(each.end, ir.Break))
         self.ways: dict[ir.Label | None, Values] = {

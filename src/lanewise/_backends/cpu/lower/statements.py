@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 
 from lanewise._analysis.waits import PAST_THE_CACHE
-from lanewise._backends.cpu.abi.geometry import POSITIONS
+from lanewise._backends.cpu.abi.geometry import POSITIONS, WARP
 from lanewise._backends.cpu.abi.job import Header, Job, Outcome
 from lanewise._backends.cpu.lower.addressing import root_of
 from lanewise._backends.cpu.lower.arithmetic import lower_operation
@@ -16,10 +16,11 @@ from lanewise._backends.cpu.lower.control import Control
 from lanewise._backends.cpu.lower.gang import Gang, GangContext
 from lanewise._backends.cpu.lower.memory import Access
 from lanewise._backends.cpu.lower.suspensions import reload, spill, suspend
-from lanewise._backends.cpu.lower.warps import lower_warp, peers_of
+from lanewise._backends.cpu.lower.warps import folded, lower_warp, peers_of
 from lanewise._backends.cpu.plan.access_patterns import AccessPatterns
 from lanewise._backends.cpu.plan.shapes import UNIFORM, Shape, Shapes, across_call
 from lanewise._backends.cpu.plan.strategies import Strategies
+from lanewise._backends.cpu.plan.sweeps import Sweep
 from lanewise._backends.cpu.prepare.addresses import ANYWHERE
 from lanewise._backends.cpu.prepare.speculation import GuardFailed, RangeHint
 from lanewise._ir import nodes as ir
@@ -112,12 +113,31 @@ class _Body:
             self._statement,
             self._end_trip,
             self._for_one_lane,
+            self._sweep,
         )
 
     def _for_one_lane(self, alone: Gang, block: ir.Block) -> Control:
         inner = _Body(alone, block)
         inner.local_fuel, inner.used = self.local_fuel, self.used
         return inner._control()
+
+    def _sweep(self, loop: ir.Loop, sweep: Sweep, counter: Variable, stop: Term) -> None:
+        """Make whole gangs of trips. Scalar code makes the rest, and any in which a check fails."""
+        alone, code, lanes = self.gang, self.code, sweep.shapes.rules.lanes
+        stale, lane = alone.context.stale, alone.context.alone.lane if alone.context.alone else code.term(0)
+        with code.when(TRUE if stale is None else lane >= stale), code.forever() as done:
+            first = counter.term()
+            code.leave_if((first >= stop) | (stop - first < lanes), done)
+            context = alone.context._replace(on_failed_guard=done, has_only_guards=True, stale=None)
+            gang = Gang(self.launch, sweep.shapes, context, TRUE)
+            for value in sweep.inputs:
+                gang.define(value, alone.held(value))
+            gang.define(sweep.counter.value, first.value)
+            inner = _Body(gang, sweep.trip)
+            inner.local_fuel = self.local_fuel
+            inner._control().body(sweep.trip, lambda _: None)
+            counter.set(first + lanes)
+            self._end_trip(loop)
 
     def _end_trip(self, loop: ir.Loop) -> None:
         if loop not in self.plan.costs.trips:
@@ -170,6 +190,10 @@ class _Body:
                 if results:
                     self._acquire()
                 return results
+            case ir.Instruction("lane", (value, lane)):
+                return [gang.in_lane(value, (code.term(gang.held(lane)) & WARP - 1).cast(int64))]
+            case ir.Instruction("fold", (value,), details=(str(name), tuple(distances))):
+                return [folded(gang, name, gang.vector(value), distances)]
             case ir.Instruction("peers", (key,)):
                 return [peers_of(gang, key)]
             case ir.Instruction("call_address", (address, *arguments)):
@@ -240,12 +264,14 @@ class _Body:
             return
 
         def fail(wrong: Value) -> None:
-            if check.error is GuardFailed:
+            if check.error is GuardFailed or gang.context.has_only_guards:
                 assert gang.context.on_failed_guard
                 code.goto(gang.context.on_failed_guard)
                 return
             lane, position = gang.lowest_lane(gang.bits(wrong)), list(gang.context.position)
             position[self.plan.geometry.axis] += lane
+            if check.thread:
+                position[0] = code.term(gang.in_lane(check.thread, lane))
             values = [gang.in_lane(each, lane) for each in check.message.values]
             self.launch.fail(Outcome.CHECK_FAILED, self.plan.sites[check], position, values)
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from lanewise._backends.cpu.lower.addressing import Root, scattered
 from lanewise._backends.cpu.lower.gang import Gang
 from lanewise._ir import nodes as ir
@@ -26,8 +28,14 @@ def permuted_table(gang: Gang, root: Root, address: ir.Address, type: ScalarType
     table = [
         code.read(code.advance(root.start, at), int32, root.memory, width) for at in range(0, size, 4 * width)
     ]
+    return code.bitcast(picked_from(gang, table, code.cast(places.indices, int32)), type)
+
+
+def picked_from(gang: Gang, table: Sequence[Value], indices: Value) -> Value:
+    """Return the int32 at each index of a table, which is given as whole registers."""
+    code, target, width = gang.code, gang.code.target, table[0].lanes
     groups = [table[at : at + target.permutes] for at in range(0, len(table), target.permutes)]
-    indices, parts, entries = code.cast(places.indices, int32), [], width * target.permutes
+    parts, entries = [], width * target.permutes
     for first in range(0, gang.lanes, width):
         picks = code.term(
             code.pure("shuffle", int32, width, indices, details=tuple(range(first, first + width)))
@@ -38,6 +46,4 @@ def permuted_table(gang: Gang, root: Root, address: ir.Address, type: ScalarType
         for number, other in enumerate(others, 1):
             found = code.op("select", (picks >= number * entries).value, other, found)
         parts.append(found)
-    return code.bitcast(
-        code.pure("shuffle", int32, gang.lanes, *parts, details=tuple(range(gang.lanes))), type
-    )
+    return code.pure("shuffle", int32, gang.lanes, *parts, details=tuple(range(gang.lanes)))

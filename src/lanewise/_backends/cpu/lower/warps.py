@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from lanewise._backends.cpu.abi.geometry import WARP
 from lanewise._backends.cpu.lower.addressing import Scattered
 from lanewise._backends.cpu.lower.gang import SCRATCH, Gang
 from lanewise._backends.cpu.lower.gathers import gather
+from lanewise._backends.cpu.lower.tables import picked_from
 from lanewise._ir import nodes as ir
 from lanewise._ir.evaluate import evaluate
 from lanewise._ir.nodes import Constant, Value
@@ -28,6 +31,17 @@ def lower_warp(gang: Gang, warp: ir.Warp) -> list[Value]:
     if warp.name == "match":
         return [(members & _peers(gang, value)).value]
     return [_shuffle(gang, warp, value, members & gang.bits(gang.mask))]
+
+
+def folded(gang: Gang, name: str, vector: Value, distances: Sequence[int]) -> Value:
+    """Return what a butterfly leaves in lane 0. Each step needs only half of the lanes before it."""
+    code, lanes = gang.code, list(range(WARP))
+    for distance in distances[:-1]:
+        kept = [lane for lane in lanes if not lane & distance]
+        halves = (tuple(lanes.index(lane ^ flip) for lane in kept) for flip in (0, distance))
+        parts = [code.pure("shuffle", vector.type, len(kept), vector, details=each) for each in halves]
+        vector, lanes = code.op(name, *parts), kept
+    return code.op(name, *(gang.extract(vector, code.term(lane)) for lane in range(2)))
 
 
 def peers_of(gang: Gang, key: Value) -> Value:
@@ -89,10 +103,17 @@ def _shuffle(gang: Gang, warp: ir.Warp, own: Value, taking_part: Term) -> Value:
         lane = code.term(gang.steps(uint32))
         source = lane.apply(step, distance) if step else distance
         source = (source < WARP).choose(source, lane)
-        code.write(space := gang.scratch(2), own, SCRATCH)
-        (others,) = gather(
-            gang, Scattered(space, source.cast(int32).value, own.type.itemsize), SCRATCH, own.type, 1, True
-        )
+        others = _from_lanes(gang, own, source.cast(int32).value)
     if taking_part.value == Constant(uint32, 2**WARP - 1):
         return others
     return code.op("select", ((taking_part >> source) & 1).differs(0).value, others, own)
+
+
+def _from_lanes(gang: Gang, vector: Value, sources: Value) -> Value:
+    code, width = gang.code, gang.code.target.register_bytes // 4
+    if code.target.permutes and vector.type.itemsize == 4:
+        words, parts = code.bitcast(vector, int32), [range(at, at + width) for at in range(0, WARP, width)]
+        table = [code.pure("shuffle", int32, width, words, details=tuple(each)) for each in parts]
+        return code.bitcast(picked_from(gang, table, sources), vector.type)
+    code.write(space := gang.scratch(2), vector, SCRATCH)
+    return gather(gang, Scattered(space, sources, vector.type.itemsize), SCRATCH, vector.type, 1, True)[0]

@@ -22,7 +22,7 @@ class AccessPatterns:
     def __init__(self, plan: Plan, body: ir.Block, shapes: Shapes, is_usual: bool) -> None:
         is_wide = is_usual and shapes.rules.lanes > 1
         self.lattices = Lattices(body, shapes) if is_wide else None
-        self.broken_runs = find_broken_runs(body, shapes) if is_wide else set()
+        self.broken_runs = find_broken_runs(body, shapes) if is_wide else {}
         self.butterflies = find_butterflies(body, shapes) if is_wide and plan.target.permutes else set()
         self.weak_guesses = find_weak_guesses(body, shapes) if is_wide else set()
         self.row_splits = find_row_splits(body, shapes) if is_wide else {}

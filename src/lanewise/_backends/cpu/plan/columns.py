@@ -25,7 +25,7 @@ def find_column_walks(function: ir.Function, axis: int) -> dict[ir.Loop, Counter
         each: counter
         for each in spine
         if isinstance(each, ir.Loop) and (counter := counter_of(each)) and _is_long(counter)
-        if is_plain(each) and keeps_results(each, counter)
+        if _is_plain(each) and keeps_results(each, counter)
     }
     if not loops or not _can_be_cut(function, spine):
         return {}
@@ -39,12 +39,12 @@ def find_column_walks(function: ir.Function, axis: int) -> dict[ir.Loop, Counter
     return {} if not walks or _loses_shapes(function, spine, walks) else walks
 
 
-def thread_dependence(function: ir.Function) -> Dependence:
+def thread_dependence(function: ir.Function, axis: int | None = None) -> Dependence:
     """Find the values that may differ within any team. One may span blocks, so their indices count."""
-    return Dependence(function, (*POSITIONS, "block", "lane", "gang_lane"))
+    return Dependence(function, (*POSITIONS, "block", "lane", "gang_lane"), axis=axis)
 
 
-def is_plain(loop: ir.Loop) -> bool:
+def _is_plain(loop: ir.Loop) -> bool:
     """Say whether a loop is short and innermost, accesses memory, and ends only when its counter does."""
     inside = list(walk.statements(loop.body))
     return (

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from lanewise._analysis.in_step import relies_on_step
-from lanewise._backends.cpu.abi.geometry import POSITIONS, WARP, Geometries, cooperates
+from lanewise._backends.cpu.abi.geometry import AXES, POSITIONS, WARP, Geometries, cooperates
 from lanewise._backends.cpu.plan.columns import find_column_walks
 from lanewise._backends.cpu.plan.lane_axis import AccessSteps
 from lanewise._backends.cpu.plan.pressure import most_live_values
@@ -26,7 +26,7 @@ def find_geometries(function: ir.Function, target: Target, lanes: int | None) ->
         sees_blocks={each.axis for each in queries if each.quantity in ("thread", "block", "lane")},
         splits_positions=_splits_positions(statements),
         best_axes=steps.best_axes,
-        bands=[LIMITS.band_rows if steps.favours_bands(axis, int(axis == 0)) else 1 for axis in range(3)],
+        bands=[LIMITS.band_rows if steps.favours_bands(along, inner) else 1 for along, inner, _ in AXES],
         walked_axes={axis for axis in axes if not together and find_column_walks(function, axis)},
         widest=widest,
         narrowest=min(widest, target.register_bytes // 4),

@@ -6,6 +6,7 @@ access moves from one thread to the next, along each axis. A wrong estimate cost
 
 from __future__ import annotations
 
+from collections import defaultdict
 from typing import TypeAlias
 
 from lanewise._ir import nodes as ir
@@ -25,6 +26,7 @@ class AccessSteps:
 
     def __init__(self, function: ir.Function) -> None:
         self._body = function.body
+        self._tiles = {each.pointer for each in function.allocations if each.space == "shared" and each.size}
         self._indices = [
             each
             for each in walk.statements(function.body)
@@ -37,7 +39,9 @@ class AccessSteps:
 
     def along(self, axis: int) -> dict[Value, int]:
         """Return how far each value moves along an axis."""
-        steps = {query.result: 1 for query in self._indices if query.axis == axis}
+        own = [each for each in self._indices if each.axis == axis]
+        # The index of the block moves from lane to lane only where a block is one thread long.
+        steps = {each.result: 1 for each in [each for each in own if each.quantity != "block"] or own}
         self._follow(self._body, steps, 1)
         return steps
 
@@ -52,11 +56,19 @@ class AccessSteps:
         return self._steps.get(axis, {}).get(access.address.offset, 0)
 
     def _cost(self, axis: int) -> int:
-        return sum(
-            weight * (1 if step <= NEAR else 6 if isinstance(access, ir.Load) else 9)
-            for access, weight in self._weights.items()
-            if (step := self._moves(access, axis))
-        )
+        moving = {access: step for access in self._weights if (step := self._moves(access, axis))}
+        steps = defaultdict[Value, set[int]](set)
+        for access, step in moving.items():
+            steps[access.address.base].add(step)
+
+        def cost(access: _Access, step: int) -> int:
+            if step <= NEAR:
+                return 8
+            if access.address.base in self._tiles and steps[access.address.base] == {step} and step < _FAR:
+                return 9  # `prepare/layouts.py` will make these lanes adjacent
+            return 48 if isinstance(access, ir.Load) else 72
+
+        return sum(self._weights[access] * cost(access, step) for access, step in moving.items())
 
     def _follow(self, block: ir.Block, steps: dict[Value, int], weight: int) -> None:
         for statement in block.statements:

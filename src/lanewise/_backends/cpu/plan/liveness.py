@@ -28,7 +28,7 @@ class LiveValues:
         self._needs: dict[Value, tuple[Value, ...]] = {}  # the kept values that each recipe starts from
         self.paths: dict[ir.Suspend, Path] = {}
         self.recipes: dict[Value, ir.Operation | ir.Query] = {}  # for the values that are cheap to recompute
-        self._costs: dict[Value, int] = {}
+        self._steps: dict[Value, frozenset[Value]] = {}  # all the values that each recipe computes or reloads
         self._clock = 0
         self._born: dict[Value, int] = {}
         self._last_use: dict[Value, int] = {}
@@ -81,14 +81,16 @@ class LiveValues:
 
     def _price(self, statement: ir.Operation | ir.Query) -> None:
         """Make a statement the recipe for its result, if it and all that it needs are cheap to run again."""
-        most = LIMITS.recomputed_operations
+        most = LIMITS.recomputed_cost
         inputs = [value for value in walk.operands(statement) if value in self._born]
         kept = [each for each in inputs if each not in self.recipes]
         if kept and (any(map(self._differs, kept)) or not self._differs(statement.result)):
             return
-        cost = 1 + sum(self._costs.get(value, 1) for value in inputs)
+        steps = frozenset([statement.result]).union(*(self._steps.get(value, [value]) for value in inputs))
+        # What the team shares is computed once for all its gangs. An index that is spilled loses its shape.
+        cost = sum(1 if not self._differs(each) else 5 if each.type.is_float else 3 for each in steps)
         if cost <= most and not (isinstance(statement, ir.Operation) and statement.name in LIBRARY):
-            self._costs[statement.result] = cost
+            self._steps[statement.result] = steps
             self.recipes[statement.result] = statement
             self._needs[statement.result] = (
                 *kept,

@@ -7,6 +7,7 @@ from lanewise._ir import walk
 from lanewise._ir.nodes import Value
 
 _TRIPS = 4  # that a loop is taken to make
+_RIM = 6  # the most elements at the start of an axis that are taken to be a special case
 
 
 def predict_conditions(body: ir.Block) -> dict[Value, bool]:
@@ -57,8 +58,19 @@ class _Search:
             condition, first, second = operation.operands
             if (first in self._placed) != (second in self._placed):
                 self._predict(condition, first in self._placed)
+            elif first in self._placed and (outcome := self._is_inside(condition)) is not None:
+                self._predict(condition, outcome)
             elif self._corrects(first, second) or self._corrects(second, first):
                 self._predict(condition, self._corrects(second, first))
+
+    def _is_inside(self, condition: Value) -> bool | None:
+        """Predict that a position is above a small constant, and below any other limit."""
+        test = self._operations.get(condition)
+        if not test or test.name not in ("lt", "le") or len(self._placed.intersection(test.operands)) != 1:
+            return None
+        is_first = test.operands[0] in self._placed
+        limit = test.operands[is_first]
+        return is_first != (isinstance(limit, ir.Constant) and limit.value <= _RIM)
 
     def _corrects(self, corrected: Value, index: Value) -> bool:
         operation = self._operations.get(corrected)

@@ -20,24 +20,42 @@ _SHORT_ROW = 8  # gangs; in longer rows most gangs have one quotient
 _KEEPING = frozenset({"add", "sub", "mul", "shl", "cast"})  # these pass their operand's pattern on
 
 
-def find_broken_runs(body: ir.Block, shapes: Shapes) -> set[Value]:
-    """Return the integers that are probably one or two runs: wrapped, clamped or looked-up positions."""
-    found: set[Value] = set()
+def find_broken_runs(body: ir.Block, shapes: Shapes) -> dict[Value, int]:
+    """Find the integers that are probably one or two runs: wrapped, clamped or looked-up positions.
+
+    Return the stride that each has within a run.
+    """
+    found: dict[Value, int] = {}
     for each in walk.statements(body):
         if isinstance(each, ir.Load) and len(each.results) == 1 and each.results[0].type.is_integer:
             shape, size = shapes[each.address.offset], each.results[0].type.itemsize
             if shape.stride == size and size >= 2:
-                found.update(each.results)
+                found[each.results[0]] = 1
         elif (
             isinstance(each, ir.Operation)
             and each.result.type.is_integer
             and shapes[each.result].stride is None
         ):
             operands = each.operands[each.name == "select" :]
-            varying = [value for value in operands if shapes[value].stride is None]
-            if found.issuperset(varying) and (each.name in _BREAKING or (varying and each.name in _KEEPING)):
-                found.add(each.result)
+            strides = [found.get(value, shapes[value].stride) for value in operands]
+            is_broken = each.name in _BREAKING or not found.keys().isdisjoint(operands)
+            known = [stride for stride in strides if stride is not None]
+            if is_broken and known == strides and (stride := _stride_in_run(each, known)) is not None:
+                found[each.result] = stride
     return found
+
+
+def _stride_in_run(operation: ir.Operation, strides: list[int]) -> int | None:
+    name, last = operation.name, operation.operands[-1]
+    if name in ("floordiv", "shr") or (name in _KEEPING and not any(strides)):
+        return 0
+    if name in _BREAKING or name == "cast":
+        return max(strides, key=abs)
+    if name in ("add", "sub"):
+        return strides[0] + strides[1] if name == "add" else strides[0] - strides[1]
+    if name in ("mul", "shl") and isinstance(last, ir.Constant):
+        return strides[0] * (int(last.value) if name == "mul" else 1 << int(last.value) % 64)
+    return None
 
 
 def find_butterflies(body: ir.Block, shapes: Shapes) -> set[Value]:

@@ -76,11 +76,12 @@ class ShapeRules:
             (*function.parameters, *(each.pointer for each in function.allocations)), UNIFORM
         )
         self._locals = {each.pointer for each in function.allocations if each.space == "local"}
+        self.by_minus_one = _by_minus_one(function)
         self._found: dict[tuple[ir.Label, tuple[Shape, ...]], Shapes] = {}
 
-    def for_one_lane(self) -> ShapeRules:
+    def with_lanes(self, lanes: int) -> ShapeRules:
         rules = copy.copy(self)
-        rules.lanes, rules._found = 1, {}
+        rules.lanes, rules._found = lanes, {}
         return rules
 
     def of_body(self, body: ir.Block, given: dict[Value, Shape] | None = None) -> Shapes:
@@ -104,6 +105,10 @@ class ShapeRules:
             return [UNIFORM] * len(walk.results(statement))
         is_steady = not self.resumes_apart and all(each.is_uniform for each in operands)
         match statement:
+            case ir.Operation(result=result) if result in self.by_minus_one and operands[0].stride is None:
+                quotient, is_tested = operands[2], shapes[self.by_minus_one[result]].is_uniform
+                is_guessed = is_tested and quotient.stride is not None
+                return [Shape(quotient.stride, 1, quotient.guesses + 1) if is_guessed else VARYING]
             case ir.Operation():
                 return [self._operation(statement, operands)]
             case ir.Query():
@@ -115,7 +120,7 @@ class ShapeRules:
                 return list(map(across_call, yielded)) or [VARYING] * len(statement.results)
             case ir.Load(address) if is_steady and address.base not in self._locals:
                 return [UNIFORM] * len(statement.results)
-            case ir.Warp(name="absent"):
+            case ir.Warp(name="absent") | ir.Instruction("lane" | "fold"):
                 return [UNIFORM]
             case ir.Warp(name="active") | ir.Instruction("peers") if is_steady:
                 return [UNIFORM]
@@ -217,6 +222,23 @@ class Shapes(Uniformity[Shape]):
 def across_call(shape: Shape) -> Shape:
     """Return what is known of a value on the other side of a call."""
     return Shape(shape.stride) if shape.is_exact else VARYING
+
+
+def _by_minus_one(function: ir.Function) -> dict[Value, Value]:
+    """Find the selects that correct a quotient if its divisor is -1, each with the test of that.
+
+    No index is divided by -1, so the guess is that such a select leaves the quotient as it is.
+    """
+    made = {each.result: each for each in walk.statements(function.body) if isinstance(each, ir.Operation)}
+    return {
+        value: test.result
+        for value, each in made.items()
+        if each.name == "select" and value.type.is_integer
+        if (both := made.get(each.operands[0])) and both.name == "and"
+        for test in filter(None, map(made.get, both.operands))
+        if test.name == "eq" and _known(test.operands[1]) == -1
+        if (division := made.get(each.operands[2])) and division.name in ("floordiv", "cast")
+    }
 
 
 def _known(value: Value) -> int | None:

@@ -23,12 +23,12 @@ from lanewise._ir.nodes import Value
 from lanewise._types.scalars import int32
 
 
-def team_dependence(function: ir.Function) -> Dependence:
+def team_dependence(function: ir.Function, axis: int | None = None) -> Dependence:
     """Find the values that may differ within a *team*: the threads that one core runs together.
 
-    A team is a block, or where gangs span blocks, a stretch of one row of the grid.
+    A team is a block, or where gangs span blocks, a stretch of one row of the grid along `axis`.
     """
-    return Dependence(function, (*POSITIONS, "lane", "gang_lane"))
+    return Dependence(function, (*POSITIONS, "lane", "gang_lane"), axis=axis)
 
 
 class Slots:
@@ -36,7 +36,7 @@ class Slots:
         self, function: ir.Function, assumptions: Assumptions, geometry: Geometry, body: ir.Block
     ) -> None:
         self._ranges = Ranges(function, assumptions)
-        self._team = team_dependence(function)
+        self._team = team_dependence(function, geometry.team_axis)
         self.liveness = liveness = LiveValues(body, self._team.__getitem__)
         self._sharers = _sharers(body, liveness)
         resumes_apart = any(each.reason in ("warp", "pause") for each in liveness.paths)

@@ -7,17 +7,19 @@ at run time. Costs are rough counts of cycles.
 
 from __future__ import annotations
 
+from itertools import islice
 from typing import NamedTuple, TypeAlias
 
 from lanewise._analysis.loops import Counter, counter_of, has_one_exit
 from lanewise._backends.cpu.plan.access_patterns import AccessPatterns
 from lanewise._backends.cpu.plan.plan import Plan
 from lanewise._backends.cpu.plan.shapes import Shapes
+from lanewise._backends.cpu.plan.sweeps import Sweep, find_sweep, separate_arrays
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._limits import LIMITS
 
-_NEED_THE_GANG = (ir.Warp, ir.Suspend, ir.Spill, ir.Reload, ir.Call, ir.Fence)
+_NEED_THE_GANG = (ir.Warp, ir.Suspend, ir.Spill, ir.Reload, ir.Call, ir.Fence, ir.Instruction)
 _SLOW = frozenset({"div", "sqrt", "floordiv", "mod"})
 _TRIPS = 6  # that an inner loop is taken to make
 _MISPREDICTED = 14  # cycles that a mispredicted jump costs
@@ -27,7 +29,7 @@ _Access: TypeAlias = ir.Load | ir.Store | ir.Atomic
 class _Cost(NamedTuple):
     gang: float = 0  # of the whole gang as vector code
     lane: float = 0  # of one lane as scalar code
-    is_scattered: bool = False  # whether the code gathers or scatters
+    is_scattered: bool = False  # whether the code gathers, scatters or divides integers
 
     def plus(self, other: _Cost, times: float = 1) -> _Cost:
         return _Cost(
@@ -51,12 +53,59 @@ class Strategies:
     def __init__(self, plan: Plan, shapes: Shapes, patterns: AccessPatterns, is_usual: bool) -> None:
         self.patterns = patterns
         self.plan, self.shapes, self.lanes = plan, shapes, shapes.rules.lanes
-        self.is_wanted = is_usual and plan.has_fast_paths and self.lanes > 1
+        self.has_fast_paths = is_usual and plan.has_fast_paths
+        self.is_wanted = self.has_fast_paths and self.lanes > 1
         self.registers = max(self.lanes * 4 / plan.target.register_bytes, 1)
 
     def side_by_side(self, loop: ir.Loop) -> Counter | None:
         """Return the counter of a loop that is to make its first trips with no mask."""
         return side_by_side_counter(loop, self.shapes) if self.is_wanted else None
+
+    def sweep(self, loop: ir.Loop) -> Sweep | None:
+        """Return a loop as a sweep, if one lane is running it alone, or if a gang would have to scatter."""
+        stores = (each for each in walk.statements(loop.body) if isinstance(each, ir.Store))
+        if not self.has_fast_paths or (self.lanes > 1 and all(map(self._is_dense, stores))):
+            return None
+        arrays = separate_arrays(self.plan.function, self.plan.assumptions)
+        return find_sweep(loop, arrays, self.shapes.rules, 2 * self.plan.target.register_bytes)
+
+    def has_whole_copy(self, arm: ir.Block) -> bool:
+        """Say whether an arm is worth a copy with no mask, for the gangs in which every lane takes it."""
+        if not self.is_wanted or self.plan.geometry.one_gang:
+            return False
+        inside = list(islice(walk.statements(arm), LIMITS.whole_arm_statements + 1))
+        return len(inside) <= LIMITS.whole_arm_statements and any(
+            isinstance(each, _Access) for each in inside
+        )
+
+    def is_monotonic(self, test: ir.Operation) -> bool:
+        """Say whether a test can hold in all the lanes, and does so if it holds in the first and the last."""
+        shapes, seen = [self.shapes[each] for each in test.operands], self.shapes.rules.ranges.seen.get(test)
+        if not (test.name in ("lt", "le") and seen and all(each.is_exact for each in shapes)):
+            return False
+        (left, right), type = seen, test.operands[0].type
+        span = abs(shapes[0].known_stride - shapes[1].known_stride) * (self.lanes - 1)
+        return right.high - left.low >= span + (test.name == "lt") and all(
+            interval.fits(type, margin=abs(shape.known_stride) * self.lanes)
+            for interval, shape in zip(seen, shapes, strict=True)
+        )
+
+    def picks_one_lane(self, test: ir.Operation) -> bool:
+        """Say whether a test is like `t == 0`, which holds in one lane at most."""
+        shapes = [self.shapes[each] for each in test.operands]
+        return (
+            test.name == "eq"
+            and all(each.is_exact for each in shapes)
+            and shapes[0].stride != shapes[1].stride
+        )
+
+    def suits_one_lane(self, arm: ir.Block) -> bool:
+        """Say whether such a lane would be quicker by itself, with no masks on its accesses."""
+        inside = list(islice(walk.statements(arm), LIMITS.copied_statements + 1)) if self.is_wanted else []
+        is_masked = any(
+            isinstance(each, _Access) and self.shapes[each.address.offset].stride != 0 for each in inside
+        )
+        return is_masked and self._can_be_scalar(inside)
 
     def is_uneven(self, loop: ir.Loop) -> bool:
         """Say whether lanes may leave a loop many trips apart, as those that count side by side do not."""
@@ -97,9 +146,11 @@ class Strategies:
         )
         if not (self.is_wanted and cost.is_scattered and fewest >= LIMITS.fewest_scalar_lanes):
             return 0
-        inside = list(walk.statements(block))
+        return fewest if self._can_be_scalar(list(walk.statements(block))) else 0
+
+    def _can_be_scalar(self, inside: list[ir.Statement]) -> bool:
         needs_the_gang = any(isinstance(each, _NEED_THE_GANG) for each in inside) or self._is_in_step(inside)
-        return 0 if needs_the_gang or len(inside) > LIMITS.copied_statements else fewest
+        return not needs_the_gang and len(inside) <= LIMITS.copied_statements
 
     def _is_in_step(self, statements: list[ir.Statement]) -> bool:
         """Say whether one lane may touch shared memory that another stores to, so that order matters."""
@@ -167,7 +218,9 @@ class Strategies:
                 is_free = result.type.is_integer and (name == "cast" or isinstance(operands[-1], ir.Constant))
                 if is_free:  # it is mostly part of an address
                     return _Cost(0.1 * (wide if shapes[result].stride is None else 1), 0.1)
-                return _Cost(cycles * (wide if shapes[result].stride is None else 1), cycles)
+                is_varying = shapes[result].stride is None
+                divides = is_varying and cycles > 1 and result.type.is_integer
+                return _Cost(cycles * (wide if is_varying else 1), cycles * (1 + divides), divides)
             case ir.Load() | ir.Store() | ir.Atomic():
                 count, is_atomic = len(walk.moved(statement)), isinstance(statement, ir.Atomic)
                 if self._is_dense(statement) and not is_atomic:
@@ -181,6 +234,8 @@ class Strategies:
                 return _Cost(
                     0.5 if shapes[statement.condition].stride is not None else 1 + registers / 2, 0.3
                 )
+            case ir.If(_, _, otherwise) if statement.odds < 0:
+                return _Cost(1 + registers / 2, 0.5).plus(self._block(otherwise))
             case ir.If(_, then, otherwise):
                 is_exit = not (isinstance(then.end, ir.Yield) and isinstance(otherwise.end, ir.Yield))
                 arms = self._block(then).plus(self._block(otherwise))

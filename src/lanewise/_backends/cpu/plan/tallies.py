@@ -24,6 +24,7 @@ from lanewise._types.scalars import ScalarType, float64, int64
 COPY_LANES = 16  # in which a copy is filled and searched
 _ROW_BYTES = 32
 _TRIPS = 16  # that a loop is taken to make
+_CORES = 8  # that are taken to share an input
 
 
 class Tally(NamedTuple):
@@ -32,6 +33,8 @@ class Tally(NamedTuple):
     name: ir.AtomicName
     type: ScalarType
     updates: int  # that one thread makes, at a guess
+    # In a kernel that strides over its grid, the other arrays, whose sizes say more than the threads do.
+    inputs: tuple[ir.ArrayParameter, ...] = ()
 
     @property
     def vector_bytes(self) -> int:
@@ -49,10 +52,13 @@ class Tally(NamedTuple):
 
         `parameter` reads an int64 of the launch, and `threads` is a float64: how many one core runs.
         """
-        size, most = (
-            self.copy_bytes(threads.build, parameter),
-            threads * (2 * self.updates * self.type.itemsize),
-        )
+        size, updates = self.copy_bytes(threads.build, parameter), threads * self.updates
+        for array in self.inputs:
+            elements = math.prod(
+                (parameter(each).cast(float64) for each in array.shape), start=threads.like(1)
+            )
+            updates = updates.apply("max", elements / _CORES)
+        most = updates * (2 * self.type.itemsize)
         pays = (size > 0) & (size <= LIMITS.tally_bytes) & (size.cast(float64) <= most + self.vector_bytes)
         for extent, stride in zip(self.array.shape, self.array.strides, strict=True):
             pays &= (parameter(extent) > 0) & (parameter(stride) >= 0)
@@ -100,6 +106,7 @@ def find_tallies(function: ir.Function, assumptions: Assumptions) -> dict[Value,
     by_base = defaultdict[Value, list[ir.Atomic]](list)
     for atomic in atomics:
         by_base[atomic.address.base].append(atomic)
+    strides = any(isinstance(each, ir.Query) and each.quantity == "grid_size" for each in statements)
     tallies: dict[Value, Tally] = {}
     for array in function.arrays:
         base = function.parameters[array.pointer]
@@ -113,7 +120,8 @@ def find_tallies(function: ir.Function, assumptions: Assumptions) -> dict[Value,
             # The interior is a second copy of the same atomics.
             updates = max(sum(_TRIPS if each in in_loops else 1 for each in by_base[base]) // 2, 1)
             if neutral(name, type):
-                tallies[base] = Tally(len(tallies), array, name, type, updates)
+                inputs = tuple(each for each in function.arrays if strides and each is not array)
+                tallies[base] = Tally(len(tallies), array, name, type, updates, inputs)
     return tallies
 
 

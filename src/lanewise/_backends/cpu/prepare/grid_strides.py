@@ -11,63 +11,76 @@ each trip together read memory in order, as a GPU's do. So
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from dataclasses import replace
 from itertools import takewhile
+from typing import NamedTuple
 
-from lanewise._analysis.loops import Counter, counter_of
+from lanewise._analysis.loops import Counter, counter_of, has_one_exit
 from lanewise._analysis.ranges import Ranges
+from lanewise._analysis.uniformity import Dependence
 from lanewise._backends.cpu.abi.geometry import Geometry
-from lanewise._backends.cpu.plan.columns import is_plain, keeps_results, thread_dependence
+from lanewise._backends.cpu.plan.columns import keeps_results, thread_dependence
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.nodes import Constant, Value, Values
 from lanewise._ir.rewrite import Rewriter
+from lanewise._limits import LIMITS
 from lanewise._types.scalars import int64
 
 _SAFE = 2**61  # a bound on counts that leaves room to add them
 
 
+class _Stride(NamedTuple):
+    counter: Counter
+    trip: ir.Block  # the loop's body without its exits
+    never_wraps: bool  # whether the loop ends before its counter could overflow, as a `range` does
+
+
 def synchronise_grid_strides(
     function: ir.Function, assumptions: Assumptions, geometry: Geometry
 ) -> ir.Function:
-    own = function.body.statements
     if geometry.band > 1 or geometry.one_gang or any(each.space == "local" for each in function.allocations):
         return function
+    statements = list(walk.statements(function.body))
     queries = {
         each.result: each.quantity
-        for each in own
+        for each in statements
         if isinstance(each, ir.Query) and each.axis == geometry.axis
     }
-    terms = {
-        each.result: each.operands
-        for each in own
-        if isinstance(each, ir.Operation) and each.name in ("add", "mul")
-    }
+    if "grid_size" not in queries.values():
+        return function
+    operations = {each.result: each for each in statements if isinstance(each, ir.Operation)}
+    terms = {value: each.operands for value, each in operations.items() if each.name in ("add", "mul")}
+    team, ranges = thread_dependence(function, geometry.team_axis), Ranges(function, assumptions)
 
     def is_made_from(value: Value, *quantities: ir.Quantity) -> bool:
         return any(queries.get(each) in quantities for each in walk.closure([value], terms))
-
-    loops = {
-        each: counter
-        for each in takewhile(lambda each: not _may_wait(each), own)
-        if isinstance(each, ir.Loop) and (counter := counter_of(each)) and counter.rises
-        if is_made_from(counter.step, "grid_size") and is_made_from(counter.start, "global", "thread")
-        if is_plain(each) and keeps_results(each, counter)
-    }
-    if not loops:
-        return function
-    team, ranges = thread_dependence(function), Ranges(function, assumptions)
 
     def is_modest(counter: Counter) -> bool:
         start, step = ranges.of(counter.start), ranges.of(counter.step)
         return start.low >= 0 and step.low > 0 and max(start.high, step.high) <= _SAFE
 
     loops = {
-        loop: each
-        for loop, each in loops.items()
-        if is_modest(each) and not (team[each.stop] or team[each.step])
+        loop: stride
+        for loop in _reached_together(function.body, team)
+        if (counter := counter_of(loop)) and counter.rises and counter.value.type is int64
+        if is_made_from(counter.step, "grid_size") and is_made_from(counter.start, "global", "thread")
+        if is_modest(counter) and not (team[counter.stop] or team[counter.step])
+        if (stride := _stride_of(loop, counter, operations))
     }
     return _Synchroniser(function, loops, ranges).run() if loops else function
+
+
+def _reached_together(block: ir.Block, team: Dependence) -> Iterator[ir.Loop]:
+    """Yield the loops around which nothing can send the threads of a team different ways."""
+    for each in takewhile(lambda each: not _may_wait(each), block.statements):
+        if isinstance(each, ir.Loop):
+            yield each
+        if not (each in team.divergent or each in team.leaky or isinstance(each, ir.Subroutine)):
+            for inner in walk.blocks(each):
+                yield from _reached_together(inner, team)
 
 
 def _may_wait(statement: ir.Statement) -> bool:
@@ -78,25 +91,66 @@ def _may_wait(statement: ir.Statement) -> bool:
     )
 
 
+def _stride_of(loop: ir.Loop, counter: Counter, operations: dict[Value, ir.Operation]) -> _Stride | None:
+    """Accept a loop that is short, accesses memory, and ends only when its counter does."""
+    last = next(each for each in reversed(loop.body.statements) if not isinstance(each, ir.Operation))
+    never_wraps = _stops_at_overflow(last, loop, counter, operations)
+    kept = [each for each in loop.body.statements if not (never_wraps and each is last)]
+    inside = list(walk.statements(body := ir.Block(kept, loop.body.end)))
+    suits = (
+        len(inside) <= LIMITS.team_loop_statements
+        and has_one_exit(replace(loop, body=body))
+        and any(isinstance(each, ir.Load | ir.Store) for each in inside)
+        and keeps_results(loop, counter)
+    )
+    trip = ir.Block([each for each in kept if each is not counter.test], body.end)
+    return _Stride(counter, trip, never_wraps) if suits else None
+
+
+def _stops_at_overflow(
+    last: ir.Statement, loop: ir.Loop, counter: Counter, operations: dict[Value, ir.Operation]
+) -> bool:
+    """Say whether the last statement leaves as the next trip would, just before the counter overflows."""
+    if not (isinstance(last, ir.If) and not any(each.statements for each in walk.blocks(last))):
+        return False
+    test, end = operations.get(last.condition), last.else_block.end
+    room = test and operations.get(test.operands[-1])
+    following = dict(zip(loop.carried, walk.operands(loop.body.end), strict=True))
+    return bool(
+        test
+        and room
+        and (test.name, test.operands[0]) == ("le", counter.value)
+        and (room.name, room.operands) == ("sub", (Constant(int64, int64.maxval), counter.step))
+        and isinstance(last.then_block.end, ir.Yield)
+        and not last.results
+        and isinstance(end, ir.Break)
+        and end.label is loop.label
+        and end.values == tuple(map(following.get, walk.operands(counter.test.else_block.end)))
+    )
+
+
 class _Synchroniser(Rewriter):
-    def __init__(self, function: ir.Function, loops: dict[ir.Loop, Counter], ranges: Ranges) -> None:
+    def __init__(self, function: ir.Function, loops: dict[ir.Loop, _Stride], ranges: Ranges) -> None:
         super().__init__(function)
         self.loops, self.ranges = loops, ranges
 
     def loop(self, old: ir.Loop) -> ir.Terminator | None:
-        counter = self.loops.get(old)
-        if counter is None:
+        if old not in self.loops:
             return super().loop(old)
+        counter, body, never_wraps = self.loops[old]
         at = old.carried.index(counter.value)
         others = old.carried[:at] + old.carried[at + 1 :]
         start, stop, step = self.mapped((counter.start, counter.stop, counter.step))
-        if self.ranges.of(counter.stop).high < _SAFE:
-            last, is_near = stop, None
-        elif self.ranges.of(counter.value).high < _SAFE:  # a check stops the thread before it gets that far
-            last, is_near = self.op("min", stop, _SAFE), None
-        else:
+        last, is_near, is_far = stop, None, self.ranges.of(counter.stop).high >= _SAFE
+        if is_far and self.ranges.of(counter.value).high < _SAFE:  # a check stops the thread before that
+            last, is_far = self.op("min", stop, _SAFE), False
+        elif is_far and not never_wraps:
             is_near = self.op("lt", stop, _SAFE)
             last = self.op("select", is_near, stop, 0)
+
+        def is_below(number: Value, end: Value) -> Value:
+            below = self.op("lt", number, end)
+            return self.op("and", self.op("le", 0, number), below) if is_far and never_wraps else below
 
         def one_round(done: Value, *state: Value) -> Values:
             self.emit(ir.Barrier("block", old.span))
@@ -104,18 +158,15 @@ class _Synchroniser(Rewriter):
 
             def trip() -> Values:
                 self.bind((counter.value, *others), (index, *state))
-                body = ir.Block(
-                    [each for each in old.body.statements if each is not counter.test], old.body.end
-                )
                 following = walk.operands(self.inline(body))
                 return following[:at] + following[at + 1 :]
 
-            state = self.branch(self.op("lt", index, stop), trip, lambda: state)
+            state = self.branch(is_below(index, stop), trip, lambda: state)
             return self.op("add", done, step), *state
 
         initial = self.mapped(old.initial[:at] + old.initial[at + 1 :])
         _, *final = self.loop_while(
-            (Constant(int64, 0), *initial), lambda done, *_: self.op("lt", done, last), one_round
+            (Constant(int64, 0), *initial), lambda done, *_: is_below(done, last), one_round
         )
         if is_near is not None:  # for a `stop` that is too far, the loop runs as it was written
             final.insert(at, self.op("select", is_near, stop, start))

@@ -33,6 +33,7 @@ from lanewise._ir.nodes import Constant, Value, Values
 from lanewise._passes.forward_loads import forward_loads
 from lanewise._passes.merge_accesses import merge_accesses
 from lanewise._passes.simplify import Simplifier
+from lanewise._passes.use_ranges import use_ranges
 from lanewise._types.scalars import int32, int64
 
 _LONG = 64  # the fewest consecutive threads that are worth an interior
@@ -56,6 +57,8 @@ def add_interiors(function: ir.Function, assumptions: Assumptions, geometry: Geo
             can_rerun = len(function.regions) == 1 and is_idempotent(function, assumptions, body)
             if function.in_lockstep and (can_rerun or geometry.band == 1):
                 body = speculate(replace(function, body=body), can_rerun, assumptions.narrow)
+            if geometry.by_block and _checks_bounds(body):  # an index that was a choice may now be provable
+                body = use_ranges(replace(function, body=body), assumptions).body
             body = _with_accesses_merged(replace(function, body=body), assumptions)
             name, parameters = f"{general.name} interior", tuple(copier.bounds.handed_over)
             interior = ir.Subroutine(ir.Label(), name, parameters, body, general.span)
@@ -72,6 +75,10 @@ def add_interiors(function: ir.Function, assumptions: Assumptions, geometry: Geo
                 subroutines[label] = replace(general, label=label, name=f"{general.name} bounds", body=bounds)
         regions.append(region)
     return replace(function, body=ir.Block(list(subroutines.values())), regions=tuple(regions))
+
+
+def _checks_bounds(body: ir.Block) -> bool:
+    return any(isinstance(each, ir.Check) and each.bounds for each in walk.statements(body))
 
 
 def _with_accesses_merged(interior: ir.Function, assumptions: Assumptions) -> ir.Block:
@@ -107,6 +114,8 @@ class _InteriorCopier(Simplifier):
         self.counters: dict[ir.Statement, tuple[Value, Linear]] = {}
         # Exit tests whose two sides have the same stride. Written as `a - b < 0`, such a test is uniform.
         self.uniform_tests: set[Value] = set()
+        operations = (each for each in walk.statements(body) if isinstance(each, ir.Operation))
+        self.divisors = {each.operands[1] for each in operations if each.name == "floordiv"}
 
     def statement(self, old: ir.Statement) -> ir.Terminator | None:
         end = super().statement(old)
@@ -118,6 +127,8 @@ class _InteriorCopier(Simplifier):
         operands = self.mapped(old.operands)
         if old.result in self.uniform_tests:
             return self.op("lt", self.op("sub", *operands), 0)
+        if old.name == "eq" and old.operands[0] in self.divisors and self._is_not_minus_one(*operands):
+            return FALSE
         if old.name in _INDEXING or (old.name in _COMPARISONS and old.result in self.predictions):
             left, right = map(self.forms.exact, operands)
             if (
@@ -135,6 +146,11 @@ class _InteriorCopier(Simplifier):
         if self.ranges and self.geometry.by_block and result.type.is_integer and is_new:
             self.forms.sizes[result] = self.ranges.of(old.result)
         return result
+
+    def _is_not_minus_one(self, divisor: Value, other: Value) -> bool:
+        """Assume that a divisor is not negative. The special case of -1 would hide its quotient's shape."""
+        form = self.forms.exact(divisor) if isinstance(other, Constant) and other.value == -1 else None
+        return bool(form and form.is_fixed and self.bounds.assume((self.forms.constant(0), form, 0)))
 
     def _splits_evenly(self, old: ir.Operation) -> bool:
         """Say whether a comparison with a constant sends many threads each way, so that neither is usual."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import math
+import struct
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
     from lanewise._passes.checking.instrument import Checks
 
 _MAX_THREADS = 2**62
+_WORD = struct.Struct("q")
 # The waiting blocks that a core may set aside: at least as many as the device says that it holds at once.
 _LEAST_RESIDENT, _RESIDENT_PER_CORE = 1024, 32
 
@@ -93,6 +95,8 @@ class JobTemplate:
         is_shared = not image.may_wait and items > job[Job.LEAST_CLAIM] * 2
         job[Job.SHARES] = min(job[Job.THREADS], MOST_SHARES) if is_shared else 1
         job[Job.SHARE_ITEMS] = -(-items // job[Job.SHARES])
+        # Each claim takes a cache line from another core, so they are few if all items have the same work.
+        job[Job.PIECES] = (2 if image.work else 8) * job[Job.THREADS] // job[Job.SHARES]
         dynamic_bytes = aligned(launch.shared_bytes) * (checks.dynamic_copies if checks else 1)
         job[Job.FRAMES] = aligned(image.shared_end + dynamic_bytes) + PADDING
         job[Job.CLEARED_BYTES] = job[Job.FRAMES] if checks else 0  # the shadows of shared memory
@@ -101,6 +105,7 @@ class JobTemplate:
         first_constant = image.report_start - len(executable.constants)
         blank = bytearray(job)
         self.before, self.after = blank[: 8 * Job.PARAMETERS], blank[8 * first_constant :]
+        self.edges = 0  # `Job.EDGES` after the latest job that Python ran
         self.plain = not (image.prints or image.grid_wide)
 
     def run(self, words: bytes, task: Task | None = None) -> None:
@@ -109,6 +114,7 @@ class JobTemplate:
         state = workers.launch(job) if self.plain and not task else self._run_with_extras(job, task)
         if state and state != Outcome.INTERRUPTED:
             self.fail(state, job)
+        (self.edges,) = _WORD.unpack_from(job, 8 * Job.EDGES)
 
     def fail(self, state: int, job: bytearray) -> NoReturn:
         executable = self.executable

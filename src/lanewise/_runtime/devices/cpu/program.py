@@ -46,7 +46,7 @@ class CpuProgram:
         self.templates: dict[Launch, JobTemplate] = {}
 
     def run(self, launch: Launch, arguments: Arguments) -> None:
-        template = self.templates.get(launch) or self.template(launch)
+        template = self.template(launch)
         in_background = template.executable.image.may_wait and may_wait_for_host(launch, arguments)
         if QUEUES.is_active and arguments.has_host_arrays:
             QUEUES.synchronize(launch.stream)
@@ -76,17 +76,29 @@ class CpuProgram:
         build = Build(self.function, assumptions, self.options, self.settings, self.facts)
         return self.builds.setdefault(assumptions.block, build)
 
-    def module(self, launch: Launch) -> Module:
+    def has_interiors(self, launch: Launch) -> bool:
+        """If most threads of a launch have missed the interiors, code with none will be quicker next time."""
+        known = self.templates.get(launch)
+        if known and not known.executable.image.geometry.has_interiors:
+            return False
+        return (known.edges if known else 0) < LIMITS.excess_edge_threads
+
+    def module(self, launch: Launch, has_interiors: bool = True) -> Module:
         with deep_recursion():
             kernel = self.build_for(launch.block).kernel
-            return kernel.module(kernel.geometries.choose(launch.grid, launch.block))
+            geometry = kernel.geometries.choose(launch.grid, launch.block)
+            return kernel.module(
+                geometry._replace(has_interiors=has_interiors and self.has_interiors(launch))
+            )
 
     def template(self, launch: Launch) -> JobTemplate:
-        if known := self.templates.get(launch):
+        known, has_interiors = self.templates.get(launch), self.has_interiors(launch)
+        if known and known.executable.image.geometry.has_interiors == has_interiors:
             return known
         with deep_recursion():
             build = self.build_for(launch.block)
-            executable = build.executable(build.geometries.choose(launch.grid, launch.block))
+            geometry = build.geometries.choose(launch.grid, launch.block)
+            executable = build.executable(geometry._replace(has_interiors=has_interiors))
             if len(self.templates) >= _MAX_TEMPLATES:
                 self.templates.clear()
             checks = build.kernel.checks if build.is_checked else None

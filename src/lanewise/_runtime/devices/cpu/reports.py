@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import math
 import sys
 import threading
 from collections import deque
@@ -40,11 +41,12 @@ def failure(plan: Plan, launch: Launch, state: Outcome, job: Any) -> BaseExcepti
         labels = "some wait here for all the lanes in their mask", "one of those lanes waits here"
         hint = "every lane in a mask must end, or reach the same kind of call with the same mask"
         return _deadlock(plan, report, problem, labels, hint)
-    thread = unravelled(position[0], launch.block) if plan.geometry.order is Order.FLAT else position
+    check, thread = list(plan.sites)[report[Report.SITE]], position
+    assert isinstance(check, ir.Check)
+    if plan.geometry.order is Order.FLAT or check.thread:
+        thread = unravelled(position[0] % math.prod(launch.block), launch.block)
     if not plan.geometry.by_block:
         block, thread = zip(*map(divmod, position, launch.block), strict=True)
-    check = list(plan.sites)[report[Report.SITE]]
-    assert isinstance(check, ir.Check)
     return failures.failure(
         replace(check, span=_with_callers(plan, check, report)),
         _numbers(check.message, report),
