@@ -24,17 +24,13 @@ GROUPS = {
     "set4": "twelve more, which were written after the tuning for the others",
     "set5": "sixteen more, from the classic suites and from Numba's users, written without a look at the compiler",
     "set6": "sixteen more, written in the same way",
+    "styles": "48 kernels that are written in many different ways",
     "hot-cells": "float atomics on a few cells, and on one",
     "copies": "a plain copy, and a grid-stride loop",
     "everyday": "the short kernels of tutorials",
 }
-SETS = ("set1", "set2", "set3", "set4")
-UNIONS = {
-    "set1 to set4": SETS,
-    "classic and set1 to set4": ("classic", *SETS),
-    "set5 and set6": ("set5", "set6"),
-    "classic and set1 to set6": ("classic", *SETS, "set5", "set6"),
-}
+SETS = ("set1", "set2", "set3", "set4", "set5", "set6")
+UNIONS = {"set1 to set6": SETS, "classic, set1 to set6 and styles": ("classic", *SETS, "styles")}
 
 
 def parse():
