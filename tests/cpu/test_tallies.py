@@ -110,3 +110,16 @@ def test_lanes_that_update_one_element_make_one_atomic_between_them():
 
     compiled = compiled_for("haswell", kernel, ROW, ROW.copy())
     assert compiled.usual(ir.Atomic) and not compiled.remarks
+
+
+def test_lanes_that_add_to_adjacent_elements(rng):
+    @cuda.jit
+    def kernel(starts, sums):
+        if cuda.threadIdx.x < 21 + cuda.blockIdx.x % 20:
+            cuda.atomic.add(sums, starts[cuda.blockIdx.x] + cuda.threadIdx.x, cuda.blockIdx.x)
+
+    starts, sums, expected = rng.integers(-30, 10, 60), np.zeros(50, np.float32), np.zeros(50, np.float32)
+    kernel[60, 64](starts, sums)
+    for block, start in enumerate(starts):
+        expected[start + np.arange(21 + block % 20)] += block
+    assert (sums == expected).all()

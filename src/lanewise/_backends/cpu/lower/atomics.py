@@ -106,6 +106,9 @@ class _Atomic:
                 self.operands,
             )
         self.results = VectorBuilder(gang, self.type, len(self.operands) + 1) if wanted else None
+        if not wanted and self._is_adjacent():
+            code.either(gang.holds(self.address.offset), self._side_by_side, self._at_many_places, USUALLY)
+            return constant(self.type, 0)
         if not gang.shapes[self.address.offset].is_uniform or root.interleaved:
             self._at_many_places()
             return self.results.vector() if self.results else constant(self.type, 0)
@@ -119,6 +122,31 @@ class _Atomic:
             return code.op("add", self.results.vector(), before)
         modify(code, root, place, self.type, self._in_turn)
         return self.results.vector() if self.results else constant(self.type, 0)
+
+    def _is_adjacent(self) -> bool:
+        """Say whether the lanes update adjacent elements that no other core touches, so none need wait."""
+        gang, root, size = self.gang, self.root, self.type.itemsize
+        is_own = (
+            root.private and not root.interleaved and gang.shapes[self.address.offset].stride == size >= 4
+        )
+        return is_own and (gang.mask == TRUE or self.code.target.masks_accesses(size))
+
+    def _side_by_side(self) -> None:
+        gang, code, type, memory = self.gang, self.code, self.type, self.root.memory
+        place = first_place(gang, self.root, self.address, type.itemsize)
+
+        def plainly() -> None:
+            old = code.read(place, type, memory, gang.lanes)
+            code.write(place, gang.spread(updated(code, self.name, old, tuple(self.operands))), memory)
+
+        def masked() -> None:
+            mask = gang.spread(gang.mask)
+            old = code.value("masked_load", type, gang.lanes, place, mask)
+            code.do(
+                "masked_store", place, gang.spread(updated(code, self.name, old, tuple(self.operands))), mask
+            )
+
+        code.either(gang.all(gang.mask), plainly, masked)
 
     def _in_turn(self, first: Value) -> Value:
         """Apply each lane's update in turn to a scalar, note what each saw, and return the final value."""
