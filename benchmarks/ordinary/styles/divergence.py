@@ -12,38 +12,34 @@ from ..cases import Case, cover, floats, inlined, integers, parallel, serial, wo
 
 
 @workload("styles")
-def mandelbrot_tutorial(tiny):
-    """The tutorial's fractal: complex numbers, a return in a loop, and a 2-D grid-stride loop."""
+def julia_set(tiny):
+    """A fractal: complex numbers, a return in a loop, and a 2-D grid-stride loop with x outermost."""
     shape, grid = ((40, 60), (1, 2)) if tiny else ((400, 600), (8, 8))
 
-    def mandel(x, y, most):
-        c, z = complex(x, y), 0.0j
-        for i in range(most):
-            z = z * z + c
-            if z.real * z.real + z.imag * z.imag >= 4:
-                return i
-        return most
+    def steps_to_escape(point, seed, limit):
+        for step in range(1, limit):
+            point = point * point + seed
+            if point.real**2 + point.imag**2 > 4:
+                return step
+        return 0
 
-    on_gpu, on_cpu = cuda.jit(mandel, device=True), serial(mandel)
+    on_gpu, on_cpu = cuda.jit(steps_to_escape, device=True), serial(steps_to_escape)
 
     @cuda.jit
-    def kernel(x0, x1, y0, y1, most, image):
-        height, width = image.shape
-        dx, dy = (x1 - x0) / width, (y1 - y0) / height
-        sx, sy = cuda.grid(2)
-        for x in range(sx, width, cuda.gridDim.x * cuda.blockDim.x):
-            for y in range(sy, height, cuda.gridDim.y * cuda.blockDim.y):
-                image[y, x] = on_gpu(x0 + x * dx, y0 + y * dy, most)
+    def kernel(corner, pitch, seed, limit, steps):
+        (left, top), (across, down) = cuda.grid(2), cuda.gridsize(2)
+        for column in range(left, steps.shape[1], across):
+            for row in range(top, steps.shape[0], down):
+                steps[row, column] = on_gpu(corner + complex(column * pitch, row * pitch), seed, limit)
 
     @parallel
-    def cpu(x0, x1, y0, y1, most, image):
-        height, width = image.shape
-        dx, dy = (x1 - x0) / width, (y1 - y0) / height
-        for y in prange(height):
-            for x in range(width):
-                image[y, x] = on_cpu(x0 + x * dx, y0 + y * dy, most)
+    def cpu(corner, pitch, seed, limit, steps):
+        for row in prange(steps.shape[0]):
+            for column in range(steps.shape[1]):
+                steps[row, column] = on_cpu(corner + complex(column * pitch, row * pitch), seed, limit)
 
-    return Case(kernel[grid, (32, 8)], cpu, (-2.0, 1.0, -1.0, 1.0, 20), (np.zeros(shape, uint8),))
+    inputs = -1.5 - 1j, 3 / shape[1], -0.4 + 0.6j, 20
+    return Case(kernel[grid, (32, 8)], cpu, inputs, (np.zeros(shape, uint8),))
 
 
 @inlined
