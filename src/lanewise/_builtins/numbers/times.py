@@ -61,6 +61,8 @@ def _make(cls: type, build: Builder, value: Item | None = None, unit: Item | Non
         raise TypingError(f"a kernel cannot read the time {value.value!r}", hint="pass it as an argument")
     if not isinstance(value, Scalar | Time | Static | None):
         return DECLINED
+    if isinstance(value, Time) and not unit and value.type.dtype.type is cls:
+        return value
     units = [python_value(unit)] if unit else []
     if unit and not isinstance(units[0], str | tuple):
         raise TypingError("the unit must be a constant, such as 's'")
@@ -70,8 +72,6 @@ def _make(cls: type, build: Builder, value: Item | None = None, unit: Item | Non
         made = cls("NaT", *units)
     except (TypeError, ValueError, OverflowError) as error:
         raise TypingError(str(error)) from None
-    if isinstance(value, Time) and not unit and value.type.dtype.type is cls:
-        return value
     return convert(build, value, from_dtype(made.dtype))
 
 
