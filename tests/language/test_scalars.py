@@ -159,7 +159,8 @@ def test_functions_of_a_floats_bits(dtype):
     with np.errstate(all="ignore"):
         x, y = pairs(np.append(FLOATS, 3e-42).astype(dtype))
         n = np.resize([-5000, -2000, -1074, -1023, -149, -1, 0, 3, 200, 1024, 2090], len(x))
-        expected = np.stack([*np.frexp(x), np.nextafter(x, y), np.ldexp(x, n), *np.modf(x)], axis=1)
+        split = np.transpose([math.frexp(each) for each in x])  # NumPy's exponent of infinity is the system's
+        expected = np.stack([*split, np.nextafter(x, y), np.ldexp(x, n), *np.modf(x)], axis=1)
     assert_same_floats(each(cases, x, y, n, count=6), expected)
 
 
