@@ -218,3 +218,12 @@ def test_gangs_keep_to_one_block_of_an_odd_size_if_the_kernel_asks_for_its_index
     cuda.jit(kernel)[6, side](a, out)
     assert out.tolist() == [[a[3 * b + t :][:3].sum() for t in range(side)] for b in range(6)]
     assert not compiled_for("haswell", kernel, a, out, block=side).remarks
+
+
+def test_a_gang_that_is_a_whole_block_does_not_slide():
+    def kernel(out):
+        if cuda.threadIdx.x >= 1:
+            out[cuda.blockIdx.x, cuda.threadIdx.x] += 1
+
+    geometry = compiled_for("skylake-avx512", kernel, PICTURE, block=8).plan.geometry
+    assert (geometry.lanes, geometry.full_rows, geometry.slides) == (8, True, False)

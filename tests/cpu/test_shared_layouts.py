@@ -94,3 +94,16 @@ def test_counting_into_a_few_shared_bins(rng, least):
     assert (counts == 3 * np.bincount(keys[keys >= 0], minlength=10) + np.arange(10)).all()
     shifts = compiled_for("haswell", count_digits, keys, counts, block=96).lowered("shl")
     assert any(each.result.type is uint64 and each.result.lanes for each in shifts)  # a word for each lane
+
+
+def test_a_thread_that_stores_to_its_element_again_keeps_the_last():
+    @cuda.jit
+    def kernel(a, out):
+        last, t = cuda.shared.array(24, int32), cuda.threadIdx.y * 8 + cuda.threadIdx.x
+        for k in range(t, 96, 24):
+            last[k % 24] = a[k]
+        cuda.syncthreads()
+        out[t] = last[23 - t]
+
+    kernel[1, (8, 3)](np.arange(96, dtype=np.int32), out := np.zeros(24, np.int32))
+    assert out.tolist() == [*range(95, 71, -1)]

@@ -228,3 +228,33 @@ def test_a_trip_that_reads_what_the_last_one_wrote(rng):
     expected = a.cumsum(1)
     kernel[1, 16](a)
     assert (a == expected).all()
+
+
+def clamped_along(a, out):
+    for j in range(a.shape[1]):
+        out[cuda.grid(1), j] = a[cuda.grid(1), max(j - 1, 0)]
+
+
+def smeared_along(a, out):
+    for j in range(a.shape[1] - 2):
+        for k in range(len(a) - 29):
+            out[cuda.grid(1), j + k] = a[cuda.grid(1), j]
+
+
+@pytest.mark.parametrize(
+    ("kernel", "columns"), [(clamped_along, [0, *range(39)]), (smeared_along, [*range(38), 37, 37])]
+)
+def test_trips_along_a_row_that_share_elements(rng, kernel, columns):
+    a, out = rng.random((32, 40), np.float32), np.zeros((32, 40), np.float32)
+    cuda.jit(kernel)[1, 32](a, out)
+    assert (out == a[:, columns]).all()
+
+
+def test_a_grid_stride_loop_that_starts_far_from_zero():
+    @cuda.jit
+    def kernel(out, stop):
+        for i in range(10**15 + cuda.grid(1), stop, cuda.gridsize(1)):
+            out[i - 10**15] = i % 7
+
+    kernel[2, 64](out := np.zeros(300, np.int64), 10**15 + 300)
+    assert (out == (10**15 + np.arange(300)) % 7).all()

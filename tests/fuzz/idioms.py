@@ -188,6 +188,7 @@ class Idioms(Statements):
         heading = rng.choice(
             [
                 *[f"for {i} in range(g, {n}, {stride}):"] * 4,
+                f"for {i} in range({self.size(size // 3)} + g, {n}, {stride}):",
                 f"{i} = g - {stride}\nwhile ({i} := {i} + {stride}) < {n}:",
                 f"for {i} in range(b * {share} + t, min((b + 1) * {share}, {n}), {threads}):",
                 f"for {i} in range(g * {chunk}, min(g * {chunk} + {chunk}, {n})):",
@@ -241,10 +242,17 @@ class Idioms(Statements):
             k,
             "g",
         ]
+        reads += [f"{source}[{at(f'max({k} - 2, 0)')}]", f"{source}[{at(f'({k} + g) % {n}')}]"]
         reads += [f"{target}[{at(k)}]", f"{target}[{at(f'max({k} - 1, 0)')}]", f"{k} // {self.size(3)}"]
         store = (
             f"{target}[{at(k)}] {rng.choice(['=', '+='])} {type}({rng.choice(reads)} - {rng.choice(reads)})"
         )
+        if rng.random() < 0.25:  # several trips then store to one element
+            shift, again = world.name("k"), self.size(rng.randint(1, 3))
+            place = rng.choice(
+                [f"({k} + {shift}) % {n}", f"{k} % {self.size(5)}", f"min({k} + {shift}, {n} - 1)", k]
+            )
+            store = f"for {shift} in range({again}): {target}[{at(place)}] = {type}({rng.choice(reads)} + {shift})"
         test = rng.choice(["True", "True", f"{source}[{at(k)}] > 0", f"{k} != g"])
         limits = rng.choice([n, f"g % 5, {n}", f"{n} - g % 3"])
         loop = f"for {k} in range({limits}):\n        if {test}:\n            {store}"

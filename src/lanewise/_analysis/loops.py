@@ -23,6 +23,10 @@ class Counter(NamedTuple):
     rises: bool  # the test is `value < stop`, and otherwise `stop < value`
     test: ir.If
 
+    def trip(self, loop: ir.Loop) -> ir.Block:
+        """Return the loop's body without the test."""
+        return ir.Block([each for each in loop.body.statements if each is not self.test], loop.body.end)
+
 
 def counter_of(loop: ir.Loop) -> Counter | None:
     body = loop.body

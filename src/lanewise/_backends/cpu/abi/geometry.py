@@ -126,7 +126,7 @@ class Geometries(NamedTuple):
     def _in_odd_blocks(self, axis: int, row: int) -> Geometry:
         """A gang that spanned two blocks would have to gather all that depends on the block's index."""
         lanes = min(max(1 << row.bit_length() - 1, _HALF_REGISTER), self.widest)
-        edge_lanes, slides = min(self.narrowest, lanes), not self.splits_positions
+        edge_lanes, slides = min(self.narrowest, lanes), row % lanes != 0 and not self.splits_positions
         return Geometry(Order.ROWS, axis, lanes, row % lanes == 0, edge_lanes=edge_lanes, slides=slides)
 
     def _walks_columns(self, axis: int, extent: int) -> bool:

@@ -267,7 +267,7 @@ class Control:
         """Make the first trips of a loop with no change to the mask, for as long as all the lanes go on."""
         gang, code, mask = self.gang, self.code, self.gang.mask
         span = self.shapes[counter.value].known_stride * (gang.lanes - 1)
-        body = ir.Block([each for each in loop.body.statements if each is not counter.test], loop.body.end)
+        body = counter.trip(loop)
         with code.forever() as parted:
             self._open(head._replace(mask=None), mask)
             first, stop = (code.term(gang.held(each)) for each in (counter.value, counter.stop))

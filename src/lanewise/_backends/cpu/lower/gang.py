@@ -42,7 +42,9 @@ class GangContext(NamedTuple):
     alive: Value | None = None  # the lanes that may not have ended, if threads have states
     alone: SingleLane | None = None
     on_failed_guard: ir.Label | None = None  # the scope to leave if a guard fails
-    has_only_guards: bool = False  # whether any check that fails leaves that scope
+    in_sweep: bool = (
+        False  # whether its lanes are trips of one thread; any failed check then leaves that scope
+    )
     stale: Term | None = None  # how many of its first lanes have run already, and must store nothing
 
 
@@ -223,6 +225,10 @@ class Gang(Lanes):
         self.guesses: dict[Value, Value] = {}  # for each guess, whether it holds
         self.reloaded: dict[ir.Slot, Value] = {}  # what each thread's slot held when the region began
         self._held: dict[Value, Value] = {}  # the vector of a varying value, and lane 0 of any other
+
+    def scratch(self, index: int) -> Value:
+        """A sweep needs its own, since the gang around it keeps the other threads' values there."""
+        return self.code.stack(8 * 32, f"{SCRATCH} {index}" + " sweep" * self.context.in_sweep)
 
     def define(self, value: Value, held: Value) -> None:
         self._held[value] = self.spread(held) if self.shapes[value].stride is None else held

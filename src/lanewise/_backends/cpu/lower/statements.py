@@ -107,9 +107,10 @@ class _Body:
         return [each.get() for each in results]
 
     def _control(self) -> Control:
+        context = self.gang.context  # the trips of a sweep must stay in step, so that they can start again
         return Control(
             self.gang,
-            Strategies(self.plan, self.gang.shapes, self.patterns, self.gang.context.is_usual),
+            Strategies(self.plan, self.gang.shapes, self.patterns, context.is_usual and not context.in_sweep),
             self._statement,
             self._end_trip,
             self._for_one_lane,
@@ -128,7 +129,7 @@ class _Body:
         with code.when(TRUE if stale is None else lane >= stale), code.forever() as done:
             first = counter.term()
             code.leave_if((first >= stop) | (stop - first < lanes), done)
-            context = alone.context._replace(on_failed_guard=done, has_only_guards=True, stale=None)
+            context = alone.context._replace(on_failed_guard=done, in_sweep=True, stale=None)
             gang = Gang(self.launch, sweep.shapes, context, TRUE)
             for value in sweep.inputs:
                 gang.define(value, alone.held(value))
@@ -264,7 +265,7 @@ class _Body:
             return
 
         def fail(wrong: Value) -> None:
-            if check.error is GuardFailed or gang.context.has_only_guards:
+            if check.error is GuardFailed or gang.context.in_sweep:
                 assert gang.context.on_failed_guard
                 code.goto(gang.context.on_failed_guard)
                 return

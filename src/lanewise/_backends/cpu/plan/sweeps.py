@@ -43,7 +43,7 @@ def find_sweep(loop: ir.Loop, arrays: Container[Value], rules: ShapeRules, gang_
         counter and counter.rises and counter.step == Constant(counter.value.type, 1) and has_one_exit(loop)
     ):
         return None
-    trip = ir.Block([each for each in loop.body.statements if each is not counter.test], ir.Yield())
+    trip = ir.Block(counter.trip(loop).statements, ir.Yield())
     inside = list(walk.statements(trip))
     accesses = [each for each in inside if isinstance(each, _Access)]
     if not (
@@ -61,7 +61,9 @@ def find_sweep(loop: ir.Loop, arrays: Container[Value], rules: ShapeRules, gang_
     lanes = min(gang_bytes // max(walk.moved(each)[0].type.itemsize for each in accesses), WARP)
     shapes = rules.with_lanes(lanes).of_body(trip, dict.fromkeys(inputs, UNIFORM) | {counter.value: Shape(1)})
     is_wide = all(_is_wide(each, shapes) for each in accesses)
-    suits = is_wide and _are_independent(accesses, shapes) and _can_restart(trip)
+    suits = (
+        is_wide and _are_independent(accesses, shapes) and _can_restart(trip) and _stay_put(inside, shapes)
+    )
     return Sweep(counter, trip, inputs, shapes) if suits else None
 
 
@@ -75,7 +77,7 @@ def _bytes(access: _Access) -> int:
 
 
 def _are_independent(accesses: list[_Access], shapes: Shapes) -> bool:
-    """Say whether each array that is stored to is accessed just once, or only at the trip's own element."""
+    """Say whether a trip stores just one scalar to an array, or else keeps to elements of its own."""
     by_array = defaultdict[Value, list[_Access]](list)
     for each in accesses:
         by_array[each.address.base].append(each)
@@ -83,7 +85,18 @@ def _are_independent(accesses: list[_Access], shapes: Shapes) -> bool:
         shapes[own[0].address.offset].is_exact
         and len({(each.address.offset, each.address.displacement, _bytes(each)) for each in own}) == 1
         for own in by_array.values()
-        if len(own) > 1 and any(isinstance(each, ir.Store) for each in own)
+        if sum(len(walk.moved(each)) for each in own) > 1 and any(isinstance(each, ir.Store) for each in own)
+    )
+
+
+def _stay_put(inside: list[ir.Statement], shapes: Shapes) -> bool:
+    """Say whether each store in an inner loop goes to one element, which is the trip's own."""
+    return all(
+        shapes[each.address.offset].is_exact and each.address.offset in walk.free_values(ir.Block([loop]))
+        for loop in inside
+        if isinstance(loop, ir.Loop)
+        for each in walk.statements(loop.body)
+        if isinstance(each, ir.Store)
     )
 
 

@@ -7,12 +7,15 @@ each trip together read memory in order, as a GPU's do. So
         body(i)                       becomes      wait for the team
                                                    if start + done < stop:
                                                        body(start + done)
+
+Any part of `start` that the threads share is counted in `done` instead.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial, reduce
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -30,11 +33,14 @@ from lanewise._limits import LIMITS
 from lanewise._types.scalars import int64
 
 _SAFE = 2**61  # a bound on counts that leaves room to add them
+_ZERO = Constant(int64, 0)
 
 
 class _Stride(NamedTuple):
     counter: Counter
     trip: ir.Block  # the loop's body without its exits
+    shared: list[Value]  # the terms of the start that the whole team shares
+    own: list[Value]  # and the others
     never_wraps: bool  # whether the loop ends before its counter could overflow, as a `range` does
 
 
@@ -62,13 +68,30 @@ def synchronise_grid_strides(
         start, step = ranges.of(counter.start), ranges.of(counter.step)
         return start.low >= 0 and step.low > 0 and max(start.high, step.high) <= _SAFE
 
+    def split(start: Value) -> tuple[list[Value], list[Value]] | None:
+        """The rounds begin at the shared terms. Unless the rest are positions, most would be empty."""
+        shared, own, pending = list[Value](), list[Value](), [start]
+        for each in pending:
+            is_sum = team[each] and each in terms and operations[each].name == "add"
+            if is_sum and len(pending) < LIMITS.linear_depth:
+                pending += terms[each]
+            else:
+                (own if team[each] else shared).append(each)
+        leaves = walk.closure(own, terms).difference(terms)
+        are_positions = all(each in queries or isinstance(each, Constant) for each in leaves)
+        return (
+            (shared, own)
+            if are_positions and all(ranges.of(each).low >= 0 for each in shared + own)
+            else None
+        )
+
     loops = {
         loop: stride
         for loop in _reached_together(function.body, team)
         if (counter := counter_of(loop)) and counter.rises and counter.value.type is int64
         if is_made_from(counter.step, "grid_size") and is_made_from(counter.start, "global", "thread")
         if is_modest(counter) and not (team[counter.stop] or team[counter.step])
-        if (stride := _stride_of(loop, counter, operations))
+        if (parts := split(counter.start)) and (stride := _stride_of(loop, counter, *parts, operations))
     }
     return _Synchroniser(function, loops, ranges).run() if loops else function
 
@@ -91,7 +114,13 @@ def _may_wait(statement: ir.Statement) -> bool:
     )
 
 
-def _stride_of(loop: ir.Loop, counter: Counter, operations: dict[Value, ir.Operation]) -> _Stride | None:
+def _stride_of(
+    loop: ir.Loop,
+    counter: Counter,
+    shared: list[Value],
+    own: list[Value],
+    operations: dict[Value, ir.Operation],
+) -> _Stride | None:
     """Accept a loop that is short, accesses memory, and ends only when its counter does."""
     last = next(each for each in reversed(loop.body.statements) if not isinstance(each, ir.Operation))
     never_wraps = _stops_at_overflow(last, loop, counter, operations)
@@ -103,8 +132,9 @@ def _stride_of(loop: ir.Loop, counter: Counter, operations: dict[Value, ir.Opera
         and any(isinstance(each, ir.Load | ir.Store) for each in inside)
         and keeps_results(loop, counter)
     )
-    trip = ir.Block([each for each in kept if each is not counter.test], body.end)
-    return _Stride(counter, trip, never_wraps) if suits else None
+    return (
+        _Stride(counter, counter.trip(replace(loop, body=body)), shared, own, never_wraps) if suits else None
+    )
 
 
 def _stops_at_overflow(
@@ -137,10 +167,11 @@ class _Synchroniser(Rewriter):
     def loop(self, old: ir.Loop) -> ir.Terminator | None:
         if old not in self.loops:
             return super().loop(old)
-        counter, body, never_wraps = self.loops[old]
+        counter, body, shared, own, never_wraps = self.loops[old]
         at = old.carried.index(counter.value)
         others = old.carried[:at] + old.carried[at + 1 :]
         start, stop, step = self.mapped((counter.start, counter.stop, counter.step))
+        first, place = (reduce(partial(self.op, "add"), self.mapped(each), _ZERO) for each in (shared, own))
         last, is_near, is_far = stop, None, self.ranges.of(counter.stop).high >= _SAFE
         if is_far and self.ranges.of(counter.value).high < _SAFE:  # a check stops the thread before that
             last, is_far = self.op("min", stop, _SAFE), False
@@ -154,7 +185,7 @@ class _Synchroniser(Rewriter):
 
         def one_round(done: Value, *state: Value) -> Values:
             self.emit(ir.Barrier("block", old.span))
-            index = self.op("add", start, done)
+            index = self.op("add", place, done)
 
             def trip() -> Values:
                 self.bind((counter.value, *others), (index, *state))
@@ -165,9 +196,7 @@ class _Synchroniser(Rewriter):
             return self.op("add", done, step), *state
 
         initial = self.mapped(old.initial[:at] + old.initial[at + 1 :])
-        _, *final = self.loop_while(
-            (Constant(int64, 0), *initial), lambda done, *_: is_below(done, last), one_round
-        )
+        _, *final = self.loop_while((first, *initial), lambda done, *_: is_below(done, last), one_round)
         if is_near is not None:  # for a `stop` that is too far, the loop runs as it was written
             final.insert(at, self.op("select", is_near, stop, start))
             return self.copy_loop(old, tuple(final))

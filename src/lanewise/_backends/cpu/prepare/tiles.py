@@ -6,15 +6,16 @@
 
 Each gang then stays in one row, and its accesses are wide. The last piece of a row overlaps the one before,
 so that it needs no mask. Nobody can tell which thread has stored an element, or that two have, since nothing
-looks at the tile before the next barrier.
+looks at the tile before the next barrier. A failed check names the thread whose trip it is, though that
+thread may have an earlier trip that would fail too.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import takewhile
 from types import UnionType
 from typing import NamedTuple
@@ -27,12 +28,14 @@ from lanewise._backends.cpu.plan.slots import team_dependence
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.assumptions import Assumptions
-from lanewise._ir.nodes import Constant, Value, Values
+from lanewise._ir.evaluate import evaluate
+from lanewise._ir.nodes import Constant, Number, Value, Values
 from lanewise._limits import LIMITS
 from lanewise._passes.simplify import Simplifier
 from lanewise._types.scalars import int64
 
 _NARROWEST = 8  # threads in a row of the block
+_DEEPEST = 12  # operations from the counter to an offset
 _Access = ir.Load | ir.Store | ir.Atomic
 
 
@@ -55,6 +58,7 @@ def load_tiles_by_rows(function: ir.Function, assumptions: Assumptions) -> ir.Fu
     axis = next(each for each in AccessSteps(function).best_axes if block[each] >= _NARROWEST)
     team, aliases = team_dependence(function), Aliases(function, assumptions)
     shared = {each.pointer for each in function.allocations if each.space == "shared"}
+    sized = {each.pointer for each in function.allocations if each.size}
     changed = _bases(statements, ir.Store | ir.Atomic)
 
     def is_unobserved(loop: ir.Loop, beside: Sequence[ir.Statement]) -> bool:
@@ -68,7 +72,7 @@ def load_tiles_by_rows(function: ir.Function, assumptions: Assumptions) -> ir.Fu
         for loop, beside in _between_barriers(function.body, [])
         if (tile := tiles.get(loop)) and team.stay_together and _is_anyones(loop, team)
         if block[axis] <= tile.columns and _pieces(tile, block, axis) <= LIMITS.tile_pieces
-        if is_unobserved(loop, beside)
+        if is_unobserved(loop, beside) and _stores_apart(loop, tile, sized)
     }
     return _RowLoader(function, chosen, block, axis).run() if chosen else function
 
@@ -122,6 +126,34 @@ def _factors(
             left, right = (_factors(each, definitions, depth + 1) for each in terms)
             return left | right if left and right and left.keys().isdisjoint(right) else {}
     return {}
+
+
+def _stores_apart(loop: ir.Loop, tile: _Tile, sized: Container[Value]) -> bool:
+    """Say whether no two trips store to one byte, so that their order is free. It tries every trip."""
+    inside, trips = list(walk.statements(loop.body)), range(tile.rows * tile.columns)
+    operations = {each.result: each for each in inside if isinstance(each, ir.Operation)}
+
+    @cache
+    def by_trip(value: Value, depth: int) -> Sequence[Number]:
+        """Return a value's number on each trip, or nothing if it depends on more than the counter."""
+        if isinstance(value, Constant) or value is tile.counter.value:
+            return [value.value] * len(trips) if isinstance(value, Constant) else trips
+        if not (depth and (made := operations.get(value))):
+            return ()
+        rows = zip(*(by_trip(each, depth - 1) for each in made.operands), strict=False)
+        return [evaluate(made.name, row, made.operands[-1].type, value.type) for row in rows]
+
+    owners: dict[tuple[Value | None, int], int] = {}  # arrays in dynamic shared memory lie over each other
+    for store in (each for each in inside if isinstance(each, ir.Store)):
+        address, size = store.address, sum(each.type.itemsize for each in store.values)
+        array, offsets = address.base if address.base in sized else None, by_trip(address.offset, _DEEPEST)
+        for trip, offset in enumerate(offsets):
+            start = int(offset) + address.displacement
+            if any(owners.setdefault((array, byte), trip) != trip for byte in range(start, start + size)):
+                return False
+        if not offsets:
+            return False
+    return True
 
 
 def _between_barriers(
@@ -192,12 +224,11 @@ class _RowLoader(Simplifier):
 
     def _row(self, loop: ir.Loop, tile: _Tile, row: Value) -> Values:
         width, counter = self.extents[self.axis], tile.counter
-        trip = ir.Block([each for each in loop.body.statements if each is not counter.test], loop.body.end)
         for first in range(0, tile.columns, width):
             column = self.op("add", self._thread(self.axis), min(first, tile.columns - width))
             self.values[counter.value] = self.op("add", self.op("mul", row, tile.columns), column)
             self.parts = {counter.value: {"floordiv": row, "mod": column}}
-            body = self.nested(trip)  # which ends the thread if it is sure to raise
+            body = self.nested(counter.trip(loop))  # which ends the thread if it is sure to raise
             body.end = ir.Yield() if isinstance(body.end, ir.Yield) else body.end
             self.emit(ir.Scope(ir.Label(), body, (), loop.span))
         self.parts = {}
