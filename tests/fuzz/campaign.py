@@ -25,7 +25,7 @@ PROCESSOR_SECONDS = 60  # for one kernel
 PROGRESS_STEP = 50
 
 
-def serve(connection, fault):
+def serve(connection, fault, processor_seconds):
     # Signed overflow is undefined in Numba, and wraps as long as LLVM does not optimise.
     os.environ["NUMBA_OPT"] = "0"
     gc.set_threshold(200_000)  # a tenth of the time would go on collecting
@@ -33,7 +33,7 @@ def serve(connection, fault):
         while True:
             function, *arguments = connection.recv()
             if hasattr(signal, "setitimer"):  # ends this process; unlike the clock, it ignores other load
-                signal.setitimer(signal.ITIMER_PROF, PROCESSOR_SECONDS)
+                signal.setitimer(signal.ITIMER_PROF, processor_seconds)
             connection.send(function(*arguments))
 
 
@@ -44,14 +44,15 @@ class Lost(Exception):
 class Worker:
     """Compares in another process, so that a crash or a hang is a finding like any other."""
 
-    def __init__(self, fault, patience):
-        self.fault, self.patience = fault, patience
+    def __init__(self, fault, patience, slowness=1):
+        self.fault, self.patience, self.slowness = fault, patience * slowness, slowness
         self.start()
 
     def start(self):
         context = multiprocessing.get_context("spawn")
         self.connection, theirs = context.Pipe()
-        self.process = context.Process(target=serve, args=(theirs, self.fault), daemon=True)
+        arguments = theirs, self.fault, PROCESSOR_SECONDS * self.slowness
+        self.process = context.Process(target=serve, args=arguments, daemon=True)
         self.process.start()
         theirs.close()
 
@@ -131,7 +132,8 @@ def write_finding(seed, source, configuration, complaint, options):
 
 def campaign(options):
     """Return the number of findings."""
-    worker, deadline = Worker(options.plant, options.patience), time.monotonic() + options.seconds
+    worker = Worker(options.plant, options.patience, options.slowness)
+    deadline = time.monotonic() + options.seconds
     runs, failed = Counter(), 0
     for tried, seed in enumerate(range(options.first, options.first + options.kernels), 1):
         tree, choices = generate(seed, options.style), configurations(seed, options.limits, options.style)
@@ -157,7 +159,7 @@ def campaign(options):
 
 def race_campaign(options):
     """Plant a race in each of so many kernels, and return the number that the checker judges wrongly."""
-    worker, deadline = Worker(None, options.patience), time.monotonic() + options.seconds
+    worker, deadline = Worker(None, options.patience, options.slowness), time.monotonic() + options.seconds
     kernels = ((seed, races.planted(seed, options.style)) for seed in itertools.count(options.first))
     verdicts, failed = Counter(), 0
     for tried, (seed, (right, changed)) in enumerate((each for each in kernels if each[1]), 1):
@@ -183,6 +185,7 @@ def main():
     parser.add_argument("--kernels", type=int, default=1000)
     parser.add_argument("--seconds", type=float, default=float("inf"), help="stop after this long")
     parser.add_argument("--patience", type=float, default=600, help="seconds to wait for one kernel")
+    parser.add_argument("--slowness", type=float, default=1, help="how many times longer a kernel may take")
     parser.add_argument("--shrink", type=int, default=150, help="smaller kernels to try for each finding")
     parser.add_argument("--findings", type=Path, default=Path("build/fuzz"), help="where the scripts go")
     parser.add_argument("--style", choices=STYLES, help="make only kernels of this kind")
