@@ -252,7 +252,8 @@ class Idioms(Statements):
             place = rng.choice(
                 [f"({k} + {shift}) % {n}", f"{k} % {self.size(5)}", f"min({k} + {shift}, {n} - 1)", k]
             )
-            store = f"for {shift} in range({again}): {target}[{at(place)}] = {type}({rng.choice(reads)} + {shift})"
+            store = f"for {shift} in range({again}): "
+            store += f"{target}[{at(place)}] = {type}({rng.choice(reads)} + {shift})"
         test = rng.choice(["True", "True", f"{source}[{at(k)}] > 0", f"{k} != g"])
         limits = rng.choice([n, f"g % 5, {n}", f"{n} - g % 3"])
         loop = f"for {k} in range({limits}):\n        if {test}:\n            {store}"

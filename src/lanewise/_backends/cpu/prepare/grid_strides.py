@@ -33,7 +33,7 @@ from lanewise._limits import LIMITS
 from lanewise._types.scalars import int64
 
 _SAFE = 2**61  # a bound on counts that leaves room to add them
-_ZERO = Constant(int64, 0)
+_ZERO: Value = Constant(int64, 0)
 
 
 class _Stride(NamedTuple):
