@@ -1,6 +1,5 @@
 """A Dask cluster and an IPython kernel. Each ends with its test module, as an idle cluster still works."""
 
-import ctypes
 import os
 import runpy
 import subprocess
@@ -10,6 +9,7 @@ from pathlib import Path
 from unittest import mock
 
 import pytest
+from wine import IS_WINE
 
 import lanewise
 
@@ -33,7 +33,7 @@ def example(tmp_path, monkeypatch):
 @pytest.fixture(scope="module")
 def client(tmp_path_factory):
     distributed = pytest.importorskip("distributed")
-    if sys.platform == "win32" and hasattr(ctypes.CDLL("ntdll"), "wine_get_version"):
+    if IS_WINE:
         pytest.skip("Wine's clock is finer than Windows's, and Dask waits forever for it to repeat a time")
     # The patch also takes back the thread limits that Dask sets in this process.
     with mock.patch.dict(os.environ, LANEWISE_DEVICE="cpu"):

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from wine import IS_WINE
 
 ROOT = Path(__file__).parents[2]
 
@@ -65,6 +66,7 @@ def test_the_stub_is_current():
     assert is_current, "run `python tools/vector_stubs.py`"
 
 
+@pytest.mark.skipif(IS_WINE, reason="mypy's parser needs bcryptprimitives.dll, which Wine 8 lacks")
 def test_mypy_knows_every_field_and_swizzle(tmp_path):
     pytest.importorskip("mypy")
     (tmp_path / "program.py").write_text(PROGRAM)
