@@ -161,6 +161,8 @@ def _actions(
             return [("LOAD", (instruction.argrepr, "global"))]
         case ["GET", "ITER"]:
             user = next(later for later in instructions[index + 1 :] if later.opname not in _SKIPPED)
+            if user.opname == name:  # late releases of Python 3.13 repeat it in a generator's inner loops
+                return []
             return [(name if user.opname == "FOR_ITER" else "FIRST_ITERABLE", None)]
         case ["YIELD", "VALUE"]:
             return [("ELEMENT", "generator")]
