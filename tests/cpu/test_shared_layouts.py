@@ -107,3 +107,21 @@ def test_a_thread_that_stores_to_its_element_again_keeps_the_last():
 
     kernel[1, (8, 3)](np.arange(96, dtype=np.int32), out := np.zeros(24, np.int32))
     assert out.tolist() == [*range(95, 71, -1)]
+
+
+def test_the_lanes_of_a_tiled_product_lie_along_the_rows_of_its_matrices():
+    def kernel(a, b, c):
+        left, right = cuda.shared.array((16, 16), float32), cuda.shared.array((16, 16), float32)
+        (x, y), tx, ty, total = cuda.grid(2), cuda.threadIdx.x, cuda.threadIdx.y, float32(0)
+        for start in range(0, a.shape[1], 16):
+            left[ty, tx], right[ty, tx] = a[y, start + tx], b[start + ty, x]
+            cuda.syncthreads()
+            for k in range(16):
+                total += left[ty, k] * right[k, tx]
+            cuda.syncthreads()
+        c[y, x] = total
+
+    compiled = compiled_for(
+        "haswell", kernel, *np.zeros((3, 32, 32), np.float32), grid=(2, 2), block=(16, 16)
+    )
+    assert (compiled.plan.geometry.axis, compiled.remarks) == (0, set())

@@ -62,10 +62,11 @@ class AccessSteps:
             steps[access.address.base].add(step)
 
         def cost(access: _Access, step: int) -> int:
+            is_tile = access.address.base in self._tiles
             if step <= NEAR:
-                return 8
-            if access.address.base in self._tiles and steps[access.address.base] == {step} and step < _FAR:
-                return 9  # `prepare/layouts.py` will make these lanes adjacent
+                return 8 * len(walk.moved(access)) if is_tile else 8
+            if is_tile and steps[access.address.base] == {step} and step < _FAR:
+                return 9 * len(walk.moved(access))  # `prepare/layouts.py` makes a wide access of each scalar
             return 48 if isinstance(access, ir.Load) else 72
 
         return sum(self._weights[access] * cost(access, step) for access, step in moving.items())
