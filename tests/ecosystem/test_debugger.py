@@ -157,3 +157,15 @@ def test_a_caller_shows_what_an_inner_function_has_assigned(session):
         add()
 
     assert answers(session(kernel[1, 1], "p int(total)", "up", "p int(total)", "c")) == ["3", "3"]
+
+
+def test_the_prompt_knows_the_thread_through_the_module_that_stands_for_numba_cuda(session):
+    from lanewise._numba import served_cuda
+
+    @served_cuda.jit
+    def kernel(out):
+        if served_cuda.threadIdx.x == 5:
+            breakpoint()
+        out[served_cuda.threadIdx.x] = 1
+
+    assert answers(session(lambda: kernel[1, 8](np.zeros(8)), "p int(served_cuda.threadIdx.x)", "c")) == ["5"]

@@ -141,5 +141,5 @@ def _globals(call: Call, position: Position) -> dict[str, Any]:
     return names | {
         name: _Cuda(each, position)
         for name, each in modules.items()
-        if each.__name__.endswith(".cuda") and hasattr(each, "threadIdx")
+        if each.__name__.endswith("cuda") and hasattr(each, "threadIdx")
     }
