@@ -145,3 +145,15 @@ def test_division_by_a_number_that_the_lanes_share(rng, dtype):
     kernel[(1, len(divisors)), len(a)](a, divisors, out)
     assert_array_equal(out[:, :2], np.stack(np.divmod(a, divisors[:, None]), 1))
     assert_array_equal(out[0, 2], a % 1_000_003)
+
+
+def test_a_check_that_only_the_numbers_of_the_lanes_prove():
+    @cuda.jit
+    def kernel(out):
+        tile, t = cuda.shared.array(16, int32), cuda.threadIdx.x
+        tile[t] = 3 * t
+        cuda.syncthreads()
+        out[t] = tile[t * t * t % 17]  # only 16 has a cube of 16
+
+    kernel[1, 16](out := np.zeros(16, np.int32))
+    assert_array_equal(out, 3 * (np.arange(16) ** 3 % 17))

@@ -117,7 +117,8 @@ class Lanes:
 
     def extract(self, vector: Value, lane: Term) -> Value:
         if isinstance(vector, ir.SimdConstant) and isinstance(lane.value, Constant):
-            return Constant(vector.type, vector.numbers[int(lane.value.value)])
+            # Code for a mask that is known to be empty never runs, but may ask for a lane past the end.
+            return Constant(vector.type, vector.numbers[int(lane.value.value) % vector.lanes])
         return self.code.pure("extract", vector.type, 0, vector, lane.value) if vector.lanes else vector
 
     def scratch(self, index: int) -> Value:
