@@ -96,7 +96,7 @@ class _Synchroniser(Rewriter):
         op, at = self.op, old.carried.index(counter.value)
         others = old.carried[:at] + old.carried[at + 1 :]
         start, stop = self.mapped((counter.start, counter.stop))
-        body = ir.Block([each for each in old.body.statements if each is not counter.test], old.body.end)
+        body = counter.trip(old)
 
         def is_before(index: Value, end: Value) -> Value:
             return op("lt", index, end) if counter.rises else op("lt", end, index)

@@ -23,7 +23,7 @@ from lanewise._runtime.devices.cuda.driver import (
     is_capturing,
     when_dropped,
 )
-from lanewise._runtime.devices.cuda.streams import GpuEvent, GpuStream
+from lanewise._runtime.devices.cuda.streams import GpuEvent, GpuStream, take_event
 from lanewise._runtime.devices.protocol import MemoryKind
 from lanewise.errors import CudaAPIError
 
@@ -96,7 +96,7 @@ class Memory:
         with Entered(self._context) as driver:
             home = stream.handle if stream else 0
             if kind == "device" and self._has_pools() and not is_capturing(driver, home):
-                ready, pool = self._event(), self._opened_pool()
+                ready, pool = take_event(self._spare_events, self._context), self._opened_pool()
                 address = int(driver.call("cuMemAllocFromPoolAsync", size, pool, home))
                 block = PooledBlock(address, size, stream, ready)
                 buffer = GpuBuffer(address, size, 0, block)
@@ -180,12 +180,6 @@ class Memory:
         except CudaAPIError:  # a context that has failed says so again at the next call
             pass
         self._leftovers.append(_Leftover("cuMemFree", block.address, block.size))
-
-    def _event(self) -> GpuEvent:
-        try:
-            return self._spare_events.pop()
-        except IndexError:
-            return GpuEvent(self._context, timing=False)
 
     def _attribute(self, name: str) -> object:
         return getattr(self._context.api.CUmemPool_attribute, f"CU_MEMPOOL_ATTR_{name}")

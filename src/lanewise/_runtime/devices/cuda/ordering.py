@@ -15,7 +15,7 @@ from weakref import WeakValueDictionary
 
 from lanewise._runtime.devices.cuda.driver import Entered, PrimaryContext, ProcessLock
 from lanewise._runtime.devices.cuda.memory import GpuBuffer, PooledBlock
-from lanewise._runtime.devices.cuda.streams import GpuEvent, GpuStream
+from lanewise._runtime.devices.cuda.streams import GpuEvent, GpuStream, take_event
 from lanewise._runtime.devices.protocol import Loan, Order
 
 _LEGACY, _PER_THREAD = 1, 2  # CUDA's default streams. 0 is another name for the first.
@@ -127,7 +127,7 @@ class Ordering:
 
     def _precede(self, lenders: set[int], blocks: list[PooledBlock], stream: int) -> None:
         """Make a stream wait for what the lenders have queued, and for the blocks to be ready."""
-        event = self._event()
+        event = take_event(self._spare_events, self._context)
         with Entered(self._context, only_queues=True) as driver:
             for block in blocks:
                 driver.call("cuStreamWaitEvent", stream, block.ready.handle, 0)
@@ -143,7 +143,10 @@ class Ordering:
             queue = self._in_flight.get(stream)
             before = queue[0][1] if queue and len(queue) == 1 and stream != _PER_THREAD else ()
             is_repeat = 0 < len(kept) == len(before) and all(map(operator.is_, kept, before))
-            event = self._in_flight.pop(stream)[0][0] if is_repeat else self._event()
+            if is_repeat:
+                event = self._in_flight.pop(stream)[0][0]
+            else:
+                event = take_event(self._spare_events, self._context)
             if self._context.api.cuEventRecord(event.handle, stream)[0]:
                 self._context.call_again("cuEventRecord", event.handle, stream)
             if lenders:
@@ -156,12 +159,6 @@ class Ordering:
                 self._spare_events.append(event)
         if queue and not is_repeat:
             self.drop_finished(stream)
-
-    def _event(self) -> GpuEvent:
-        try:
-            return self._spare_events.pop()
-        except IndexError:
-            return GpuEvent(self._context, timing=False)
 
     def _capture(self, owners: Sequence[object], stream: int, code: object) -> None:
         """Let work go into the graph that a stream is making, and keep what is ours while that exists."""

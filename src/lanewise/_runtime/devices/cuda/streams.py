@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable
 
 from lanewise._runtime.devices.cuda.driver import NOT_READY, PrimaryContext, when_dropped
@@ -56,3 +57,11 @@ class GpuEvent:
     def milliseconds_until(self, later: DeviceEvent) -> float:
         assert isinstance(later, GpuEvent)
         return float(self._context.call("cuEventElapsedTime", self.handle, later.handle))
+
+
+def take_event(spare: deque[GpuEvent], context: PrimaryContext) -> GpuEvent:
+    """Return one of the spare events, or a new one without timing if there is none."""
+    try:
+        return spare.pop()
+    except IndexError:
+        return GpuEvent(context, timing=False)
