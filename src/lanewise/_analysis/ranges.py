@@ -44,10 +44,12 @@ def query_interval(quantity: ir.Quantity, axis: int, assumptions: Assumptions) -
     }[quantity]
 
 
-def extent_intervals(function: ir.Function, assumptions: Assumptions) -> dict[Value, Interval]:
-    """Return the interval of each parameter that is an array's extent."""
+def parameter_intervals(function: ir.Function, assumptions: Assumptions) -> dict[Value, Interval]:
+    """Return the interval of each parameter that is an array's extent or a count."""
     extent = Interval(0, NARROW_COUNT if assumptions.narrow else int64.maxval)
-    return {function.parameters[position]: extent for array in function.arrays for position in array.shape}
+    known = {position: extent for array in function.arrays for position in array.shape}
+    known |= dict.fromkeys(assumptions.counts, Interval(0, NARROW_COUNT))
+    return {function.parameters[position]: interval for position, interval in known.items()}
 
 
 class Ranges:
@@ -57,7 +59,7 @@ class Ranges:
     """
 
     def __init__(self, function: ir.Function, assumptions: Assumptions) -> None:
-        self.defined = extent_intervals(function, assumptions)  # where the value is defined
+        self.defined = parameter_intervals(function, assumptions)  # where the value is defined
         # The intervals of a statement's operands, or of its condition, at the statement.
         self.seen: dict[ir.Statement, tuple[Interval, ...]] = {}
         self._assumptions = assumptions
@@ -267,6 +269,14 @@ class Ranges:
                 case "in_range", True:
                     self._at_most(Constant(left.type, 0), left, 0)
                     self._at_most(left, right, -1)
+                    made = self._definitions.get(left)
+                    if made and made.name == "wrap_index" and made.operands[1] == right:
+                        index, size = made.operands[0], self._here(right).high
+                        self._refine(index, _meet(self._here(index), Interval(-size, size)))
+                case ("eq", False) | ("ne", True) if isinstance(right, Constant) and left.type.is_integer:
+                    low, high = self._here(left)
+                    others = Interval(low + (low == right.value), high - (high == right.value))
+                    self._refine(left, _meet(Interval(low, high), others))
 
     def _at_most(self, left: Value, right: Value, slack: int) -> None:
         """Learn that `left <= right + slack`."""

@@ -24,6 +24,8 @@ class Assumptions:
     # Every array spans at most NARROW_BYTES. Its extents, and the threads along each axis of the whole grid,
     # number at most NARROW_COUNT.
     narrow: bool = False
+    # The integer parameters that lie between 0 and NARROW_COUNT, as sizes and indices usually do.
+    counts: tuple[int, ...] = ()
     # The shape of a block. A device may add this, having seen the launch.
     block: tuple[int, int, int] | None = None
     # The pointers of arrays that nothing but this launch uses while it runs.

@@ -97,6 +97,19 @@ done:
   ret void
 }
 
+; The key ends with an integer's class. Set that address's lowest bit if the integer suits `Assumptions.counts`.
+define internal void @mark_count(ptr %key, i64 %value) alwaysinline {
+  %is_count = icmp ule i64 %value, $narrow_count
+  %bit = zext i1 %is_count to i64
+  %length = load i64, ptr %key
+  %place = call i64 @llvm.smin.i64(i64 %length, i64 $room)
+  %item = getelementptr i64, ptr %key, i64 %place
+  %class = load i64, ptr %item
+  %marked = or i64 %class, %bit
+  store i64 %marked, ptr %item
+  ret void
+}
+
 define internal ptr @attribute(ptr %self, ptr %object, i64 %number) alwaysinline {
   %name = call ptr @PyTuple_GetItem(ptr %self, i64 %number)
   %value = call ptr @PyObject_GetAttr(ptr %object, ptr %name)
@@ -229,11 +242,16 @@ constant:
   br label %next
 number:
   %padded = load i64, ptr %place
-  %bits = shl i64 %kind, 3
+  %bytes = urem i64 %kind, $integral
+  %bits = shl i64 %bytes, 3
   %padding = sub i64 64, %bits
   %mask = lshr i64 -1, %padding
   %value = and i64 %padded, %mask
   call void @append(ptr %words, i64 %value)
+  %is_integral = icmp uge i64 %kind, $integral
+  br i1 %is_integral, label %numpy_integer, label %next
+numpy_integer:
+  call void @mark_count(ptr %key, i64 %value)
   br label %next
 complex:
   call void @extend(ptr %words, ptr %place, i64 0, i64 2)
@@ -241,6 +259,7 @@ complex:
 integer:
   %whole = call i64 @PyLong_AsLongLongAndOverflow(ptr %item, ptr %overflow)
   call void @append(ptr %words, i64 %whole)
+  call void @mark_count(ptr %key, i64 %whole)
   %excess = load i32, ptr %overflow
   %fits = icmp eq i32 %excess, 0
   br label %next
@@ -255,8 +274,8 @@ inner:
   br label %next
 next:
   %is_taken = phi i1 [ false, %classify ], [ true, %constant ], [ true, %number ], [ true, %complex ],
-                     [ %fits, %integer ], [ %on_device, %device_array ], [ %on_host, %host_array ],
-                     [ %nested, %inner ]
+                     [ true, %numpy_integer ], [ %fits, %integer ], [ %on_device, %device_array ],
+                     [ %on_host, %host_array ], [ %nested, %inner ]
   %following = add i64 %index, 1
   br label %each
 done:

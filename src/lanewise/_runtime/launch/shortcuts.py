@@ -22,6 +22,7 @@ from lanewise._analysis.alignment import WIDEST
 from lanewise._backends.cpu.abi import loader
 from lanewise._backends.cpu.abi.job import Job
 from lanewise._backends.cpu.target import target_named
+from lanewise._ir.assumptions import NARROW_COUNT
 from lanewise._runtime.devices.cpu import workers
 from lanewise._runtime.devices.cpu.machine_code import machine_code
 from lanewise._runtime.devices.cpu.program import CpuProgram, may_wait_for_host
@@ -46,12 +47,15 @@ LongWay: TypeAlias = Callable[[tuple[Any, ...], dict[str, Any] | None], tuple[Va
 _MOST_SHORTCUTS = 4096  # for each kernel; further kinds of arguments go the long way
 _MOST_KINDS = 1024  # bounds the user's classes that are kept alive
 _SYMBOL = "lanewise_shortcut"
+_INTEGRAL = 16  # a bit in the kinds of NumPy's integers of 32 and 64 bits
 _NUMBERS = {
     "object_header": object.__basicsize__,
     "room": 512,  # for the words of a key, and for those of the parameters
     "job_parameters": Job.PARAMETERS.value,
     "widest": WIDEST,
     "writeable": 0x400,  # NumPy's flag
+    "narrow_count": NARROW_COUNT,
+    "integral": _INTEGRAL,
 }
 
 
@@ -74,7 +78,8 @@ _KINDS: dict[type, int] = {
     **dict.fromkeys((int, bool), _Kind.INTEGER),
     tuple: _Kind.TUPLE,
     float: 8,
-    **{dtype.type: dtype.itemsize for dtype in map(np.dtype, "?efdbBhHiIlLqQ")},
+    **{dtype.type: dtype.itemsize for dtype in map(np.dtype, "?efdbBhH")},
+    **{dtype.type: dtype.itemsize | _INTEGRAL for dtype in map(np.dtype, "iIlLqQ")},
 }
 
 

@@ -7,11 +7,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from lanewise._analysis.usage import array_usage
+from lanewise._analysis.usage import array_usage, steering_parameters
 from lanewise._forks import IMPORTING
 from lanewise._frontend.function import SourceFunction, declaration_of
 from lanewise._ir import nodes as ir
-from lanewise._ir.assumptions import Assumptions
+from lanewise._ir.assumptions import NARROW_COUNT, Assumptions
 from lanewise._language.readings import Readings
 from lanewise._limits import LIMITS
 from lanewise._options import checks_by_default, running_coverage, stops_at_errors
@@ -73,6 +73,7 @@ class TypedKernel:
         self.takes_pointers = has_pointers(*types)
         self.usages = array_usage(self.function)
         self.written = [number for number, usage in enumerate(self.usages) if usage.is_written]
+        self._steering = steering_parameters(self.function)
 
         self.latest: dict[Device, tuple[Program, Launch]] = {}
         self._programs: dict[Device, dict[Assumptions, Program]] = {}
@@ -86,9 +87,17 @@ class TypedKernel:
         ranges = bound.ranges + self.captured.ranges
         return len(ranges) < 2 or are_disjoint(ranges, self.written)
 
+    def _counts(self, bound: Bound) -> tuple[int, ...]:
+        """Return the positions of the integers that steer the kernel, and are as small as sizes are."""
+        given = bound.parameters
+        return tuple([at for at in self._steering if at < len(given) and 0 <= given[at] <= NARROW_COUNT])
+
+    def _conversions(self, bound: Bound) -> list[Conversion]:
+        return conversions(tuple(map(typeof, bound.values)), self.types)
+
     def variant(self, bound: Bound, launch: Launch, device: Device) -> Variant:
         """Return what runs a launch with these arguments, or raise an error if nothing can."""
-        key = bound.key, self.is_disjoint(bound), launch.is_narrow, device
+        key = bound.key, self.is_disjoint(bound), launch.is_narrow, self._counts(bound), device
         variant = self._variants.get(key)
         if variant is None:
             variant = self._new_variant(bound, launch, device)
@@ -108,7 +117,10 @@ class TypedKernel:
         """Return all the facts about a launch that are worth compiling in."""
         arrays = bound.traits + self.captured.traits
         narrow = launch.is_narrow and all(traits.narrow for traits in arrays)
-        return replace(self._for_arrays(arrays, device), disjoint=self.is_disjoint(bound), narrow=narrow)
+        # A conversion may change a number, or move those after it.
+        counts = () if not self._steering or self._conversions(bound) else self._counts(bound)
+        facts = self._for_arrays(arrays, device)
+        return replace(facts, disjoint=self.is_disjoint(bound), narrow=narrow, counts=counts)
 
     def example(self, device: Device) -> tuple[Program, Launch]:
         """Return the latest launch on a device, or else a typical one for arrays of the declared types."""
@@ -137,7 +149,7 @@ class TypedKernel:
             self,
             device,
             self._program(assumptions, device),
-            conversions(tuple(map(typeof, bound.values)), self.types),
+            self._conversions(bound),
             device.attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN") - self.static_bytes("shared"),
             (device is CPU or not device.is_host)
             and not (self.options.check or self.readings.log or self.takes_pointers),

@@ -11,7 +11,7 @@ from functools import partial, reduce
 from typing import NamedTuple
 
 from lanewise._analysis.intervals import Interval, result_interval, whole
-from lanewise._analysis.ranges import extent_intervals, query_interval
+from lanewise._analysis.ranges import parameter_intervals, query_interval
 from lanewise._backends.cpu.abi.geometry import POSITIONS, Geometry
 from lanewise._ir import nodes as ir
 from lanewise._ir.assumptions import Assumptions
@@ -88,7 +88,7 @@ class LinearForms:
         self.sources: dict[Value, frozenset[str | Value]] = dict.fromkeys(
             function.parameters, frozenset({ARGUMENT})
         )
-        self.sizes = extent_intervals(function, assumptions)
+        self.sizes = parameter_intervals(function, assumptions)
 
     def note(self, statement: ir.Statement, value: Value) -> None:
         """Record the form of a query's or a reload's result, of which `value` is the copy."""
