@@ -8,7 +8,7 @@ from lanewise._backends.cpu.lower.comparisons import narrow_comparison
 from lanewise._backends.cpu.lower.gang import Gang, VectorBuilder
 from lanewise._ir import nodes as ir
 from lanewise._ir.builder import TRUE
-from lanewise._ir.nodes import Value
+from lanewise._ir.nodes import Value, Values
 from lanewise._ir.primitives import LIBRARY
 from lanewise._ir.terms import Term
 
@@ -37,8 +37,18 @@ def lower_operation(gang: Gang, operation: ir.Operation) -> None:
             is None
         ):
             first, holds = _guess(gang, operation)
-        gang.guesses[result] = reduce(gang.both, dict.fromkeys(map(gang.holds, operation.operands)), holds)
+        gang.guesses[result] = reduce(
+            gang.both, dict.fromkeys(map(gang.holds, _guessed(gang, operation))), holds
+        )
     gang.define(result, first)
+
+
+def _guessed(gang: Gang, operation: ir.Operation) -> Values:
+    """Return the values whose guesses must hold too. An index that is in range as it stands is not wrapped."""
+    wrap = gang.operations.get(operation.operands[0]) if operation.name == "in_range" else None
+    if wrap and wrap.name == "wrap_index" and gang.shapes[wrap.operands[0]].stride:
+        return (*wrap.operands, operation.operands[1])
+    return operation.operands
 
 
 def _guess(gang: Gang, operation: ir.Operation) -> tuple[Value, Value]:

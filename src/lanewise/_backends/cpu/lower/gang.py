@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from types import MappingProxyType
 from typing import Literal, NamedTuple, TypeAlias
 
-from lanewise._backends.cpu.lower import division
+from lanewise._backends.cpu.lower import conversions, division
 from lanewise._backends.cpu.lower.code import Code, stored
 from lanewise._backends.cpu.lower.launch import LaunchView
 from lanewise._backends.cpu.plan.shapes import Shapes
@@ -42,9 +42,7 @@ class GangContext(NamedTuple):
     alive: Value | None = None  # the lanes that may not have ended, if threads have states
     alone: SingleLane | None = None
     on_failed_guard: ir.Label | None = None  # the scope to leave if a guard fails
-    in_sweep: bool = (
-        False  # whether its lanes are trips of one thread; any failed check then leaves that scope
-    )
+    in_sweep: bool = False  # whether its lanes are trips of one thread; any failed check then acts as a guard
     stale: Term | None = None  # how many of its first lanes have run already, and must store nothing
 
 
@@ -269,7 +267,10 @@ class Gang(Lanes):
             return division.divide(
                 code, name, code.term(operands[0]), code.term(operands[1]), known, self.mask
             )
-        return code.apply(name, operands, operation.result.type)
+        type = operation.result.type
+        if name == "cast" and self.context.is_usual and conversions.is_slow(code, operands[0], type):
+            return conversions.convert(code, code.term(operands[0]), type, self.mask)
+        return code.apply(name, operands, type)
 
     def in_lane(self, value: Value, lane: Term) -> Value:
         """Return the scalar that a value has in one lane."""

@@ -148,8 +148,10 @@ class _Search(Algebra):
         for each in margin.conditions:
             position = self.row.query("first" if each.stride > 0 else "last", axis)
             is_exact = op(
-                "and", is_exact, op("le", 0, op("add", op("mul", position, each.stride), each.rest))
+                "and",
+                is_exact,
+                op("le", 0, op("add", op("mul", position, self.forms.slope(each)), each.rest)),
             )
-        edge = op("floordiv", margin.high, abs(stride))
+        edge = op("floordiv", margin.high, op("mul", margin.factor, abs(stride)))
         found = _Range(op("neg", edge), _ALL.high) if stride > 0 else _Range(_ALL.low, op("add", edge, 1))
         return _Range(*(op("select", is_exact, *pair) for pair in zip(found, _ALL, strict=True)))

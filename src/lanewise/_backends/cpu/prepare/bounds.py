@@ -8,7 +8,17 @@ from contextlib import contextmanager
 from functools import partial, reduce
 
 from lanewise._analysis.intervals import Interval, whole
-from lanewise._backends.cpu.prepare.linear import ACROSS, ALONG, ARGUMENT, BLOCK, NOWHERE, Linear, LinearForms
+from lanewise._backends.cpu.prepare.linear import (
+    ACROSS,
+    ALONG,
+    ARGUMENT,
+    BLOCK,
+    NOWHERE,
+    ONE,
+    AtLeastZero,
+    Linear,
+    LinearForms,
+)
 from lanewise._ir import nodes as ir
 from lanewise._ir.builder import TRUE
 from lanewise._ir.nodes import Constant, Value
@@ -26,8 +36,8 @@ class InteriorBounds:
         self.forms, self.row = forms, forms.row
         # The interior's parameters, each with the value that the bounds subroutine computes for it.
         self.handed_over: dict[Value, Value] = {}
-        # An entry `(guard, stride, rest): c` says `stride * position + rest + c >= 0` if `guard` is true.
-        self._conditions: dict[tuple[Value, int, Value], int] = {}
+        # An entry `(guard, condition): c` says that the condition holds with `c` added, if `guard` is true.
+        self._conditions: dict[tuple[Value, AtLeastZero], int] = {}
         self._guard: Value = TRUE  # a condition of the row, without which the code here does not run
         # What the branches around this code have tested. An assumption about those would cover values that
         # never come here, and so might never hold.
@@ -86,7 +96,12 @@ class InteriorBounds:
     def assume_one_quotient(self, index: Linear, divisor: Linear) -> Value | None:
         """Assume that `index // divisor` is the same all along the stretch, and return a parameter for it."""
         forms, row = self.forms, self.row
-        if not index.stride or index.low != index.high or index.sources & self._restricted:
+        if (
+            not index.stride
+            or index.factor != ONE
+            or index.low != index.high
+            or index.sources & self._restricted
+        ):
             return None
         quotient = row.op("floordiv", self._at_start(index), divisor.low)
         if found := next((each for each, held in self.handed_over.items() if held is quotient), None):
@@ -105,7 +120,7 @@ class InteriorBounds:
         """Return the form of a loop's counter inside the loop, which covers its values on all the trips."""
         forms, op, sign = self.forms, self.row.op, 1 if rises else -1
         if (
-            start.stride != stop.stride
+            (start.stride, start.factor) != (stop.stride, stop.factor)
             or not step.is_fixed
             or start.low != start.high
             or stop.low != stop.high
@@ -121,24 +136,25 @@ class InteriorBounds:
         self._require(self._guard, Linear(0, low, high, size.size, conditions=conditions))
         # The bounds mean nothing if the loop makes no trip.
         self._guard = op("and", self._guard, op("le", 0, room))
-        return Linear(start.stride, low, high, start.size.hull(stop.size), sources)
+        return Linear(start.stride, low, high, start.size.hull(stop.size), sources, factor=start.factor)
 
     def finish(self) -> ir.Block | None:
         """Return the body of the subroutine that finds the range, or None if nothing was assumed."""
         if not self._conditions and not self.handed_over:
             return None
         op, everywhere = self.row.op, (Constant(int64, 0), Constant(int64, NOWHERE))
-        lows, highs, rests = (defaultdict[Value, list[Value]](list) for _ in range(3))  # by guard
-        for (guard, stride, rest), constant in self._conditions.items():
-            rest = op("add", rest, constant)
-            if stride > 0:
-                lows[guard].append(op("neg", op("floordiv", rest, stride)))
-            elif stride < 0:
-                highs[guard].append(op("add", op("floordiv", rest, -stride), 1))
-            else:
-                rests[guard].append(rest)
-        for guard, values in rests.items():  # one sign bit shows whether any is negative
-            highs[guard].append(op("select", op("lt", reduce(partial(op, "or"), values), 0), *everywhere))
+        lows, highs = (defaultdict[Value, list[Value]](list) for _ in range(2))  # by guard
+        rests = defaultdict[tuple[Value, int, Value], list[Value]](list)
+        for (guard, (stride, rest, factor)), constant in self._conditions.items():
+            rests[guard, stride, factor].append(op("add", rest, constant))
+        for (guard, stride, factor), values in rests.items():
+            if not stride:  # one sign bit shows whether any is negative
+                highs[guard].append(op("select", op("lt", reduce(partial(op, "or"), values), 0), *everywhere))
+                continue
+            room = op("floordiv", reduce(partial(op, "min"), values), op("mul", factor, abs(stride)))
+            (lows if stride > 0 else highs)[guard].append(
+                op("neg", room) if stride > 0 else op("add", room, 1)
+            )
 
         def tightest(pick: str, bounds: dict[Value, list[Value]], loosest: Value) -> Value:
             each = [
@@ -153,7 +169,7 @@ class InteriorBounds:
     def _at_start(self, form: Linear) -> Value:
         """Return the value of a form at the first position of the stretch."""
         first = self.row.query("first", self.forms.geometry.axis)
-        return self.row.op("add", self.row.op("mul", first, form.stride), form.low)
+        return self.row.op("add", self.row.op("mul", first, self.forms.slope(form)), form.low)
 
     def _may_hold(self, margin: Linear) -> bool:
         """Say whether `margin >= 0` could be true at any position."""
@@ -161,7 +177,7 @@ class InteriorBounds:
         return self.forms.extent(margin._replace(size=known)).high >= 0
 
     def _require(self, guard: Value, form: Linear) -> None:
-        for stride, rest in form.conditions:
-            rest, constant = self.row.split(rest)
-            key = guard, stride, rest
+        for condition in form.conditions:
+            rest, constant = self.row.split(condition.rest)
+            key = guard, condition._replace(rest=rest)
             self._conditions[key] = min(constant, self._conditions.get(key, constant))

@@ -17,7 +17,7 @@ from lanewise._backends.cpu.abi.geometry import Geometry
 from lanewise._backends.cpu.plan.overlap import is_idempotent
 from lanewise._backends.cpu.plan.predictions import predict_conditions
 from lanewise._backends.cpu.prepare.bounds import InteriorBounds
-from lanewise._backends.cpu.prepare.linear import ACROSS, ALONG, ARGUMENT, BLOCK, Linear, LinearForms
+from lanewise._backends.cpu.prepare.linear import ACROSS, ALONG, ARGUMENT, BLOCK, ONE, Linear, LinearForms
 from lanewise._backends.cpu.prepare.speculation import (
     checks_first,
     has_guards,
@@ -274,6 +274,6 @@ class _InteriorCopier(Simplifier):
                 )
                 if form:
                     self.counters[counter.test] = counter.value, form
-                if form and form.stride and counter.value.type is int64:
+                if form and form.stride and form.factor == ONE and counter.value.type is int64:
                     self.uniform_tests.add(counter.test.condition)
             return super().copy_loop(old, initial)

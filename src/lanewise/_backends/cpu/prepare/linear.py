@@ -1,7 +1,8 @@
 """Writes integers as `stride * position + rest`, so that a test on them becomes a range of positions.
 
 Such a description is a *form*. Its `rest` may differ from thread to thread and from trip to trip, but lies
-between two bounds that can be computed once, before a row of threads runs.
+between two bounds that can be computed once, before a row of threads runs. The stride may have a `factor`
+that is known only then, as in `i * width + k`.
 """
 
 from __future__ import annotations
@@ -27,8 +28,10 @@ _LARGEST = 2**59
 _LARGEST_INPUT = 2**44
 _LARGEST_FACTOR = 2**29
 _LARGEST_STRIDE = 2**12
+_LARGEST_PITCH = 2**24  # of a stride's factor
 _SMALL = 2**12  # an unknown integer within this limit, such as an index into a tile, still gets a form
 _MOST_CONDITIONS = 16
+ONE = Constant(int64, 1)
 
 # The *sources* of a value are the loop counters that it depends on, and any of these: the position along the
 # lane axis, the position on another axis, the block's index, and the kernel's arguments.
@@ -36,17 +39,18 @@ ALONG, ACROSS, BLOCK, ARGUMENT = "along", "across", "block", "argument"
 
 
 class AtLeastZero(NamedTuple):
-    """The condition `stride * position + rest >= 0`."""
+    """The condition `stride * factor * position + rest >= 0`."""
 
     stride: int
     rest: Value
+    factor: Value = ONE
 
 
 class Linear(NamedTuple):
-    """The integer `stride * position + rest`, where the position is that along the lane axis.
+    """The integer `stride * factor * position + rest`, where the position is that along the lane axis.
 
     `rest` lies between `low` and `high`, which are computed once for each row. `size` is what is known of it
-    while compiling. All of that is true only if the `conditions` hold.
+    while compiling. `factor` is at least 1. All of that is true only if the `conditions` hold.
     """
 
     stride: int
@@ -55,6 +59,12 @@ class Linear(NamedTuple):
     size: Interval
     sources: frozenset[str | Value] = frozenset()
     conditions: tuple[AtLeastZero, ...] = ()
+    factor: Value = ONE
+
+    @property
+    def steepest(self) -> int:
+        """The most that it may move from one position to the next."""
+        return self.stride * (1 if self.factor == ONE else _LARGEST_PITCH)
 
     @property
     def is_fixed(self) -> bool:
@@ -132,19 +142,34 @@ class LinearForms:
     def sum(self, a: Linear, b: Linear) -> Linear:
         low, high = self.row.op("add", a.low, b.low), self.row.op("add", a.high, b.high)
         size = Interval(a.size.low + b.size.low, a.size.high + b.size.high)
-        return Linear(a.stride + b.stride, low, high, size, a.sources | b.sources, _both(a, b))
+        total = Linear(a.stride + b.stride, low, high, size, a.sources | b.sources, _both(a, b))
+        if a.factor == b.factor or not (a.stride and b.stride):
+            return total._replace(factor=(a if a.stride else b).factor if total.stride else ONE)
+        sign = 1 if max(a.steepest, b.steepest, key=abs) > 0 else -1
+        slopes = (self.row.op("mul", each.factor, each.stride * sign) for each in (a, b))
+        return self._with_factor(total._replace(stride=sign), self.row.op("add", *slopes))
+
+    def _with_factor(self, a: Linear, factor: Value) -> Linear:
+        limits = self.row.op("add", factor, -1), self.row.op("sub", _LARGEST_PITCH, factor)
+        return a._replace(
+            factor=factor, conditions=(*a.conditions, *(AtLeastZero(0, each) for each in limits))
+        )
+
+    def slope(self, a: Linear | AtLeastZero) -> Value:
+        return self.row.op("mul", a.factor, a.stride)
 
     def scaled(self, a: Linear, factor: int) -> Linear:
         ends = [self.row.op("mul", each, factor) for each in (a.low, a.high)][:: 1 if factor >= 0 else -1]
         size = Interval(*sorted(each * factor for each in a.size))
-        return a._replace(stride=a.stride * factor, low=ends[0], high=ends[1], size=size)
+        scaled = a._replace(stride=a.stride * factor, low=ends[0], high=ends[1], size=size)
+        return scaled if factor else scaled._replace(factor=ONE)
 
     def difference(self, a: Linear, b: Linear) -> Linear:
         return self.sum(a, self.scaled(b, -1))
 
     def extent(self, a: Linear) -> Interval:
         """Return the interval that holds a form's values at all positions."""
-        ends = sorted(a.stride * each for each in self.positions)
+        ends = sorted(a.steepest * each for each in self.positions)
         return Interval(a.size.low + ends[0], a.size.high + ends[1])
 
     def exact(self, value: Value, depth: int = 0) -> Linear | None:
@@ -163,9 +188,9 @@ class LinearForms:
         low, high, op = *self.extent(a), self.row.op
         conditions = list(a.conditions)
         if low < limits.low:
-            conditions.append(AtLeastZero(a.stride, op("sub", a.low, limits.low)))
+            conditions.append(AtLeastZero(a.stride, op("sub", a.low, limits.low), a.factor))
         if high > limits.high:
-            conditions.append(AtLeastZero(-a.stride, op("sub", limits.high, a.high)))
+            conditions.append(AtLeastZero(-a.stride, op("sub", limits.high, a.high), a.factor))
         size = a.size if a.stride else Interval(max(low, limits.low), min(high, limits.high))
         return a._replace(conditions=tuple(conditions), size=size if size.low <= size.high else a.size)
 
@@ -179,8 +204,12 @@ class LinearForms:
         if value not in self.forms:
             operation = self.definitions.get(value) if depth < LIMITS.linear_depth else None
             form = self._of_operation(operation, depth + 1) if operation else None
-            self.forms[value] = form if form and _is_modest(form) else self._input(value, depth)
+            self.forms[value] = form if form and self._is_modest(form) else self._input(value, depth)
         return self.forms[value]
+
+    def _is_modest(self, form: Linear) -> bool:
+        is_small = max(map(abs, (*form.size, form.steepest * self.positions.high))) <= _LARGEST
+        return is_small and abs(form.stride) <= _LARGEST_STRIDE and len(form.conditions) <= _MOST_CONDITIONS
 
     def _of_operation(self, operation: ir.Operation, depth: int) -> Linear | None:
         name, operands = operation.name, operation.operands
@@ -203,10 +232,17 @@ class LinearForms:
                 return self.scaled(a, -1)
             case "mul" if known is not None:
                 return self.scaled(a, known)
+            case "mul" if (a.stride and b.is_fixed) or (b.stride and a.is_fixed):
+                return self._stretched(*((a, b) if a.stride else (b, a)))
             case "shl":
                 fits = known is not None and 0 <= known < min(operation.result.type.bitwidth, 32)
                 return self.scaled(a, 1 << (known or 0)) if fits else None
         return None if a.stride or b.stride else self._across(name, a, b)
+
+    def _stretched(self, a: Linear, by: Linear) -> Linear:
+        """Multiply a form that moves along the row by one that is fixed, and is taken to be positive."""
+        rest = self._across("mul", a._replace(stride=0, factor=ONE), by)
+        return self._with_factor(rest._replace(stride=a.stride), self.row.op("mul", a.factor, by.low))
 
     def _across(self, name: str, a: Linear, b: Linear) -> Linear:
         """Apply `mul`, `min` or `max` to two forms that do not move along the row."""
@@ -266,8 +302,3 @@ class LinearForms:
 def _both(a: Linear, b: Linear) -> tuple[AtLeastZero, ...]:
     """Return the conditions of two forms, without repeats."""
     return tuple(dict.fromkeys((*a.conditions, *b.conditions)))
-
-
-def _is_modest(form: Linear) -> bool:
-    is_small = max(map(abs, form.size)) <= _LARGEST and abs(form.stride) <= _LARGEST_STRIDE
-    return is_small and len(form.conditions) <= _MOST_CONDITIONS
