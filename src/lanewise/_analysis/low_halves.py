@@ -19,6 +19,10 @@ def find_full_uses(
     """
     needs, full = defaultdict(list, walk.sources(function.body)), list[Value]()
     exchanges: dict[str | ir.Warp, Value] = {}
+    reloads = defaultdict[ir.Slot, list[Value]](list)
+    for each in walk.statements(function.body):
+        if isinstance(each, ir.Reload) and each.slot.owner == "thread":
+            reloads[each.slot].append(each.result)
     for each in walk.statements(function.body):
         operands = walk.operands(each)
         if isinstance(each, ir.Operation):
@@ -33,6 +37,9 @@ def find_full_uses(
             needs[first] += operands[1], *each.results
             needs[each.results[0]].append(first)
             full += operands[::2]
+        elif isinstance(each, ir.Spill) and each.slot in reloads:
+            for reloaded in reloads[each.slot]:
+                needs[reloaded].append(each.value)
         elif isinstance(each, ir.Subroutine):
             full += walk.operands(each.body.end)
         elif not isinstance(each, ir.Loop):

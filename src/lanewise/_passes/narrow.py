@@ -105,6 +105,9 @@ class _Narrower(Algebra):
             type = self._holding(result)
         elif old.name == "shr" and not seen[1].fits(int32):
             return self._far_shift(old, _holding(seen[0]))
+        elif old.name == "abs" and not seen[0].fits(int32) and (distance := self._distance(old.operands[0])):
+            self.narrowed.add(result)
+            return self.cast(distance, result.type)
         elif old.name in _EXACT | _INDEXING:
             type = _holding(interval, *seen)
             if old.name in ("floordiv", "mod") and all(each.fits(uint32) for each in seen):
@@ -118,6 +121,15 @@ class _Narrower(Algebra):
 
     def _holding(self, value: Value) -> ScalarType | None:
         return _holding(self.ranges.of(value)) or (None if value in self.full else int32)
+
+    def _distance(self, difference: Value) -> Value | None:
+        """Return `abs(a - b)` of 32-bit numbers. It fits a uint32, though the difference has 33 bits."""
+        made = self.old_operations.get(difference)
+        type = _holding(*self.ranges.seen[made]) if made and made.name == "sub" else None
+        if not (made and type and difference.type.signed):
+            return None
+        ends = [self.cast(self.value(each), type) for each in made.operands]
+        return self.cast(self.op("sub", self.op("max", *ends), self.op("min", *ends)), uint32)
 
     def _far_shift(self, old: ir.Operation, type: ScalarType | None) -> Value:
         """Every count from 32 up, and every negative one, shifts all of 32 bits away."""

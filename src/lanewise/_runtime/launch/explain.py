@@ -65,7 +65,7 @@ class Explanation(str):
 
 def explanation(typed: TypedKernel, bound: Bound, launch: Launch | None) -> Explanation:
     """Explain the variant that a launch with these arguments gets on the CPU. None is a typical launch."""
-    threads = math.prod((*launch.grid, *launch.block)) / thread_count() if launch else math.inf
+    threads = math.prod((*launch.grid, *launch.block)) if launch else math.inf
     kernel, launch = typed.declaration, launch or typical_launch(typed.function)
     assumptions = typed.assumptions(bound, launch, CPU)
     function = remove_dead_code(drop_checker_notes(typed.function), assumptions)
@@ -107,19 +107,19 @@ def _strategies(plan: Plan, copied: Container[int], written: ir.Function) -> Ite
     for allocation in plan.function.allocations:
         if allocation.space == "shared" and allocation.pointer in ordered and not allocation.strides:
             yield f"`{allocation.name}` is stored in another order, to bring neighbouring threads together"
-    for tally in plan.tallies.values():
-        if tally.number in copied:
-            yield f"each core updates its own copy of `{tally.array.name}`, with no locks"
+    for name in dict.fromkeys(each.array.name for each in plan.tallies.values() if each.number in copied):
+        yield f"each core updates its own copy of `{name}`, with no locks"
     added = [] if has_barriers else [each.after for each in regions if each.after]
     for line in sorted({each.span.line for each in added if each.reason == "block" and each.span}):
         yield f"neighbouring threads go through the loop at line {line} together, to share cache lines"
 
 
 def _is_copied(tally: Tally, parameters: Sequence[ir.Number], threads: float) -> bool:
-    """Say whether a core that runs so many threads would keep its own copy of an array to update."""
+    """Say whether, in a launch of so many threads, a core would keep its own copy of an array to update."""
     folder = Builder()
     verdict = tally.is_worth_copying(
-        lambda at: Term(folder, constant(int64, parameters[at])), Term(folder, constant(float64, threads))
+        lambda at: Term(folder, constant(int64, parameters[at])),
+        *(Term(folder, constant(float64, each)) for each in (threads, thread_count())),
     )
     return verdict.value == TRUE
 

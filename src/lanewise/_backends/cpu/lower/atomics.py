@@ -11,7 +11,7 @@ from lanewise._backends.cpu.lower.counts import count_into_bins
 from lanewise._backends.cpu.lower.gang import Gang, VectorBuilder
 from lanewise._backends.cpu.lower.gathers import TransposedRows, place_of
 from lanewise._backends.cpu.lower.launch import OWN, LaunchView
-from lanewise._backends.cpu.plan.tallies import Tally, neutral
+from lanewise._backends.cpu.plan.tallies import Tally, kind_of, neutral
 from lanewise._ir import nodes as ir
 from lanewise._ir.atomics import updated
 from lanewise._ir.builder import TRUE
@@ -26,7 +26,7 @@ _OFTEN_IDLE = ("cas", "min", "max", "nanmin", "nanmax", "and", "or")
 
 def lower_atomic(gang: Gang, atomic: ir.Atomic, wanted: bool) -> Value:
     """Return the old value in each lane. Unless that is `wanted`, what is returned means nothing."""
-    root, tally = root_of(gang, atomic.address.base), gang.launch.plan.tallies.get(atomic.address.base)
+    root, tally = root_of(gang, atomic.address.base), gang.launch.plan.tallies.get(kind_of(atomic))
     plan = gang.launch.plan
     if plan.geometry.by_block and any(
         atomic.address.base is plan.inputs[at] for at in plan.assumptions.block_private
@@ -49,7 +49,7 @@ def lower_tally_row(gang: Gang, row: Sequence[ir.Atomic]) -> None:
         return
     code, address, type = gang.code, row[0].address, row[0].result.type
     root = root_of(gang, address.base)
-    copy, exists = own_copy(gang.launch, gang.launch.plan.tallies[address.base])
+    copy, exists = own_copy(gang.launch, gang.launch.plan.tallies[kind_of(row[0])])
 
     def add(place: Value, addend: Value) -> None:
         code.write(place, code.op("add", code.read(place, type, copy.memory, len(row)), addend), copy.memory)
@@ -197,7 +197,7 @@ class _Atomic:
             gang.each_lane_quickly(gang.mask, [places.indices, *self.operands], turn)
             return
         if not root.private:
-            tally = gang.launch.plan.tallies.get(self.address.base)
+            tally = gang.launch.plan.tallies.get((self.address.base, self.name, self.type))
             gang.remark("atomic", unless_copied=tally.number if tally else None)
         with gang.each_lane(gang.mask, places.indices, *self.operands) as (lane, scalars):
             turn(lane, scalars)

@@ -57,7 +57,7 @@ class _Copy:
         x, y, z = ((launch.grid_size(axis) * launch.block_size(axis)).cast(float64) for axis in range(3))
         cores = code.term(launch.setting(Job.THREADS)).cast(float64)
         place.set(0)
-        with code.when(tally.is_worth_copying(self._parameter, x * y * z / cores)):
+        with code.when(tally.is_worth_copying(self._parameter, x * y * z, cores)):
             copy = code.value("allocate", pointer, 0, size.value)
             code.write(place.place, copy, OWN)
             exists = code.term(code.apply("address", (copy,), int64)).differs(0)

@@ -59,13 +59,12 @@ def _widest_gang(function: ir.Function, statements: list[ir.Statement], target: 
     do kernels with loops, unless so many values are held at once that they would not stay in registers.
     """
     floats = [value.type for each in statements for value in walk.results(each) if value.type.is_float]
-    moved = [walk.moved(each) for each in statements if isinstance(each, ir.Load | ir.Store)]
-    numbers = floats or [each[0].type for each in moved]
-    doubles = sum(type.bitwidth == 64 for type in numbers) * 2 > len(numbers)
+    doubles = sum(type.bitwidth == 64 for type in floats) * 2 > len(floats)
     loops = any(isinstance(each, ir.Loop) for each in statements) and (
         len(statements) <= LIMITS.widest_gang_statements
         or most_live_values(function) <= LIMITS.widest_gang_values
     )
+    moved = [walk.moved(each) for each in statements if isinstance(each, ir.Load | ir.Store)]
     is_small = not floats and all(
         each[0].type.itemsize * len(each) < 4 or each[0].type.itemsize == 1 for each in moved
     )

@@ -57,7 +57,7 @@ def find_prefetches(body: ir.Block, shapes: Shapes) -> dict[ir.Statement, Prefet
 
 
 def _leaps(loop: ir.Loop, shapes: Shapes) -> bool:
-    """Say whether a loop strides over the grid, or goes down the columns of an array."""
+    """Say whether a loop strides over the grid, goes down an array's columns, or looks up where to go."""
     if any(shapes[value].stride for value in loop.carried):
         return True
     moving = set(loop.carried)
@@ -70,4 +70,7 @@ def _leaps(loop: ir.Loop, shapes: Shapes) -> bool:
             if each.name == "mul" and not isinstance(each.operands[1], ir.Constant):
                 return True
             moving.add(each.result)
+        elif isinstance(each, ir.Load) and each.address.offset in moving:
+            if any(value.type.is_integer and shapes[value].is_uniform for value in each.results):
+                return True
     return False

@@ -15,6 +15,7 @@ from lanewise._backends.cpu.plan.access_patterns import AccessPatterns
 from lanewise._backends.cpu.plan.plan import Plan
 from lanewise._backends.cpu.plan.shapes import Shapes
 from lanewise._backends.cpu.plan.sweeps import Sweep, find_sweep, separate_arrays
+from lanewise._backends.cpu.plan.tallies import kind_of
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._limits import LIMITS
@@ -228,7 +229,8 @@ class Strategies:
                 if isinstance(statement, ir.Load):
                     return _Cost(4 + self.lanes * (0.6 + 0.6 * count), count * 0.5, True)
                 if shapes[statement.address.offset].is_uniform:
-                    return _Cost(8 + registers, 4 if statement.address.base in self.plan.tallies else 20)
+                    is_tally = isinstance(statement, ir.Atomic) and kind_of(statement) in self.plan.tallies
+                    return _Cost(8 + registers, 4 if is_tally else 20)
                 return _Cost(_MISPREDICTED + self.lanes * (1 + is_atomic), count * 0.7 + is_atomic, True)
             case ir.Check():
                 return _Cost(

@@ -109,7 +109,8 @@ class InteriorBounds:
         else:
             self.handed_over[parameter := Value(int64)] = forms.fixed[parameter] = quotient
             forms.sources[parameter] = frozenset({ARGUMENT})
-        most = max(map(abs, (*forms.extent(index), *divisor.size)))
+        most, (least, greatest) = max(map(abs, (*forms.extent(index), *divisor.size))), forms.extent(index)
+        forms.sizes[parameter] = Interval(min(least, 0), max(greatest, 0))  # as the divisor must be positive
         start = row.op("mul", quotient, divisor.low)
         remainder = forms.difference(index, Linear(0, start, start, Interval(-2 * most, 2 * most)))
         for margin in (remainder, forms.difference(forms.sum(divisor, forms.constant(-1)), remainder)):

@@ -27,7 +27,7 @@ from lanewise._types.scalars import int64, uint32, uint64
 
 _Access: TypeAlias = ir.Load | ir.Store | ir.Atomic
 _TRIPS = 8  # that a loop is taken to make, if the number is not known
-_GATHER, _REORDERED_GATHER = 6, 8  # times the cost of a wide access
+_SHUFFLED, _GATHER, _REORDERED_GATHER = 2, 6, 8  # times the cost of a wide access
 _AHEAD = 2**32  # periods, which keep a place from being negative
 
 
@@ -104,7 +104,11 @@ def _best_layout(total: int, weights: dict[_Access, int], shapes: Shapes) -> _La
 
     def is_wide(access: _Access) -> bool:
         """An address that follows no stride may still have a pattern, which a new layout would spoil."""
-        return abs(strides[access] or 0) <= LIMITS.sparseness * size * len(walk.moved(access))
+        return abs(strides[access] or 0) <= size
+
+    def written_cost(access: _Access) -> int:
+        is_near = abs(strides[access] or 0) <= LIMITS.sparseness * size * len(walk.moved(access))
+        return 1 if is_wide(access) else _SHUFFLED if is_near else _GATHER
 
     def cost(pitch: int) -> int:
         wide = (0, pitch * size, -pitch * size)
@@ -113,7 +117,7 @@ def _best_layout(total: int, weights: dict[_Access, int], shapes: Shapes) -> _La
         )
 
     pitches = {abs(strides[each] or 0) // size for each in weights if not is_wide(each)}
-    as_written = sum(weight * (1 if is_wide(each) else _GATHER) for each, weight in weights.items())
+    as_written = sum(weight * written_cost(each) for each, weight in weights.items())
     pitch = min(sorted(each for each in pitches if each * size < total), key=cost, default=0)
     if not pitch or 5 * cost(pitch) > 4 * as_written:
         return None

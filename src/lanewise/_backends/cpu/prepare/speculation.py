@@ -1,4 +1,4 @@
-"""Lets an interior assume that integers read from memory are small, and that such indices are not negative.
+"""Lets an interior assume that integers read from memory are small, and that indices are not negative.
 
 They can then be computed in 32 bits, and need no wrapping round. A *guard* tests each assumption. If one
 fails, the gang starts again in the region as it was written. So guards stand only where the gang has had no
@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable
 
+from lanewise._backends.cpu.abi.geometry import POSITIONS
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.builder import TRUE, Builder
@@ -59,19 +60,20 @@ def speculate(interior: ir.Function, can_rerun: bool, is_narrow: bool) -> ir.Blo
         if each.operands[0].type.is_float and value.type.is_integer
     ]
     data = [value for value in data if value.type.is_integer]
-    if not data:
-        return interior.body
+    positions = [
+        each.result for each in statements if isinstance(each, ir.Query) and each.quantity in POSITIONS
+    ]
     sources, users = walk.sources(interior.body), defaultdict[Value, list[Value]](list)
     for value, among in (*sources.items(), *((value, each.operands) for value, each in operations.items())):
         for each in among:
             users[each].append(value)
-    from_data = walk.closure(data, users)
+    moving = walk.closure([*data, *positions], users)
     allowed = set(statements if can_rerun else _before_effects(interior.body))
     checks = {
         each: test
         for each in statements
         if isinstance(each, ir.Check) and each.bounds and (test := operations.get(each.condition))
-        if test.name == "in_range" and test.operands[0] in from_data
+        if test.name == "in_range" and test.operands[0] in moving
     }
     needs = sources | {
         value: list(each.operands) for value, each in operations.items() if _carries_index(each)
