@@ -238,6 +238,7 @@ class Waits(Warps):
         )
         return fixed(
             node(f"{s} = int64({{}})\n{opening}", self.integer(scope, 1)),
+            node(f"cuda.syncwarp({team})"),  # or a lane that is late might need the lock to get here
             node(leads, fixed(take, fence)),
             node(f"cuda.syncwarp({team})\n{totals}[lane] += {s}\ncuda.syncwarp({team})"),
             node(leads, fixed(fence, give)),

@@ -172,7 +172,8 @@ class RegionRun:
         """Run a row, switching between the interior and the edge function as the bounds say.
 
         The bounds may depend on where they are asked from, as with `i // width`, so they are asked again
-        after each stretch. Each time that they fail, the edge function gets a stretch twice as long.
+        after each stretch. Each time that they fail, the edge function gets a stretch twice as long. The
+        first is as short as it can be, since a gang that reached into the next row would have to gather.
         """
         code, lanes = self.code, self.geometry.lanes
 
@@ -195,7 +196,8 @@ class RegionRun:
             isinstance(each, ir.Query) and (each.quantity, each.axis) == ("first", self.geometry.axis)
             for each in bounds
         )
-        cursor, edge_length = code.variable(int64, initial=first), code.variable(int64, initial=lanes)
+        shortest = 1 if self._slides else lanes
+        cursor, edge_length = code.variable(int64, initial=first), code.variable(int64, initial=shortest)
         with code.forever() as done:
             start = cursor.term()
             low, high, *given = self._bounds(row, start, stop)
@@ -205,13 +207,13 @@ class RegionRun:
             def inside() -> None:
                 (self._overlapping if self.plan.overlap else self._interior)(row, start, end, given, on_edge)
                 cursor.set(end)
-                edge_length.set(lanes)
+                edge_length.set(shortest)
 
             def outside() -> None:
-                ahead = low.apply("min", stop) - start
+                ahead, leftover = low.apply("min", stop) - start, high - start if self._slides else 0
                 distance = (start < low).choose(
                     ahead if self._slides else (ahead + (lanes - 1)) & -lanes,
-                    edge_length.term() if depend_on_start else stop - start,
+                    edge_length.term().apply("max", leftover) if depend_on_start else stop - start,
                 )
                 cursor.set(until := (start + distance).apply("min", stop))
                 edge_length.set(edge_length.term() * 2)
