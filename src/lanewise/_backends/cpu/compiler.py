@@ -178,10 +178,10 @@ class Optimised:
         # The checks' own accesses have no say in how the threads are laid out.
         survey = self.checks.survey if self.checks else None
         self.geometries = find_geometries(
-            survey.function if survey else self.function, self.target, settings.lanes
+            survey.function if survey else self.function, assumptions, self.target, settings.lanes
         )
         if survey and survey.has_events:
-            self.geometries = self.geometries._replace(uses_warps=True, cooperates=True)
+            self.geometries = self.geometries._replace(uses_warps=True, by_block=True)
 
     def add_checks(
         self, function: ir.Function, assumptions: Assumptions, facts: Sequence[ArrayFacts]

@@ -76,7 +76,7 @@ class Geometries(NamedTuple):
     """The facts about one kernel from which `choose` picks a geometry for each shape of launch."""
 
     uses_warps: bool
-    cooperates: bool
+    by_block: bool  # whether its threads cooperate, or it is compiled for one shape of block
     relies_on_step: bool
     sees_blocks: set[int]  # the axes on which it asks about its block, and not only about the grid
     splits_positions: bool  # whether it takes the low bits of an index apart from the others
@@ -94,7 +94,7 @@ class Geometries(NamedTuple):
             )
             in_rows = block[0] % lanes == 0 or block[0] == threads
             return self._by_block(Order.ROWS if in_rows else Order.FLAT, 0, lanes, block)
-        if self.cooperates:
+        if self.by_block:
             axis = self._axis(block)
             if block[axis] < min(self.narrowest, 8) and block[axis] != threads:
                 return self._by_block(Order.FLAT, 0, self.narrowest, block)
@@ -122,6 +122,10 @@ class Geometries(NamedTuple):
             slides=slides,
             walks_columns=walks,
         )
+
+    def packs_rows(self, block: Sequence[int]) -> bool:
+        """Say whether a gang should take several rows of a block, for which it must know the block's shape."""
+        return has_short_rows(block) and self._axis(block) in self.sees_blocks
 
     def _in_odd_blocks(self, axis: int, row: int) -> Geometry:
         """A gang that spanned two blocks would have to gather all that depends on the block's index."""
@@ -161,6 +165,10 @@ class Geometries(NamedTuple):
         if lanes > _HALF_REGISTER and extent % lanes == lanes // 2:  # whole gangs need no masks
             lanes //= 2
         return lanes
+
+
+def has_short_rows(block: Sequence[int]) -> bool:
+    return max(block) <= _HALF_REGISTER // 2 and math.prod(block) >= _HALF_REGISTER
 
 
 def cooperates(function: ir.Function) -> bool:

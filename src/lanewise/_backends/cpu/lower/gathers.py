@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from lanewise._backends.cpu.lower.addressing import Scattered
 from lanewise._backends.cpu.lower.code import new_value, stored
 from lanewise._backends.cpu.lower.gang import SCRATCH, Gang, Lanes, LoadSource, VectorBuilder
+from lanewise._backends.cpu.lower.transposes import to_columns, to_rows
 from lanewise._ir.builder import TRUE
 from lanewise._ir.nodes import Constant, SimdConstant, Value
 from lanewise._ir.terms import Term
@@ -204,13 +205,11 @@ def load_rows(
     ]
     columns = []
     for (_, width), pieces in zip(parts, zip(*loaded, strict=True), strict=True):
-        for k in range(width):
-            picks = tuple(range(k, lanes * width, width))
-            columns.append(
-                code.pure("shuffle", held, lanes, *pieces, details=picks)
-                if width > 1
-                else code.value("pack", held, lanes, *pieces)
-            )
+        columns += (
+            to_columns(code, pieces, width, lanes)
+            if width > 1
+            else [code.value("pack", held, lanes, *pieces)]
+        )
     return [code.cast(each, type) for each in columns]
 
 
@@ -234,12 +233,9 @@ class TransposedRows:
                 for k, each in enumerate(vectors)
             )
         ):
-            picks = tuple(k * gang.lanes + lane for lane in range(gang.lanes) for k in range(count))
-            whole = code.pure(
-                "shuffle", type, len(picks), *(code.cast(each, type) for each in vectors), details=picks
-            )
+            whole = to_rows(code, [code.cast(each, type) for each in vectors])
             source = LoadSource(
-                code.stack(len(picks) * type.itemsize, "rows"), 0, count * type.itemsize, SCRATCH
+                code.stack(whole.lanes * type.itemsize, "rows"), 0, count * type.itemsize, SCRATCH
             )
             code.write(source.start, whole, SCRATCH)
         self.source = source

@@ -20,10 +20,11 @@ from lanewise._backends.cpu.abi.job import PADDING
 from lanewise._backends.cpu.lower.addressing import first_place, is_within_page, root_of, scattered
 from lanewise._backends.cpu.lower.code import USUALLY, stored
 from lanewise._backends.cpu.lower.gang import Gang, LoadSource
-from lanewise._backends.cpu.lower.gathers import gather, scatter, store_run, store_runs
+from lanewise._backends.cpu.lower.gathers import gather, load_rows, scatter, store_run, store_runs
 from lanewise._backends.cpu.lower.lattices import LatticeAccess
 from lanewise._backends.cpu.lower.patterns import Butterfly, TwoRuns
 from lanewise._backends.cpu.lower.tables import permuted_table
+from lanewise._backends.cpu.lower.transposes import goes_by_chunks, to_columns, to_rows
 from lanewise._backends.cpu.plan.access_patterns import AccessPatterns
 from lanewise._backends.cpu.plan.prefetches import Prefetch
 from lanewise._ir import nodes as ir
@@ -76,6 +77,13 @@ class Access:
         return self.root.interleaved or (
             self.root.padded and abs(self.shape.known_stride) * self.gang.lanes <= PADDING
         )
+
+    @property
+    def _has_long_rows(self) -> bool:
+        """Whether the lanes' rows are best loaded one by one, in pieces that fill a chunk of a register."""
+        piece = 16 // self.size
+        is_long = self.count >= piece and abs(self.spacing or 0) > piece
+        return is_long and goes_by_chunks(self.code, self.type, piece, self.gang.lanes)
 
     @property
     def _may_miss(self) -> bool:
@@ -253,6 +261,9 @@ class Access:
     def _load_window(self, start: Value, picks: list[int], mask: Value = TRUE) -> list[Value]:
         gang, code, memory, type = self.gang, self.code, self.root.memory, stored(self.type)
         length, needed = abs(self.spacing or 0) * gang.lanes, max(picks) + self.count
+        if self._has_long_rows:
+            rows = (code.advance(start, pick * self.size) for pick in picks)
+            return load_rows(gang, rows, memory, self.type, self.count)
         if needed < length and not self._is_padded:  # the gap after the last lane may lie outside the array
             if code.target.masks_accesses(self.size):
                 mask = gang.numbers(boolean, [k < needed for k in range(length)])
@@ -266,6 +277,16 @@ class Access:
             whole = code.value("masked_load", type, length, start, mask)
         if self.spacing == 1:
             return [code.cast(whole, self.type)]
+        if (
+            self.spacing
+            and self.count > 1
+            and goes_by_chunks(code, type, self.spacing, gang.lanes)
+            and length == self.spacing * gang.lanes
+        ):
+            return [
+                code.cast(each, self.type)
+                for each in to_columns(code, [whole], self.spacing, gang.lanes)[: self.count]
+            ]
         columns = (tuple(pick + k for pick in picks) for k in range(self.count))
         return [
             code.cast(code.pure("shuffle", type, gang.lanes, whole, details=each), self.type)
@@ -289,7 +310,9 @@ class Access:
         gang, code, memory, type = self.gang, self.code, self.root.memory, stored(self.type)
         (start, starts), length = self._window(), abs(self.spacing or 0) * gang.lanes
         whole, *others = (code.cast(gang.vector(each), type) for each in values)
-        if self.spacing != 1:
+        if self.spacing == self.count > 1:
+            whole = to_rows(code, [whole, *others])
+        elif self.spacing != 1:
             picks = {
                 at + k: k * gang.lanes + lane for lane, at in enumerate(starts) for k in range(self.count)
             }

@@ -10,10 +10,13 @@ from lanewise._backends.cpu.plan.pressure import most_live_values
 from lanewise._backends.cpu.target import Target
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
+from lanewise._ir.assumptions import Assumptions
 from lanewise._limits import LIMITS
 
 
-def find_geometries(function: ir.Function, target: Target, lanes: int | None) -> Geometries:
+def find_geometries(
+    function: ir.Function, assumptions: Assumptions, target: Target, lanes: int | None
+) -> Geometries:
     """`lanes` fixes the width of a gang, which is otherwise chosen to suit the kernel and the processor."""
     statements, steps = list(walk.statements(function.body)), AccessSteps(function)
     queries = [each for each in statements if isinstance(each, ir.Query)]
@@ -21,7 +24,7 @@ def find_geometries(function: ir.Function, target: Target, lanes: int | None) ->
     widest, together = lanes or _widest_gang(function, statements, target), cooperates(function)
     return Geometries(
         uses_warps=any(isinstance(each, ir.Warp) for each in statements),
-        cooperates=together,
+        by_block=together or bool(assumptions.block),
         relies_on_step=together and relies_on_step(function),
         sees_blocks={each.axis for each in queries if each.quantity in ("thread", "block", "lane")},
         splits_positions=_splits_positions(statements),

@@ -18,7 +18,7 @@ def place_threads(function: ir.Function, assumptions: Assumptions, geometry: Geo
 class _Placer(Algebra):
     def __init__(self, function: ir.Function, assumptions: Assumptions, geometry: Geometry) -> None:
         super().__init__(function)
-        self.geometry = geometry
+        self.geometry, self.block_shape = geometry, assumptions.block
         self.unsigned = uint32 if assumptions.narrow else uint64
 
     def statement(self, old: ir.Statement) -> ir.Terminator | None:
@@ -28,6 +28,8 @@ class _Placer(Algebra):
         return None
 
     def _direct(self, quantity: ir.Quantity, axis: int) -> Value:
+        if quantity == "block_size" and self.block_shape:
+            return Constant(self.unsigned, self.block_shape[axis])
         return self.cast(self.query(quantity, axis), self.unsigned)
 
     def _answer(self, quantity: ir.Quantity, axis: int) -> Value:

@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from lanewise._backends.cpu import settings
-from lanewise._backends.cpu.abi.geometry import cooperates
+from lanewise._backends.cpu.abi.geometry import Geometry, cooperates, has_short_rows
 from lanewise._depth import deep_recursion
 from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.nodes import Function
@@ -68,13 +68,23 @@ class CpuProgram:
             return str(optimised(self.module(launch).text, self.target)[0])
 
     def build_for(self, block: Dim3) -> Build:
-        """Threads that cooperate index by their place in the block, so they gain from knowing its shape."""
+        """Threads that index by their place in the block may gain from knowing its shape."""
         if (found := self.builds.get(block) or self.builds.get(None)) is not None:
             return found
-        worth_it = self.options.opt and len(self.builds) < LIMITS.block_shapes and cooperates(self.function)
-        assumptions = replace(self.assumptions, block=block if worth_it else None)
-        build = Build(self.function, assumptions, self.options, self.settings, self.facts)
-        return self.builds.setdefault(assumptions.block, build)
+        generic = self._build(None)
+        if not self.options.opt or len(self.builds) >= LIMITS.block_shapes:
+            return self.builds.setdefault(None, generic)
+        if cooperates(self.function) or (has_short_rows(block) and generic.geometries.packs_rows(block)):
+            return self.builds.setdefault(block, self._build(block))
+        return self.builds.setdefault(None, generic)
+
+    def _build(self, block: Dim3 | None) -> Build:
+        assumptions = replace(self.assumptions, block=block)
+        return Build(self.function, assumptions, self.options, self.settings, self.facts)
+
+    def _geometry(self, launch: Launch, has_interiors: bool) -> Geometry:
+        geometries = self.build_for(launch.block).geometries
+        return geometries.choose(launch.grid, launch.block)._replace(has_interiors=has_interiors)
 
     def has_interiors(self, launch: Launch) -> bool:
         """If most threads of a launch have missed the interiors, code with none will be quicker next time."""
@@ -85,11 +95,8 @@ class CpuProgram:
 
     def module(self, launch: Launch, has_interiors: bool = True) -> Module:
         with deep_recursion():
-            kernel = self.build_for(launch.block).kernel
-            geometry = kernel.geometries.choose(launch.grid, launch.block)
-            return kernel.module(
-                geometry._replace(has_interiors=has_interiors and self.has_interiors(launch))
-            )
+            geometry = self._geometry(launch, has_interiors and self.has_interiors(launch))
+            return self.build_for(launch.block).kernel.module(geometry)
 
     def template(self, launch: Launch) -> JobTemplate:
         known, has_interiors = self.templates.get(launch), self.has_interiors(launch)
@@ -97,8 +104,7 @@ class CpuProgram:
             return known
         with deep_recursion():
             build = self.build_for(launch.block)
-            geometry = build.geometries.choose(launch.grid, launch.block)
-            executable = build.executable(geometry._replace(has_interiors=has_interiors))
+            executable = build.executable(self._geometry(launch, has_interiors))
             if len(self.templates) >= _MAX_TEMPLATES:
                 self.templates.clear()
             checks = build.kernel.checks if build.is_checked else None

@@ -1,0 +1,72 @@
+"""Turns a row of adjacent scalars for each lane into a vector for each column, and back.
+
+Before AVX-512, x86 is quick only at shuffles that keep within *chunks* of 16 bytes. So whole chunks are first
+put in place, and each group of lanes is then transposed inside its own chunk of the registers.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+from lanewise._backends.cpu.lower.code import Code
+from lanewise._ir.nodes import Value
+from lanewise._types.scalars import ScalarType
+
+_CHUNK = 16
+# Each step makes a new vector of two earlier ones: it names them, and picks from a chunk of each.
+# The inputs are numbered first, and the last steps give the results.
+_Steps: TypeAlias = Sequence[tuple[int, int, str]]
+_TWO: _Steps = ((0, 1, "02"), (0, 1, "13"))
+_FOUR: _Steps = (
+    *((0, 1, "0415"), (0, 1, "2637"), (2, 3, "0415"), (2, 3, "2637")),
+    *((4, 6, "0145"), (4, 6, "2367"), (5, 7, "0145"), (5, 7, "2367")),
+)
+_FROM_THREES: _Steps = ((1, 2, "2356"), (0, 1, "1245"), (0, 3, "0346"), (4, 3, "0257"), (4, 2, "1347"))
+_TO_THREES: _Steps = (
+    *((0, 1, "0246"), (1, 2, "1357"), (2, 0, "0257")),
+    *((3, 5, "0246"), (4, 3, "0257"), (5, 4, "1357")),
+)
+# By the size of a scalar and the length of a row.
+_TO_COLUMNS = {(8, 2): _TWO, (4, 3): _FROM_THREES, (4, 4): _FOUR}
+_TO_ROWS = {(8, 2): _TWO, (4, 3): _TO_THREES, (4, 4): _FOUR}
+
+
+def goes_by_chunks(code: Code, type: ScalarType, count: int, lanes: int) -> bool:
+    is_chunked = code.target.is_x86 and not code.target.has_mask_registers
+    return is_chunked and (type.itemsize, count) in _TO_COLUMNS and lanes * type.itemsize >= _CHUNK
+
+
+def to_columns(code: Code, parts: Sequence[Value], count: int, lanes: int) -> list[Value]:
+    """The `parts` hold all the rows, one after another."""
+    type = parts[0].type
+    if not goes_by_chunks(code, type, count, lanes):
+        return [_shuffled(code, parts, range(k, lanes * count, count)) for k in range(count)]
+    size = _CHUNK // type.itemsize
+    firsts = [lane // size * size * count + lane % size for lane in range(lanes)]
+    vectors = [_shuffled(code, parts, [first + k * size for first in firsts]) for k in range(count)]
+    return _within_chunks(code, vectors, _TO_COLUMNS[type.itemsize, count])
+
+
+def to_rows(code: Code, columns: Sequence[Value]) -> Value:
+    """Return all the rows, one after another."""
+    type, count, lanes = columns[0].type, len(columns), columns[0].lanes
+    size = 1
+    if goes_by_chunks(code, type, count, lanes):
+        size, columns = _CHUNK // type.itemsize, _within_chunks(code, columns, _TO_ROWS[type.itemsize, count])
+    starts = (k * lanes + first for first in range(0, lanes, size) for k in range(count))
+    return _shuffled(code, columns, [start + at for start in starts for at in range(size)])
+
+
+def _within_chunks(code: Code, inputs: Sequence[Value], steps: _Steps) -> list[Value]:
+    vectors, lanes = list(inputs), inputs[0].lanes
+    for left, right, digits in steps:
+        size = len(digits)
+        picks = [int(digit) // size * lanes + int(digit) % size for digit in digits]
+        spread = [first + pick for first in range(0, lanes, size) for pick in picks]
+        vectors.append(_shuffled(code, (vectors[left], vectors[right]), spread))
+    return vectors[-len(inputs) :]
+
+
+def _shuffled(code: Code, vectors: Sequence[Value], picks: Sequence[int]) -> Value:
+    return code.pure("shuffle", vectors[0].type, len(picks), *vectors, details=tuple(picks))
