@@ -185,12 +185,12 @@ def _gather_unrolled(
 
 
 def load_rows(
-    gang: Gang, rows: Iterable[Value], memory: str | None, type: ScalarType, count: int
+    gang: Gang, rows: Iterable[Value], memory: str | None, type: ScalarType, count: int, volatile: bool = True
 ) -> list[Value]:
     """Load `count` adjacent scalars from a place for each lane, and return them as `count` vectors.
 
-    Two or four scalars are read as one short vector, and those are then transposed. The reads are volatile,
-    so that LLVM keeps each next to the computing of its address.
+    Two or four scalars are read as one short vector, and those are then transposed. If the reads are
+    `volatile`, LLVM keeps each next to the computing of its address.
     """
     code, held, lanes, parts = gang.code, stored(type), gang.lanes, list[tuple[int, int]]()
     while (at := sum(width for _, width in parts)) < count:
@@ -198,7 +198,7 @@ def load_rows(
         parts.append((at, next(widths, 1)))
     loaded = [
         [
-            code.read(code.advance(row, at * type.itemsize), held, memory, width * (width > 1), True)
+            code.read(code.advance(row, at * type.itemsize), held, memory, width * (width > 1), volatile)
             for at, width in parts
         ]
         for row in rows

@@ -263,7 +263,7 @@ class Access:
         length, needed = abs(self.spacing or 0) * gang.lanes, max(picks) + self.count
         if self._has_long_rows:
             rows = (code.advance(start, pick * self.size) for pick in picks)
-            return load_rows(gang, rows, memory, self.type, self.count)
+            return load_rows(gang, rows, memory, self.type, self.count, volatile=False)
         if needed < length and not self._is_padded:  # the gap after the last lane may lie outside the array
             if code.target.masks_accesses(self.size):
                 mask = gang.numbers(boolean, [k < needed for k in range(length)])
