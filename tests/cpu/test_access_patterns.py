@@ -141,3 +141,45 @@ def test_a_small_local_array_lies_on_the_stack_with_its_lanes_side_by_side():
     compiled = compiled_for("haswell", kernel, ROW, 9)
     assert compiled.plan.arena.stack
     assert not compiled.remarks
+
+
+def rows_kernel(read, written):
+    def kernel(a, picks, out):
+        i = cuda.grid(1)
+        if i < len(out):
+            for k in range(written):
+                total = a.dtype.type(0)
+                for j in range(k % read, read, written):
+                    total += a[i, j] - 2 * a[picks[i], j]
+                out[i, k] = total
+
+    return kernel
+
+
+@pytest.mark.parametrize(
+    ("dtype", "width", "read", "written"),
+    [("f4", 3, 3, 4), ("f4", 4, 4, 3), ("f8", 2, 2, 2), ("i4", 4, 3, 3), ("f4", 9, 9, 4), ("f8", 5, 4, 2)],
+)
+@pytest.mark.sampled(2)
+def test_short_rows_are_taken_apart_and_put_together(dtype, width, read, written, instruction_set, rng):
+    a, picks = rng.integers(0, 99, (83, width)).astype(dtype), rng.permutation(83)
+    out = np.zeros((83, written), dtype)
+    cuda.jit(rows_kernel(read, written))[3, 32](a, picks, out)
+    terms = a - 2 * a[picks]
+    assert_array_equal(out.T, [terms[:, k % read : read : written].sum(1) for k in range(written)])
+
+
+def small_products(a, b, out):
+    m, i, j = cuda.blockIdx.x, cuda.threadIdx.x, cuda.threadIdx.y
+    for k in range(a.shape[2]):
+        out[m, i, j] += a[m, i, k] * b[m, k, j]
+
+
+def test_a_gang_takes_several_rows_of_a_small_block(rng):
+    kernel = cuda.jit(small_products)
+    for side in (4, 3, 2):
+        (a, b), out = rng.integers(0, 9, (2, 11, side, side)), np.zeros((11, side, side), np.int64)
+        geometry = compiled_for("haswell", small_products, a, b, out, block=(side, side)).plan.geometry
+        assert geometry.by_block == (side > 2)
+        kernel[11, (side, side)](a, b, out)
+        assert_array_equal(out, a @ b)

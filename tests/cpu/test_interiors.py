@@ -227,3 +227,37 @@ def test_a_gang_that_is_a_whole_block_does_not_slide():
 
     geometry = compiled_for("skylake-avx512", kernel, PICTURE, block=8).plan.geometry
     assert (geometry.lanes, geometry.full_rows, geometry.slides) == (8, True, False)
+
+
+def row_totals(a, width, trips, out):
+    i = cuda.grid(1)
+    if i < len(out):
+        for k in range(trips):
+            out[i] += a[i * width + k]
+
+
+def test_an_interior_has_no_check_on_rows_whose_width_is_an_argument():
+    assert not compiled_for("haswell", row_totals, ROW, 5, 5, ROW.copy()).usual("in_range")
+
+
+def test_rows_whose_width_is_any_number():
+    kernel, a = cuda.jit(row_totals)[3, 50], np.arange(700)
+    for width in (7, 1, 0, -3, 2**25, 2**62):
+        out = np.zeros(100 if width < 10 else 1, np.int64)
+        kernel(a, width, 4, out)
+        assert out.tolist() == [sum(a[i * width + k] for k in range(4)) for i in range(len(out))]
+    with pytest.raises(IndexError, match="index 700 "):
+        kernel(a, 7, 8, np.zeros(100, np.int64))
+
+
+def test_the_ends_of_rows_in_a_flat_picture(rng):
+    @cuda.jit
+    def kernel(a, width, out):
+        y, x = divmod(cuda.grid(1), width)
+        if y < len(a) // width and x > 0:
+            out[y * width + x] += a[y * width + (x + 1) % width]
+
+    for width in SIZES:
+        a, out = rng.integers(1, 99, (6, width)), np.zeros((6, width), np.int64)
+        kernel[15, 128](a.ravel(), width, out.ravel())
+        assert_array_equal(out, np.roll(a, -1, 1) * (np.arange(width) > 0))

@@ -248,3 +248,16 @@ def test_a_short_loop_does_not_look_for_interrupts(trips, is_bounded):
             a[cuda.grid(1)] ^= k
 
     assert compiled_for("haswell", kernel, ROW).plan.costs.is_bounded == is_bounded
+
+
+def test_a_loop_over_a_range_of_small_arguments_needs_no_test_for_overflow():
+    def kernel(width, out):
+        first = cuda.blockIdx.x * width
+        for i in range(first + cuda.threadIdx.x, first + width, 128):
+            out[0] = i
+
+    def exits(width):
+        (loop,) = compiled_for("haswell", kernel, width, np.zeros(1)).usual(ir.Loop)
+        return len(found(loop, ir.If))
+
+    assert (exits(500), exits(2**40)) == (1, 2)

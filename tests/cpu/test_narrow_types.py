@@ -127,3 +127,40 @@ def test_words_come_apart_in_order(dtype, rng):
     expected = pixels[:, [2, 3, 0, 1]]
     cuda.jit(swap_channels)[1, 64](pixels)
     assert_array_equal(pixels, expected)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_conversions_of_64_bit_integers_round_once_and_saturate(dtype, instruction_set, rng):
+    @cuda.jit
+    def kernel(whole, real, to_real, to_whole):
+        i = cuda.grid(1)
+        to_real[i], to_whole[i] = whole[i], int(real[i])
+
+    whole = np.append(rng.integers(-99, 99, 64), rng.integers(-(2**63), 2**63, 64) >> np.arange(64))
+    whole[-4:] = -(2**63), 2**63 - 1, 2**31, 2**60 + 2**36 + 1
+    real = (whole / 3).astype(dtype)
+    real[[40, 100, 101, 102]] = 2.0**31, np.nan, -np.inf, 1e19
+    to_real, to_whole = np.zeros(128, dtype), np.zeros(128, np.int64)
+    kernel[1, 128](whole, real, to_real, to_whole)
+    assert_array_equal(to_real, whole.astype(dtype))
+    assert to_whole.tolist() == [
+        int(min(max(x, -(2**63)), 2**63 - 1)) if x == x else 0 for x in real.tolist()
+    ]
+
+
+def distances(a, b, wide, narrow):
+    t, total = cuda.threadIdx.x, 0
+    for row in range(len(a)):
+        total += abs(a[row, t] - b[row, t])
+        wide[row, t] = abs(a[row, t] - b[row, t])
+        cuda.syncthreads()
+    narrow[t] = total
+
+
+def test_distances_of_any_32_bit_numbers_are_added_up_across_barriers(rng):
+    a, b = rng.integers(-(2**31), 2**31, (2, 5, 64), np.int32)
+    wide, narrow = np.zeros(a.shape, np.int64), np.zeros(64, np.int32)
+    assert not wide_vectors(compiled_for("haswell", distances, a, b, wide, narrow)) & {"abs", "sub", "add"}
+    cuda.jit(distances)[1, 64](a, b, wide, narrow)
+    assert_array_equal(wide, abs(a.astype(np.int64) - b))
+    assert_array_equal(narrow, wide.sum(0).astype(np.int32))

@@ -125,3 +125,21 @@ def test_the_lanes_of_a_tiled_product_lie_along_the_rows_of_its_matrices():
         "haswell", kernel, *np.zeros((3, 32, 32), np.float32), grid=(2, 2), block=(16, 16)
     )
     assert (compiled.plan.geometry.axis, compiled.remarks) == (0, set())
+
+
+def test_a_tile_whose_threads_each_read_a_row_is_transposed(rng):
+    def kernel(a, out):
+        tile = cuda.shared.array((16, 17), int32)
+        tx, ty = cuda.threadIdx.x, cuda.threadIdx.y
+        tile[ty, tx] = a[ty, tx]
+        cuda.syncthreads()
+        total = 0
+        for k in range(16):
+            total += tile[tx, k] * a[ty, k]
+        out[ty, tx] = total
+
+    a, out = rng.integers(0, 99, (16, 16), np.int32), np.zeros((16, 16), np.int32)
+    (tile,) = compiled_for("haswell", kernel, a, out, block=(16, 16)).plan.function.allocations
+    assert tile.strides is None
+    cuda.jit(kernel)[1, (16, 16)](a, out)
+    assert (out == a @ a.T).all()

@@ -81,6 +81,26 @@ def test_elements_that_no_thread_updates_stay_as_they_were(update, combine, dtyp
     assert_array_equal(bins, expected)
 
 
+def extremes(values, labels, table, overall):
+    i = cuda.grid(1)
+    if i < len(values):
+        cuda.atomic.min(table, (labels[i], 0), values[i])
+        cuda.atomic.max(table, (labels[i], 1), values[i])
+        cuda.atomic.add(table, (labels[i], 2), values[i])
+        cuda.atomic.max(overall, 0, values[i])
+        cuda.atomic.add(overall, 1, 1)
+
+
+def test_each_kind_of_atomic_has_a_copy_if_its_elements_are_its_own(rng):
+    values, labels = rng.integers(-999, 999, 50_000, np.int32), rng.integers(0, 4, 50_000)
+    table, overall = np.full((5, 3), 7, np.int32), np.full(3, 7)
+    assert len(compiled_for("haswell", extremes, values, labels, table, overall).plan.tallies) == 5
+    cuda.jit(extremes)[400, 128](values, labels, table, overall)
+    groups = [np.append(values[labels == label], 7) for label in range(5)]
+    assert table.tolist() == [[each.min(), each.max(), each.sum()] for each in groups]
+    assert overall.tolist() == [values.max(), 50_007, 7]
+
+
 def add_up_points(points, labels, sums):
     i = cuda.grid(1)
     if i < len(points):

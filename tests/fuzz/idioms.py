@@ -49,6 +49,8 @@ class Idioms(Statements):
             (1.5, lambda: self.transpose(scope)),
             (1.5, lambda: self.permutation(scope)),
             (4, lambda: self.tally(scope)),
+            (0.7, lambda: self.statistics(scope)),
+            (1.2, lambda: self.adjacent_numbers(scope)),
             (2, lambda: self.inner_loop(scope)),
         )
 
@@ -354,6 +356,37 @@ class Idioms(Statements):
             (2, lambda: wrapper(rng.choice(["{}", "if g < n:\n    {}"]), updates)),
             (1, lambda: wrapper("if {}:\n    {}", self.condition(scope, 1), updates)),
             (1, lambda: wrapper(f"for _ in range(g, n * 2, {world.threads}):\n    {{}}", updates)),
+        )
+
+    def statistics(self, scope):
+        """Update each column of a table with an atomic of its own kind."""
+        world, rng = self.world, self.rng
+        type, rows = rng.choice(["int32", "int64", "uint32"]), rng.choice([(), (1,), (5,)])
+        names = rng.choices(["add", "min", "max", "xor"], k=rng.randint(2, 4))
+        table, keys = world.array("tally", type, (*rows, len(names))), self.source("int32", (world.threads,))
+        row = "".join(f"{keys}[g] % {each}, " for each in rows)
+        self.has_tallies = True
+        updates = (
+            node(f"cuda.atomic.{name}({table}, ({row}{column}), {type}({{}}))", self.integer(scope, 1))
+            for column, name in enumerate(names)
+        )
+        return wrapper(rng.choice(["{}", "if g < n:\n    {}"]), tuple(updates))
+
+    def adjacent_numbers(self, scope):
+        """Read some adjacent numbers of a row, as of a point or a small matrix, and write a row."""
+        world, rng, type = self.world, self.rng, self.rng.choice(["float32", "float32", "int32", "float64"])
+        wide, written, s = rng.choice([2, 3, 3, 4, 4, 6, 9, 12]), rng.randint(2, 4), world.name("s")
+        source, target = (
+            world.array(stem, type, (world.threads, n)) for stem, n in (("a", wide), ("out", written))
+        )
+        rows = ["g", "g", f"{self.source('int32', (world.threads,))}[g] % {world.threads}"]
+        read = range(first := rng.choice([0, 0, 1]), max(wide - rng.choice([0, 0, 1]), first + 1))
+        row, place = rng.choice(rows), rng.choice(["g", "g", f"{world.threads - 1} - g"])
+        lines = [f"{s} = {''.join(f'{source}[{row}, {k}], ' for k in read)}"]
+        terms = (" - ".join(f"{s}[{k % len(read)}]" for k in range(at, 12, written)) for at in range(written))
+        lines.append(f"{', '.join(f'{target}[{place}, {k}]' for k in range(written))} = {', '.join(terms)}")
+        return wrapper(
+            rng.choice(["{}", "if g < n:\n    {}", "if g % 7:\n    {}"]), (node("\n".join(lines)),)
         )
 
     def inner_loop(self, scope):

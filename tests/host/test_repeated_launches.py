@@ -251,3 +251,17 @@ def test_fresh_functions_as_arguments_do_not_pile_up(monkeypatch):
 def test_the_address_of_an_array_is_numpys():
     for array in (np.zeros(3), np.zeros(9, np.uint8)[3:], np.zeros((2, 3)).T[::-1], np.rec.array([(1, 2)])):
         assert address_of(array) == array.ctypes.data
+
+
+@pytest.mark.parametrize("kind", [int, np.int32, np.int64, np.uint32])
+def test_an_integer_that_stops_being_small(kind, repeated):
+    @cuda.jit
+    def kernel(pair, out):
+        i = cuda.grid(1)
+        out[i] = (i + pair[0]) // 3 if pair[1] * 8 < i else -1
+
+    launch, out = kernel[1, 40], np.zeros(40, np.int64)
+    for first, second in [(5, 1), (2**31 - 1, 1), (5, 2**29 + 1), (-7, -1), (2**29, 0)]:
+        if kind is not np.uint32 or first > 0:
+            repeated(launch, (kind(first), kind(second)), out)
+            assert out.tolist() == [(i + first) // 3 if second * 8 < i else -1 for i in range(40)]

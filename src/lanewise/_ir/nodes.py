@@ -487,6 +487,7 @@ Statement: TypeAlias = (
     | Reload
     | Instruction
 )
+Access: TypeAlias = Load | Store | Atomic
 Terminator: TypeAlias = Yield | Break | Exit
 
 

@@ -19,7 +19,6 @@ from lanewise._span import Span
 
 WARP_SIZE = 32
 
-_Access: TypeAlias = ir.Load | ir.Store | ir.Atomic
 _Nested: TypeAlias = ir.If | ir.Scope | ir.Loop
 _Meeting: TypeAlias = ir.Barrier | ir.BlockCount | ir.Warp
 # Where a thread stops: at a statement that needs others, or in a loop whose next trip is the same as the last
@@ -51,7 +50,7 @@ class Thread:
             if isinstance(statement, ir.Operation):
                 operands, result = statement.operands, statement.result
                 values[result] = evaluate(statement.name, self.get(operands), operands[-1].type, result.type)
-            elif isinstance(statement, _Access):
+            elif isinstance(statement, ir.Access):
                 self.patience -= 1
                 if self.patience < 0:
                     yield None
@@ -121,7 +120,7 @@ class Thread:
             if changes == self.machine.changes:  # it may be waiting, so others go first
                 yield loop if (previous, meetings) == (state, self.meetings) else None
 
-    def access(self, statement: _Access) -> None:
+    def access(self, statement: ir.Access) -> None:
         machine, start = self.machine, self.locate(statement.address)
         match statement:
             case ir.Load(_, results):

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,6 @@ from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.nodes import Constant, Value
 
-_Access: TypeAlias = ir.Load | ir.Store | ir.Atomic
 _EXACT = {"add": np.add, "sub": np.subtract, "mul": np.multiply}
 
 
@@ -33,9 +32,9 @@ class Owned(NamedTuple):
 class Ownership:
     def __init__(self, function: ir.Function) -> None:
         self._function, self._indices = function, OwnIndices(function)
-        self._accesses = defaultdict[Value, list[_Access]](list)
+        self._accesses = defaultdict[Value, list[ir.Access]](list)
         for each in walk.statements(function.body):
-            if isinstance(each, _Access):
+            if isinstance(each, ir.Access):
                 self._accesses[each.address.base].append(each)
 
     def at(self, grid: Sequence[int], block: Sequence[int], overlapping: Container[Value]) -> Owned:
@@ -44,7 +43,7 @@ class Ownership:
         threads = blocks + [("thread", axis) for axis in range(3) if block[axis] > 1]
         found = [
             {root for root in self._arrays(kind, needed) if root not in overlapping}
-            for kind, needed in ((ir.Load, threads), (ir.Store, threads), (_Access, blocks))
+            for kind, needed in ((ir.Load, threads), (ir.Store, threads), (ir.Access, blocks))
         ]
         for each in self._function.allocations:
             for kind, roots in zip((ir.Load, ir.Store), found, strict=False):
@@ -64,7 +63,7 @@ class Ownership:
             if told is None or all(each in told or ("global", each[1]) in told for each in needed):
                 yield root
 
-    def _are_apart(self, accesses: Sequence[_Access], block: Sequence[int]) -> bool:
+    def _are_apart(self, accesses: Sequence[ir.Access], block: Sequence[int]) -> bool:
         """Work out each thread's bytes of a shared array, up to multiples of what is not known."""
         threads, known = np.indices(block).reshape(3, -1), dict[Value, tuple[Any, int]]()
 

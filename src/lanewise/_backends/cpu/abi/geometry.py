@@ -124,7 +124,7 @@ class Geometries(NamedTuple):
         )
 
     def packs_rows(self, block: Sequence[int]) -> bool:
-        """Say whether a gang should take several rows of a block, for which it must know the block's shape."""
+        """Say whether a gang should take several rows of a block. It must then know the block's shape."""
         return has_short_rows(block) and self._axis(block) in self.sees_blocks
 
     def _in_odd_blocks(self, axis: int, row: int) -> Geometry:

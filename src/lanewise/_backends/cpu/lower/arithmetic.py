@@ -44,7 +44,7 @@ def lower_operation(gang: Gang, operation: ir.Operation) -> None:
 
 
 def _guessed(gang: Gang, operation: ir.Operation) -> Values:
-    """Return the values whose guesses must hold too. An index that is in range as it stands is not wrapped."""
+    """Return the values whose guesses must hold too. An index that is already in range is not wrapped."""
     wrap = gang.operations.get(operation.operands[0]) if operation.name == "in_range" else None
     if wrap and wrap.name == "wrap_index" and gang.shapes[wrap.operands[0]].stride:
         return (*wrap.operands, operation.operands[1])

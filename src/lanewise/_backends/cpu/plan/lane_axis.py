@@ -7,7 +7,6 @@ access moves from one thread to the next, along each axis. A wrong estimate cost
 from __future__ import annotations
 
 from collections import defaultdict
-from typing import TypeAlias
 
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
@@ -18,7 +17,6 @@ NEAR = 32  # bytes
 _KEEPS_STEP = frozenset(
     {"cast", "add", "sub", "neg", "abs", "min", "max", "mod", "and", "wrap_index", "select"}
 )
-_Access: TypeAlias = ir.Load | ir.Store | ir.Atomic
 
 
 class AccessSteps:
@@ -33,7 +31,7 @@ class AccessSteps:
             if isinstance(each, ir.Query) and each.quantity in ("thread", "block", "global")
         ]
         used = {query.axis for query in self._indices}
-        self._weights: dict[_Access, int] = {}  # more than 1 inside loops
+        self._weights: dict[ir.Access, int] = {}  # more than 1 inside loops
         self._steps = {axis: self.along(axis) for axis in used if len(used) > 1}
         self.best_axes = sorted(range(3), key=lambda axis: (axis not in used, self._cost(axis)))
 
@@ -52,7 +50,7 @@ class AccessSteps:
             for access, weight in self._weights.items()
         )
 
-    def _moves(self, access: _Access, axis: int) -> int:
+    def _moves(self, access: ir.Access, axis: int) -> int:
         return self._steps.get(axis, {}).get(access.address.offset, 0)
 
     def _cost(self, axis: int) -> int:
@@ -61,7 +59,7 @@ class AccessSteps:
         for access, step in moving.items():
             steps[access.address.base].add(step)
 
-        def cost(access: _Access, step: int) -> int:
+        def cost(access: ir.Access, step: int) -> int:
             is_tile = access.address.base in self._tiles
             if step <= NEAR:
                 return 8 * len(walk.moved(access)) if is_tile else 8

@@ -70,7 +70,7 @@ def _leaps(loop: ir.Loop, shapes: Shapes) -> bool:
             if each.name == "mul" and not isinstance(each.operands[1], ir.Constant):
                 return True
             moving.add(each.result)
-        elif isinstance(each, ir.Load) and each.address.offset in moving:
-            if any(value.type.is_integer and shapes[value].is_uniform for value in each.results):
-                return True
+        looked_up = each.results if isinstance(each, ir.Load) and each.address.offset in moving else ()
+        if any(value.type.is_integer and shapes[value].is_uniform for value in looked_up):
+            return True
     return False

@@ -8,7 +8,7 @@ at run time. Costs are rough counts of cycles.
 from __future__ import annotations
 
 from itertools import islice
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from lanewise._analysis.loops import Counter, counter_of, has_one_exit
 from lanewise._backends.cpu.plan.access_patterns import AccessPatterns
@@ -24,7 +24,6 @@ _NEED_THE_GANG = (ir.Warp, ir.Suspend, ir.Spill, ir.Reload, ir.Call, ir.Fence, i
 _SLOW = frozenset({"div", "sqrt", "floordiv", "mod"})
 _TRIPS = 6  # that an inner loop is taken to make
 _MISPREDICTED = 14  # cycles that a mispredicted jump costs
-_Access: TypeAlias = ir.Load | ir.Store | ir.Atomic
 
 
 class _Cost(NamedTuple):
@@ -76,7 +75,7 @@ class Strategies:
             return False
         inside = list(islice(walk.statements(arm), LIMITS.whole_arm_statements + 1))
         return len(inside) <= LIMITS.whole_arm_statements and any(
-            isinstance(each, _Access) for each in inside
+            isinstance(each, ir.Access) for each in inside
         )
 
     def is_monotonic(self, test: ir.Operation) -> bool:
@@ -104,7 +103,7 @@ class Strategies:
         """Say whether such a lane would be quicker by itself, with no masks on its accesses."""
         inside = list(islice(walk.statements(arm), LIMITS.copied_statements + 1)) if self.is_wanted else []
         is_masked = any(
-            isinstance(each, _Access) and self.shapes[each.address.offset].stride != 0 for each in inside
+            isinstance(each, ir.Access) and self.shapes[each.address.offset].stride != 0 for each in inside
         )
         return is_masked and self._can_be_scalar(inside)
 
@@ -168,7 +167,7 @@ class Strategies:
             has_loop or self._may_meet(a, b) for a in accesses if not isinstance(a, ir.Load) for b in accesses
         )
 
-    def _may_meet(self, a: _Access, b: _Access) -> bool:
+    def _may_meet(self, a: ir.Access, b: ir.Access) -> bool:
         """Say whether two accesses, made by different lanes, may have a byte in common."""
         offsets, shape = self.plan.arena.offsets, self.shapes[a.address.offset]
         if a.address.base is not b.address.base:
@@ -192,7 +191,7 @@ class Strategies:
         )
         return sum(not awaited.isdisjoint(each.results) for each in loads)
 
-    def _is_dense(self, access: _Access) -> bool:
+    def _is_dense(self, access: ir.Access) -> bool:
         """Say whether a few wide accesses will do for the whole gang."""
         offset, lattices = access.address.offset, self.patterns.lattices
         most = 8 * len(walk.moved(access)) * LIMITS.sparseness

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from lanewise._analysis.alignment import Alignments
 from lanewise._analysis.loops import counter_of
@@ -25,7 +25,6 @@ from lanewise._limits import LIMITS
 from lanewise._passes.algebra import Algebra
 from lanewise._types.scalars import int64, uint32, uint64
 
-_Access: TypeAlias = ir.Load | ir.Store | ir.Atomic
 _TRIPS = 8  # that a loop is taken to make, if the number is not known
 _SHUFFLED, _GATHER, _REORDERED_GATHER = 2, 6, 8  # times the cost of a wide access
 _AHEAD = 2**32  # periods, which keep a place from being negative
@@ -46,7 +45,7 @@ def reorder_shared_arrays(function: ir.Function, assumptions: Assumptions, geome
     shapes = ShapeRules(function, Ranges(function, assumptions), geometry, geometry.lanes).of_body(
         function.body
     )
-    weights = defaultdict[Value, dict[_Access, int]](dict)
+    weights = defaultdict[Value, dict[ir.Access, int]](dict)
     for access, weight in _weighted_accesses(function.body, 1):
         weights[access.address.base][access] = weight
     layouts = {
@@ -72,15 +71,15 @@ def _plain_arrays(function: ir.Function) -> list[ir.Allocation]:
         for node in (*block.statements, block.end):
             if isinstance(node, ir.Subroutine):
                 escaping.update(walk.used_values(node.body))
-            elif not isinstance(node, _Access):
+            elif not isinstance(node, ir.Access):
                 escaping.update(walk.operands(node))
     return [each for each in arrays if each.pointer not in escaping]
 
 
-def _weighted_accesses(block: ir.Block, weight: int) -> Iterator[tuple[_Access, int]]:
+def _weighted_accesses(block: ir.Block, weight: int) -> Iterator[tuple[ir.Access, int]]:
     """Yield each access, with an estimate of the scalars that it moves in one thread."""
     for statement in block.statements:
-        if isinstance(statement, _Access):
+        if isinstance(statement, ir.Access):
             yield statement, weight * len(walk.moved(statement))
         trips = _trips(statement) if isinstance(statement, ir.Loop) else 1
         for inner in () if isinstance(statement, ir.Subroutine) else walk.blocks(statement):
@@ -95,18 +94,18 @@ def _trips(loop: ir.Loop) -> int:
     return _TRIPS
 
 
-def _best_layout(total: int, weights: dict[_Access, int], shapes: Shapes) -> _Layout | None:
+def _best_layout(total: int, weights: dict[ir.Access, int], shapes: Shapes) -> _Layout | None:
     """Return the layout with the cheapest accesses, if it is clearly better than the one as written."""
     sizes = {walk.moved(each)[0].type.itemsize for each in weights}
     if len(sizes) != 1:
         return None
     (size,), strides = sizes, {each: shapes[each.address.offset].stride for each in weights}
 
-    def is_wide(access: _Access) -> bool:
+    def is_wide(access: ir.Access) -> bool:
         """An address that follows no stride may still have a pattern, which a new layout would spoil."""
         return abs(strides[access] or 0) <= size
 
-    def written_cost(access: _Access) -> int:
+    def written_cost(access: ir.Access) -> int:
         is_near = abs(strides[access] or 0) <= LIMITS.sparseness * size * len(walk.moved(access))
         return 1 if is_wide(access) else _SHUFFLED if is_near else _GATHER
 

@@ -36,7 +36,6 @@ from lanewise._types.scalars import int64
 
 _NARROWEST = 8  # threads in a row of the block
 _DEEPEST = 12  # operations from the counter to an offset
-_Access = ir.Load | ir.Store | ir.Atomic
 
 
 class _Tile(NamedTuple):
@@ -64,7 +63,7 @@ def load_tiles_by_rows(function: ir.Function, assumptions: Assumptions) -> ir.Fu
     def is_unobserved(loop: ir.Loop, beside: Sequence[ir.Statement]) -> bool:
         read, written = (_bases(loop.body.statements, kind) for kind in (ir.Load, ir.Store))
         pairs = [(a, b) for a in read for b in changed]
-        pairs += [(a, b) for a in written for b in _bases(beside, _Access)]
+        pairs += [(a, b) for a in written for b in _bases(beside, ir.Access)]
         return written <= shared and not any(aliases.may_share(*pair) for pair in pairs)
 
     chosen = {
@@ -189,7 +188,7 @@ def _is_anyones(loop: ir.Loop, team: Dependence) -> bool:
 
 def _bases(statements: Iterable[ir.Statement], kind: type | UnionType) -> set[Value]:
     inside = walk.statements(ir.Block(list(statements)))
-    return {each.address.base for each in inside if isinstance(each, _Access) and isinstance(each, kind)}
+    return {each.address.base for each in inside if isinstance(each, ir.Access) and isinstance(each, kind)}
 
 
 def _pieces(tile: _Tile, block: Sequence[int], axis: int) -> int:
