@@ -261,3 +261,28 @@ def test_the_ends_of_rows_in_a_flat_picture(rng):
         a, out = rng.integers(1, 99, (6, width)), np.zeros((6, width), np.int64)
         kernel[15, 128](a.ravel(), width, out.ravel())
         assert_array_equal(out, np.roll(a, -1, 1) * (np.arange(width) > 0))
+
+
+def test_a_flat_picture_whose_first_hundreds_of_rows_have_no_interior():
+    @cuda.jit
+    def kernel(out, width, first):
+        i = cuda.grid(1)
+        y, x = i // width, i % width
+        if x >= first - y and x < width - 1:
+            out[i] = x + y
+
+    out, (y, x) = np.zeros((4096, 64), np.int64), np.indices((4096, 64))
+    kernel[1024, 256](out.ravel(), 64, 200)
+    assert_array_equal(out, (x + y) * ((x >= 200 - y) & (x < 63)))
+
+
+def test_arguments_that_change_sign_need_few_variants():
+    @cuda.jit
+    def kernel(a, first, second, third):
+        a[4 + first + second + third] += 1
+
+    a, programs = np.zeros(8, np.int64), set()
+    for signs in np.ndindex(2, 2, 2):
+        kernel[1, 1](a, *(1 - 2 * each for each in signs))
+        programs.add(kernel.inspect_llvm(kernel.signatures[0]))
+    assert a.tolist() == [0, 1, 0, 3, 0, 3, 0, 1] and len(programs) <= 4

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable
 
+from lanewise._analysis.intervals import whole
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.nodes import Constant, Value
+from lanewise._types.scalars import int64
 
 
 def find_full_uses(
@@ -21,7 +23,8 @@ def find_full_uses(
     exchanges: dict[str | ir.Warp, Value] = {}
     reloads = defaultdict[ir.Slot, list[Value]](list)
     for each in walk.statements(function.body):
-        if isinstance(each, ir.Reload) and each.slot.owner == "thread":
+        # A slot's bounds must stay true when it holds only a low half.
+        if isinstance(each, ir.Reload) and each.slot.owner == "thread" and each.slot.bounds == whole(int64):
             reloads[each.slot].append(each.result)
     for each in walk.statements(function.body):
         operands = walk.operands(each)

@@ -41,7 +41,7 @@ def array_usage(function: ir.Function) -> list[ArrayUsage]:
     ]
 
 
-def steering_parameters(function: ir.Function) -> list[int]:
+def steering_parameters(function: ir.Function) -> tuple[int, ...]:
     """Return the positions of the integer arguments from which an index or a condition is computed."""
     of_arrays = {position for each in function.arrays for position in (*each.shape, *each.strides)}
     integers = {
@@ -50,14 +50,14 @@ def steering_parameters(function: ir.Function) -> list[int]:
         if value.type.is_integer and value.type.bitwidth >= 32 and position not in of_arrays
     }
     if not integers:
-        return []
+        return ()
     ends = [
         each.condition if isinstance(each, ir.If | ir.Check) else each.address.offset
         for each in walk.statements(function.body)
         if isinstance(each, ir.If | ir.Check | ir.Load | ir.Store | ir.Atomic)
     ]
     inputs = {value: among for value, among in walk.inputs(function.body).items() if not value.type.is_float}
-    return sorted(integers[each] for each in walk.closure(ends, inputs) & integers.keys())
+    return tuple(sorted(integers[each] for each in walk.closure(ends, inputs) & integers.keys()))
 
 
 def _atomic_sizes(function: ir.Function) -> defaultdict[ir.Value, set[int]]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar, cast
 
 from lanewise._backends.cpu import settings
@@ -56,7 +55,7 @@ class Derivatives:
 
     def family(self, bound: Bound, launch: Launch, device: Device) -> Family:
         def chosen() -> Family:
-            assumptions = replace(self.marked.assumptions(bound, launch, device), counts=())
+            assumptions = self.marked.assumptions(bound, launch, device)
             return _remembered(
                 self._families, (assumptions, device), lambda: Family(self.marked, assumptions, device)
             )

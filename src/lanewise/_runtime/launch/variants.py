@@ -87,20 +87,26 @@ class TypedKernel:
         ranges = bound.ranges + self.captured.ranges
         return len(ranges) < 2 or are_disjoint(ranges, self.written)
 
-    def _counts(self, bound: Bound) -> tuple[int, ...]:
-        """Return the positions of the integers that steer the kernel, and are as small as sizes are."""
+    def counts(self, bound: Bound) -> tuple[int, ...]:
+        """Return the positions of the integers that steer the kernel, and have always been small.
+
+        One that has once been large or negative is left out for good, or each mix would need its own variant.
+        """
         given = bound.parameters
-        return tuple([at for at in self._steering if at < len(given) and 0 <= given[at] <= NARROW_COUNT])
+        counts = tuple([at for at in self._steering if at < len(given) and 0 <= given[at] <= NARROW_COUNT])
+        self._steering = counts
+        return counts
 
     def _conversions(self, bound: Bound) -> list[Conversion]:
         return conversions(tuple(map(typeof, bound.values)), self.types)
 
     def variant(self, bound: Bound, launch: Launch, device: Device) -> Variant:
         """Return what runs a launch with these arguments, or raise an error if nothing can."""
-        key = bound.key, self.is_disjoint(bound), launch.is_narrow, self._counts(bound), device
+        counts = self.counts(bound)
+        key = bound.key, self.is_disjoint(bound), launch.is_narrow, counts, device
         variant = self._variants.get(key)
         if variant is None:
-            variant = self._new_variant(bound, launch, device)
+            variant = self._new_variant(bound, launch, device, counts)
             if len(self._variants) >= _MOST_KEYS:
                 self._variants.clear()
             self._variants[key] = variant
@@ -113,12 +119,14 @@ class TypedKernel:
             )
         return variant
 
-    def assumptions(self, bound: Bound, launch: Launch, device: Device) -> Assumptions:
+    def assumptions(
+        self, bound: Bound, launch: Launch, device: Device, counts: tuple[int, ...] = ()
+    ) -> Assumptions:
         """Return all the facts about a launch that are worth compiling in."""
         arrays = bound.traits + self.captured.traits
         narrow = launch.is_narrow and all(traits.narrow for traits in arrays)
         # A conversion may change a number, or move those after it.
-        counts = () if not self._steering or self._conversions(bound) else self._counts(bound)
+        counts = () if counts and self._conversions(bound) else counts
         facts = self._for_arrays(arrays, device)
         return replace(facts, disjoint=self.is_disjoint(bound), narrow=narrow, counts=counts)
 
@@ -136,12 +144,13 @@ class TypedKernel:
                 total += -total % allocation.alignment + allocation.size
         return total
 
-    def _new_variant(self, bound: Bound, launch: Launch, device: Device) -> Variant:
+    def _new_variant(self, bound: Bound, launch: Launch, device: Device, counts: tuple[int, ...]) -> Variant:
         arrays = bound.traits + self.captured.traits
         for usage, traits in zip(self.usages, arrays, strict=True):
             require_same(device, traits.device or device, f"the array `{usage.array.name}`")
             check_usage(usage, traits)
-        assumptions, programs = self.assumptions(bound, launch, device), self._programs.get(device, {})
+        assumptions = self.assumptions(bound, launch, device, counts)
+        programs = self._programs.get(device, {})
         if assumptions not in programs and len(programs) >= LIMITS.specialised_variants:
             generic = assumptions_for(self.usages, list(map(generic_traits, arrays, self.array_types)), False)
             assumptions = replace(generic, disjoint=assumptions.disjoint, narrow=assumptions.narrow)

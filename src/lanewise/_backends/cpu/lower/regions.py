@@ -216,7 +216,7 @@ class RegionRun:
                     edge_length.term().apply("max", leftover) if depend_on_start else stop - start,
                 )
                 cursor.set(until := (start + distance).apply("min", stop))
-                edge_length.set(edge_length.term() * 2)
+                edge_length.set((start < low).choose(edge_length.term(), edge_length.term() * 2))
                 on_edge(start, until)
 
             fits = (low <= start) & (start < end)
