@@ -24,13 +24,15 @@ GROUPS = {
     "set4": "twelve more, which were written after the tuning for the others",
     "set5": "sixteen more, from the classic suites and from Numba's users, written without a look at the compiler",
     "set6": "sixteen more, written in the same way",
+    "set7": "24 more, written in the same way",
+    "set8": "24 more, which the compiler has not been tuned for",
     "styles": "48 kernels that are written in many different ways",
     "hot-cells": "float atomics on a few cells, and on one",
     "copies": "a plain copy, and a grid-stride loop",
     "everyday": "the short kernels of tutorials",
 }
-SETS = ("set1", "set2", "set3", "set4", "set5", "set6")
-UNIONS = {"set1 to set6": SETS, "classic, set1 to set6 and styles": ("classic", *SETS, "styles")}
+SETS = ("set1", "set2", "set3", "set4", "set5", "set6", "set7")
+UNIONS = {"set1 to set7": SETS, "classic, set1 to set8 and styles": ("classic", *SETS, "set8", "styles")}
 
 
 def parse():

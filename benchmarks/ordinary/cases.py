@@ -36,7 +36,8 @@ def workload(group):
     """Register a function that makes a case. Its family is the name of its module, or of the package of a long one."""
 
     def register(make):
-        family = make.__module__.removeprefix(f"{__package__}.").removeprefix("styles.").partition(".")[0]
+        path = make.__module__.removeprefix(f"{__package__}.").split(".")
+        family = path[path[0] in ("styles", "fields")]
         WORKLOADS[make.__name__] = Workload(family, group, make)
         return make
 
