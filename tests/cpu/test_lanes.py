@@ -325,3 +325,14 @@ def test_halves_in_a_gang_of_one_lane():
     with settings.overridden(lanes=1):
         kernel[1, 7](cuda.as_vectors(a), out)
     assert out[:, 4].tolist() == out[:, 5].tolist() == a.sum(axis=1).tolist()
+
+
+def test_positions_divided_by_negative_numbers(instruction_set):
+    @cuda.jit
+    def kernel(out):
+        i = cuda.blockIdx.x * 64 + cuda.threadIdx.x
+        out[i] = -(i // -32), i % -32, 2 * i // -(2**31), i % -(2**40)
+
+    out, i = np.zeros((128, 4), np.int64), np.arange(128)
+    kernel[2, 64](out)
+    assert_array_equal(out.T, [-(i // -32), i % -32, 2 * i // -(2**31), i % -(2**40)])

@@ -363,7 +363,10 @@ class Idioms(Statements):
         world, rng = self.world, self.rng
         type, rows = rng.choice(["int32", "int64", "uint32"]), rng.choice([(), (1,), (5,)])
         names = rng.choices(["add", "min", "max", "xor"], k=rng.randint(2, 4))
-        table, keys = world.array("tally", type, (*rows, len(names))), self.source("int32", (world.threads,))
+        table, keys = (
+            world.array("tally", type, (*rows, len(names)), "C"),
+            self.source("int32", (world.threads,)),
+        )
         row = "".join(f"{keys}[g] % {each}, " for each in rows)
         self.has_tallies = True
         updates = (

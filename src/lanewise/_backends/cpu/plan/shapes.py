@@ -189,10 +189,11 @@ class ShapeRules:
             return 0 if known < 0 or 1 << min(known, 64) >= low_bits else None
         if other.multiple < low_bits:
             return None
-        if name in ("or", "xor") or (name == "mod" and known):
+        divides = known is not None and known > 0  # by a negative number, the quotient changes after lane 0
+        if name in ("or", "xor") or (name == "mod" and divides):
             return stride
         is_below = name == "lt" if leads else name == "le"
-        return 0 if name == "and" or (name == "floordiv" and known) or is_below else None
+        return 0 if name == "and" or (name == "floordiv" and divides) or is_below else None
 
 
 class Shapes(Uniformity[Shape]):
