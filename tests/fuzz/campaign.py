@@ -139,7 +139,7 @@ def campaign(options):
         tree, choices = generate(seed, options.style), configurations(seed, options.limits, options.style)
         choices = [
             choice
-            for choice in choices
+            for choice in choices[: 1 if options.once else None]
             if not options.plant or (choice["device"] == "cpu" and "check" not in choice)
         ]
         runs.update("checked" if "check" in choice else choice["device"] for choice in choices)
@@ -189,6 +189,9 @@ def main():
     parser.add_argument("--shrink", type=int, default=150, help="smaller kernels to try for each finding")
     parser.add_argument("--findings", type=Path, default=Path("build/fuzz"), help="where the scripts go")
     parser.add_argument("--style", choices=STYLES, help="make only kernels of this kind")
+    parser.add_argument(
+        "--once", action="store_true", help="make only the first run on the CPU, to save time"
+    )
     parser.add_argument("--plant", choices=FAULTS, help="break the compiler, to see that it is noticed")
     parser.add_argument("--races", action="store_true", help="plant races, and count those that are found")
     parser.add_argument(
