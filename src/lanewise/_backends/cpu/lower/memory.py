@@ -24,7 +24,7 @@ from lanewise._backends.cpu.lower.gathers import gather, load_rows, scatter, sto
 from lanewise._backends.cpu.lower.lattices import LatticeAccess
 from lanewise._backends.cpu.lower.patterns import Butterfly, TwoRuns
 from lanewise._backends.cpu.lower.tables import permuted_table
-from lanewise._backends.cpu.lower.transposes import goes_by_chunks, to_columns, to_rows
+from lanewise._backends.cpu.lower.transposes import goes_by_chunks, load_columns, to_rows
 from lanewise._backends.cpu.plan.access_patterns import AccessPatterns
 from lanewise._backends.cpu.plan.prefetches import Prefetch
 from lanewise._ir import nodes as ir
@@ -264,6 +264,9 @@ class Access:
         if self._has_long_rows:
             rows = (code.advance(start, pick * self.size) for pick in picks)
             return load_rows(gang, rows, memory, self.type, self.count, volatile=False)
+        if self.spacing and self.count > 1 and goes_by_chunks(code, type, self.spacing, gang.lanes):
+            vectors = load_columns(code, start, type, memory, self.spacing, needed)
+            return [code.cast(each, self.type) for each in vectors[: self.count]]
         if needed < length and not self._is_padded:  # the gap after the last lane may lie outside the array
             if code.target.masks_accesses(self.size):
                 mask = gang.numbers(boolean, [k < needed for k in range(length)])
@@ -277,16 +280,6 @@ class Access:
             whole = code.value("masked_load", type, length, start, mask)
         if self.spacing == 1:
             return [code.cast(whole, self.type)]
-        if (
-            self.spacing
-            and self.count > 1
-            and goes_by_chunks(code, type, self.spacing, gang.lanes)
-            and length == self.spacing * gang.lanes
-        ):
-            return [
-                code.cast(each, self.type)
-                for each in to_columns(code, [whole], self.spacing, gang.lanes)[: self.count]
-            ]
         columns = (tuple(pick + k for pick in picks) for k in range(self.count))
         return [
             code.cast(code.pure("shuffle", type, gang.lanes, whole, details=each), self.type)

@@ -48,6 +48,21 @@ def to_columns(code: Code, parts: Sequence[Value], count: int, lanes: int) -> li
     return _within_chunks(code, vectors, _TO_COLUMNS[type.itemsize, count])
 
 
+def load_columns(
+    code: Code, start: Value, type: ScalarType, memory: str | None, count: int, needed: int
+) -> list[Value]:
+    """Load rows that lie end to end, of whose scalars only the first `needed` may be read.
+
+    Each chunk is read by itself. Given one wide load, LLVM would choose slow shuffles of its own.
+    """
+    size, chunks = _CHUNK // type.itemsize, []
+    for first in range(0, needed, size):
+        back = max(first + size - needed, 0)
+        chunk = code.read(code.advance(start, (first - back) * type.itemsize), type, memory, size)
+        chunks.append(_shuffled(code, [chunk], [(at + back) % size for at in range(size)]) if back else chunk)
+    return to_columns(code, chunks, count, len(chunks) * size // count)
+
+
 def to_rows(code: Code, columns: Sequence[Value]) -> Value:
     """Return all the rows, one after another."""
     type, count, lanes = columns[0].type, len(columns), columns[0].lanes
