@@ -57,7 +57,8 @@ def add_interiors(function: ir.Function, assumptions: Assumptions, geometry: Geo
             can_rerun = len(function.regions) == 1 and is_idempotent(function, assumptions, body)
             if function.in_lockstep and (can_rerun or geometry.band == 1):
                 body = speculate(replace(function, body=body), can_rerun, assumptions.narrow)
-            if geometry.by_block and _checks_bounds(body):  # an index that was a choice may now be provable
+            # An index that was a choice may now be provable, and so may one next to a guarded index.
+            if (geometry.by_block or has_guards(body)) and _checks_bounds(body):
                 body = use_ranges(replace(function, body=body), assumptions).body
             body = _with_accesses_merged(replace(function, body=body), assumptions)
             name, parameters = f"{general.name} interior", tuple(copier.bounds.handed_over)
