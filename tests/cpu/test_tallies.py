@@ -143,3 +143,21 @@ def test_lanes_that_add_to_adjacent_elements(rng):
     for block, start in enumerate(starts):
         expected[start + np.arange(21 + block % 20)] += block
     assert (sums == expected).all()
+
+
+def spread(places, weights, line):
+    i = cuda.grid(1)
+    if i < len(places):
+        cuda.atomic.add(line, places[i], weights[i])
+        cuda.atomic.add(line, places[i] + 1, 1 - weights[i])
+
+
+def test_an_index_next_to_a_guarded_one_is_not_wrapped(rng):
+    places, weights = rng.integers(0, 19, 3000, np.int32), rng.integers(0, 5, 3000) / 4
+    places[::700] = -1
+    line, expected = np.zeros((2, 20))
+    assert not compiled_for("haswell", spread, places, weights, line).usual("wrap_index")
+    cuda.jit(spread)[24, 128](places, weights, line)
+    np.add.at(expected, places, weights)
+    np.add.at(expected, places + 1, 1 - weights)
+    assert_array_equal(line, expected)

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
+import sys
+
 
 def show(text: str) -> None:
     """Print, with escapes if need be. On Windows, a pipe or a file takes only the local code page."""
-    try:
-        print(text)
-    except UnicodeEncodeError:
-        print(text.encode("ascii", "backslashreplace").decode())
+    print(text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
