@@ -148,8 +148,9 @@ def test_lanes_that_add_to_adjacent_elements(rng):
 def spread(places, weights, line):
     i = cuda.grid(1)
     if i < len(places):
-        cuda.atomic.add(line, places[i], weights[i])
-        cuda.atomic.add(line, places[i] + 1, 1 - weights[i])
+        place = places[i]
+        cuda.atomic.add(line, place, weights[i])
+        cuda.atomic.add(line, place + 1, 1 - weights[i])
 
 
 def test_an_index_next_to_a_guarded_one_is_not_wrapped(rng):
