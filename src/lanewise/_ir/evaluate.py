@@ -61,7 +61,8 @@ def _round(value: Number | Fraction, type: ScalarType) -> float:
 def to_bits(value: Number, type: ScalarType) -> int:
     """Return the bits of a value, as an unsigned integer."""
     if type is bfloat16:
-        return to_bits(value, float32) >> 16
+        bits = to_bits(value, float32) >> 16
+        return bits | 0x40 if math.isnan(value) and not bits & 0x7F else bits  # or it would be infinite
     if type.is_float:
         return int.from_bytes(struct.pack(_STRUCT_CODES[type], value), "little")
     return int(value) % (1 << type.bitwidth)
