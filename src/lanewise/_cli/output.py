@@ -7,4 +7,5 @@ import sys
 
 def show(text: str) -> None:
     """Print, with escapes if need be. On Windows, a pipe or a file takes only the local code page."""
-    print(text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
+    encoding = sys.stdout.encoding or "utf-8"  # a `StringIO` has none
+    print(text.encode(encoding, "backslashreplace").decode(encoding))
