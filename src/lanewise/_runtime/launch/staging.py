@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from lanewise._analysis.alignment import WIDEST
-from lanewise._runtime.addresses import HostArray, address_of, bounds_of, host_array
+from lanewise._runtime.addresses import HostArray, address_of, bounds_of, host_array, overlap_groups
 from lanewise._runtime.devices.protocol import Device
 from lanewise._runtime.devices.written_bytes import WrittenBytes
 from lanewise._runtime.launch.arguments import Bound, is_plain_tuple, with_items
@@ -99,15 +99,9 @@ class _Upload:
 
     def _overlapping(self) -> list[list[int]]:
         """Return the numbers of the arrays, in groups that share memory."""
-        groups: list[list[int]] = []
-        end = 0
-        for number in sorted(self._hosts, key=self._bounds.__getitem__):
-            low, high = self._bounds[number]
-            if low >= end:
-                groups.append([])
-            groups[-1].append(number)
-            end = max(end, high)
-        return groups
+        numbers = list(self._hosts)
+        groups = overlap_groups(self._bounds[number] for number in numbers)
+        return [[numbers[at] for at in group] for group in groups]
 
     def _upload(self, group: list[int]) -> None:
         hosts = [self._hosts[number] for number in group]
@@ -117,7 +111,8 @@ class _Upload:
             if group[0] not in self._outputs:
                 transfers.upload(copies[0], hosts[0], self._stream, will_wait=True)
         else:
-            low, high = self._bounds[group[0]][0], max(self._bounds[number][1] for number in group)
+            lows, highs = zip(*(self._bounds[number] for number in group), strict=True)
+            low, high = min(lows), max(highs)
             lead = low % WIDEST  # keeps each array's alignment
             whole = DeviceView.allocate(self._device, _bytes(lead + high - low), self._stream)
             used = whole._replace(address=whole.address + lead, layout=_bytes(high - low))

@@ -88,21 +88,17 @@ class TypedKernel:
         return len(ranges) < 2 or are_disjoint(ranges, self.written)
 
     def counts(self, bound: Bound) -> tuple[int, ...]:
-        """Return the positions of the integers that steer the kernel, and have always been small.
-
-        One that has once been large or negative is left out for good, or each mix would need its own variant.
-        """
+        """Return the positions of the integers that steer the kernel, and have always been small."""
         given = bound.parameters
-        counts = tuple([at for at in self._steering if at < len(given) and 0 <= given[at] <= NARROW_COUNT])
-        self._steering = counts
-        return counts
+        return tuple([at for at in self._steering if at < len(given) and 0 <= given[at] <= NARROW_COUNT])
 
     def _conversions(self, bound: Bound) -> list[Conversion]:
         return conversions(tuple(map(typeof, bound.values)), self.types)
 
     def variant(self, bound: Bound, launch: Launch, device: Device) -> Variant:
         """Return what runs a launch with these arguments, or raise an error if nothing can."""
-        counts = self.counts(bound)
+        # One that has once been large or negative is left out for good, or each mix would need a variant.
+        counts = self._steering = self.counts(bound)
         key = bound.key, self.is_disjoint(bound), launch.is_narrow, counts, device
         variant = self._variants.get(key)
         if variant is None:

@@ -125,7 +125,8 @@ class Geometries(NamedTuple):
 
     def packs_rows(self, block: Sequence[int]) -> bool:
         """Say whether a gang should take several rows of a block. It must then know the block's shape."""
-        return has_short_rows(block) and self._axis(block) in self.sees_blocks
+        has_short_rows = max(block) <= _HALF_REGISTER // 2 and math.prod(block) >= _HALF_REGISTER
+        return has_short_rows and self._axis(block) in self.sees_blocks
 
     def _in_odd_blocks(self, axis: int, row: int) -> Geometry:
         """A gang that spanned two blocks would have to gather all that depends on the block's index."""
@@ -165,10 +166,6 @@ class Geometries(NamedTuple):
         if lanes > _HALF_REGISTER and extent % lanes == lanes // 2:  # whole gangs need no masks
             lanes //= 2
         return lanes
-
-
-def has_short_rows(block: Sequence[int]) -> bool:
-    return max(block) <= _HALF_REGISTER // 2 and math.prod(block) >= _HALF_REGISTER
 
 
 def cooperates(function: ir.Function) -> bool:

@@ -92,6 +92,7 @@ class _Atomic:
     def __init__(self, gang: Gang, atomic: ir.Atomic, root: Root) -> None:
         self.gang, self.code, self.root = gang, gang.code, root
         self.name, self.address, self.type = atomic.name, atomic.address, atomic.result.type
+        self.kind = kind_of(atomic)
         self.operands = [gang.operand(each) for each in atomic.operands]
         self.results: VectorBuilder | None = None
 
@@ -197,7 +198,7 @@ class _Atomic:
             gang.each_lane_quickly(gang.mask, [places.indices, *self.operands], turn)
             return
         if not root.private:
-            tally = gang.launch.plan.tallies.get((self.address.base, self.name, self.type))
+            tally = gang.launch.plan.tallies.get(self.kind)
             gang.remark("atomic", unless_copied=tally.number if tally else None)
         with gang.each_lane(gang.mask, places.indices, *self.operands) as (lane, scalars):
             turn(lane, scalars)

@@ -141,6 +141,10 @@ class Code(Builder):
             (name, type, lanes, operands, details), operands, make, name in ("job", "stack")
         )
 
+    def all_in(self, mask: Value, condition: Term) -> Value:
+        """Return whether a condition holds in every lane that is on."""
+        return self.pure("all", boolean, 0, self.op("or", condition.value, self.op("not", mask)))
+
     def once(self, key: Hashable, make: Callable[[], Value]) -> Value:
         return self._placement.once(key, make)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from lanewise._backends.cpu.lower.code import USUALLY, Code
 from lanewise._ir.nodes import Value
 from lanewise._ir.terms import Term
-from lanewise._types.scalars import ScalarType, boolean, float32, float64, int32, int64, uint64
+from lanewise._types.scalars import ScalarType, float32, float64, int32, int64, uint64
 
 _TWO_TO_52, _TWO_TO_84 = 0x433 << 52, 0x453 << 52  # the bits of those floats
 
@@ -24,7 +24,7 @@ def convert(code: Code, x: Term, type: ScalarType, mask: Value) -> Value:
     fits = x.apply("abs") < 2.0**31 if type is int64 else x.cast(int32).cast(int64).equals(x)
     result = code.variable(type, x.value.lanes)
     code.either(
-        code.pure("all", boolean, 0, code.op("or", fits.value, code.op("not", mask))),
+        code.all_in(mask, fits),
         lambda: result.set(x.cast(int32).cast(type)),
         lambda: result.set(x.cast(type)),
         USUALLY,

@@ -13,7 +13,7 @@ from lanewise._backends.cpu.lower.code import USUALLY, Code
 from lanewise._ir.builder import TRUE
 from lanewise._ir.nodes import Constant, Value
 from lanewise._ir.terms import Term
-from lanewise._types.scalars import boolean, integer_type, uint32, uint64
+from lanewise._types.scalars import integer_type, uint32, uint64
 
 _BITS = 31
 
@@ -38,9 +38,7 @@ def divide(code: Code, name: str, x: Term, d: Term, known: Sequence[Interval], m
             return TRUE
         fits = (term.cast(integer_type(type.bitwidth, signed=False)) >> _BITS).equals(0)
         fits = fits & term.differs(0) if least else fits
-        if not term.value.lanes:
-            return fits.value
-        return code.pure("all", boolean, 0, code.op("or", fits.value, code.op("not", mask)))
+        return code.all_in(mask, fits) if term.value.lanes else fits.value
 
     def quickly() -> None:
         quotient = _in_32_bits(x, d) if d.value.lanes else _by_reciprocal(x, d)

@@ -24,7 +24,7 @@ from lanewise._backends.cpu.lower.gathers import gather, load_rows, scatter, sto
 from lanewise._backends.cpu.lower.lattices import LatticeAccess
 from lanewise._backends.cpu.lower.patterns import Butterfly, TwoRuns
 from lanewise._backends.cpu.lower.tables import permuted_table
-from lanewise._backends.cpu.lower.transposes import goes_by_chunks, load_columns, to_rows
+from lanewise._backends.cpu.lower.transposes import CHUNK, goes_by_chunks, load_columns, to_rows
 from lanewise._backends.cpu.plan.access_patterns import AccessPatterns
 from lanewise._backends.cpu.plan.prefetches import Prefetch
 from lanewise._ir import nodes as ir
@@ -81,7 +81,7 @@ class Access:
     @property
     def _has_long_rows(self) -> bool:
         """Whether the lanes' rows are best loaded one by one, in pieces that fill a chunk of a register."""
-        piece = 16 // self.size
+        piece = CHUNK // self.size
         is_long = self.count >= piece and abs(self.spacing or 0) > piece
         return is_long and goes_by_chunks(self.code, self.type, piece, self.gang.lanes)
 

@@ -13,7 +13,7 @@ from lanewise._backends.cpu.lower.code import Code
 from lanewise._ir.nodes import Value
 from lanewise._types.scalars import ScalarType
 
-_CHUNK = 16
+CHUNK = 16
 # Each step makes a new vector of two earlier ones: it names them, and picks from a chunk of each.
 # The inputs are numbered first, and the last steps give the results.
 _Steps: TypeAlias = Sequence[tuple[int, int, str]]
@@ -34,7 +34,7 @@ _TO_ROWS = {(8, 2): _TWO, (4, 3): _TO_THREES, (4, 4): _FOUR}
 
 def goes_by_chunks(code: Code, type: ScalarType, count: int, lanes: int) -> bool:
     is_chunked = code.target.is_x86 and not code.target.has_mask_registers
-    return is_chunked and (type.itemsize, count) in _TO_COLUMNS and lanes * type.itemsize >= _CHUNK
+    return is_chunked and (type.itemsize, count) in _TO_COLUMNS and lanes * type.itemsize >= CHUNK
 
 
 def to_columns(code: Code, parts: Sequence[Value], count: int, lanes: int) -> list[Value]:
@@ -42,7 +42,7 @@ def to_columns(code: Code, parts: Sequence[Value], count: int, lanes: int) -> li
     type = parts[0].type
     if not goes_by_chunks(code, type, count, lanes):
         return [_shuffled(code, parts, range(k, lanes * count, count)) for k in range(count)]
-    size = _CHUNK // type.itemsize
+    size = CHUNK // type.itemsize
     firsts = [lane // size * size * count + lane % size for lane in range(lanes)]
     vectors = [_shuffled(code, parts, [first + k * size for first in firsts]) for k in range(count)]
     return _within_chunks(code, vectors, _TO_COLUMNS[type.itemsize, count])
@@ -55,7 +55,7 @@ def load_columns(
 
     Each chunk is read by itself. Given one wide load, LLVM would choose slow shuffles of its own.
     """
-    size, chunks = _CHUNK // type.itemsize, []
+    size, chunks = CHUNK // type.itemsize, []
     for first in range(0, needed, size):
         back = max(first + size - needed, 0)
         chunk = code.read(code.advance(start, (first - back) * type.itemsize), type, memory, size)
@@ -68,7 +68,7 @@ def to_rows(code: Code, columns: Sequence[Value]) -> Value:
     type, count, lanes = columns[0].type, len(columns), columns[0].lanes
     size = 1
     if goes_by_chunks(code, type, count, lanes):
-        size, columns = _CHUNK // type.itemsize, _within_chunks(code, columns, _TO_ROWS[type.itemsize, count])
+        size, columns = CHUNK // type.itemsize, _within_chunks(code, columns, _TO_ROWS[type.itemsize, count])
     starts = (k * lanes + first for first in range(0, lanes, size) for k in range(count))
     return _shuffled(code, columns, [start + at for start in starts for at in range(size)])
 

@@ -109,7 +109,8 @@ class InteriorBounds:
         else:
             self.handed_over[parameter := Value(int64)] = forms.fixed[parameter] = quotient
             forms.sources[parameter] = frozenset({ARGUMENT})
-        most, (least, greatest) = max(map(abs, (*forms.extent(index), *divisor.size))), forms.extent(index)
+        least, greatest = forms.extent(index)
+        most = max(map(abs, (least, greatest, *divisor.size)))
         forms.sizes[parameter] = Interval(min(least, 0), max(greatest, 0))  # as the divisor must be positive
         start = row.op("mul", quotient, divisor.low)
         remainder = forms.difference(index, Linear(0, start, start, Interval(-2 * most, 2 * most)))

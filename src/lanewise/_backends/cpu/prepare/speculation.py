@@ -7,7 +7,6 @@ effect yet, or where running it again does no harm.
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterable
 
 from lanewise._backends.cpu.abi.geometry import POSITIONS
@@ -63,10 +62,8 @@ def speculate(interior: ir.Function, can_rerun: bool, is_narrow: bool) -> ir.Blo
     positions = [
         each.result for each in statements if isinstance(each, ir.Query) and each.quantity in POSITIONS
     ]
-    sources, users = walk.sources(interior.body), defaultdict[Value, list[Value]](list)
-    for value, among in (*sources.items(), *((value, each.operands) for value, each in operations.items())):
-        for each in among:
-            users[each].append(value)
+    sources = walk.sources(interior.body)
+    users = walk.inverted(sources | {value: list(each.operands) for value, each in operations.items()})
     moving = walk.closure([*data, *positions], users)
     allowed = set(statements if can_rerun else _before_effects(interior.body))
     checks = {

@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from lanewise._backends.cpu import settings
-from lanewise._backends.cpu.abi.geometry import Geometry, cooperates, has_short_rows
+from lanewise._backends.cpu.abi.geometry import Geometry, cooperates
 from lanewise._depth import deep_recursion
 from lanewise._ir.assumptions import Assumptions
 from lanewise._ir.nodes import Function
@@ -33,6 +33,10 @@ def may_wait_for_host(launch: Launch, arguments: Arguments) -> bool:
     holds up every other stream, so there only mapped memory lets the caller reach the kernel.
     """
     return not arguments.has_host_arrays and (arguments.has_mapped_arrays or not is_default(launch.stream))
+
+
+def _geometry(build: Build, launch: Launch, has_interiors: bool) -> Geometry:
+    return build.geometries.choose(launch.grid, launch.block)._replace(has_interiors=has_interiors)
 
 
 class CpuProgram:
@@ -71,20 +75,15 @@ class CpuProgram:
         """Threads that index by their place in the block may gain from knowing its shape."""
         if (found := self.builds.get(block) or self.builds.get(None)) is not None:
             return found
-        generic = self._build(None)
-        if not self.options.opt or len(self.builds) >= LIMITS.block_shapes:
-            return self.builds.setdefault(None, generic)
-        if cooperates(self.function) or (has_short_rows(block) and generic.geometries.packs_rows(block)):
+        generic = self._build(None)  # which does nothing until it is asked
+        may_specialise = self.options.opt and len(self.builds) < LIMITS.block_shapes
+        if may_specialise and (cooperates(self.function) or generic.geometries.packs_rows(block)):
             return self.builds.setdefault(block, self._build(block))
         return self.builds.setdefault(None, generic)
 
     def _build(self, block: Dim3 | None) -> Build:
         assumptions = replace(self.assumptions, block=block)
         return Build(self.function, assumptions, self.options, self.settings, self.facts)
-
-    def _geometry(self, launch: Launch, has_interiors: bool) -> Geometry:
-        geometries = self.build_for(launch.block).geometries
-        return geometries.choose(launch.grid, launch.block)._replace(has_interiors=has_interiors)
 
     def has_interiors(self, launch: Launch) -> bool:
         """If most threads of a launch have missed the interiors, code with none will be quicker next time."""
@@ -95,8 +94,8 @@ class CpuProgram:
 
     def module(self, launch: Launch, has_interiors: bool = True) -> Module:
         with deep_recursion():
-            geometry = self._geometry(launch, has_interiors and self.has_interiors(launch))
-            return self.build_for(launch.block).kernel.module(geometry)
+            build = self.build_for(launch.block)
+            return build.kernel.module(_geometry(build, launch, has_interiors and self.has_interiors(launch)))
 
     def template(self, launch: Launch) -> JobTemplate:
         known, has_interiors = self.templates.get(launch), self.has_interiors(launch)
@@ -104,7 +103,7 @@ class CpuProgram:
             return known
         with deep_recursion():
             build = self.build_for(launch.block)
-            executable = build.executable(self._geometry(launch, has_interiors))
+            executable = build.executable(_geometry(build, launch, has_interiors))
             if len(self.templates) >= _MAX_TEMPLATES:
                 self.templates.clear()
             checks = build.kernel.checks if build.is_checked else None
