@@ -99,3 +99,28 @@ def test_a_sum_that_needs_a_33rd_bit_gets_it(rng):
     expected = np.minimum(best, a.astype(np.int64) + b).astype(np.int32)
     cuda.jit(relax)[4, 128](a, b, best)
     assert_array_equal(best, expected)
+
+
+@pytest.mark.parametrize("effect", ["atomic", "update", "index"])
+def test_what_only_a_negative_index_leads_to_happens_once(effect, instruction_set):
+    """The interior has no such arm. So it looks as if the last gang could run some threads again."""
+    is_atomic, is_update = effect == "atomic", effect == "update"
+
+    @cuda.jit
+    def kernel(table, places, out, counts):
+        i = cuda.grid(1)
+        if i < len(places):
+            place = places[i]
+            out[i] = table[place]
+            if place < 0:
+                if is_atomic:
+                    cuda.atomic.add(counts, i, 1)
+                elif is_update:
+                    counts[i] += 1
+                else:
+                    counts[i], places[i] = 1, 0
+
+    places, out, counts = np.full(100, -1, np.int32), np.zeros(100, np.int32), np.zeros(100, np.int32)
+    kernel[1, 128](np.arange(10, dtype=np.int32), places, out, counts)
+    assert_array_equal(out, 9)
+    assert_array_equal(counts, 1)

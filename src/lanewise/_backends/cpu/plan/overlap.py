@@ -9,6 +9,7 @@ from __future__ import annotations
 from typing import Literal, TypeAlias
 
 from lanewise._analysis.aliases import Aliases
+from lanewise._backends.cpu.prepare.speculation import has_guards
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._ir.assumptions import Assumptions
@@ -25,7 +26,8 @@ def find_overlap(function: ir.Function, assumptions: Assumptions) -> Overlap | N
     if not region.interior:
         return None
     body = subroutines[region.interior].body
-    if is_idempotent(function, assumptions, body):
+    # A gang that fails a guard runs the region as it was written, which may do more than the interior.
+    if is_idempotent(function, assumptions, subroutines[region.body].body if has_guards(body) else body):
         return "repeats"
     statements = list(walk.statements(body))
     if any(isinstance(each, _ONCE) for each in statements):
