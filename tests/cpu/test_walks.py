@@ -258,3 +258,17 @@ def test_a_grid_stride_loop_that_starts_far_from_zero():
 
     kernel[2, 64](out := np.zeros(300, np.int64), 10**15 + 300)
     assert (out == (10**15 + np.arange(300)) % 7).all()
+
+
+def test_a_grid_stride_loop_may_start_at_a_far_block():
+    start = 10**15
+
+    @cuda.jit
+    def kernel(out):
+        first = (cuda.blockIdx.x + start // 64) * cuda.blockDim.x + cuda.threadIdx.x
+        for k in range(first, start + len(out), cuda.gridsize(1)):
+            out[k - start] += 1
+
+    out = np.zeros(1000, np.int32)
+    kernel[4, 64](out)
+    assert (out == 1).all()

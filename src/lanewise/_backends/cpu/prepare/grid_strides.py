@@ -13,6 +13,7 @@ Any part of `start` that the threads share is counted in `done` instead.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial, reduce
@@ -33,6 +34,7 @@ from lanewise._limits import LIMITS
 from lanewise._types.scalars import int64
 
 _SAFE = 2**61  # a bound on counts that leaves room to add them
+_HEAVIEST = 4096  # factor or offset in a start that still counts as a position
 _ZERO: Value = Constant(int64, 0)
 
 
@@ -68,6 +70,14 @@ def synchronise_grid_strides(
         start, step = ranges.of(counter.start), ranges.of(counter.step)
         return start.low >= 0 and step.low > 0 and max(start.high, step.high) <= _SAFE
 
+    def weight(value: Value) -> float:
+        """Add up the coefficients, if a value is a polynomial in the launch's sizes and indices."""
+        return abs(float(value.value)) if isinstance(value, Constant) else weights.get(value, math.inf)
+
+    weights = dict.fromkeys(queries, 1.0)
+    for value, operands in terms.items():
+        weights[value] = (sum if operations[value].name == "add" else math.prod)(map(weight, operands))
+
     def split(start: Value) -> tuple[list[Value], list[Value]] | None:
         """The rounds begin at the shared terms. Unless the rest are positions, most would be empty."""
         shared, own, pending = list[Value](), list[Value](), [start]
@@ -77,8 +87,7 @@ def synchronise_grid_strides(
                 pending += terms[each]
             else:
                 (own if team[each] else shared).append(each)
-        leaves = walk.closure(own, terms).difference(terms)
-        are_positions = all(each in queries or isinstance(each, Constant) for each in leaves)
+        are_positions = sum(map(weight, own)) <= _HEAVIEST
         return (
             (shared, own)
             if are_positions and all(ranges.of(each).low >= 0 for each in shared + own)
