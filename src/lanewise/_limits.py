@@ -65,6 +65,8 @@ class Limits:
     widest_gang_statements: int = 400  # in a kernel with four registers to a value,
     widest_gang_values: int = 8  # unless its threads hold no more than this many values at once
     prefetched_streams: int = 4  # in one array
+    streamed_bytes: int = 32 << 20  # of an output, from which on its stores bypass the caches,
+    streamed_stores: int = 20  # if the kernel has no more than this many to it
     band_rows: int = 16  # of a transpose that are walked together; a cache line holds 16 float32
     team_gangs: int = 512  # that take each trip of a grid-stride loop together
     walked_row: int = 512  # threads, from which on gangs go down the columns of an array together,

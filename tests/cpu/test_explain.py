@@ -230,3 +230,38 @@ def test_the_strategies_are_named_only_where_they_are_used(for_haswell):
     assert "own copy of `total`" in wide
     assert "away from the edges" in narrow
     assert "loop at line" not in narrow
+
+
+def test_a_launch_past_the_limit_on_variants_is_explained_as_it_runs(for_haswell):
+    @cuda.jit
+    def row_sums(a, out):
+        i = cuda.grid(1)
+        for k in range(a.shape[1]):
+            out[i] += a[i, k]
+
+    launch, widest = row_sums[1, 64], (np.ones((64, 4), np.float32), SINGLES.copy())
+    assert not marks(launch.explain(*widest))
+    for width in (2, 3, 5, 6, 7, 8):
+        launch(np.ones((64, width), np.float32), SINGLES.copy())
+    assert marks(launch.explain(*widest))
+
+
+def test_a_launch_past_the_limit_on_block_shapes_is_explained_as_it_runs(for_haswell):
+    @cuda.jit
+    def kernel(a, out):
+        cuda.syncthreads()
+        out[cuda.threadIdx.x] = a[cuda.threadIdx.x * (cuda.blockDim.x // 32)]
+
+    arguments = SINGLES, SINGLES.copy()
+    assert not marks(kernel[1, 32].explain(*arguments))
+    for threads in (33, 34, 35):
+        kernel[1, threads](*arguments)
+    assert [kind for _, kind in marks(kernel[1, 32].explain(*arguments))] == ["gather"]
+
+
+def test_a_real_number_may_stand_for_a_declared_complex_one():
+    @cuda.jit("void(complex128, int64[::1], float32[::1])")
+    def histogram(z, levels, counts):
+        cuda.atomic.add(counts, levels[cuda.threadIdx.x], float32(z.real))
+
+    assert "own copy of `counts`" in histogram[9999, 64].explain(1.0, INDICES, SINGLES)

@@ -41,6 +41,11 @@ class Target:
         return 4 if self.is_arm else int("avx2" in self.enabled)
 
     @property
+    def streams(self) -> bool:
+        """Whether stores that bypass the caches are a gain. On Intel's servers they can be a loss."""
+        return self.is_x86 and not self.has_mask_registers
+
+    @property
     def converts_halves(self) -> bool:
         """Whether there are instructions that convert between float16 and float32."""
         return "f16c" in self.enabled or self.is_arm

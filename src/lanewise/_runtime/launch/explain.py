@@ -9,7 +9,9 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from lanewise._backends.cpu.abi.geometry import cooperates
+from lanewise._backends.cpu.compiler import Module
 from lanewise._backends.cpu.plan.plan import Plan
+from lanewise._backends.cpu.plan.streaming import LINE, is_large
 from lanewise._backends.cpu.plan.tallies import Tally
 from lanewise._frontend.function import Declaration
 from lanewise._frontend.source.finding import source_of
@@ -67,12 +69,13 @@ def explanation(typed: TypedKernel, bound: Bound, launch: Launch | None) -> Expl
     """Explain the variant that a launch with these arguments gets on the CPU. None is a typical launch."""
     threads = math.prod((*launch.grid, *launch.block)) if launch else math.inf
     kernel, launch = typed.declaration, launch or typical_launch(typed.function)
-    assumptions = typed.assumptions(bound, launch, CPU, typed.counts(bound))
+    assumptions, known = typed.choice(bound, launch, CPU)
     function = remove_dead_code(drop_checker_notes(typed.function), assumptions)
     program = CpuProgram(function, assumptions, replace(kernel.options, check=False))
-    latest, _ = typed.latest.get(CPU, (None, None))
-    module = program.module(launch, not isinstance(latest, CpuProgram) or latest.has_interiors(launch))
+    module = program.module(launch, known if isinstance(known, CpuProgram) else None)
     parameters = [*bound.parameters, *typed.captured.parameters]
+    for place, convert in typed.conversions(bound):
+        parameters[place] = convert(parameters[place])
     copied = {each.number for each in module.plan.tallies.values() if _is_copied(each, parameters, threads)}
     remarks: dict[Span, list[str]] = defaultdict(list)
     for kind, span in (
@@ -86,6 +89,10 @@ def explanation(typed: TypedKernel, bound: Bound, launch: Launch | None) -> Expl
         f"kernel `{function.name}({types})` in blocks of {launch.block}",
         f"{geometry.lanes} threads along {'xyz'[geometry.axis]} run together on {program.target.cpu}",
         *_strategies(module.plan, copied, function),
+        *(
+            f"`{name}` is too large for the caches, so its stores go straight to memory"
+            for name in _streamed(module, parameters)
+        ),
         *_listing(kernel, remarks),
         "",
     ]
@@ -122,6 +129,17 @@ def _is_copied(tally: Tally, parameters: Sequence[ir.Number], threads: float) ->
         *(Term(folder, constant(float64, each)) for each in (threads, thread_count())),
     )
     return verdict.value == TRUE
+
+
+def _streamed(module: Module, parameters: Sequence[ir.Number]) -> Iterator[str]:
+    folder, statements = Builder(), walk.statements(module.lowered.body)
+    stored = {
+        each.details[0] for each in statements if isinstance(each, ir.Instruction) and each.name == "stream"
+    }
+    for array in filter(stored.__contains__, module.plan.streamed.values()):
+        large = is_large(array, lambda at: Term(folder, constant(int64, parameters[at])))
+        if large.value == TRUE and parameters[array.pointer] % LINE == 0:
+            yield array.name
 
 
 def _without_stack(

@@ -87,22 +87,22 @@ class TypedKernel:
         ranges = bound.ranges + self.captured.ranges
         return len(ranges) < 2 or are_disjoint(ranges, self.written)
 
-    def counts(self, bound: Bound) -> tuple[int, ...]:
+    def _counts(self, bound: Bound) -> tuple[int, ...]:
         """Return the positions of the integers that steer the kernel, and have always been small."""
         given = bound.parameters
         return tuple([at for at in self._steering if at < len(given) and 0 <= given[at] <= NARROW_COUNT])
 
-    def _conversions(self, bound: Bound) -> list[Conversion]:
+    def conversions(self, bound: Bound) -> list[Conversion]:
         return conversions(tuple(map(typeof, bound.values)), self.types)
 
     def variant(self, bound: Bound, launch: Launch, device: Device) -> Variant:
         """Return what runs a launch with these arguments, or raise an error if nothing can."""
         # One that has once been large or negative is left out for good, or each mix would need a variant.
-        counts = self._steering = self.counts(bound)
+        counts = self._steering = self._counts(bound)
         key = bound.key, self.is_disjoint(bound), launch.is_narrow, counts, device
         variant = self._variants.get(key)
         if variant is None:
-            variant = self._new_variant(bound, launch, device, counts)
+            variant = self._new_variant(bound, launch, device)
             if len(self._variants) >= _MOST_KEYS:
                 self._variants.clear()
             self._variants[key] = variant
@@ -122,9 +122,19 @@ class TypedKernel:
         arrays = bound.traits + self.captured.traits
         narrow = launch.is_narrow and all(traits.narrow for traits in arrays)
         # A conversion may change a number, or move those after it.
-        counts = () if counts and self._conversions(bound) else counts
+        counts = () if counts and self.conversions(bound) else counts
         facts = self._for_arrays(arrays, device)
         return replace(facts, disjoint=self.is_disjoint(bound), narrow=narrow, counts=counts)
+
+    def choice(self, bound: Bound, launch: Launch, device: Device) -> tuple[Assumptions, Program | None]:
+        """Return the assumptions that a launch gets, and the program for them if there is one yet."""
+        assumptions = self.assumptions(bound, launch, device, self._counts(bound))
+        programs = self._programs.get(device, {})
+        if assumptions not in programs and len(programs) >= LIMITS.specialised_variants:
+            arrays = map(generic_traits, bound.traits + self.captured.traits, self.array_types)
+            generic = assumptions_for(self.usages, list(arrays), False)
+            assumptions = replace(generic, disjoint=assumptions.disjoint, narrow=assumptions.narrow)
+        return assumptions, programs.get(assumptions)
 
     def example(self, device: Device) -> tuple[Program, Launch]:
         """Return the latest launch on a device, or else a typical one for arrays of the declared types."""
@@ -140,21 +150,17 @@ class TypedKernel:
                 total += -total % allocation.alignment + allocation.size
         return total
 
-    def _new_variant(self, bound: Bound, launch: Launch, device: Device, counts: tuple[int, ...]) -> Variant:
+    def _new_variant(self, bound: Bound, launch: Launch, device: Device) -> Variant:
         arrays = bound.traits + self.captured.traits
         for usage, traits in zip(self.usages, arrays, strict=True):
             require_same(device, traits.device or device, f"the array `{usage.array.name}`")
             check_usage(usage, traits)
-        assumptions = self.assumptions(bound, launch, device, counts)
-        programs = self._programs.get(device, {})
-        if assumptions not in programs and len(programs) >= LIMITS.specialised_variants:
-            generic = assumptions_for(self.usages, list(map(generic_traits, arrays, self.array_types)), False)
-            assumptions = replace(generic, disjoint=assumptions.disjoint, narrow=assumptions.narrow)
+        assumptions, _ = self.choice(bound, launch, device)
         return Variant(
             self,
             device,
             self._program(assumptions, device),
-            self._conversions(bound),
+            self.conversions(bound),
             device.attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN") - self.static_bytes("shared"),
             (device is CPU or not device.is_host)
             and not (self.options.check or self.readings.log or self.takes_pointers),

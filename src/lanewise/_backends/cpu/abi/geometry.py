@@ -43,6 +43,9 @@ class Geometry(NamedTuple):
     slides: bool = False  # whether a gang may start at any position, and not only at a multiple of its width
     walks_columns: bool = False  # whether the gangs of a row go down the columns of an array together
     has_interiors: bool = True  # False once a launch has shown that most of its threads miss them
+    streamed: tuple[
+        int, ...
+    ] = ()  # the numbers of the arrays whose stores bypass the caches if they are large
 
     @property
     def by_block(self) -> bool:
@@ -85,8 +88,14 @@ class Geometries(NamedTuple):
     walked_axes: set[int]  # the lane axes on which it has column walks
     widest: int  # the most lanes that a gang should have
     narrowest: int  # and the fewest
+    outputs: dict[int, float]  # the arrays that may be streamed, and the bytes that a thread stores in each
 
     def choose(self, grid: Sequence[int], block: Sequence[int]) -> Geometry:
+        threads = math.prod((*grid, *block))
+        large = (number for number, size in self.outputs.items() if threads * size >= LIMITS.streamed_bytes)
+        return self._laid_out(grid, block)._replace(streamed=tuple(large))
+
+    def _laid_out(self, grid: Sequence[int], block: Sequence[int]) -> Geometry:
         threads = math.prod(block)
         if self.uses_warps or self.relies_on_step:
             lanes = (

@@ -137,6 +137,11 @@ def _store(names: ValueNames, result: None, details: tuple[str | None], place: V
     names.writer.do(f"store {names.typed(value)}, {names.typed(place)}, align 1{names.tag(details[0])}")
 
 
+@_emits
+def _stream(names: ValueNames, result: None, details: tuple[object], place: Value, vector: Value) -> None:
+    names.writer.do(f"store {names.typed(vector)}, {names.typed(place)}, align 64, !nontemporal !{{i32 1}}")
+
+
 def _masked(
     names: ValueNames, name: str, form: Form, place: tuple[Form, str], mask: Value, stored: Value | None
 ) -> str:

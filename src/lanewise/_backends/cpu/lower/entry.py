@@ -29,6 +29,8 @@ def lower_to_gangs(function: ir.Function, assumptions: Assumptions, plan: Plan) 
         keep_tallies(launch, first, last)
         with each_team(launch, launch.code.term(first), launch.code.term(last)) as launch.team:
             run_team(launch)
+        if plan.streamed:
+            launch.code.do("fence", details=(True,))
 
     body = launch.code.body(write)
     body.statements[:0] = launch.code.subroutines

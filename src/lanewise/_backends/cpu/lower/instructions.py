@@ -29,6 +29,7 @@ INSTRUCTIONS: dict[str, int | None] = {
     "all": 1,  # mask -> bool
     "load": 1,  # <memory, is volatile> pointer -> a scalar, or a vector of adjacent ones
     "store": 2,  # <memory> pointer, value
+    "stream": 2,  # <array> pointer to a cache line, vector. Only a fence orders it with other stores
     "masked_load": 2,  # pointer, mask -> vector, with zeros in the lanes that are off
     "masked_store": 3,  # pointer, vector, mask
     "gather": 3,  # <scale> pointer, indices, mask -> vector

@@ -16,7 +16,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from lanewise._backends.cpu.abi.job import PADDING
+from lanewise._backends.cpu.abi.job import PADDING, Job
 from lanewise._backends.cpu.lower.addressing import first_place, is_within_page, root_of, scattered
 from lanewise._backends.cpu.lower.code import USUALLY, stored
 from lanewise._backends.cpu.lower.gang import Gang, LoadSource
@@ -27,13 +27,12 @@ from lanewise._backends.cpu.lower.tables import permuted_table
 from lanewise._backends.cpu.lower.transposes import CHUNK, goes_by_chunks, load_columns, to_rows
 from lanewise._backends.cpu.plan.access_patterns import AccessPatterns
 from lanewise._backends.cpu.plan.prefetches import Prefetch
+from lanewise._backends.cpu.plan.streaming import LINE, is_large
 from lanewise._ir import nodes as ir
 from lanewise._ir.builder import TRUE
 from lanewise._ir.nodes import Value
 from lanewise._limits import LIMITS
-from lanewise._types.scalars import ScalarType, boolean
-
-_LINE = 64  # bytes in a cache line
+from lanewise._types.scalars import ScalarType, boolean, int64
 
 
 class Access:
@@ -91,6 +90,18 @@ class Access:
         has_missed = self.gang.context.is_usual and not self.gang.launch.plan.geometry.has_interiors
         return has_missed or self.address.offset in self.patterns.weak_guesses
 
+    @property
+    def _may_stream(self) -> bool:
+        """Whether the gang stores whole cache lines of an output, if it starts at one."""
+        gang = self.gang
+        is_whole = self.spacing == self.count and gang.width * self.shape.known_stride % LINE == 0
+        is_usual = gang.width > 0 and gang.mask == TRUE and gang.context.is_usual
+        return is_usual and is_whole and self.address.base in gang.launch.plan.streamed
+
+    @property
+    def _output(self) -> ir.ArrayParameter:
+        return self.gang.launch.plan.streamed[self.address.base]
+
     def load(self) -> list[Value]:
         gang, vectors = self.gang, self._load()
         if self.address.base in gang.launch.plan.read_only and self.shape.is_exact and self.shape.stride:
@@ -109,7 +120,7 @@ class Access:
         if self.split:
             runs = TwoRuns.known(gang, self.root, self.address, self.split, self.type)
             if not self.root.private:  # the blocks that come next load the tiles beside this one
-                code.do("prefetch", code.advance(runs.starts[1], 4 * _LINE), details=(1,))
+                code.do("prefetch", code.advance(runs.starts[1], 4 * LINE), details=(1,))
             return self._either(runs.can_load(), runs.load, partial(self._gather, False), USUALLY)
         if self.spacing is None:
             return self._load_apart()
@@ -210,9 +221,16 @@ class Access:
             return
         place = first_place(self.gang, self.root, self.address, self.size)
         gang_bytes = self.shape.known_stride * self.gang.lanes
-        for line in range(0, gang_bytes, _LINE):
-            target = self.code.advance(place, max(prefetch.ahead, 2 * gang_bytes) + line)
-            self.code.do("prefetch", target, details=(prefetch.level,))
+
+        def fetch() -> None:
+            for line in range(0, gang_bytes, LINE):
+                target = self.code.advance(place, max(prefetch.ahead, 2 * gang_bytes) + line)
+                self.code.do("prefetch", target, details=(prefetch.level,))
+
+        if self._may_stream:
+            self.code.either(self._streams(place), lambda: None, fetch)
+        else:
+            fetch()
 
     def _or_gather(self, condition: Value, wide: Callable[[], list[Value]]) -> list[Value]:
         """Make the `wide` load if a condition holds, and so does any guess about the offset."""
@@ -318,10 +336,15 @@ class Access:
         def plainly() -> None:
             code.write(start, whole, memory)
 
+        def streamed() -> None:
+            code.do("stream", start, whole, details=(self._output,))
+
         def masked() -> None:
             code.do("masked_store", start, whole, mask)
 
-        if mask == TRUE:
+        if mask == TRUE and self._may_stream:
+            code.either(self._streams(start), streamed, plainly)
+        elif mask == TRUE:
             plainly()
         elif self._is_padded and (self.root.interleaved or not code.target.has_mask_registers):
             is_fixed = self.root.interleaved and isinstance(self.address.offset, ir.Constant)
@@ -336,6 +359,13 @@ class Access:
             code.either(gang.all(mask), plainly, partial(store_runs, gang, start, whole, mask))
         else:  # without mask registers, a masked store takes many cycles
             code.either(gang.all(mask), plainly, masked)
+
+    def _streams(self, start: Value) -> Value:
+        """Return whether the output is large and `start` begins a cache line, in one test for each gang."""
+        code, launch = self.code, self.gang.launch
+        large = is_large(self._output, lambda at: code.term(launch.setting(Job.PARAMETERS + at)))
+        address = code.term(code.apply("address", (start,), int64))
+        return (address & large.choose(address.like(LINE - 1), -1)).equals(0).value
 
 
 def _only_run(mask: ir.SimdConstant) -> range:

@@ -7,6 +7,7 @@ from lanewise._backends.cpu.abi.geometry import AXES, POSITIONS, WARP, Geometrie
 from lanewise._backends.cpu.plan.columns import find_column_walks
 from lanewise._backends.cpu.plan.lane_axis import AccessSteps
 from lanewise._backends.cpu.plan.pressure import most_live_values
+from lanewise._backends.cpu.plan.streaming import find_outputs
 from lanewise._backends.cpu.target import Target
 from lanewise._ir import nodes as ir
 from lanewise._ir import walk
@@ -33,6 +34,7 @@ def find_geometries(
         walked_axes={axis for axis in axes if not together and find_column_walks(function, axis)},
         widest=widest,
         narrowest=min(widest, target.register_bytes // 4),
+        outputs=find_outputs(function, statements) if target.streams and assumptions.disjoint else {},
     )
 
 

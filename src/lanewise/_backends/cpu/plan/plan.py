@@ -72,6 +72,10 @@ class Plan:
         # While a kernel waits, the host or another kernel may write to an array that it only reads.
         is_steady = assumptions.disjoint and "pause" not in self.reasons
         self.read_only = _read_only(function, statements) if is_steady else set()
+        # Other cores may see a streamed store late, so no thread may be waiting for it.
+        may_stream = has_fast_paths and not self.signals and "grid" not in self.reasons
+        streamed = (function.arrays[number] for number in geometry.streamed if may_stream)
+        self.streamed = {function.parameters[array.pointer]: array for array in streamed}
         self.interleaved = interleaved_locals(function)
         self.constants = [each for each in function.allocations if each.space == "constant"]
         # The values that the job supplies, in order.

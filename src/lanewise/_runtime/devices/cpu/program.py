@@ -92,10 +92,13 @@ class CpuProgram:
             return False
         return (known.edges if known else 0) < LIMITS.excess_edge_threads
 
-    def module(self, launch: Launch, has_interiors: bool = True) -> Module:
+    def module(self, launch: Launch, history: CpuProgram | None = None) -> Module:
+        """Compile as the earlier launches dictate: this program's own, or else those of `history`."""
         with deep_recursion():
+            if history:
+                self.builds = {block: self._build(block) for block in list(history.builds)}
             build = self.build_for(launch.block)
-            return build.kernel.module(_geometry(build, launch, has_interiors and self.has_interiors(launch)))
+            return build.kernel.module(_geometry(build, launch, (history or self).has_interiors(launch)))
 
     def template(self, launch: Launch) -> JobTemplate:
         known, has_interiors = self.templates.get(launch), self.has_interiors(launch)
