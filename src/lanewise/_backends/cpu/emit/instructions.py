@@ -142,6 +142,12 @@ def _stream(names: ValueNames, result: None, details: tuple[object], place: Valu
     names.writer.do(f"store {names.typed(vector)}, {names.typed(place)}, align 64, !nontemporal !{{i32 1}}")
 
 
+@_emits
+def _hide(names: ValueNames, result: Value, details: tuple[()], vector: Value) -> str:
+    form = names.form(vector)
+    return names.writer.call(form, f"llvm.arithmetic.fence.{form.mangled}", (form, names.name(vector)))
+
+
 def _masked(
     names: ValueNames, name: str, form: Form, place: tuple[Form, str], mask: Value, stored: Value | None
 ) -> str:

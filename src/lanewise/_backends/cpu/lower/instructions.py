@@ -23,6 +23,7 @@ INSTRUCTIONS: dict[str, int | None] = {
     "pack": None,  # a scalar for each lane -> vector
     "extract": 2,  # vector, lane -> scalar
     "shuffle": None,  # <picks> vectors -> the picked lanes of the vectors, laid end to end
+    "hide": 1,  # vector of floats -> the same, but LLVM does not know that
     "bits": 1,  # mask -> uint32
     "mask": 1,  # uint32 -> mask
     "any": 1,  # mask -> bool

@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 from lanewise._backends.cpu.lower.code import Code
 from lanewise._ir.nodes import Value
-from lanewise._types.scalars import ScalarType
+from lanewise._types.scalars import ScalarType, float32, float64
 
 CHUNK = 16
 # Each step makes a new vector of two earlier ones: it names them, and picks from a chunk of each.
@@ -69,8 +69,15 @@ def to_rows(code: Code, columns: Sequence[Value]) -> Value:
     size = 1
     if goes_by_chunks(code, type, count, lanes):
         size, columns = CHUNK // type.itemsize, _within_chunks(code, columns, _TO_ROWS[type.itemsize, count])
+        columns = [_hidden(code, each) for each in columns]
     starts = (k * lanes + first for first in range(0, lanes, size) for k in range(count))
     return _shuffled(code, columns, [start + at for start in starts for at in range(size)])
+
+
+def _hidden(code: Code, vector: Value) -> Value:
+    """Keep LLVM from merging the shuffles before this with those after, as it would make slow ones."""
+    floats = code.bitcast(vector, float32 if vector.type.itemsize == 4 else float64)
+    return code.bitcast(code.pure("hide", floats.type, floats.lanes, floats), vector.type)
 
 
 def _within_chunks(code: Code, inputs: Sequence[Value], steps: _Steps) -> list[Value]:
