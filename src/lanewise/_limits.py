@@ -69,6 +69,7 @@ class Limits:
     streamed_stores: int = 20  # if the kernel has no more than this many to it
     band_rows: int = 16  # of a transpose that are walked together; a cache line holds 16 float32
     team_gangs: int = 512  # that take each trip of a grid-stride loop together
+    round_trips: int = 2  # of a short one, that the gangs of a block take at a time
     walked_row: int = 512  # threads, from which on gangs go down the columns of an array together,
     walked_trips: int = 8  # by this many rows at a time
     team_loop_statements: int = 400  # in such a loop; a longer trip does not wait for memory

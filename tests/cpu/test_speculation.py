@@ -114,11 +114,11 @@ def test_what_only_a_negative_index_leads_to_happens_once(effect, instruction_se
             out[i] = table[place]
             if place < 0:
                 if is_atomic:
-                    cuda.atomic.add(counts, i, 1)
+                    cuda.atomic.add(counts, i + place + 1, 1)
                 elif is_update:
-                    counts[i] += 1
+                    counts[i + place + 1] += 1
                 else:
-                    counts[i], places[i] = 1, 0
+                    counts[i + place + 1], places[i] = 1, 0
 
     places, out, counts = np.full(100, -1, np.int32), np.zeros(100, np.int32), np.zeros(100, np.int32)
     kernel[1, 128](np.arange(10, dtype=np.int32), places, out, counts)

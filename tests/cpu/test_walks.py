@@ -272,3 +272,22 @@ def test_a_grid_stride_loop_may_start_at_a_far_block():
     out = np.zeros(1000, np.int32)
     kernel[4, 64](out)
     assert (out == 1).all()
+
+
+def test_a_block_takes_each_trip_of_a_short_grid_stride_loop_once(instruction_set):
+    """It takes two at a time while that many are left."""
+
+    @cuda.jit
+    def kernel(a, first, stop, sums):
+        total = 0
+        for i in range(first + cuda.grid(1), stop, cuda.gridsize(1)):
+            total = total * 3 + a[i]
+        cuda.syncthreads()
+        sums[cuda.grid(1)] = total
+
+    a, sums = np.arange(1, 2000), np.zeros(192, np.int64)
+    for first in (0, 7):
+        for stop in (0, 5, 192, 193, 383, 384, 391, 392, 600, 768, 1999):
+            kernel[3, 64](a, first, stop, sums)
+            trips = (a[first + thread : stop : 192] for thread in range(192))
+            assert sums.tolist() == [each @ 3 ** np.arange(len(each))[::-1] for each in trips]

@@ -8,7 +8,8 @@ each trip together read memory in order, as a GPU's do. So
                                                    if start + done < stop:
                                                        body(start + done)
 
-Any part of `start` that the threads share is counted in `done` instead.
+Any part of `start` that the threads share is counted in `done` instead. Where a team is only a block, a
+round holds several short trips, for as long as that many are left.
 """
 
 from __future__ import annotations
@@ -35,6 +36,7 @@ from lanewise._types.scalars import int64
 
 _SAFE = 2**61  # a bound on counts that leaves room to add them
 _HEAVIEST = 4096  # factor or offset in a start that still counts as a position
+_FEW_ACCESSES, _FEW_STATEMENTS = 2, 40  # in a trip that costs little more than the round itself
 _ZERO: Value = Constant(int64, 0)
 
 
@@ -102,7 +104,7 @@ def synchronise_grid_strides(
         if is_modest(counter) and not (team[counter.stop] or team[counter.step])
         if (parts := split(counter.start)) and (stride := _stride_of(loop, counter, *parts, operations))
     }
-    return _Synchroniser(function, loops, ranges).run() if loops else function
+    return _Synchroniser(function, loops, ranges, geometry.by_block).run() if loops else function
 
 
 def _reached_together(block: ir.Block, team: Dependence) -> Iterator[ir.Loop]:
@@ -168,10 +170,19 @@ def _stops_at_overflow(
     )
 
 
+def _is_short(trip: ir.Block) -> bool:
+    inside = list(walk.statements(trip))
+    if len(inside) > _FEW_STATEMENTS or any(isinstance(each, ir.Loop) for each in inside):
+        return False
+    return sum(isinstance(each, ir.Access) for each in inside) <= _FEW_ACCESSES
+
+
 class _Synchroniser(Rewriter):
-    def __init__(self, function: ir.Function, loops: dict[ir.Loop, _Stride], ranges: Ranges) -> None:
+    def __init__(
+        self, function: ir.Function, loops: dict[ir.Loop, _Stride], ranges: Ranges, by_block: bool
+    ) -> None:
         super().__init__(function)
-        self.loops, self.ranges = loops, ranges
+        self.loops, self.ranges, self.by_block = loops, ranges, by_block
 
     def loop(self, old: ir.Loop) -> ir.Terminator | None:
         if old not in self.loops:
@@ -192,20 +203,26 @@ class _Synchroniser(Rewriter):
             below = self.op("lt", number, end)
             return self.op("and", self.op("le", 0, number), below) if is_far and never_wraps else below
 
-        def one_round(done: Value, *state: Value) -> Values:
+        def trip(index: Value, state: Values) -> Values:
+            self.bind((counter.value, *others), (index, *state))
+            following = walk.operands(self.inline(body))
+            return following[:at] + following[at + 1 :]
+
+        def one_round(trips: int, done: Value, *state: Value) -> Values:
             self.emit(ir.Barrier("block", old.span))
-            index = self.op("add", place, done)
+            for _ in range(trips):
+                index, done = self.op("add", place, done), self.op("add", done, step)
+                state = self.branch(is_below(index, stop), partial(trip, index, state), partial(tuple, state))
+            return done, *state
 
-            def trip() -> Values:
-                self.bind((counter.value, *others), (index, *state))
-                following = walk.operands(self.inline(body))
-                return following[:at] + following[at + 1 :]
+        def has_room(done: Value, *_: Value) -> Value:
+            share = self.op("floordiv", self.op("sub", last, done), LIMITS.round_trips)
+            return self.op("and", is_below(done, last), self.op("le", step, share))
 
-            state = self.branch(is_below(index, stop), trip, lambda: state)
-            return self.op("add", done, step), *state
-
-        initial = self.mapped(old.initial[:at] + old.initial[at + 1 :])
-        _, *final = self.loop_while((first, *initial), lambda done, *_: is_below(done, last), one_round)
+        carried = first, *self.mapped(old.initial[:at] + old.initial[at + 1 :])
+        if self.by_block and _is_short(body):
+            carried = self.loop_while(carried, has_room, partial(one_round, LIMITS.round_trips))
+        _, *final = self.loop_while(carried, lambda done, *_: is_below(done, last), partial(one_round, 1))
         if is_near is not None:  # for a `stop` that is too far, the loop runs as it was written
             final.insert(at, self.op("select", is_near, stop, start))
             return self.copy_loop(old, tuple(final))
