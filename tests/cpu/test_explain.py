@@ -265,3 +265,24 @@ def test_a_real_number_may_stand_for_a_declared_complex_one():
         cuda.atomic.add(counts, levels[cuda.threadIdx.x], float32(z.real))
 
     assert "own copy of `counts`" in histogram[9999, 64].explain(1.0, INDICES, SINGLES)
+
+
+def test_the_report_is_on_the_variant_that_the_arguments_get(for_haswell):
+    @cuda.jit
+    def kernel(a, out, width):
+        i = cuda.grid(1)
+        out[i] = a[i] + i // width
+
+    launch, a, out = kernel[400, 256], np.zeros(102400, np.float32), np.zeros(102400, np.float32)
+    launch(a, out, 5000)
+    launch(out, out, 3)  # arrays that overlap get another variant
+    assert "away from the edges" in launch.explain(a, out, 5000)
+    assert "makes every test" in launch.explain(out, out, 3)
+
+
+def test_a_gang_that_spans_the_rows_of_a_small_block_is_not_said_to_lie_along_an_axis(for_haswell):
+    @cuda.jit
+    def kernel(out):
+        out[cuda.blockIdx.x, cuda.threadIdx.y, cuda.threadIdx.x] = 1
+
+    assert "threads of a block run together" in kernel[9, (4, 4)].explain(np.zeros((9, 4, 4)))

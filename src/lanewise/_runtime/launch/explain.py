@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from lanewise._backends.cpu.abi.geometry import cooperates
+from lanewise._backends.cpu.abi.geometry import Order, cooperates
 from lanewise._backends.cpu.compiler import Module
 from lanewise._backends.cpu.plan.plan import Plan
 from lanewise._backends.cpu.plan.streaming import LINE, is_large
@@ -85,9 +85,10 @@ def explanation(typed: TypedKernel, bound: Bound, launch: Launch | None) -> Expl
         if span is not None:
             remarks[replace(span, caller=None)].append(kind)
     types, geometry = ", ".join(map(str, typed.types)), module.plan.geometry
+    which = "of a block" if geometry.order is Order.FLAT else f"along {'xyz'[geometry.axis]}"
     lines = [
         f"kernel `{function.name}({types})` in blocks of {launch.block}",
-        f"{geometry.lanes} threads along {'xyz'[geometry.axis]} run together on {program.target.cpu}",
+        f"{geometry.lanes} threads {which} run together on {program.target.cpu}",
         *_strategies(module.plan, copied, function),
         *(
             f"`{name}` is too large for the caches, so its stores go straight to memory"
