@@ -55,7 +55,17 @@ class Lookups(Idioms):
             ]
         )
         first = rng.choice(["", "", f"{target}[g] += {type}(1)\n"])  # which must not be done twice
+        if rng.random() < 0.4:
+            return self.from_the_end(table, line, target, size)
         return f"{first}{target}[g] {rng.choice(['=', '+='])} {value}"
+
+    def from_the_end(self, table, line, target, size):
+        """Do something more, which must not be done twice, if an index counts from the end."""
+        world, at = self.world, self.world.name("at")
+        counts = world.array("tally", "int32", (size,), "C", "whole")
+        own = f"{world.array('out', 'int32', (world.threads,))}[g + min({at}, 0) - {at}]"
+        effect = self.rng.choice([f"cuda.atomic.add({counts}, {at}, 1)", f"{own} += 1"])
+        return f"{at} = {table}[g]\n{target}[g] = {line}[{at}]\nif {at} < 0:\n    {effect}"
 
     def small_table(self):
         world, rng = self.world, self.rng

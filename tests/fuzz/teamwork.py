@@ -161,6 +161,13 @@ if g < {n}:
 cuda.syncthreads()
 for at in range(t, {bins}, {threads}):
     cuda.atomic.add({counts}, at, {s}[at])"""
+_STRIDED_SUM = """\
+{s} = {type}(0)
+for at in range(g, {long}, {stride}):
+    {s} = {type}({line}[at] - {s})
+cuda.syncthreads()
+if g < {n}:
+    {target}[g] = {s}"""
 _WARP_SUM = """\
 {s} = {source}[g] if g < {n} else {type}(0)
 step = 16
@@ -218,7 +225,7 @@ class Teamwork(Waits):
         world, rng, threads = self.world, self.rng, self.world.block_threads
         on_lines = [_HALO, _HALO, _WAVEFRONT, _HISTOGRAM, _LAST_TO_FINISH]
         on_lines += [_WARP_SUM] * 2 * (threads % 32 == 0) + [_AFTER_THE_GRID] * (world.blocks <= 40)
-        on_lines += [_SIGNAL]
+        on_lines += [_SIGNAL, _STRIDED_SUM]
         on_tiles = [_HALO_OF_A_TILE, _HALO_OF_A_TILE, _TRANSPOSE, _COLUMNS, _PRODUCT, _INSIDE_THE_RIM]
         template = rng.choice([*on_lines, *on_tiles * min(len(world.block), 2)])
         type = (
@@ -237,6 +244,7 @@ class Teamwork(Waits):
         shape, bins = (n,) if template in on_lines else (h, w), rng.choice([2, 10, 64])
         layout = rng.choice(["C", "F"]) if template is _TRANSPOSE else None
         flags = world.array("flags", "int32", (world.blocks, 2), "C", "zero")
+        long = rng.randint(1, 6 * world.threads)
         text = template.format(
             **{
                 "type": type,
@@ -252,6 +260,9 @@ class Teamwork(Waits):
             target=world.array("out", type, shape, layout),
             counts=world.array("tally", "int32", (bins,), "C", "zero"),
             all=world.threads,
+            long=self.size(long),
+            line=self.source(type, (long,)),
+            stride=" * ".join(f"cuda.gridDim.{axis} * cuda.blockDim.{axis}" for axis in world.axes),
             flags=flags,
             sender=rng.choice([0, threads - 1]),
             fence=rng.choice(["threadfence", "threadfence_block"]),
