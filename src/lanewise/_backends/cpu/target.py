@@ -42,7 +42,7 @@ class Target:
 
     @property
     def streams(self) -> bool:
-        """Whether stores that bypass the caches are a gain. On Intel's servers they can be a loss."""
+        """Whether large outputs bypass the caches. That has not been measured with AVX-512 or on Arm."""
         return self.is_x86 and not self.has_mask_registers
 
     @property

@@ -69,7 +69,7 @@ def explanation(typed: TypedKernel, bound: Bound, launch: Launch | None) -> Expl
     """Explain the variant that a launch with these arguments gets on the CPU. None is a typical launch."""
     threads = math.prod((*launch.grid, *launch.block)) if launch else math.inf
     kernel, launch = typed.declaration, launch or typical_launch(typed.function)
-    assumptions, known = typed.choice(bound, launch, CPU)
+    assumptions, known = typed.choice(bound, launch, CPU, typed.counts(bound))
     function = remove_dead_code(drop_checker_notes(typed.function), assumptions)
     program = CpuProgram(function, assumptions, replace(kernel.options, check=False))
     module = program.module(launch, known if isinstance(known, CpuProgram) else None)

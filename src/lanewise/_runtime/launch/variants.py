@@ -87,7 +87,7 @@ class TypedKernel:
         ranges = bound.ranges + self.captured.ranges
         return len(ranges) < 2 or are_disjoint(ranges, self.written)
 
-    def _counts(self, bound: Bound) -> tuple[int, ...]:
+    def counts(self, bound: Bound) -> tuple[int, ...]:
         """Return the positions of the integers that steer the kernel, and have always been small."""
         given = bound.parameters
         return tuple([at for at in self._steering if at < len(given) and 0 <= given[at] <= NARROW_COUNT])
@@ -97,12 +97,12 @@ class TypedKernel:
 
     def variant(self, bound: Bound, launch: Launch, device: Device) -> Variant:
         """Return what runs a launch with these arguments, or raise an error if nothing can."""
-        # One that has once been large or negative is left out for good, or each mix would need a variant.
-        counts = self._steering = self._counts(bound)
+        # A count that was once large or negative is left out for good, or each mix would need a variant.
+        counts = self._steering = self.counts(bound)
         key = bound.key, self.is_disjoint(bound), launch.is_narrow, counts, device
         variant = self._variants.get(key)
         if variant is None:
-            variant = self._new_variant(bound, launch, device)
+            variant = self._new_variant(bound, launch, device, counts)
             if len(self._variants) >= _MOST_KEYS:
                 self._variants.clear()
             self._variants[key] = variant
@@ -126,9 +126,11 @@ class TypedKernel:
         facts = self._for_arrays(arrays, device)
         return replace(facts, disjoint=self.is_disjoint(bound), narrow=narrow, counts=counts)
 
-    def choice(self, bound: Bound, launch: Launch, device: Device) -> tuple[Assumptions, Program | None]:
+    def choice(
+        self, bound: Bound, launch: Launch, device: Device, counts: tuple[int, ...]
+    ) -> tuple[Assumptions, Program | None]:
         """Return the assumptions that a launch gets, and the program for them if there is one yet."""
-        assumptions = self.assumptions(bound, launch, device, self._counts(bound))
+        assumptions = self.assumptions(bound, launch, device, counts)
         programs = self._programs.get(device, {})
         if assumptions not in programs and len(programs) >= LIMITS.specialised_variants:
             arrays = map(generic_traits, bound.traits + self.captured.traits, self.array_types)
@@ -150,12 +152,12 @@ class TypedKernel:
                 total += -total % allocation.alignment + allocation.size
         return total
 
-    def _new_variant(self, bound: Bound, launch: Launch, device: Device) -> Variant:
+    def _new_variant(self, bound: Bound, launch: Launch, device: Device, counts: tuple[int, ...]) -> Variant:
         arrays = bound.traits + self.captured.traits
         for usage, traits in zip(self.usages, arrays, strict=True):
             require_same(device, traits.device or device, f"the array `{usage.array.name}`")
             check_usage(usage, traits)
-        assumptions, _ = self.choice(bound, launch, device)
+        assumptions, _ = self.choice(bound, launch, device, counts)
         return Variant(
             self,
             device,

@@ -43,9 +43,7 @@ class Geometry(NamedTuple):
     slides: bool = False  # whether a gang may start at any position, and not only at a multiple of its width
     walks_columns: bool = False  # whether the gangs of a row go down the columns of an array together
     has_interiors: bool = True  # False once a launch has shown that most of its threads miss them
-    streamed: tuple[
-        int, ...
-    ] = ()  # the numbers of the arrays whose stores bypass the caches if they are large
+    streamed: tuple[int, ...] = ()  # the numbers of the arrays whose stores may bypass the caches
 
     @property
     def by_block(self) -> bool:
