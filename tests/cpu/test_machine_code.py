@@ -115,8 +115,8 @@ def everything(a, halves, counts):
 )
 def test_other_systems_need_only_known_symbols(target):
     code = assembly(everything, target, floats(64), np.zeros(64, np.float16), np.ones(64, np.int32))
-    for text in (pool_text(target), shortcuts.native_text()):
-        module, machine = optimised(text, target)
+    for text, is_hot in ((pool_text(target), False), (shortcuts.native_text(), True)):
+        module, machine = optimised(text, target, is_hot=is_hot)
         code += machine.emit_assembly(module)
     called = set(re.findall(r"^\s+(?:callq?\s+\*?|bl\s+|movabsq\s+\$)([A-Za-z_]\w*)", code, re.MULTILINE))
     defined = set(re.findall(r"^(\w+):", code, re.MULTILINE))

@@ -54,8 +54,11 @@ def builtin(address: int, flags: int) -> Callable[[object], Callable[..., Any]]:
 
 @cache
 def _code() -> Any:
+    """The pool does little but call and wait. Optimising it would add a tenth to the first launch."""
     target = target_named(None)
-    return immortal(loader.load(machine_code(pool_text(target), target), (LAUNCH, WORKER, PRINT)))
+    return immortal(
+        loader.load(machine_code(pool_text(target), target, is_hot=False), (LAUNCH, WORKER, PRINT))
+    )
 
 
 def print_address() -> int:
