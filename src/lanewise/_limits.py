@@ -9,8 +9,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(init=False, eq=False)
 class Limits:
+    """Its `repr` is part of each key of the disk cache."""
+
     # The front end
     selected_items: int = 16  # of a tuple that is indexed at run time; more constants go into a table
 

@@ -13,6 +13,8 @@ CPU_STACK_BYTES, GPU_STACK_BYTES = 32 * 1024, 4 * 1024
 
 @dataclass(frozen=True, slots=True)
 class Options:
+    """They are as the user gave them, so `None` may leave one to the device or the caller."""
+
     boundscheck: bool | None = None  # None: on for the CPU, and for a GPU only with `debug`
     check: bool | None = None  # None: as `LANEWISE_CHECK` says
     wraparound: bool | None = None  # None: as the caller, or else on with a warning in checking mode

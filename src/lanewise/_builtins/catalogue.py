@@ -1,4 +1,4 @@
-"""Importing this declares every rule."""
+"""Importing this declares every rule but those of `numpy_functions/catalogue.py`, which few kernels need."""
 
 # ruff: noqa: F401
 
@@ -36,7 +36,6 @@ import lanewise._builtins.cuda.halves
 import lanewise._builtins.cuda.instructions
 import lanewise._builtins.cuda.threads
 import lanewise._builtins.cuda.warps
-import lanewise._builtins.linear_algebra.functions
 import lanewise._builtins.numbers.arithmetic
 import lanewise._builtins.numbers.comparisons
 import lanewise._builtins.numbers.complex_math

@@ -6,7 +6,6 @@ import math
 import operator
 import struct
 from collections.abc import Callable, Sequence
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -40,22 +39,27 @@ def convert(value: Number, type: ScalarType) -> Number:
     return (value - type.minval) % (1 << type.bitwidth) + type.minval
 
 
-def _round(value: Number | Fraction, type: ScalarType) -> float:
+def _round(value: Number, type: ScalarType) -> float:
     """Round an exact value once, to nearest even."""
     if isinstance(value, float):
         if type is float64 or not math.isfinite(value):
             return value
         if type is float32 and abs(value) < 3e38:
             return float(struct.unpack("f", struct.pack("f", value))[0])
-    if not value:
-        return float(value)
+    ratio = value.as_integer_ratio() if isinstance(value, float) else (int(value), 1)
+    return _round_ratio(*ratio, type) if value else float(value)
+
+
+def _round_ratio(numerator: int, denominator: int, type: ScalarType) -> float:
+    """The denominator is a power of two."""
     precision, least, greatest = FLOAT_FORMATS[type]
-    size = abs(Fraction(value))
-    exponent = size.numerator.bit_length() - size.denominator.bit_length()  # exact: the latter is 2**k
-    step = Fraction(2) ** (max(exponent, least) - precision + 1)
-    size = round(size / step) * step
-    result = float(size) if size < 2 ** (greatest + 1) else math.inf
-    return -result if value < 0 else result
+    size, exponent = abs(numerator), 1 - denominator.bit_length()  # the value is `size * 2**exponent`
+    dropped = max(size.bit_length(), least + 1 - exponent) - precision  # bits that the type has no room for
+    if dropped > 0:
+        nudge = (1 << dropped - 1) - 1 + (size >> dropped & 1)  # carries from a tie only if the rest is odd
+        size, exponent = size + nudge >> dropped, exponent + dropped
+    result = math.inf if size.bit_length() + exponent > greatest + 1 else math.ldexp(size, exponent)
+    return -result if numerator < 0 else result
 
 
 def to_bits(value: Number, type: ScalarType) -> int:
@@ -89,7 +93,11 @@ def _whole(rounding: Callable[[float], int]) -> Callable[[float], float]:
 def _fma(type: ScalarType, a: float, b: float, c: float) -> float:
     if not (math.isfinite(a) and math.isfinite(b) and a and b):
         return a * b + c
-    return _round(Fraction(a) * Fraction(b) + Fraction(c), type) if math.isfinite(c) else c
+    if not math.isfinite(c):
+        return c
+    (a_top, a_bottom), (b_top, b_bottom), (c_top, c_bottom) = (x.as_integer_ratio() for x in (a, b, c))
+    bottom = a_bottom * b_bottom
+    return _round_ratio(a_top * b_top * c_bottom + c_top * bottom, bottom * c_bottom, type)
 
 
 def _gamma(x: float) -> float:

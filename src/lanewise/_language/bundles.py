@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Self, cast
 
 from lanewise._ir.nodes import Value
 from lanewise._language.items import Array, Composite, Item, Scalar
-from lanewise._types.base import Type
+from lanewise._types.base import Type, by_value
 from lanewise._types.compounds import PointerType
 from lanewise._types.structs import StructType, StructValue
 
 
-@dataclass(frozen=True, repr=False)
+@by_value
 class BundleType(Type):
     """The type of a `Bundle`."""
 
@@ -29,7 +29,7 @@ class BundleType(Type):
         return f"{self.name}({', '.join(map(str, self.parts))})"
 
 
-@dataclass(frozen=True, repr=False)
+@by_value
 class Bundle(Composite):
     """The base of these items. Where paths meet, two of one class and one `tag` join part by part."""
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from lanewise._ir.nodes import Value, Values
-from lanewise._types.base import ArrayType, Type
+from lanewise._types.base import ArrayType, Type, by_value
 from lanewise._types.compounds import (
     MatrixType,
     QuaternionType,
@@ -62,7 +62,7 @@ class Composite(Item):
         return self.with_children(tuple(child.rebuilt(leaves) for child in self.children()))
 
 
-@dataclass(frozen=True, repr=False)
+@by_value
 class Scalar(Item):
     """A bool, integer or float. It is known while compiling if `value` is a `Constant`."""
 
@@ -79,7 +79,7 @@ class Scalar(Item):
         return replace(self, value=next(leaves))
 
 
-@dataclass(frozen=True, repr=False)
+@by_value
 class Packed(Item):
     """Scalars of one type that lie side by side in memory."""
 
@@ -116,7 +116,7 @@ class Quaternion(Vector):
         return QuaternionType(self.components[0].type)
 
 
-@dataclass(frozen=True, repr=False)
+@by_value
 class Matrix(Packed):
     """The components in row order."""
 
@@ -134,7 +134,7 @@ def shaped(type: VectorType | MatrixType, components: Values) -> Vector | Matrix
     return Quaternion(components) if isinstance(type, QuaternionType) else Vector(components)
 
 
-@dataclass(frozen=True, repr=False)
+@by_value
 class Time(Packed):
     """A `datetime64` or a `timedelta64`. The one component counts its ticks."""
 
@@ -153,7 +153,7 @@ class Characters(Packed):
         return TextType("S" if self.components[0].type.bitwidth == 8 else "U", len(self.components))
 
 
-@dataclass(frozen=True, repr=False)
+@by_value
 class Tuple(Composite):
     """A tuple or a list, whose length is known while compiling."""
 
@@ -171,7 +171,7 @@ class Tuple(Composite):
         return replace(self, items=children)
 
 
-@dataclass(frozen=True, repr=False)
+@by_value
 class Array(Item):
     """A view of memory. Its first element is `offset` bytes from `base`; `strides` are in bytes."""
 
@@ -196,7 +196,7 @@ class Array(Item):
         return replace(self, base=base, offset=offset, shape=shape, strides=strides)
 
 
-@dataclass(frozen=True, repr=False)
+@by_value
 class Record(Item):
     """A reference to one element of a structured array."""
 
@@ -221,7 +221,7 @@ class Record(Item):
         return replace(self, base=next(leaves), offset=next(leaves))
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Static(Item):
     """A Python object that exists only while compiling: `None`, a string, a module, a type or a function."""
 

@@ -22,14 +22,14 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any, Self, TypeAlias, TypeVar
 
 from lanewise._ir.builder import Builder
 from lanewise._language.items import Composite, Item, Static
 from lanewise._language.weak_typing import TYPED, WeakTyping
-from lanewise._types.base import Type
+from lanewise._types.base import Type, by_value
 from lanewise._types.compounds import StaticType
 from lanewise.errors import TypingError
 
@@ -123,7 +123,7 @@ def _listed(words: Sequence[str]) -> str:
     return " and ".join(filter(None, (", ".join(words[:-1]), *words[-1:]))) or "no arguments"
 
 
-@dataclass(frozen=True, repr=False)
+@by_value
 class Method(Composite):
     """A method that has been looked up but not called: calling it applies `key` to `owner` and the rest."""
 

@@ -3,11 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar, dataclass_transform
 
 import numpy as np
 
 Layout = Literal["C", "F", "A"]
+_T = TypeVar("_T")
+
+
+@dataclass_transform(frozen_default=True)
+def by_value(cls: type[_T]) -> type[_T]:
+    """Make a dataclass of types or items. Only the type checker holds it frozen, so that it loads quickly."""
+    return dataclass(unsafe_hash="__hash__" not in vars(cls), repr=False)(cls)
 
 
 class Type:

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from types import BuiltinMethodType, MethodType
 from typing import Any, Literal
 
 import numpy as np
 
-from lanewise._types.base import ElementType, Type
+from lanewise._types.base import ElementType, Type, by_value
 from lanewise._types.scalars import SCALARS, ScalarType, float32, float64, uint8, uint32
 
 VECTOR_LENGTHS = range(1, 17)
@@ -17,7 +16,7 @@ MATRIX_SIDES = range(2, 9)
 FARTHEST = 2**40  # the bytes that a pointer may reach on either side, if the end of its memory is unknown
 
 
-@dataclass(frozen=True, repr=False)
+@by_value
 class VectorType(ElementType):
     """`length` packed components of type `base`."""
 
@@ -51,7 +50,7 @@ class VectorType(ElementType):
         return math.gcd(self.itemsize, 16)
 
 
-@dataclass(frozen=True, repr=False)
+@by_value
 class QuaternionType(VectorType):
     """`x`, `y`, `z` and the scalar `w`. It is stored as a vector is, but has products of its own."""
 
@@ -61,7 +60,7 @@ class QuaternionType(VectorType):
         return f"{self.base}quat"
 
 
-@dataclass(frozen=True, repr=False)
+@by_value
 class MatrixType(ElementType):
     """`rows` times `columns` packed scalars, in row order."""
 
@@ -121,7 +120,7 @@ def with_shape(base: ScalarType, shape: tuple[int, ...]) -> VectorType | MatrixT
     return VectorType(base, *shape) if len(shape) == 1 else MatrixType(base, *shape)
 
 
-@dataclass(frozen=True, repr=False)
+@by_value
 class RecordType(ElementType):
     """An element of a structured array. A record refers to its memory; it is no copy."""
 
@@ -139,7 +138,7 @@ class RecordType(ElementType):
         return self._structure.names or ()
 
 
-@dataclass(frozen=True, repr=False)
+@by_value
 class TextType(ElementType):
     """A string of bytes ("S") or of code points ("U"), padded with zeros to `length`."""
 
@@ -158,7 +157,7 @@ class TextType(ElementType):
         return np.dtype(str(self))
 
 
-@dataclass(frozen=True, repr=False)
+@by_value
 class PointerType(Type):
     """A pointer to elements of `dtype`, or a `voidptr` if that is None.
 
@@ -176,7 +175,7 @@ class PointerType(Type):
         return self.dtype or uint8
 
 
-@dataclass(frozen=True, repr=False)
+@by_value
 class TupleType(Type):
     """A tuple, or an instance of the subclass `named`, which is usually a named tuple."""
 
@@ -209,7 +208,7 @@ class TupleType(Type):
         return self.items[0]
 
 
-@dataclass(frozen=True, repr=False)
+@by_value
 class StaticType(Type):
     """The type of one object that is known while compiling, such as `None`, a string or a function."""
 
@@ -239,7 +238,7 @@ class StaticType(Type):
         return name if isinstance(name, str) else type(self.value).__name__
 
 
-@dataclass(frozen=True, repr=False)
+@by_value
 class InstanceType(Type):
     """An argument of the user's subclass of a number or a tuple, with its attributes' names."""
 
@@ -251,7 +250,7 @@ class InstanceType(Type):
         return self.cls.__name__
 
 
-@dataclass(frozen=True, repr=False)
+@by_value
 class WeakType(Type):
     """A Python number that is passed to a kernel with `weak_literals`."""
 

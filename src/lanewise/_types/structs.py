@@ -8,13 +8,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from lanewise._types.base import ArrayType, ElementType, Type
+from lanewise._types.base import ArrayType, ElementType, Type, by_value
 from lanewise._types.compounds import MatrixType, TupleType, VectorType
 from lanewise._types.scalars import bfloat16
 from lanewise.errors import TypingError
@@ -48,7 +47,7 @@ class StandIn:
         raise NotImplementedError
 
 
-@dataclass(frozen=True, repr=False)
+@by_value
 class StructType(ElementType):
     """`structure` is the dtype of an array that lays the fields out in another way than CUDA C does."""
 

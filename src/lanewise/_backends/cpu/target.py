@@ -18,6 +18,8 @@ _NAMED = {
 
 @dataclass(frozen=True)
 class Target:
+    """A processor, in LLVM's words."""
+
     triple: str
     cpu: str
     features: str = ""

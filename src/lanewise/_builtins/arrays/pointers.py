@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Literal
 
 from lanewise._builtins.arrays import overlap, views
@@ -22,13 +22,13 @@ from lanewise._language.intrinsic import intrinsic
 from lanewise._language.items import NONE, Array, Item, Scalar, Static
 from lanewise._language.optionals import is_none
 from lanewise._language.registry import DECLINED, convert, rule
-from lanewise._types.base import ArrayType, ElementType
+from lanewise._types.base import ArrayType, ElementType, by_value
 from lanewise._types.compounds import PointerType
 from lanewise._types.scalars import ScalarType, int64, uint64
 from lanewise.errors import TypingError
 
 
-@dataclass(frozen=True, repr=False)
+@by_value
 class _Address(Scalar):
     """The integer `a.ctypes.data`. It can become a pointer again until it is changed or joined."""
 

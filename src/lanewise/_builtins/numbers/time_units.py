@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from fractions import Fraction
+import math
 
 import numpy as np
 
@@ -15,11 +15,9 @@ from lanewise.errors import TypingError
 NAT = int64.minval
 
 _MONTHS = {"Y": 12, "M": 1}
-_SECONDS: dict[str, Fraction | int] = {
-    **{"W": 604_800, "D": 86_400, "h": 3600, "m": 60},
-    **{
-        unit: Fraction(1, 1000**power) for power, unit in enumerate(("s", "ms", "us", "ns", "ps", "fs", "as"))
-    },
+_ATTOSECONDS: dict[str, int] = {
+    **{unit: seconds * 10**18 for unit, seconds in (("W", 604_800), ("D", 86_400), ("h", 3600), ("m", 60))},
+    **{unit: 1000**power for power, unit in enumerate(("as", "fs", "ps", "ns", "us", "ms", "s"))},
 }
 # The calendar repeats every 400 years. Here its years start in March, so that a leap day ends one.
 _CYCLE_DAYS, _CYCLE_MONTHS = 146_097, 4800
@@ -40,10 +38,11 @@ def in_unit(build: Builder, time: Time, type: TimeType) -> Time:
         raise TypingError(f"cannot convert `{time.type}` to `{type}`", hint=hint)
     (old, old_in_months), (new, new_in_months) = _tick(time.type), _tick(type)
     if old_in_months == new_in_months:
-        ratios = [old / new]
+        ratios = [_ratio(old, new)]
     else:  # a date, which goes by way of days
-        ratios = [old, _SECONDS["D"] / new] if old_in_months else [old / _SECONDS["D"], 1 / new]
-    if any(max(ratio.as_integer_ratio()) > int64.maxval for ratio in ratios):
+        day = _ATTOSECONDS["D"]
+        ratios = [(old, 1), _ratio(day, new)] if old_in_months else [_ratio(old, day), (1, new)]
+    if any(max(ratio) > int64.maxval for ratio in ratios):
         raise TypingError(f"cannot convert `{time.type}` to `{type}`, since their ratio overflows 64 bits")
     result = _scaled(ticks, ratios[0])
     if ratios[1:]:
@@ -51,14 +50,19 @@ def in_unit(build: Builder, time: Time, type: TimeType) -> Time:
     return Time((ticks.equals(NAT).choose(NAT, result).value,), type)
 
 
-def _tick(type: TimeType) -> tuple[Fraction, bool]:
-    """Return the length of a tick, and whether that is in months rather than seconds."""
+def _tick(type: TimeType) -> tuple[int, bool]:
+    """Return the length of a tick, and whether that is in months rather than attoseconds."""
     unit, count = np.datetime_data(type.dtype)
-    return Fraction(count * (_MONTHS.get(unit) or _SECONDS[unit])), unit in _MONTHS
+    return count * (_MONTHS.get(unit) or _ATTOSECONDS[unit]), unit in _MONTHS
 
 
-def _scaled(ticks: Term, ratio: Fraction) -> Term:
-    return _over(ticks * ratio.numerator, ratio.denominator)
+def _ratio(numerator: int, denominator: int) -> tuple[int, int]:
+    common = math.gcd(numerator, denominator)
+    return numerator // common, denominator // common
+
+
+def _scaled(ticks: Term, ratio: tuple[int, int]) -> Term:
+    return _over(ticks * ratio[0], ratio[1])
 
 
 def _over(dividend: Term, divisor: int) -> Term:

@@ -254,7 +254,7 @@ def _stand_in(target: object) -> object:
 def _is_numpy_function(target: object) -> bool:
     """Ufuncs and types, which most kernels that name NumPy keep to, do not count."""
     is_common = isinstance(target, np.ufunc | type) and target is not np.nditer
-    return not is_common and getattr(target, "__module__", None) == "numpy"
+    return not is_common and getattr(target, "__module__", None) in ("numpy", "numpy.linalg")
 
 
 def _presets(function: partial[object]) -> tuple[object, tuple[object, ...], tuple[tuple[str, object], ...]]:
