@@ -187,6 +187,30 @@ print("llvmlite" in sys.modules, out[0])
     assert output.split() == ["False", "True", "5.0"]
 
 
+def test_the_rules_of_linear_algebra_load_with_the_first_kernel_that_needs_them(tmp_path):
+    (tmp_path / "program.py").write_text("""
+import sys
+import numpy as np
+from lanewise import cuda
+
+@cuda.jit
+def double(a):
+    a[0, 0] *= 2
+
+@cuda.jit
+def determinant(a):
+    m = cuda.float64x2x2(a[0, 0], a[0, 1], a[1, 0], a[1, 1])
+    a[0, 0] = np.linalg.det(m)
+
+a = np.array([[1.0, 2], [3, 5]])
+for kernel in double, determinant:
+    kernel[1, 1](a)
+    print("lanewise._builtins.linear_algebra" in sys.modules, a[0, 0])
+""")
+    output = subprocess.check_output([sys.executable, tmp_path / "program.py"], text=True)
+    assert output.split() == ["False", "2.0", "True", "4.0"]
+
+
 def test_the_architecture_page_has_these_layers():
     page = (SOURCE.parent / "docs/architecture.md").read_text(encoding="utf-8")
     section = page.partition("## Layers")[2].partition("\n## ")[0]

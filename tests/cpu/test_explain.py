@@ -280,6 +280,22 @@ def test_the_report_is_on_the_variant_that_the_arguments_get(for_haswell):
     assert "makes every test" in launch.explain(out, out, 3)
 
 
+def test_explaining_a_launch_does_not_change_the_variant_of_later_ones(for_haswell):
+    @cuda.jit
+    def kernel(a, out, shift):
+        i = cuda.grid(1)
+        out[i] = a[(i + shift) % len(a)]
+
+    launch, arrays = kernel[400, 256], (np.zeros(102400, np.float32), np.zeros(102400, np.float32))
+    launch(*arrays, 5)
+    usual = kernel.inspect_llvm()
+    launch.explain(*arrays, -5)
+    kernel[800, 128](*arrays, 5)
+    assert kernel.inspect_llvm() == usual
+    kernel[200, 512](*arrays, -5)
+    assert kernel.inspect_llvm() != usual
+
+
 def test_a_gang_that_spans_the_rows_of_a_small_block_is_not_said_to_lie_along_an_axis(for_haswell):
     @cuda.jit
     def kernel(out):

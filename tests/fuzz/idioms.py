@@ -184,7 +184,7 @@ class Idioms(Statements):
         world, rng, type, i = self.world, self.rng, self.usual_type(), self.world.name("i")
         size = rng.randint(max(world.threads // 2, 1), world.threads * 3)
         n, chunk = self.size(size), -(-size // world.threads)
-        products = " * ".join(f"cuda.gridDim.{axis} * cuda.blockDim.{axis}" for axis in world.axes)
+        products = world.grid_stride()
         stride = rng.choice([products, "cuda.gridsize(1)"]) if len(world.axes) == 1 else products
         share, threads = -(-size // world.blocks), " * ".join(f"cuda.blockDim.{axis}" for axis in world.axes)
         heading = rng.choice(

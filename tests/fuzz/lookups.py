@@ -169,7 +169,7 @@ class Lookups(Idioms):
     def plain_grid_stride(self):
         world, rng, type = self.world, self.rng, self.usual_type()
         size, i, total = rng.randint(1, world.threads * 4), world.name("i"), world.name("total")
-        stride = " * ".join(f"cuda.gridDim.{axis} * cuda.blockDim.{axis}" for axis in world.axes)
+        stride = world.grid_stride()
         source, target = self.perhaps_in_place(type, (size,))
         stop = rng.choice([*[self.size(size)] * 3, f"min({size}, cuda.blockIdx.x * 50)"])
         return (

@@ -262,7 +262,7 @@ class Teamwork(Waits):
             all=world.threads,
             long=self.size(long),
             line=self.source(type, (long,)),
-            stride=" * ".join(f"cuda.gridDim.{axis} * cuda.blockDim.{axis}" for axis in world.axes),
+            stride=world.grid_stride(),
             flags=flags,
             sender=rng.choice([0, threads - 1]),
             fence=rng.choice(["threadfence", "threadfence_block"]),

@@ -186,6 +186,9 @@ class World:
         names |= {"g": in_grid, "t": in_block, "b": block, "lane": rng.choice(["cuda.laneid", "t % 32"])}
         return names | {"lanes": f"(1 << min({self.block_threads} - t // 32 * 32, 32)) - 1"}
 
+    def grid_stride(self):
+        return " * ".join(f"cuda.gridDim.{axis} * cuda.blockDim.{axis}" for axis in self.axes)
+
     def coordinates(self):
         found = [Bounded("g", 0, self.threads - 1)] * 3 + [Bounded("t", 0, self.block_threads - 1)]
         found.append(Bounded("n", self.count, self.count, True))

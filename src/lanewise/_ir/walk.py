@@ -118,6 +118,15 @@ def used_values(block: ir.Block) -> KeysView[ir.Value]:
     return dict.fromkeys(value for node in nodes for value in operands(node)).keys()
 
 
+def read_by_others(nodes: Iterable[ir.Statement], kind: type) -> set[ir.Value]:
+    """Return the operands of those statements that are not of a kind."""
+    return {value for each in nodes if not isinstance(each, kind) for value in operands(each)}
+
+
+def asks_for(nodes: Iterable[ir.Statement], quantity: ir.Quantity) -> bool:
+    return any(isinstance(each, ir.Query) and each.quantity == quantity for each in nodes)
+
+
 def free_values(block: ir.Block) -> list[ir.Value]:
     """Return the values that a block uses and does not define, apart from constants."""
     defined = {value for each in statements(block) for value in results(each)}

@@ -23,6 +23,7 @@ from lanewise._runtime.gradients.memories import Memory, Place, State, is_own
 from lanewise._runtime.gradients.programs import Derivatives, KernelCall
 from lanewise._runtime.gradients.shadows import has_floats
 from lanewise._runtime.launch.arguments import Bound
+from lanewise._runtime.launch.matching import apply_conversions
 from lanewise._runtime.launch.staging import arrays_among
 from lanewise._runtime.launch.variants import TypedKernel, Variant
 from lanewise._runtime.layout import ArrayLayout
@@ -129,8 +130,7 @@ class Recording:
     def _intercept(self, variant: Variant, launch: Launch, bound: Bound) -> None:
         derivatives, device = Derivatives.of(variant.kernel), variant.device
         marked, parameters = derivatives.marked, list(bound.parameters)
-        for place, convert in variant.conversions:
-            parameters[place] = convert(parameters[place])
+        apply_conversions(variant.conversions, parameters)
         views, family = _views(bound, marked, device), derivatives.family(bound, launch, device)
         if not marked.options.check:
             for written in filter(None, (views[number].written for number in marked.written)):

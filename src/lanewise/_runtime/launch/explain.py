@@ -30,9 +30,10 @@ from lanewise._runtime.devices.protocol import Launch
 from lanewise._runtime.devices.selection import CPU
 from lanewise._runtime.launch.arguments import Bound
 from lanewise._runtime.launch.configuration import typical_launch
+from lanewise._runtime.launch.matching import apply_conversions
 from lanewise._runtime.launch.variants import TypedKernel
 from lanewise._span import Span
-from lanewise._types.scalars import float64, int64
+from lanewise._types.scalars import ScalarType, float64, int64
 
 _ADJACENT = "let neighbouring threads take neighbouring elements, as in `a[k, i]` in place of `a[i, k]`"
 _ADVICE = {
@@ -69,13 +70,14 @@ def explanation(typed: TypedKernel, bound: Bound, launch: Launch | None) -> Expl
     """Explain the variant that a launch with these arguments gets on the CPU. None is a typical launch."""
     threads = math.prod((*launch.grid, *launch.block)) if launch else math.inf
     kernel, launch = typed.declaration, launch or typical_launch(typed.function)
-    assumptions, known = typed.choice(bound, launch, CPU, typed.counts(bound))
+    assumptions = typed.choice(bound, launch, CPU, typed.counts(bound))
     function = remove_dead_code(drop_checker_notes(typed.function), assumptions)
     program = CpuProgram(function, assumptions, replace(kernel.options, check=False))
-    module = program.module(launch, known if isinstance(known, CpuProgram) else None)
+    if isinstance(known := typed.known_program(assumptions, CPU), CpuProgram):
+        program.adopt_history(known)
+    module = program.module(launch)
     parameters = [*bound.parameters, *typed.captured.parameters]
-    for place, convert in typed.conversions(bound):
-        parameters[place] = convert(parameters[place])
+    apply_conversions(typed.conversions(bound), parameters)
     copied = {each.number for each in module.plan.tallies.values() if _is_copied(each, parameters, threads)}
     remarks: dict[Span, list[str]] = defaultdict(list)
     for kind, span in (
@@ -122,23 +124,24 @@ def _strategies(plan: Plan, copied: Container[int], written: ir.Function) -> Ite
         yield f"neighbouring threads go through the loop at line {line} together, to share cache lines"
 
 
+def _known(type: ScalarType, number: ir.Number) -> Term:
+    """Operations on such terms emit nothing, and give their answer."""
+    return Term(Builder(), constant(type, number))
+
+
 def _is_copied(tally: Tally, parameters: Sequence[ir.Number], threads: float) -> bool:
     """Say whether, in a launch of so many threads, a core would keep its own copy of an array to update."""
-    folder = Builder()
-    verdict = tally.is_worth_copying(
-        lambda at: Term(folder, constant(int64, parameters[at])),
-        *(Term(folder, constant(float64, each)) for each in (threads, thread_count())),
-    )
-    return verdict.value == TRUE
+    counts = (_known(float64, each) for each in (threads, thread_count()))
+    return tally.is_worth_copying(lambda at: _known(int64, parameters[at]), *counts).value == TRUE
 
 
 def _streamed(module: Module, parameters: Sequence[ir.Number]) -> Iterator[str]:
-    folder, statements = Builder(), walk.statements(module.lowered.body)
+    statements = walk.statements(module.lowered.body)
     stored = {
         each.details[0] for each in statements if isinstance(each, ir.Instruction) and each.name == "stream"
     }
     for array in filter(stored.__contains__, module.plan.streamed.values()):
-        large = is_large(array, lambda at: Term(folder, constant(int64, parameters[at])))
+        large = is_large(array, lambda at: _known(int64, parameters[at]))
         if large.value == TRUE and parameters[array.pointer] % LINE == 0:
             yield array.name
 

@@ -45,6 +45,11 @@ def conversions(given: Types, declared: Types) -> list[Conversion]:
     return found[::-1]
 
 
+def apply_conversions(needed: Sequence[Conversion], parameters: list[Number]) -> None:
+    for place, conversion in needed:
+        parameters[place] = conversion(parameters[place])
+
+
 def _refuse_unclear_address(name: str, given: Types, best: Types, candidates: Sequence[Types]) -> None:
     """An address does not say what it points to, so it cannot choose between signatures."""
     for rival in candidates if has_pointers(*best) else ():

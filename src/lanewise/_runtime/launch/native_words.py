@@ -10,6 +10,7 @@ from typing import TypeAlias
 from lanewise._ir.nodes import Number
 from lanewise._runtime.devices.words import word_format
 from lanewise._runtime.launch.arguments import Bound
+from lanewise._runtime.launch.matching import apply_conversions
 from lanewise._runtime.launch.variants import Variant
 from lanewise._types.parameters import flattened, parameter_types
 from lanewise._types.scalars import ScalarType, float16
@@ -37,6 +38,5 @@ def _format(type: ScalarType) -> str:
 
 def _converted(given: struct.Struct, variant: Variant, pack: _Pack, words: bytes) -> bytes:
     parameters = list(given.unpack(words))
-    for place, convert in variant.conversions:
-        parameters[place] = convert(parameters[place])
+    apply_conversions(variant.conversions, parameters)
     return pack(parameters)

@@ -19,7 +19,7 @@ from lanewise._runtime.devices.protocol import Device, Launch, Program
 from lanewise._runtime.devices.selection import CPU, require_same
 from lanewise._runtime.launch.arguments import Bound, bind
 from lanewise._runtime.launch.configuration import MAX_STATIC_SHARED_BYTES, typical_launch
-from lanewise._runtime.launch.matching import Conversion, conversions
+from lanewise._runtime.launch.matching import Conversion, apply_conversions, conversions
 from lanewise._runtime.launch.specialisation import (
     are_disjoint,
     assumptions_for,
@@ -126,17 +126,18 @@ class TypedKernel:
         facts = self._for_arrays(arrays, device)
         return replace(facts, disjoint=self.is_disjoint(bound), narrow=narrow, counts=counts)
 
-    def choice(
-        self, bound: Bound, launch: Launch, device: Device, counts: tuple[int, ...]
-    ) -> tuple[Assumptions, Program | None]:
-        """Return the assumptions that a launch gets, and the program for them if there is one yet."""
+    def choice(self, bound: Bound, launch: Launch, device: Device, counts: tuple[int, ...]) -> Assumptions:
+        """Return the assumptions that a launch gets, which are fewer past the limit on variants."""
         assumptions = self.assumptions(bound, launch, device, counts)
         programs = self._programs.get(device, {})
         if assumptions not in programs and len(programs) >= LIMITS.specialised_variants:
             arrays = map(generic_traits, bound.traits + self.captured.traits, self.array_types)
             generic = assumptions_for(self.usages, list(arrays), False)
             assumptions = replace(generic, disjoint=assumptions.disjoint, narrow=assumptions.narrow)
-        return assumptions, programs.get(assumptions)
+        return assumptions
+
+    def known_program(self, assumptions: Assumptions, device: Device) -> Program | None:
+        return self._programs.get(device, {}).get(assumptions)
 
     def example(self, device: Device) -> tuple[Program, Launch]:
         """Return the latest launch on a device, or else a typical one for arrays of the declared types."""
@@ -157,11 +158,10 @@ class TypedKernel:
         for usage, traits in zip(self.usages, arrays, strict=True):
             require_same(device, traits.device or device, f"the array `{usage.array.name}`")
             check_usage(usage, traits)
-        assumptions, _ = self.choice(bound, launch, device, counts)
         return Variant(
             self,
             device,
-            self._program(assumptions, device),
+            self._program(self.choice(bound, launch, device, counts), device),
             self.conversions(bound),
             device.attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN") - self.static_bytes("shared"),
             (device is CPU or not device.is_host)
@@ -201,8 +201,7 @@ class Variant(NamedTuple):
     def run(self, launch: Launch, bound: Bound) -> None:
         """Complete the parameters in `bound`, and hand them to the program."""
         kernel = self.kernel
-        for place, convert in self.conversions:
-            bound.parameters[place] = convert(bound.parameters[place])
+        apply_conversions(self.conversions, bound.parameters)
         if kernel.captured.ranges:
             bound.extend(kernel.captured)
         if not kernel.options.check:  # a checked kernel notes each byte that it writes

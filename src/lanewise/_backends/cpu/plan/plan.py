@@ -71,7 +71,8 @@ class Plan:
         )
         # While a kernel waits, the host or another kernel may write to an array that it only reads.
         is_steady = assumptions.disjoint and "pause" not in self.reasons
-        self.read_only = _read_only(function, statements) if is_steady else set()
+        steady = set(function.parameters if is_steady else ())
+        self.read_only = steady - walk.read_by_others(statements, ir.Load)
         # Other cores may see a streamed store late, so no thread may be waiting for it.
         may_stream = has_fast_paths and not self.signals and "grid" not in self.reasons
         streamed = (function.arrays[number] for number in geometry.streamed if may_stream)
@@ -111,9 +112,3 @@ class Plan:
         yield f"arena: {arena.shared_end} bytes, and frames of {arena.frame_bytes}"
         for point, region in enumerate(self.function.regions):
             yield f"region {point}: work {self.work(region)}, {self.shapes.edge_lanes} lanes at the edges"
-
-
-def _read_only(function: ir.Function, statements: list[ir.Statement]) -> set[Value]:
-    """Return the parameters that only loads use."""
-    others = (each for each in statements if not isinstance(each, ir.Load))
-    return set(function.parameters).difference(value for each in others for value in walk.operands(each))

@@ -21,13 +21,11 @@ LINE = 64  # bytes in a cache line
 
 def find_outputs(function: ir.Function, statements: Sequence[ir.Statement]) -> dict[int, float]:
     """Map the number of each array that is only stored to, to the bytes that one thread may store there."""
-    stores, otherwise = defaultdict[Value, list[ir.Store]](list), set[Value]()
+    stores, otherwise = defaultdict[Value, list[ir.Store]](list), walk.read_by_others(statements, ir.Store)
     for each in statements:
         if isinstance(each, ir.Store):
             stores[each.address.base].append(each)
-        else:
-            otherwise.update(walk.operands(each))
-    strides = any(isinstance(each, ir.Query) and each.quantity == "grid_size" for each in statements)
+    strides = walk.asks_for(statements, "grid_size")
     return {
         number: math.inf if strides else sum(value.type.itemsize for each in own for value in each.values)
         for number, array in enumerate(function.arrays)

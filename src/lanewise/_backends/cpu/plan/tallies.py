@@ -101,17 +101,14 @@ def find_tallies(function: ir.Function, assumptions: Assumptions) -> dict[Kind, 
     )
     if not atomics or signals or not assumptions.disjoint:
         return {}
-    used = walk.used_values(function.body)
-    otherwise = {
-        value for each in statements if not isinstance(each, ir.Atomic) for value in walk.operands(each)
-    }
+    used, otherwise = walk.used_values(function.body), walk.read_by_others(statements, ir.Atomic)
     in_loops = {
         inner for each in statements if isinstance(each, ir.Loop) for inner in walk.statements(each.body)
     }
     by_base = defaultdict[Value, list[ir.Atomic]](list)
     for atomic in atomics:
         by_base[atomic.address.base].append(atomic)
-    strides = any(isinstance(each, ir.Query) and each.quantity == "grid_size" for each in statements)
+    strides = walk.asks_for(statements, "grid_size")
     operations = {each.result: each for each in statements if isinstance(each, ir.Operation)}
     tallies: dict[Kind, Tally] = {}
     for array in function.arrays:

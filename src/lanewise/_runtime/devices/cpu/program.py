@@ -92,13 +92,16 @@ class CpuProgram:
             return False
         return (known.edges if known else 0) < LIMITS.excess_edge_threads
 
-    def module(self, launch: Launch, history: CpuProgram | None = None) -> Module:
-        """Compile as the earlier launches dictate: this program's own, or else those of `history`."""
+    def adopt_history(self, other: CpuProgram) -> None:
+        """Make a new program choose its code as `other` would. It is then for `module`, and must not run."""
+        self.builds = {block: self._build(block) for block in list(other.builds)}
+        self.templates = other.templates.copy()
+
+    def module(self, launch: Launch) -> Module:
+        """Compile as the earlier launches dictate."""
         with deep_recursion():
-            if history:
-                self.builds = {block: self._build(block) for block in list(history.builds)}
             build = self.build_for(launch.block)
-            return build.kernel.module(_geometry(build, launch, (history or self).has_interiors(launch)))
+            return build.kernel.module(_geometry(build, launch, self.has_interiors(launch)))
 
     def template(self, launch: Launch) -> JobTemplate:
         known, has_interiors = self.templates.get(launch), self.has_interiors(launch)
