@@ -150,6 +150,14 @@ def test_atomics_are_marked_unless_each_core_gets_a_copy(bins, blocks, is_slow):
     assert [kind for _, kind in marks(text)] == ["atomic"] * is_slow
 
 
+def test_a_view_of_bytes_gets_a_copy_although_its_alignment_is_checked():
+    @cuda.jit
+    def histogram(levels, workspace):
+        cuda.atomic.add(workspace[8:].view(np.float32), levels[cuda.threadIdx.x], 1)
+
+    assert "own copy of `workspace`" in histogram[9999, 64].explain(INDICES, np.zeros(264, np.uint8))
+
+
 def test_the_size_of_a_captured_array_counts_too():
     small, large = cuda.device_array(64, np.int32), cuda.device_array(10**7, np.int32)
 

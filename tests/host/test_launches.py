@@ -230,6 +230,46 @@ def test_atomics_on_a_misaligned_array_are_refused(cpu):
     assert_array_equal(misaligned, 3)
 
 
+def bump(cells):
+    cuda.atomic.add(cells, 0, 1)
+
+
+@pytest.mark.parametrize(("narrow", "wide"), [(np.uint8, np.int32), (np.int32, np.int64)])
+@pytest.mark.parametrize("skipped", [0, 1])
+def test_atomics_on_a_view_that_the_kernel_makes_must_be_aligned(cpu, narrow, wide, skipped):
+    @cuda.jit
+    def count(a, start):
+        bump(a[start : start + 4].view(wide))
+
+    memory, step = np.zeros(8, wide), wide().itemsize // narrow().itemsize
+    memory[1] = before = np.iinfo(narrow).max - 9
+    a = memory.view(narrow)[skipped:]
+    count[1, 100](a, step - skipped)
+    assert_array_equal(memory, [0, before + 100, 0, 0, 0, 0, 0, 0])
+    with pytest.raises(
+        ValueError, match=f"misaligned for an atomic: its address is {a.itemsize} past"
+    ) as raised:
+        count[1, 100](a, step - skipped + 1)
+    assert "cuda.atomic.add(cells, 0, 1)" in str(raised.value)
+    assert memory.sum() == before + 100
+
+
+def test_atomics_on_a_misaligned_view_of_shared_memory_are_refused(cpu):
+    @cuda.jit
+    def count(out, start):
+        cells = cuda.shared.array(14, np.uint8)[start : start + 4].view(np.int32)
+        cells[0] = 200
+        cuda.syncthreads()
+        bump(cells)
+        cuda.syncthreads()
+        out[0] = cells[0]
+
+    count[1, 100](out := np.zeros(1), 4)
+    assert out[0] == 300
+    with pytest.raises(ValueError, match="misaligned"):
+        count[1, 100](out, 3)
+
+
 @pytest.mark.parametrize(
     "signature",
     ["void(f4[:], int32)", "(float32[::1], types.intc)", (float32[:], int32), void(float32[::1], int32)],

@@ -46,7 +46,7 @@ def _round(value: Number, type: ScalarType) -> float:
             return value
         if type is float32 and abs(value) < 3e38:
             return float(struct.unpack("f", struct.pack("f", value))[0])
-    ratio = value.as_integer_ratio() if isinstance(value, float) else (int(value), 1)
+    ratio = value.as_integer_ratio() if isinstance(value, float) else (operator.index(value), 1)
     return _round_ratio(*ratio, type) if value else float(value)
 
 

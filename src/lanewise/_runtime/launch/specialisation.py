@@ -16,8 +16,6 @@ from lanewise._ir.assumptions import Assumptions
 from lanewise._runtime.devices.protocol import ByteRange
 from lanewise._runtime.memory.traits import ArrayTraits
 from lanewise._types.base import ArrayType, ElementType
-from lanewise._types.compounds import RecordType
-from lanewise._types.structs import StructType
 from lanewise.errors import TypingError
 
 _LOW = operator.itemgetter(0)
@@ -42,7 +40,7 @@ def assumptions_for(
         constants += sorted(known.items())
         # Alignment past the usual one is a matter of luck, and would only multiply the variants.
         element = traits.type.dtype
-        usual = max(element.alignment if wide_accesses else 1, _natural_alignment(element.dtype))
+        usual = max(element.alignment if wide_accesses else 1, natural_alignment(element.dtype))
         if wide_accesses and traits.small_extent and usage.gains_from_last_extent:  # a row may be one access
             usual = max(usual, math.gcd(traits.small_extent * array.itemsize, WIDEST))
         for position, alignment in zip((array.pointer, *array.strides), traits.alignments, strict=True):
@@ -64,7 +62,7 @@ def declared_traits(type: ArrayType) -> ArrayTraits:
 
 def generic_traits(traits: ArrayTraits, type: ArrayType) -> ArrayTraits:
     """Return the traits that all arrays of this type share, unless they are misaligned."""
-    natural = _natural_alignment(type.dtype.dtype)
+    natural = natural_alignment(type.dtype.dtype)
     alignment = natural if min(traits.alignments) >= natural else 1
     return replace(declared_traits(type), alignments=(alignment,) * (1 + type.ndim))
 
@@ -101,13 +99,12 @@ def check_usage(usage: ArrayUsage, traits: ArrayTraits) -> None:
 
 
 def _allows_atomics(element: ElementType, alignment: int, size: int) -> bool:
-    if isinstance(element, RecordType | StructType):
-        offsets = [offset for offset, part in _fields(element.dtype) if part == size]
-        return not offsets or (alignment >= size and not any(offset % size for offset in offsets))
-    return alignment >= min(size, _natural_alignment(element.dtype))  # a wider atomic comes from `a.view`
+    """A wider atomic comes from a view that the kernel makes, and `require_aligned_atomics` checks it."""
+    offsets = [offset for offset, part in _fields(element.dtype) if part == size]
+    return alignment >= min(size, natural_alignment(element.dtype)) and not any(at % size for at in offsets)
 
 
-def _natural_alignment(dtype: np.dtype[Any]) -> int:
+def natural_alignment(dtype: np.dtype[Any]) -> int:
     return max((size for _, size in _fields(dtype) if size in (2, 4, 8)), default=1)
 
 

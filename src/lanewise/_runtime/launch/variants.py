@@ -26,6 +26,7 @@ from lanewise._runtime.launch.specialisation import (
     check_usage,
     declared_traits,
     generic_traits,
+    natural_alignment,
 )
 from lanewise._runtime.memory.traits import ArrayTraits
 from lanewise._types.parameters import array_types, has_pointers
@@ -52,6 +53,7 @@ class TypedKernel:
     ) -> None:
         with IMPORTING:
             from lanewise._frontend.kernel import translate  # loads all the builtins
+            from lanewise._passes.aligned_atomics import require_aligned_atomics
 
         self.source, self.declaration, self.types = source, declaration_of(source), types
         self.options = options = self.declaration.options
@@ -71,6 +73,8 @@ class TypedKernel:
         self.captured = bind(self.function.captured, source.py_func)
         self.array_types = array_types(types) + [traits.type for traits in self.captured.traits]
         self.takes_pointers = has_pointers(*types)
+        multiples = [natural_alignment(each.dtype.dtype) for each in self.array_types]
+        self.function = require_aligned_atomics(self.function, multiples)
         self.usages = array_usage(self.function)
         self.written = [number for number, usage in enumerate(self.usages) if usage.is_written]
         self._steering = steering_parameters(self.function)

@@ -101,7 +101,11 @@ def find_tallies(function: ir.Function, assumptions: Assumptions) -> dict[Kind, 
     )
     if not atomics or signals or not assumptions.disjoint:
         return {}
-    used, otherwise = walk.used_values(function.body), walk.read_by_others(statements, ir.Atomic)
+    # A kernel cannot reach memory through an address that it has turned into an integer.
+    reaching = (
+        each for each in statements if not (isinstance(each, ir.Operation) and each.name == "address")
+    )
+    used, otherwise = walk.used_values(function.body), walk.read_by_others(reaching, ir.Atomic)
     in_loops = {
         inner for each in statements if isinstance(each, ir.Loop) for inner in walk.statements(each.body)
     }
