@@ -37,8 +37,58 @@ def test_threads_keep_no_state_if_all_reach_each_barrier(kernel, in_lockstep):
 
 
 @pytest.mark.parametrize(("threads", "regions"), [(8, 1), (128, 2)])
-def test_a_block_that_is_one_gang_needs_no_barrier(threads, regions):
+def test_a_block_that_is_one_gang_does_not_wait_at_a_barrier(threads, regions):
     assert len(compiled_for("haswell", all_arrive, ROW, block=threads).regions) == regions
+
+
+@pytest.mark.parametrize("threads", [8, 16])
+def test_a_small_block_reads_again_after_a_barrier(threads):
+    @cuda.jit
+    def kernel(a, out):
+        t = cuda.threadIdx.x
+        before = a[t + 1]
+        cuda.syncthreads()
+        a[t] = before * 2
+        cuda.syncthreads()
+        out[t] = a[t + 1]
+
+    kernel[1, threads](np.arange(threads + 1), out := np.zeros(threads, int))
+    assert_array_equal(out, [*range(4, 2 * threads + 1, 2), threads])
+
+
+@pytest.mark.parametrize("threads", [8, 16])
+def test_the_threads_of_a_small_block_do_not_take_turns_at_a_loop_with_a_barrier(threads):
+    @cuda.jit
+    def kernel(rows, out):
+        t = cuda.threadIdx.x
+        for k in range(rows.shape[1]):
+            rows[t, k] = t + k
+            cuda.syncthreads()
+            out[t, k] = rows[(t + 1) % cuda.blockDim.x, k]
+
+    kernel[1, threads](rows := np.zeros((threads, 40), int), out := np.zeros_like(rows))
+    assert_array_equal(out, np.roll(np.arange(threads)[:, None] + np.arange(40), -1, axis=0))
+
+
+def test_a_small_block_that_gathers_between_barriers_is_no_scalar_code():
+    @cuda.jit
+    def kernel(links, cells, trips):
+        t, tile = cuda.threadIdx.x, cuda.shared.array(8, np.int64)
+        tile[t] = cells[t]
+        cuda.syncthreads()
+        for k in range(trips):
+            total = tile[links[t, k % 4]] + tile[links[links[t, 1], 2]]
+            cuda.syncthreads()
+            tile[links[t, 0]] = total % 1009
+            cuda.syncthreads()
+        cells[t] = tile[t]
+
+    links = np.random.default_rng(0).permuted(np.tile(np.arange(8), (4, 1)), axis=1).T.copy()
+    kernel[1, 8](links, cells := np.arange(8), 9)
+    expected = np.arange(8)
+    for k in range(9):
+        expected[links[:, 0]] = (expected[links[:, k % 4]] + expected[links[links[:, 1], 2]]) % 1009
+    assert_array_equal(cells, expected)
 
 
 def spills(kernel):

@@ -53,6 +53,21 @@ for step in range({stages}):
     cuda.syncthreads()
     tile[t] = other if t != step else held
     cuda.syncthreads()""",
+    "relay": """\
+held = tile[t + 1] if t + 1 < {size} else {type}(3)
+cuda.syncthreads()
+tile[t] = {type}(tile[t] - held)
+cuda.syncthreads()
+held = {type}(held - tile[t + 1]) if t + 1 < {size} else held
+cuda.syncthreads()
+tile[t] = held
+cuda.syncthreads()""",
+    "scattered": """\
+for step in range({stages}):
+    held = {type}(tile[(t * t + step) % {size}] - tile[t * 7 % {size}])
+    cuda.syncthreads()
+    tile[(t + step) % {size}] = held
+    cuda.syncthreads()""",
     "masked butterfly": """\
 step = 16
 while step > 0:
@@ -213,8 +228,12 @@ class Teamwork(Waits):
         )
         target = world.array("out", self.tile.type, (world.threads,))
         ending = rng.choice([f"if t == 0:\n    {target}[b] = tile[0]", *[f"{target}[g] = tile[t]"] * 3])
+        text = f"tile[t] = {{}}\ncuda.syncthreads()\n{steps}\n{ending}\ncuda.syncthreads()"
+        if rng.random() < 0.4:  # a barrier orders global memory too
+            rows = world.array("out", self.tile.type, (world.blocks, threads))
+            text = text.replace("tile[", f"{rows}[b, ")
         return node(
-            f"tile[t] = {{}}\ncuda.syncthreads()\n{steps}\n{ending}\ncuda.syncthreads()",
+            text,
             rng.choice(
                 [node(f"{self.source(self.tile.type, (world.threads,))}[g]"), self.typed(scope, "int8", 1)]
             ),

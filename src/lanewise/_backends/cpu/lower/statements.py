@@ -205,6 +205,8 @@ class _Body:
                 spill(gang, slot, value)
             case ir.Reload(slot):
                 return [reload(gang, slot)]
+            case ir.Barrier():
+                pass  # the whole block is in this gang
             case ir.Suspend():
                 suspend(gang, statement)
             case _:

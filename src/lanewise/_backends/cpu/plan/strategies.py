@@ -20,7 +20,7 @@ from lanewise._ir import nodes as ir
 from lanewise._ir import walk
 from lanewise._limits import LIMITS
 
-_NEED_THE_GANG = (ir.Warp, ir.Suspend, ir.Spill, ir.Reload, ir.Call, ir.Fence, ir.Instruction)
+_NEED_THE_GANG = (ir.Warp, ir.Barrier, ir.Suspend, ir.Spill, ir.Reload, ir.Call, ir.Fence, ir.Instruction)
 _SLOW = frozenset({"div", "sqrt", "floordiv", "mod"})
 _TRIPS = 6  # that an inner loop is taken to make
 _MISPREDICTED = 14  # cycles that a mispredicted jump costs

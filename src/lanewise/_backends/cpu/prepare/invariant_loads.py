@@ -20,7 +20,7 @@ from lanewise._ir.nodes import Value
 from lanewise._ir.rewrite import Rewriter
 
 # After any of these, a load may find what another thread has written.
-_MAY_SEE_OTHERS = (ir.Suspend, ir.Warp, ir.Fence, ir.Call, ir.Atomic)
+_MAY_SEE_OTHERS = (ir.Barrier, ir.Suspend, ir.Warp, ir.Fence, ir.Call, ir.Atomic)
 
 
 def hoist_loads(function: ir.Function, assumptions: Assumptions, geometry: Geometry) -> ir.Function:

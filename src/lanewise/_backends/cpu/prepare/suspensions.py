@@ -50,7 +50,11 @@ def insert_suspensions(function: ir.Function, assumptions: Assumptions, geometry
 
 
 class _Suspender(Rewriter):
-    """If threads `may_be_late`, warp operations wait. A block that `is_one_gang` needs no barrier."""
+    """If threads `may_be_late`, warp operations wait.
+
+    A block that `is_one_gang` need not wait at a barrier. The `Barrier` stays, since no access may move past
+    it, and the lanes must not run the code around it one after another.
+    """
 
     def __init__(self, function: ir.Function, may_be_late: bool, is_one_gang: bool) -> None:
         super().__init__(function)
@@ -59,8 +63,8 @@ class _Suspender(Rewriter):
 
     def statement(self, old: ir.Statement) -> ir.Terminator | None:
         if isinstance(old, ir.Barrier):
-            if not (self.is_one_gang and old.scope == "block"):
-                self.emit(ir.Suspend(old.scope, next(self.points), old.span))
+            is_met = self.is_one_gang and old.scope == "block"
+            self.emit(old if is_met else ir.Suspend(old.scope, next(self.points), old.span))
             return None
         if isinstance(old, ir.Sleep):
             self.emit(ir.Suspend("pause", next(self.points), old.span))
