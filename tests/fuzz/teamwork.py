@@ -53,15 +53,6 @@ for step in range({stages}):
     cuda.syncthreads()
     tile[t] = other if t != step else held
     cuda.syncthreads()""",
-    "relay": """\
-held = tile[t + 1] if t + 1 < {size} else {type}(3)
-cuda.syncthreads()
-tile[t] = {type}(tile[t] - held)
-cuda.syncthreads()
-held = {type}(held - tile[t + 1]) if t + 1 < {size} else held
-cuda.syncthreads()
-tile[t] = held
-cuda.syncthreads()""",
     "scattered": """\
 for step in range({stages}):
     held = {type}(tile[(t * t + step) % {size}] - tile[t * 7 % {size}])
@@ -207,6 +198,18 @@ while {look} == 0:
 cuda.{fence}()
 if g < {n}:
     {target}[g] = {flags}[b, 1]"""
+_RELAY = """\
+{s} = {cells}[b, 0]
+{s}_held = {s}[t + 1]
+cuda.syncthreads()
+{s}[t] = {type}({s}[t] - {s}_held)
+cuda.syncthreads()
+{cells}[b, 1, t] = {s}[t + 1]"""
+_ALONG_ROWS = """\
+for at in range({cells}.shape[2]):
+    {cells}[b, t, at] = {type}(t - at)
+    cuda.syncthreads()
+    {copies}[b, t, at] = {cells}[b, (t + 1) % {threads}, at]"""
 _AFTER_THE_GRID = """\
 cuda.atomic.add({counts}, g % {bins}, g)
 cuda.cg.this_grid().sync()
@@ -244,7 +247,7 @@ class Teamwork(Waits):
         world, rng, threads = self.world, self.rng, self.world.block_threads
         on_lines = [_HALO, _HALO, _WAVEFRONT, _HISTOGRAM, _LAST_TO_FINISH]
         on_lines += [_WARP_SUM] * 2 * (threads % 32 == 0) + [_AFTER_THE_GRID] * (world.blocks <= 40)
-        on_lines += [_SIGNAL, _STRIDED_SUM]
+        on_lines += [_SIGNAL, _STRIDED_SUM] + [_RELAY, _ALONG_ROWS] * (2 if threads <= 32 else 1)
         on_tiles = [_HALO_OF_A_TILE, _HALO_OF_A_TILE, _TRANSPOSE, _COLUMNS, _PRODUCT, _INSIDE_THE_RIM]
         template = rng.choice([*on_lines, *on_tiles * min(len(world.block), 2)])
         type = (
@@ -264,6 +267,7 @@ class Teamwork(Waits):
         layout = rng.choice(["C", "F"]) if template is _TRANSPOSE else None
         flags = world.array("flags", "int32", (world.blocks, 2), "C", "zero")
         long = rng.randint(1, 6 * world.threads)
+        cells = (world.blocks, 2, threads + 1) if template is _RELAY else (world.blocks, threads, 20)
         text = template.format(
             **{
                 "type": type,
@@ -278,6 +282,8 @@ class Teamwork(Waits):
             source=world.array("a", type, shape),
             target=world.array("out", type, shape, layout),
             counts=world.array("tally", "int32", (bins,), "C", "zero"),
+            cells=world.array("out", type, cells),
+            copies=world.array("out", type, cells),
             all=world.threads,
             long=self.size(long),
             line=self.source(type, (long,)),
