@@ -170,6 +170,19 @@ def test_calls_of_syncwarp_in_three_arms_meet(check):
     assert out.tolist() == [((t ^ 1) + t, 2 * (t ^ 1), -(t ^ 1))[t % 3] for t in range(64)]
 
 
+def test_syncwarp_waits_for_a_lane_that_only_reads_and_ends(cpu, capsys):
+    @cuda.jit
+    def kernel(a):
+        if cuda.threadIdx.x == 0:
+            cuda.syncwarp()
+            a[0] = 99
+        else:
+            print(a[0])
+
+    kernel[1, 2](a := np.array([7]))
+    assert (capsys.readouterr().out, a[0]) == ("7\n", 99)
+
+
 def test_calls_of_syncwarp_in_two_loops_meet():
     @cuda.jit
     def kernel(out, split):

@@ -10,11 +10,11 @@ from lanewise._ir import walk
 def may_be_apart(body: ir.Block, shapes: Shapes) -> bool:
     """Say whether a lane may be off at a warp operation or a barrier, and yet reach one later.
 
-    Lanes that only run on to their end do not count, unless a `syncwarp` would have to see their stores.
+    Lanes that only run on to their end do not count, unless a `syncwarp` must wait for their accesses.
     """
     statements = list(walk.statements(body))
     syncs = any(isinstance(each, ir.Warp) and each.name == "sync" for each in statements)
-    search = _Search(shapes, (ir.Store, ir.Atomic, ir.Call) if syncs else ())
+    search = _Search(shapes, (ir.Load, ir.Store, ir.Atomic, ir.Print, ir.Call) if syncs else ())
     search.block(body, later=False, others=False)
     return search.found
 
@@ -26,8 +26,8 @@ class _Search:
     off do.
     """
 
-    def __init__(self, shapes: Shapes, writes: tuple[type, ...]) -> None:
-        self.shapes, self.kinds = shapes, (ir.Barrier, *writes)
+    def __init__(self, shapes: Shapes, awaited: tuple[type, ...]) -> None:
+        self.shapes, self.kinds = shapes, (ir.Barrier, *awaited)
         self.found = False
         self._after: dict[ir.Label, bool] = {}
 
