@@ -170,7 +170,7 @@ def test_calls_of_syncwarp_in_three_arms_meet(check):
     assert out.tolist() == [((t ^ 1) + t, 2 * (t ^ 1), -(t ^ 1))[t % 3] for t in range(64)]
 
 
-def test_syncwarp_waits_for_a_lane_that_only_reads_and_ends(cpu, capsys):
+def test_syncwarp_waits_for_a_lane_that_only_reads_and_ends(capsys):
     @cuda.jit
     def kernel(a):
         if cuda.threadIdx.x == 0:
